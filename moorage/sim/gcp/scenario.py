@@ -1,0 +1,25 @@
+"""The part of a scenario that only Google Cloud reads."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from moorage.sim.settings import Settings
+
+
+class GcpScenario(Settings):
+    versions: list[str] = Field(
+        default=["1.35.1-gke.1396000", "1.34.4-gke.1047000", "1.33.8-gke.1026000"], min_length=1
+    )
+    """The GKE versions on sale, newest first. The second is the default."""
+    retired_gpus: list[str] = ["nvidia-tesla-k80", "nvidia-tesla-p100"]
+
+    # Where the real service is known to vary, or is not known at all, either can be had.
+    conflict_wording: Literal["rotate", "incompatible", "busy", "wait"] = "rotate"
+    unseen_account_status: Literal[403, 404] = 404
+    quota_fails: Literal["call", "operation"] = "call"
+    stuck_create_blocks_cluster: bool = False
+    shortage_shows_early: bool = True
+    groups_listed_while_provisioning: bool = True
+    empty_cause_list: bool = False
+    filled_pool_recovers: bool = False

@@ -1,0 +1,71 @@
+"""How the simulated clouds behave. Any of it can be changed while they run."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import Field, ValidationError
+
+from moorage.sim.gcp.scenario import GcpScenario
+from moorage.sim.rules import Chaos, Fault, MachineRule, QuotaRule, RateLimit, StockRule
+from moorage.sim.settings import Seconds, Settings
+
+QUICK_SECONDS = 0.2
+
+
+class ScenarioError(ValueError):
+    """A scenario file cannot be used. The message has a line for each fault."""
+
+
+class Durations(Settings):
+    """Seconds that things take, in either cloud."""
+
+    cluster: Seconds = 6
+    node_pool: Seconds = 4
+    endpoint: Seconds = 6
+    address: Seconds = 1
+    update: Seconds = 2
+    delete: Seconds = 2
+    stockout: Seconds = 12
+    """From asking for machines that are out of stock until the cloud gives up."""
+    busy: Seconds = 3
+    """How long a new cluster is held by the cloud's own work."""
+    visibility: Seconds = 2
+    """How long a new account or policy stays unseen."""
+
+
+class Scenario(Settings):
+    durations: Durations = Field(default_factory=Durations)
+    stock: list[StockRule] = []
+    quota: list[QuotaRule] = []
+    not_offered: list[MachineRule] = []
+    rate_limits: list[RateLimit] = []
+    faults: list[Fault] = []
+    chaos: Chaos = Field(default_factory=Chaos)
+    gcp: GcpScenario = Field(default_factory=GcpScenario)
+
+    @classmethod
+    def quick(cls, **overrides: Any) -> Self:
+        """A scenario for tests: each duration not given is a fifth of a second, a stockout two."""
+        durations = dict.fromkeys(Durations.model_fields, QUICK_SECONDS)
+        durations["stockout"] = 2 * QUICK_SECONDS
+        given = Durations.model_validate(overrides.pop("durations", {}))
+        durations |= given.model_dump(exclude_unset=True)
+        return cls.model_validate({"durations": durations, **overrides})
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a YAML or JSON file, or raise ScenarioError."""
+        try:
+            document = yaml.safe_load(Path(path).read_bytes())
+            return cls.model_validate({} if document is None else document)
+        except OSError as error:
+            raise ScenarioError(f"{path}: {error.strerror}") from error
+        except yaml.YAMLError as error:
+            raise ScenarioError(f"{path}: {' '.join(str(error).split())}") from error
+        except ValidationError as error:
+            lines = (
+                f"{path}: {'.'.join(map(str, fault['loc'])) or 'scenario'}: {fault['msg']}"
+                for fault in error.errors()
+            )
+            raise ScenarioError("\n".join(lines)) from error

@@ -1,0 +1,92 @@
+"""The simulated clouds on one loopback port, and the controls that tests use."""
+
+import threading
+from collections.abc import Callable
+from typing import Self
+
+from moorage.sim.dispatch import Dispatcher, Hook
+from moorage.sim.ledger import Call, Ledger
+from moorage.sim.rules import CallRule, Fault
+from moorage.sim.scenario import Scenario
+from moorage.sim.server import Server
+from moorage.sim.wire import Cloud, Reply, Request
+from moorage.sim.world import World
+
+STOP_CHECK_SECONDS = 0.02
+
+
+class Simulator:
+    """Serves while its `with` block runs. Port 0 takes any free one."""
+
+    def __init__(self, scenario: Scenario | None = None, port: int = 0) -> None:
+        self._world = World(scenario or Scenario())
+        self.ledger = Ledger(self._world.records, self._world.present)
+        self._clouds: list[Cloud] = []
+        self._dispatcher = Dispatcher(self._world, self._clouds)
+        self._server = Server(port, self._answer)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self) -> Self:
+        serve = self._server.serve_forever
+        threading.Thread(target=serve, args=[STOP_CHECK_SECONDS], daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._dispatcher.stopping.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    @property
+    def scenario(self) -> Scenario:
+        """The running scenario. Changes to it hold from now on."""
+        with self._world.present():
+            return self._world.scenario
+
+    def environment(self) -> dict[str, str]:
+        """The variables that point any client here, with credentials that work nowhere else."""
+        variables = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "simulated",
+            "AWS_SECRET_ACCESS_KEY": "simulated",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        for cloud in self._clouds:
+            variables |= cloud.environment(self.url)
+        return variables
+
+    def restock(self) -> None:
+        """End every shortage."""
+        with self._world.present():
+            self._world.scenario.stock = []
+
+    def inject(self, call: str, **fault: object) -> None:
+        """Add a fault, spelled as in a scenario: `inject("*.create", lose_reply=True)`."""
+        self.scenario.faults.append(Fault.model_validate({"call": call, **fault}))
+
+    def skip(self, seconds: float) -> None:
+        """Move the clouds' clock forward."""
+        with self._world.present():
+            self._world.clock.skip(seconds)
+
+    def before(
+        self, call: str, callback: Callable[[Call], object], *, target: str = "", times: int = 1
+    ) -> None:
+        """Run `callback`, outside the lock, when a matching call has arrived and is untouched."""
+        rule = CallRule(call=call, target=target)
+        self._dispatcher.hooks.append(Hook("before", rule, callback, times))
+
+    def after(
+        self, call: str, callback: Callable[[Call], object], *, target: str = "", times: int = 1
+    ) -> None:
+        """Run `callback`, outside the lock, when a matching call is applied and unanswered."""
+        rule = CallRule(call=call, target=target)
+        self._dispatcher.hooks.append(Hook("after", rule, callback, times))
+
+    def _answer(self, request: Request) -> Reply | None:
+        match request.method, request.path:
+            case "GET", "/_sim/ledger":
+                return Reply.json(self.ledger.as_json())
+            case "POST", "/_sim/restock":
+                self.restock()
+                return Reply.json({})
+        return self._dispatcher.answer(request)

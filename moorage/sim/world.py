@@ -1,0 +1,36 @@
+"""The state that the clouds share, and the one lock around it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from moorage.sim.clock import Clock
+from moorage.sim.faults import Faults
+from moorage.sim.ledger import Records
+from moorage.sim.market import Market
+from moorage.sim.scenario import Scenario
+
+
+class World:
+    """All that a cloud is given.
+
+    Read `scenario` afresh each time, as tests change it. Put future changes on `clock`, get
+    machines from `market`, enter resources in `records` and keep their fields current, and ask
+    `faults.failure` whether accepted work is to fail.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.records = Records()
+        self.clock = Clock(on_change=self.records.note_peak)
+        self.market = Market(scenario, self.clock)
+        self.faults = Faults(scenario, self.clock)
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def present(self) -> Iterator[None]:
+        """Hold the lock, with everything that was due done. For entering from outside a call."""
+        with self._lock:
+            self.clock.catch_up()
+            yield
+            self.records.note_peak()
