@@ -1,0 +1,93 @@
+"""A checked stack as the workflows see it: a graph of nodes whose specs they do not read."""
+
+from typing import Literal
+
+from moorage.contracts.base import Data, Json, digest
+
+
+class Scope(Data):
+    """Where a stack lives. A stack remembers it, and refuses any other."""
+
+    project: str | None = None
+    account: str | None = None
+    simulated: bool = False
+
+
+class Route(Data):
+    """How the worker that checked a stack wants its work sent."""
+
+    queue: str
+    heartbeat: float
+    """Seconds of silence after which an activity's worker counts as dead."""
+
+
+class Strategy(Data):
+    race: int = 1
+    patience: float | None = None
+    wait: float = 0
+
+
+class Node(Data):
+    key: str
+    kind: str
+    spec: Json
+    needs: list[str] = []
+    """Everything that must be ready first."""
+    parent: str | None = None
+    """The resource that this one lives in, or is attached to."""
+    timeout: float
+    strategy: Strategy = Strategy()
+    adopt: bool = False
+    protect: bool | None = None
+    gpus: list[int] = []
+    """The GPUs that each candidate would hold."""
+    regions: list[str] | None = None
+    """The regions that its candidates allow; None for any."""
+    redeploys: bool = False
+    """It can change candidate under one name, keeping the old until the new one runs."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.spec)
+
+
+class Watch(Data):
+    every: float
+    repair: bool = False
+
+
+class Blueprint(Data):
+    stack: str
+    scope: Scope
+    route: Route
+    nodes: dict[str, Node] = {}
+    """In an order where each comes after all that it needs."""
+    gpu_limit: int | None = None
+    ttl: float | None = None
+    watch: Watch | None = None
+    warnings: list[str] = []
+
+
+class Want(Data):
+    """One node with its references filled in."""
+
+    stack: str
+    scope: Scope
+    node: Node
+    parent: Json | None = None
+    """The outputs of `node.parent`."""
+
+
+class RunOptions(Data):
+    """The optional second argument of `Up`, `Down` and `Plan`."""
+
+    yes: bool = False
+    """Consent to whatever the plan turns out to hold."""
+    reviewed: str | None = None
+    """The digest of the one plan that may be applied."""
+    replace: list[str] = []
+    """Keys to place afresh."""
+    down: bool = False
+    """`Plan` only: plan the deletion of the stack."""
+    unattended: Literal["report", "repair", "expire"] | None = None
+    """Set on runs that a stack's own timers start."""

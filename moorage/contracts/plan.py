@@ -1,0 +1,64 @@
+"""What a run would do."""
+
+from typing import Literal
+
+from moorage.contracts.base import Data, digest
+from moorage.contracts.blueprint import Scope
+from moorage.contracts.faults import Fault
+from moorage.contracts.things import Change, Handle
+
+Action = Literal["none", "create", "wait", "adopt", "update", "replace", "delete", "unknown"]
+
+
+class Step(Data):
+    key: str
+    kind: str
+    action: Action
+    name: str | None = None
+    changes: list[Change] = []
+    reason: str = ""
+    note: str = ""
+    """How it stands now: "1 of 2 nodes running"."""
+    drift: bool = False
+    """The file is as it was at the last `up`; it is the cloud that moved."""
+    needs_consent: bool = False
+    deletes_first: bool = False
+    """Its exact name leaves no room to make the new one before the old one goes."""
+    removes: list[Handle] = []
+    """Working things that go once everything else is ready."""
+    error: Fault | None = None
+    """Why the step cannot be taken. One such step stops the whole run before any write."""
+
+
+class Plan(Data):
+    stack: str
+    scope: Scope = Scope()
+    steps: list[Step] = []
+    specs: str = ""
+    """A digest of the stack that was planned."""
+    gpus_wanted: int = 0
+    gpus_peak: int = 0
+    """The most GPUs that can exist at once, with racers, losers and what is being replaced."""
+    warnings: list[str] = []
+
+    @property
+    def pending(self) -> list[Step]:
+        return [step for step in self.steps if step.action != "none" or step.removes]
+
+    @property
+    def needs_consent(self) -> bool:
+        return any(step.needs_consent for step in self.steps)
+
+    @property
+    def errors(self) -> list[Step]:
+        return [step for step in self.steps if step.error]
+
+    @property
+    def digest(self) -> str:
+        """Equal for two plans exactly when consent to one is consent to the other."""
+        substance = {"key", "action", "name", "changes", "deletes_first"}
+        steps = [
+            [step.model_dump(include=substance), [handle.id for handle in step.removes]]
+            for step in self.pending
+        ]
+        return digest([self.stack, self.scope.model_dump(), self.specs, steps], 16)

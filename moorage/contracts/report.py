@@ -1,0 +1,80 @@
+"""The document that a run returns and that `--json` prints."""
+
+from typing import Literal
+
+from moorage.contracts.base import Data, Json
+from moorage.contracts.blueprint import Scope
+from moorage.contracts.faults import Fault, FaultClass
+from moorage.contracts.plan import Plan
+
+Outcome = Literal["ready", "no_capacity", "failed", "cancelled", "needs_approval", "deleted"]
+Working = Literal["pending", "waiting", "creating", "updating", "deleting"]
+Settled = Literal["ready", "no_capacity", "failed", "cancelled", "skipped", "deleted", "released"]
+
+
+class Attempt(Data):
+    candidate: Json
+    outcome: FaultClass | Literal["placed", "superseded"]
+    message: str = ""
+    advice: str | None = None
+    name: str = ""
+    seconds: float = 0
+
+
+class Activity(Data):
+    """One thing that a resource is doing now. Racers have one each."""
+
+    candidate: Json = {}
+    state: Working = "creating"
+    waiting_for: str = ""
+
+
+class Row(Data):
+    """How one resource stands."""
+
+    kind: str
+    state: Working | Settled = "pending"
+    outputs: Json = {}
+    error: Fault | None = None
+    attempts: list[Attempt] = []
+    waiting_for: str = ""
+    trying: list[Activity] = []
+    note: str = ""
+    warnings: list[str] = []
+    commands: list[str] = []
+    started: float | None = None
+    finished: float | None = None
+
+
+class Leftover(Data):
+    """A loser that is still being removed."""
+
+    key: str
+    kind: str
+    name: str
+    candidate: Json = {}
+    waiting_for: str = ""
+    error: Fault | None = None
+    """Set while removal is stuck. It goes on being retried."""
+
+
+class Report(Data):
+    stack: str
+    outcome: Outcome | None = None
+    """None while the run goes on."""
+    resources: dict[str, Row] = {}
+    error: Fault | None = None
+    """A fault of the run as a whole, such as missing credentials."""
+    warnings: list[str] = []
+    cleanup: list[Leftover] = []
+    plan: Plan | None = None
+    scope: Scope = Scope()
+    run: str = ""
+    """The workflow id of the run."""
+    started: float | None = None
+    finished: float | None = None
+    expires: float | None = None
+    timers: list[str] = []
+    """Which of `ttl`, `watch` and `hold` are set. Each needs a worker to stay running."""
+    drift: Plan | None = None
+    """What `watch` last found and did not repair."""

@@ -1,0 +1,129 @@
+"""One thing in the cloud: where it is, whose it is, and how it looks now."""
+
+from typing import Any, Literal, Self
+
+from moorage.contracts.base import Data, Json, digest
+from moorage.contracts.faults import Fault
+
+MARK_PREFIX = "moorage-"
+
+
+class Mark(Data):
+    """Ownership, written on the thing itself so that the cloud can rebuild a lost record."""
+
+    stack: str
+    key: str
+    generation: int = 1
+    """Rises with each replacement."""
+    stamp: str = ""
+    """Tells this making of a name from an earlier or a rival one."""
+    expires: int | None = None
+    protect: bool = False
+    adopted: bool = False
+
+    def labels(self) -> dict[str, str]:
+        """The mark in a form that is valid as Google labels, Kubernetes labels and AWS tags."""
+        fields = self.model_dump().items()
+        return {MARK_PREFIX + name: str(value).lower() for name, value in fields if value}
+
+    @classmethod
+    def from_labels(cls, labels: dict[str, str]) -> Self | None:
+        fields = {name: labels.get(MARK_PREFIX + name) for name in cls.model_fields}
+        try:
+            return cls.model_validate({name: value for name, value in fields.items() if value})
+        except ValueError:
+            return None
+
+    @classmethod
+    def label_keys(cls) -> list[str]:
+        return [MARK_PREFIX + name for name in cls.model_fields]
+
+
+class Handle(Data):
+    """Enough to find, and to delete, one thing without the stack file."""
+
+    kind: str
+    name: str
+    where: dict[str, str]
+    """The rest of its address, such as project, location and cluster."""
+    candidate: Json = {}
+    """What was asked for, as shown to people: `{"gpu": ..., "zone": ..., "capacity": ...}`."""
+    gpus: int = 0
+    """The GPUs that it holds when full."""
+    mark: Mark | None = None
+
+    @property
+    def address(self) -> str:
+        """Equal for two handles exactly when both cannot exist at once."""
+        return f"{self.name}-{digest([self.kind, self.where], 6)}"
+
+    @property
+    def generation(self) -> int:
+        return self.mark.generation if self.mark else 1
+
+    @property
+    def stamp(self) -> str:
+        return self.mark.stamp if self.mark else ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.address}-{self.stamp}"
+
+    def marked(self, mark: Mark | None) -> Self:
+        return self.model_copy(update={"mark": mark})
+
+
+class Option(Data):
+    """One candidate, fully spelled out: a place where the resource could be made."""
+
+    handle: Handle
+    region: str = ""
+    market: str = ""
+    """What runs out together, such as `gcp/us-central1-a/nvidia-l4/spot`; empty if nothing can."""
+    refusal: Fault | None = None
+    """Why pre-flight says that a create would be pointless."""
+
+
+class Change(Data):
+    """One difference between the stack file and the cloud."""
+
+    field: str
+    """In the stack file's spelling: `nodes`, `labels.team`, `policies.load`."""
+    before: Any = None
+    after: Any = None
+    effect: Literal["harmless", "disruptive", "replace"] = "harmless"
+    """Disruptive changes are made in place but shrink, upgrade or recreate nodes."""
+    suspends: bool = False
+    """What is attached to the thing must come off first, and is put back afterwards."""
+
+
+class Seen(Data):
+    """One observation. It feeds plan, up and drift alike."""
+
+    handle: Handle
+    """With the mark, candidate and GPUs that the thing really has."""
+    phase: Literal["pending", "ready", "failed", "deleting"]
+    status: str = ""
+    """The cloud's own word, comparable with what `Kind.watch` returns."""
+    waiting_for: str = ""
+    """While pending: a phrase that follows "waiting for". It holds no counter or clock."""
+    quiet: bool = False
+    """While pending: there is nothing new to see until the status changes."""
+    delivered: bool = False
+    """It has worked at some time, so it is in use rather than an attempt."""
+    delivered_at: float | None = None
+    """When, by the cloud's clock. Separate installs use it to agree on a winner."""
+    fault: Fault | None = None
+    """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
+    changes: list[Change] = []
+    outputs: Json = {}
+    note: str = ""
+    """What a person should know at a glance: "2 of 2 nodes running"."""
+    commands: list[str] = []
+    """What to run next, quoted for a POSIX shell."""
+    revisit: float | None = None
+    """When what is wanted changes by itself, as at the end of a hold."""
+
+    @property
+    def fits(self) -> bool:
+        return all(change.effect != "replace" for change in self.changes)
