@@ -20,9 +20,9 @@ class Placement(Spec):
 
 class Resource(Spec):
     kind: str
-    name: str | None = None
+    name: str | None = Field(default=None, min_length=1)
     """The exact name in the cloud. By default it is made from the stack's name and the key."""
-    timeout: Duration | None = None
+    timeout: Duration | None = Field(default=None, gt=0)
     """The longest that one attempt or one wait may take."""
     adopt: bool = False
     """Take over an existing resource of this name."""
