@@ -8,7 +8,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
@@ -59,6 +59,9 @@ class Territory:
 
 
 class Kind(ABC, Generic[C, S]):
+    lag: ClassVar[float] = 30
+    """How long after a create was sent its result may still read as absent."""
+
     def __init__(self, cloud: C) -> None:
         self.cloud = cloud
 

@@ -13,8 +13,21 @@ class Scope(Data):
     simulated: bool = False
 
 
+class Reach(Data):
+    """Everywhere that a stack may have left something."""
+
+    projects: list[str] = []
+    regions: list[str] = []
+
+    def __or__(self, other: "Reach") -> "Reach":
+        return Reach(
+            projects=sorted({*self.projects, *other.projects}),
+            regions=sorted({*self.regions, *other.regions}),
+        )
+
+
 class Route(Data):
-    """How the worker that checked a stack wants its work sent."""
+    """Where a stack's activities go."""
 
     queue: str
     heartbeat: float
@@ -35,6 +48,8 @@ class Node(Data):
     """Everything that must be ready first."""
     parent: str | None = None
     """The resource that this one lives in, or is attached to."""
+    parent_ready: str = ""
+    """The cloud's word for the state that the parent must reach."""
     timeout: float
     strategy: Strategy = Strategy()
     adopt: bool = False
@@ -59,7 +74,7 @@ class Watch(Data):
 class Blueprint(Data):
     stack: str
     scope: Scope
-    route: Route
+    reach: Reach = Reach()
     nodes: dict[str, Node] = {}
     """In an order where each comes after all that it needs."""
     gpu_limit: int | None = None
@@ -87,6 +102,10 @@ class RunOptions(Data):
     """The digest of the one plan that may be applied."""
     replace: list[str] = []
     """Keys to place afresh."""
+    release: list[str] = []
+    """`Down` only: keys to let go of, deleting nothing."""
+    reach: Reach = Reach()
+    """`Down` only: further places to look in."""
     down: bool = False
     """`Plan` only: plan the deletion of the stack."""
     unattended: Literal["report", "repair", "expire"] | None = None

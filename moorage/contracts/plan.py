@@ -8,6 +8,7 @@ from moorage.contracts.faults import Fault
 from moorage.contracts.things import Change, Handle
 
 Action = Literal["none", "create", "wait", "adopt", "update", "replace", "delete", "unknown"]
+"""`wait`: nothing to send, but it is not ready yet. `unknown`: it could not be read."""
 
 
 class Step(Data):
@@ -27,7 +28,7 @@ class Step(Data):
     removes: list[Handle] = []
     """Working things that go once everything else is ready."""
     error: Fault | None = None
-    """Why the step cannot be taken. One such step stops the whole run before any write."""
+    """Why the step cannot be taken. One such step stops an `up` before any write."""
 
 
 class Plan(Data):
@@ -37,8 +38,10 @@ class Plan(Data):
     specs: str = ""
     """A digest of the stack that was planned."""
     gpus_wanted: int = 0
+    gpus_racing: int = 0
+    """With the racers that start at once, and what is being replaced."""
     gpus_peak: int = 0
-    """The most GPUs that can exist at once, with racers, losers and what is being replaced."""
+    """The most that can exist at once: also if every loser fills before it can be deleted."""
     warnings: list[str] = []
 
     @property

@@ -24,6 +24,7 @@ class Attempt(Data):
 class Activity(Data):
     """One thing that a resource is doing now. Racers have one each."""
 
+    address: str = ""
     candidate: Json = {}
     state: Working = "creating"
     waiting_for: str = ""
@@ -63,6 +64,8 @@ class Report(Data):
     outcome: Outcome | None = None
     """None while the run goes on."""
     resources: dict[str, Row] = {}
+    waiting_for: str = ""
+    """What holds up the run as a whole, such as an earlier run."""
     error: Fault | None = None
     """A fault of the run as a whole, such as missing credentials."""
     warnings: list[str] = []

@@ -58,6 +58,10 @@ class Handle(Data):
         return f"{self.name}-{digest([self.kind, self.where], 6)}"
 
     @property
+    def key(self) -> str:
+        return self.mark.key if self.mark else ""
+
+    @property
     def generation(self) -> int:
         return self.mark.generation if self.mark else 1
 
@@ -68,6 +72,11 @@ class Handle(Data):
     @property
     def id(self) -> str:
         return f"{self.address}-{self.stamp}"
+
+    def holds(self, other: "Handle") -> bool:
+        """Whether `other` lives in this, as a pool does in its cluster."""
+        inside = self.where.items() <= other.where.items() and self.name in other.where.values()
+        return inside and self.kind != other.kind
 
     def marked(self, mark: Mark | None) -> Self:
         return self.model_copy(update={"mark": mark})

@@ -1,0 +1,1 @@
+"""Pure functions of their inputs and a passed-in time."""

@@ -1,0 +1,13 @@
+"""Task queues and workflow ids."""
+
+TASK_QUEUE = "moorage"
+STOCKOUTS_ID = "moorage:stockouts"
+
+
+def stack_queue(stack: str) -> str:
+    """Where an embedded command works, so that it does no other stack's work."""
+    return f"{TASK_QUEUE}/{stack}"
+
+
+def record_id(stack: str) -> str:
+    return f"{stack}:record"

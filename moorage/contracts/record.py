@@ -1,0 +1,135 @@
+"""What is remembered about a stack between runs, and the messages that change it."""
+
+from collections import Counter
+from typing import Literal
+
+from moorage.contracts.base import Data, Json
+from moorage.contracts.blueprint import Reach, Route, Scope, Watch
+from moorage.contracts.faults import Fault
+from moorage.contracts.plan import Plan
+from moorage.contracts.report import Activity, Report, Row
+from moorage.contracts.things import Handle
+
+Role = Literal["attempt", "provisional", "current", "retired", "doomed", "gone"]
+"""An attempt is being made. A provisional thing is whole, but belongs to a move of region that is
+not decided. Both are doomed if their run ends. A retired thing still works, and goes with consent.
+"""
+
+
+class Thing(Data):
+    handle: Handle
+    role: Role
+    unsettled: bool = False
+    """A create may have been sent whose result nobody has seen."""
+    waiting_for: str = ""
+    stuck: Fault | None = None
+
+
+class Entry(Data):
+    """A resource as of the last time that it was ready."""
+
+    needs: list[str] = []
+    digest: str = ""
+    revisit: float | None = None
+
+
+class Record(Data):
+    version: int = 1
+    stack: str
+    scope: Scope = Scope()
+    reach: Reach = Reach()
+    things: dict[str, Thing] = {}
+    """By address."""
+    entries: dict[str, Entry] = {}
+    expires: float | None = None
+
+    def handles(self, *roles: Role, key: str | None = None) -> list[Handle]:
+        return [
+            thing.handle
+            for thing in self.things.values()
+            if thing.role in roles and key in (None, thing.handle.key)
+        ]
+
+    def crowding(self, kind: str) -> list[Thing]:
+        """Losers and racers: they use quota now that will be free later."""
+        things = [thing for thing in self.things.values() if thing.handle.kind == kind]
+        racers = Counter(thing.handle.key for thing in things if thing.role == "attempt")
+        return [
+            thing
+            for thing in things
+            if thing.role == "doomed" or (thing.role == "attempt" and racers[thing.handle.key] > 1)
+        ]
+
+
+class RunRef(Data):
+    workflow_id: str
+    run_id: str
+
+
+class Claim(Data):
+    stack: str
+    run: RunRef
+    route: Route
+    closed: RunRef | None = None
+    """A run that the claimant has seen end."""
+
+
+class Lease(Data):
+    """The record if the lease was granted; otherwise the run to wait for."""
+
+    record: Record | None = None
+    ahead: RunRef | None = None
+
+
+class Intent(Data):
+    """What an `Up` is about to apply."""
+
+    document: Json
+    scope: Scope
+    reach: Reach
+    watch: Watch | None = None
+    expires: float | None = None
+
+
+class Post(Data):
+    """News from a run, applied as one change."""
+
+    things: list[Thing] = []
+    entries: dict[str, Entry | None] = {}
+    rows: dict[str, Row] = {}
+    report: Report | None = None
+    intent: Intent | None = None
+
+
+class Progress(Data):
+    """What an activity waits for."""
+
+    handle: Handle
+    activity: Activity
+    stuck: Fault | None = None
+
+
+class Ending(Data):
+    stack: str
+    run: RunRef
+    report: Report
+    quiet: bool = False
+    """The run changed nothing and is not worth replacing the last report with."""
+    drift: Plan | None = None
+    sets_expiry: bool = False
+    expires: float | None = None
+
+
+class Keeping(Data):
+    """The whole state of a stack's `Record` workflow."""
+
+    record: Record
+    route: Route
+    runs: list[RunRef] = []
+    """The holder of the lease, then those waiting for it."""
+    report: Report
+    document: Json | None = None
+    watch: Watch | None = None
+    next_watch: float | None = None
+    next_expiry: float | None = None
+    drift: Plan | None = None

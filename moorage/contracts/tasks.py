@@ -1,0 +1,201 @@
+"""What workflows ask of activities, and what they get back."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from moorage.contracts.base import Data, Json
+from moorage.contracts.blueprint import Blueprint, Reach, Route, RunOptions, Scope, Want
+from moorage.contracts.faults import Fault
+from moorage.contracts.plan import Plan, Step
+from moorage.contracts.record import Claim, Ending, Record, RunRef
+from moorage.contracts.report import Report
+from moorage.contracts.things import Handle, Mark, Option, Seen
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+@dataclass(frozen=True)
+class Verb(Generic[In, Out]):
+    """An activity's name and types, so that workflows can call it without importing it."""
+
+    name: str
+    takes: type[In]
+    gives: type[Out]
+
+
+class Request(Data):
+    stack: str
+    document: Any = None
+    """None when only the name is known."""
+    options: RunOptions = RunOptions()
+
+
+class Prepared(Data):
+    blueprint: Blueprint | None = None
+    problems: list[str] = []
+    """Faults in the stack itself."""
+    fault: Fault | None = None
+
+
+class Finding(Data):
+    """All that the cloud holds for one key, sorted by what is to become of it."""
+
+    inputs: str | None = None
+    """A digest of the `Want` that it was compared with; None if that was not yet known."""
+    current: Seen | None = None
+    mark: Mark | None = None
+    """The mark that `current` should carry."""
+    resumable: list[Handle] = []
+    """Attempts that an earlier run left in the making."""
+    losers: list[Handle] = []
+    retired: list[Handle] = []
+    gone: list[Handle] = []
+    """In the record, but no longer in the cloud."""
+    generation: int = 1
+    """For whatever is made next."""
+    name_taken: bool = False
+    """A replacement could need the address that `current` has."""
+    needs: list[str] = []
+    fault: Fault | None = None
+    warnings: list[str] = []
+
+
+class SurveyTask(Data):
+    blueprint: Blueprint
+    options: RunOptions
+    record: Record | None = None
+    """None: read it, without taking the lease."""
+
+
+class Survey(Data):
+    plan: Plan
+    findings: dict[str, Finding] = {}
+    allowances: dict[str, int] = {}
+    """Each resource's share of `limits.gpus`."""
+    expires: float | None = None
+    """The latest expiry in the marks and the record."""
+    fault: Fault | None = None
+
+
+class InspectTask(Data):
+    want: Want
+    reach: Reach
+    replace: bool = False
+
+
+class Inspection(Data):
+    finding: Finding
+    step: Step
+
+
+class ChoicesTask(Data):
+    want: Want
+    generation: int
+
+
+class Choices(Data):
+    options: list[Option] = []
+    """In the order to try them."""
+    first: Json = {}
+    """The candidate that the stack file prefers."""
+    crowded: bool = False
+    fault: Fault | None = None
+
+
+class Memory(Data):
+    """What an activity carries over a heartbeat or a hand-back. Losing it is safe."""
+
+    clocks: dict[str, float] = {}
+    seen: bool = False
+    unsettled: bool = False
+
+
+class ConvergeTask(Data):
+    want: Want
+    handle: Handle
+    mode: Literal["make", "keep", "redeploy"]
+    consent: bool = False
+    market: str = ""
+    attached: list[Handle] = []
+    rivals: list[str] = []
+    """The addresses of the other candidates."""
+    hand_back: list[Literal["shortage", "patience"]] = []
+    """When to return although the thing is still being made, so that another can start."""
+    memory: Memory = Memory()
+
+
+class Convergence(Data):
+    handle: Handle
+    seen: Seen | None = None
+    """The last observation of it."""
+    fault: Fault | None = None
+    lingering: bool = False
+    """Handed back: it is still being made."""
+    retry: bool = False
+    """The cloud took the request and then failed in a way that may not repeat."""
+    crowded: bool = False
+    """The stack's own racers or losers were using quota."""
+    memory: Memory = Memory()
+
+
+class RemoveTask(Data):
+    stack: str
+    scope: Scope
+    handle: Handle
+    timeout: float = 2 * 3600
+    unsettled: bool = False
+
+
+class Marking(Data):
+    handle: Handle
+    """With the mark that it has now."""
+    mark: Mark | None
+
+
+class MarkTask(Data):
+    stack: str
+    scope: Scope
+    markings: list[Marking]
+
+
+class RoomTask(Data):
+    """Wait until losers are gone: one address, all of one kind's crowd, or else all."""
+
+    stack: str
+    address: str | None = None
+    kind: str | None = None
+    timeout: float = 2 * 3600
+
+
+class Done(Data):
+    fault: Fault | None = None
+
+
+class Expired(Data):
+    stack: str
+    expires: float
+    names: list[str] = []
+    report: Report | None = None
+    """Of its deletion, if that was asked for."""
+
+
+class Reaping(Data):
+    stacks: list[Expired] = []
+    warnings: list[str] = []
+    fault: Fault | None = None
+
+
+ROUTE = Verb("route", str, Route)
+PREPARE = Verb("prepare", Request, Prepared)
+CLAIM = Verb("claim", Claim, Record)
+FINISH = Verb("finish", Ending, Report)
+AWAIT_CLOSED = Verb("await_closed", RunRef, Done)
+AWAIT_ROOM = Verb("await_room", RoomTask, Done)
+SURVEY = Verb("survey", SurveyTask, Survey)
+INSPECT = Verb("inspect", InspectTask, Inspection)
+CHOOSE = Verb("choose", ChoicesTask, Choices)
+CONVERGE = Verb("converge", ConvergeTask, Convergence)
+REMOVE = Verb("remove", RemoveTask, Done)
+MARK = Verb("mark", MarkTask, Done)
+FIND_EXPIRED = Verb("find_expired", Reach, Reaping)

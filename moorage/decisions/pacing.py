@@ -1,0 +1,18 @@
+"""How long to leave between looks.
+
+Each pause is a share of the time already waited, which suits a six-second simulation and a
+forty-minute stockout alike.
+"""
+
+
+def poll_interval(waited: float) -> float:
+    return min(max(waited * 0.05, 0.5), 15)
+
+
+def backoff(failures: int) -> float:
+    return min(0.5 * 2.0 ** min(failures - 1, 10), 15)
+
+
+def cycle_pause(waited: float) -> float:
+    """Between rounds of creates. It has no ceiling, so rounds grow with the log of the wait."""
+    return max(1, min(waited * 0.2, 300), waited * 0.01)

@@ -1,0 +1,188 @@
+"""Starting, following and looking at runs: the client's side of the workflows."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
+from moorage.contracts.base import Json, digest
+from moorage.contracts.blueprint import Reach, RunOptions
+from moorage.contracts.faults import CloudError, Fault, fault
+from moorage.contracts.plan import Plan
+from moorage.contracts.record import RunRef
+from moorage.contracts.report import Report
+from moorage.contracts.stockouts import Stockout
+from moorage.contracts.tasks import Reaping
+from moorage.spec.problems import InvalidStack, Problem
+
+
+@dataclass
+class Run:
+    """An `Up` or a `Down` that has started."""
+
+    stacks: "Stacks"
+    stack: str
+    handle: WorkflowHandle[Any, Report]
+    joined: bool = False
+    """It was already running."""
+
+    async def result(self) -> Report:
+        """Raises `InvalidStack` if the worker refused the input."""
+        try:
+            return await self.handle.result()
+        except WorkflowFailureError as error:
+            _raise_if_invalid(error)
+            ended = fault("internal", f"the run ended early: {error.cause}")
+            return Report(stack=self.stack, outcome="failed", error=ended, run=self.handle.id)
+
+    async def follow(self) -> AsyncIterator[Report]:
+        """Each new state of the run. The last is its result."""
+        result = asyncio.create_task(self.result())
+        began, last = time.monotonic(), None
+        try:
+            while True:
+                interval = min(max((time.monotonic() - began) * 0.02, 0.25), 2)
+                look = asyncio.create_task(self._look(after=interval))
+                await asyncio.wait([result, look], return_when=asyncio.FIRST_COMPLETED)
+                if result.done():
+                    look.cancel()
+                    yield result.result()
+                    return
+                if (report := look.result()) and report != last:
+                    yield (last := report)
+        finally:
+            result.cancel()
+
+    async def approve(self, plan: Plan) -> None:
+        await self.handle.signal("approve", plan.digest)
+
+    async def cancel(self) -> None:
+        await self.handle.cancel()
+
+    async def _look(self, after: float) -> Report | None:
+        await asyncio.sleep(after)
+        # The run outlives a restart of the server or a worker, so the view does too.
+        with contextlib.suppress(RPCError):
+            report = await self.stacks.status(self.stack)
+            if report is None or report.finished:
+                return None
+            if report.run == self.handle.id:
+                return report
+            ahead = f"the earlier run {report.run} to end"
+            return Report(stack=self.stack, run=self.handle.id, waiting_for=ahead)
+        return None
+
+
+class Stacks:
+    def __init__(self, client: Client, queue: Callable[[str], str] = lambda _: TASK_QUEUE) -> None:
+        """`queue` gives the task queue on which to start a stack's runs."""
+        self.client = client
+        self._queue = queue
+
+    async def up(self, document: Json, options: RunOptions | None = None) -> Run:
+        """Joins a run of the same stack file, and queues behind any other."""
+        options = options or RunOptions()
+        run = await self._start("Up", document, options)
+        if run.joined and options.yes:
+            with contextlib.suppress(RPCError):  # It may have just ended.
+                await run.handle.signal("consent")
+        return run
+
+    async def down(self, stack: str | Json, options: RunOptions | None = None) -> Run:
+        return await self._start("Down", stack, options or RunOptions())
+
+    async def plan(
+        self, stack: str | Json, options: RunOptions | None = None, queue: str = TASK_QUEUE
+    ) -> Plan:
+        """Raises `InvalidStack`, or `CloudError` if the cloud cannot be asked at all."""
+        try:
+            plan: Plan = await self.client.execute_workflow(
+                "Plan",
+                args=[stack, options or RunOptions()],
+                id=f"{_name_of(stack)}/plan-{uuid.uuid4().hex[:6]}",
+                task_queue=queue,
+                result_type=Plan,
+            )
+        except WorkflowFailureError as error:
+            _raise_if_invalid(error)
+            if isinstance(error.cause, ApplicationError) and error.cause.details:
+                found = Fault.model_validate(error.cause.details[0])
+                raise CloudError(found.class_, found.message, found.advice) from None
+            raise CloudError("internal", str(error.cause)) from None
+        return plan
+
+    async def reap(self, reach: Reach, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:
+        reaping: Reaping = await self.client.execute_workflow(
+            "Reap",
+            args=[reach, delete],
+            id=f"moorage:reap-{uuid.uuid4().hex[:6]}",
+            task_queue=queue,
+            result_type=Reaping,
+        )
+        return reaping
+
+    async def status(self, stack: str) -> Report | None:
+        """The live or last report; None for a stack with no record."""
+        report: Report | None = await self._ask(record_id(stack), "report", Report)
+        return report
+
+    async def runs(self, stack: str) -> list[Run]:
+        """The run that holds the stack, then those queued behind it."""
+        refs: list[RunRef] = await self._ask(record_id(stack), "runs", list[RunRef]) or []
+        return [Run(self, stack, self._handle(ref.workflow_id), joined=True) for ref in refs]
+
+    async def names(self) -> list[str]:
+        query = "WorkflowType = 'Record' AND ExecutionStatus = 'Running'"
+        found = {run.id.rpartition(":")[0] async for run in self.client.list_workflows(query)}
+        return sorted(found)
+
+    async def stockouts(self) -> list[Stockout]:
+        return await self._ask(STOCKOUTS_ID, "recent", list[Stockout]) or []
+
+    async def _start(self, workflow: str, stack: str | Json, options: RunOptions) -> Run:
+        name = _name_of(stack)
+        what = digest([stack, options.model_dump(exclude={"yes"}, exclude_defaults=True)], 8)
+        run_id = f"{name}/{workflow.lower()}-{what}"
+        try:
+            handle = await self.client.start_workflow(
+                workflow,
+                args=[stack, options],
+                id=run_id,
+                task_queue=self._queue(name),
+                result_type=Report,
+                memo={"stack": name},
+                static_summary=f"{workflow} `{name}`",
+            )
+        except WorkflowAlreadyStartedError as error:
+            return Run(self, name, self._handle(run_id, error.run_id), joined=True)
+        return Run(self, name, handle)
+
+    def _handle(self, workflow_id: str, run_id: str | None = None) -> WorkflowHandle[Any, Report]:
+        return self.client.get_workflow_handle(workflow_id, run_id=run_id, result_type=Report)
+
+    async def _ask(self, workflow_id: str, query: str, result_type: type) -> Any:
+        try:
+            handle = self.client.get_workflow_handle(workflow_id)
+            return await handle.query(query, result_type=result_type)
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                return None
+            raise
+
+
+def _name_of(stack: str | Json) -> str:
+    return stack if isinstance(stack, str) else str(stack["name"])
+
+
+def _raise_if_invalid(error: WorkflowFailureError) -> None:
+    if isinstance(error.cause, ApplicationError) and error.cause.type == "InvalidStack":
+        lines = error.cause.message.splitlines()
+        raise InvalidStack([Problem((), line) for line in lines]) from None

@@ -1,0 +1,41 @@
+"""Putting workflows and activities together into a Temporal worker."""
+
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from moorage.activities.registry import Registry
+from moorage.activities.verbs import Router, Verbs
+from moorage.workflows.catalog import WORKFLOWS
+
+# Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
+RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
+
+# A waiter is a sleeping coroutine, so there are slots enough that waiters never starve a write.
+_ACTIVITY_SLOTS = 10_000
+
+
+def build_worker(
+    client: Client, queue: str, registry: Registry | None, *, embedded: bool
+) -> Worker:
+    """A worker for one task queue. Without a registry it runs workflows and cannot reach a cloud.
+
+    An embedded worker sends each stack's activities to that stack's own queue.
+    """
+    router = Router(embedded=embedded)
+    verbs = Verbs(client, registry).all() if registry else []
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        activities=[router.route, *verbs],
+        no_remote_activities=registry is None,
+        workflow_runner=RUNNER,
+        max_concurrent_activities=_ACTIVITY_SLOTS,
+        # An activity hears of its cancellation only in the reply to a heartbeat.
+        max_heartbeat_throttle_interval=timedelta(seconds=router.heartbeat / 5),
+        # The default leaves a dead worker's workflows stalled for ten seconds.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1 if embedded else 5),
+    )
