@@ -24,6 +24,10 @@ class Clock:
     def after(self, seconds: float, event: Callable[[], object]) -> None:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
 
+    def wake(self, seconds: float) -> None:
+        """Have what keeps trying do so at that very moment, even if nobody looks then."""
+        self.after(seconds, lambda: None)
+
     def keep_trying(self, attempt: Callable[[], bool]) -> None:
         """Call `attempt` whenever time moves, until it returns True. For awaiting stock."""
         self._attempts.append(attempt)

@@ -14,6 +14,9 @@ class Market:
         self._scenario = scenario
         self._clock = clock
         self._held: Counter[Offer] = Counter()
+        for rule in scenario.stock:
+            if rule.returns_after is not None:
+                clock.wake(rule.returns_after)
 
     def sells(self, offer: Offer) -> bool:
         return not any(rule.matches(offer) for rule in self._scenario.not_offered)
@@ -42,7 +45,10 @@ class Market:
         self._held[offer] -= count
 
     def _returned(self, rule: StockRule) -> bool:
-        return rule.returns_after is not None and self._clock.elapsed >= rule.returns_after
+        return (
+            rule.returns_after is not None
+            and self._clock.now >= self._clock.started + rule.returns_after
+        )
 
     def _left(self, rule: StockRule) -> int:
         held = sum(count for offer, count in self._held.items() if rule.matches(offer))

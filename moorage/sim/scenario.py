@@ -36,11 +36,11 @@ class Durations(Settings):
 
 class Scenario(Settings):
     durations: Durations = Field(default_factory=Durations)
-    stock: list[StockRule] = []
-    quota: list[QuotaRule] = []
-    not_offered: list[MachineRule] = []
-    rate_limits: list[RateLimit] = []
-    faults: list[Fault] = []
+    stock: list[StockRule] = Field(default_factory=list)
+    quota: list[QuotaRule] = Field(default_factory=list)
+    not_offered: list[MachineRule] = Field(default_factory=list)
+    rate_limits: list[RateLimit] = Field(default_factory=list)
+    faults: list[Fault] = Field(default_factory=list)
     chaos: Chaos = Field(default_factory=Chaos)
     gcp: GcpScenario = Field(default_factory=GcpScenario)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Self
 
 from moorage.sim.dispatch import Dispatcher, Hook
+from moorage.sim.gcp.cloud import GoogleCloud
 from moorage.sim.ledger import Call, Ledger
 from moorage.sim.rules import CallRule, Fault
 from moorage.sim.scenario import Scenario
@@ -21,7 +22,8 @@ class Simulator:
     def __init__(self, scenario: Scenario | None = None, port: int = 0) -> None:
         self._world = World(scenario or Scenario())
         self.ledger = Ledger(self._world.records, self._world.present)
-        self._clouds: list[Cloud] = []
+        self.gcp = GoogleCloud(self._world)
+        self._clouds: list[Cloud] = [self.gcp]
         self._dispatcher = Dispatcher(self._world, self._clouds)
         self._server = Server(port, self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -58,6 +60,7 @@ class Simulator:
         """End every shortage."""
         with self._world.present():
             self._world.scenario.stock = []
+            self._world.clock.catch_up()
 
     def inject(self, call: str, **fault: object) -> None:
         """Add a fault, spelled as in a scenario: `inject("*.create", lose_reply=True)`."""

@@ -1,0 +1,1 @@
+"""Simulated GKE, Compute Engine, IAM and Resource Manager."""

@@ -12,7 +12,7 @@ class GcpScenario(Settings):
         default=["1.35.1-gke.1396000", "1.34.4-gke.1047000", "1.33.8-gke.1026000"], min_length=1
     )
     """The GKE versions on sale, newest first. The second is the default."""
-    retired_gpus: list[str] = ["nvidia-tesla-k80", "nvidia-tesla-p100"]
+    retired_gpus: list[str] = Field(default=["nvidia-tesla-k80", "nvidia-tesla-p100"])
 
     # Where the real service is known to vary, or is not known at all, either can be had.
     conflict_wording: Literal["rotate", "incompatible", "busy", "wait"] = "rotate"

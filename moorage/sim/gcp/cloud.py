@@ -1,0 +1,118 @@
+"""Google Cloud as the simulator sees it, and the controls that play Google's own part."""
+
+from moorage.sim.gcp import addresses, compute, errors, gke_clusters, gke_pools, iam, schema
+from moorage.sim.gcp.catalog import region_of
+from moorage.sim.gcp.pool import Pool
+from moorage.sim.gcp.routing import Ask, Route
+from moorage.sim.gcp.state import Project
+from moorage.sim.wire import Action, Json, Refusal, Reply, Request
+from moorage.sim.world import World
+
+ROUTES = [
+    *gke_clusters.routes,
+    *gke_pools.routes,
+    *compute.routes,
+    *addresses.routes,
+    *iam.accounts,
+    *iam.projects,
+]
+
+
+class GoogleCloud:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._projects: dict[str, Project] = {}
+
+    def environment(self, url: str) -> dict[str, str]:
+        return {
+            "CLOUDSDK_AUTH_ACCESS_TOKEN": "simulated",
+            "CLOUDSDK_CORE_PROJECT": "demo-project",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER": f"{url}/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{url}/compute/v1/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM": f"{url}/",
+            "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER": f"{url}/",
+            "NO_GCE_CHECK": "true",
+        }
+
+    def route(self, request: Request) -> Action | None:
+        for route in ROUTES:
+            if route.method == request.method and (match := route.pattern.fullmatch(request.path)):
+                return self._action(route, request, match.groupdict())
+        return None
+
+    def refuse(self, action: Action, refusal: Refusal) -> Reply:
+        return errors.error_reply(action.service, refusal)
+
+    def throttle(self, action: Action) -> Refusal:
+        return errors.rate_limited(action.service, action.write)
+
+    def autoscale(self, pool: str, nodes: int) -> None:
+        """Set a pool's size in each of its zones, as the cluster autoscaler would."""
+        with self._world.present():
+            for group in self._pool(pool).groups.values():
+                group.resize(nodes)
+
+    def preempt(self, pool: str, nodes: int = 1) -> None:
+        """Take nodes from each of a pool's zones. They come back only if they are in stock."""
+        with self._world.present():
+            for group in self._pool(pool).groups.values():
+                group.lose(nodes)
+
+    def _pool(self, name: str) -> Pool:
+        clusters = [
+            each for project in self._projects.values() for each in project.clusters.values()
+        ]
+        pools = [cluster.pools[name] for cluster in clusters if name in cluster.pools]
+        if len(pools) != 1:
+            raise LookupError(f"{len(pools)} node pools are named {name}")
+        return pools[0]
+
+    def _action(self, route: Route, request: Request, path: dict[str, str]) -> Action:
+        project = self._project(path)
+        body, refusal = _read(route, request)
+        place, target = _subject(project, path, body if route.schema and not refusal else {})
+        target = str(target or body.get("accountId") or body.get("name") or project.id)
+
+        def run() -> Reply:
+            if refusal:
+                raise refusal
+            ask = Ask(
+                request, path, body, lambda: self._world.faults.failure(route.name, place, target)
+            )
+            return Reply.json(route.handler(project, ask))
+
+        region = region_of(path.get("place", "global"))
+        return Action(route.name, route.service, region, place, target, route.writes, body, run)
+
+    def _project(self, path: dict[str, str]) -> Project:
+        """Any project exists. It also goes by its number, and by `-` beside an account's email."""
+        name = path["project"]
+        if name == "-":
+            name = path.get("name", "").partition("@")[2].partition(".")[0]
+        for project in self._projects.values():
+            if name in (project.id, project.number):
+                return project
+        return self._projects.setdefault(name, Project(name, self._world))
+
+
+def _read(route: Route, request: Request) -> tuple[Json, Refusal | None]:
+    body: Json = {}
+    try:
+        body = schema.read_json(request.body)
+        if not request.headers.get("authorization", "").startswith("Bearer "):
+            raise errors.unauthenticated()
+        return schema.canonical(route.schema, body) if route.schema else body, None
+    except Refusal as refusal:
+        return body, refusal
+
+
+def _subject(project: Project, path: dict[str, str], gke_body: Json) -> tuple[str, str | None]:
+    """Where a call acts and on what. A pool in one zone is there, wherever its cluster is."""
+    place = path.get("place", "global")
+    subject = gke_body.get("nodePool") or gke_body.get("cluster") or {}
+    cluster = project.clusters.get((place, path.get("cluster", "")))
+    if cluster and path.get("name") in cluster.pools:
+        subject = cluster.pools[path["name"]].body
+    if cluster and len(zones := subject.get("locations", [])) == 1:
+        place = zones[0]
+    return place, path.get("name") or subject.get("name") or path.get("cluster")

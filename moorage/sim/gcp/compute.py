@@ -1,0 +1,222 @@
+"""Compute Engine's reads: what is sold, quota, and the instance groups behind pools."""
+
+import re
+from fnmatch import fnmatchcase
+
+from moorage.sim.gcp import quota
+from moorage.sim.gcp.catalog import (
+    MACHINES,
+    MOST_GPUS,
+    REGIONAL_METRICS,
+    REGIONS,
+    ZONES,
+    Machine,
+    find_machine,
+)
+from moorage.sim.gcp.conventions import COMPUTE_URL, page, timestamp
+from moorage.sim.gcp.errors import invalid, missing_from_compute
+from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Group
+from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.state import Project
+from moorage.sim.rules import Offer
+from moorage.sim.wire import Json, Refusal
+
+PREFIX = "/compute/v1/projects/{project}"
+routes = Routes("compute", PREFIX)
+
+GROUP = "/zones/{place}/instanceGroupManagers/{name}"
+INSTANCE_ERRORS = {STOCKOUT: "ZONE_RESOURCE_POOL_EXHAUSTED", OVER_QUOTA: "QUOTA_EXCEEDED"}
+AMPLE_QUOTA = 1_000_000
+
+
+def missing(ask: Ask) -> Refusal:
+    return missing_from_compute(ask.request.path.removeprefix("/compute/v1/"))
+
+
+def compute_page(ask: Ask, items: list[Json], key: str = "items") -> Json:
+    token, size = ask.request.parameter("pageToken"), ask.request.parameter("maxResults")
+    return page(key, _filtered(items, ask.request.parameter("filter")), token, size, largest=500)
+
+
+def aggregated(ask: Ask, key: str, by_scope: dict[str, list[Json]]) -> Json:
+    """Pages run across scopes, and a scope with nothing in it holds a warning instead."""
+    found = [{**item, "scope": scope} for scope, items in by_scope.items() for item in items]
+    reply = compute_page(ask, found)
+    filled: dict[str, Json] = {}
+    for item in reply.get("items", []):
+        filled.setdefault(item.pop("scope"), {key: []})[key].append(item)
+    empty = {"warning": {"code": "NO_RESULTS_ON_PAGE", "message": "There are no results."}}
+    return reply | {"items": dict.fromkeys(by_scope, empty) | filled}
+
+
+def _filtered(items: list[Json], expression: str) -> list[Json]:
+    if not expression:
+        return items
+    simple = re.fullmatch(
+        r"""\(?(\w+)(?:\.([-\w]+))?\s*(=|:| eq )\s*["']?([^\s"'()]+)["']?\)?""", expression
+    )
+    if not simple:
+        raise Refusal(501, None, "The simulator reads only filters of one comparison.")
+    name, label, operator, wanted = simple.groups()
+
+    def matches(item: Json) -> bool:
+        value = item.get(name, {}).get(label) if label else item.get(name)
+        match = (
+            re.fullmatch(wanted, str(value))
+            if "eq" in operator
+            else fnmatchcase(str(value), wanted)
+        )
+        return value is not None and bool(match)
+
+    return [item for item in items if matches(item)]
+
+
+def _zone(ask: Ask) -> str:
+    if (zone := ask.path["place"]) not in ZONES:
+        raise invalid(f"Invalid value for field 'zone': '{zone}'. Unknown zone.")
+    return zone
+
+
+def _zone_url(project: Project, zone: str) -> str:
+    return f"{COMPUTE_URL}/projects/{project.id}/zones/{zone}"
+
+
+def _accelerators(project: Project, zone: str) -> list[Json]:
+    return [
+        {"name": gpu, "zone": _zone_url(project, zone), "maximumCardsPerInstance": most}
+        for gpu, most in MOST_GPUS.items()
+        if project.sells_gpu(zone, gpu)
+    ]
+
+
+@routes.on("acceleratorTypes.list", "GET", "/zones/{place}/acceleratorTypes")
+def list_accelerators(project: Project, ask: Ask) -> Json:
+    return compute_page(ask, _accelerators(project, _zone(ask)))
+
+
+@routes.on("acceleratorTypes.get", "GET", "/zones/{place}/acceleratorTypes/{name}")
+def get_accelerator(project: Project, ask: Ask) -> Json:
+    for accelerator in _accelerators(project, _zone(ask)):
+        if accelerator["name"] == ask.path["name"]:
+            return accelerator
+    raise missing(ask)
+
+
+@routes.on("acceleratorTypes.aggregatedList", "GET", "/aggregated/acceleratorTypes")
+def all_accelerators(project: Project, ask: Ask) -> Json:
+    by_zone = {f"zones/{zone}": _accelerators(project, zone) for zone in ZONES}
+    return aggregated(ask, "acceleratorTypes", by_zone)
+
+
+def _machine(project: Project, zone: str, machine: Machine | None) -> Json | None:
+    if machine is None or not project.world.market.sells(Offer(zone, (machine.name,))):
+        return None
+    body: Json = {"name": machine.name, "zone": zone, "guestCpus": machine.cpus}
+    if not machine.gpu:
+        return body
+    gpus = {"guestAcceleratorType": machine.gpu, "guestAcceleratorCount": machine.gpus}
+    return body | {"accelerators": [gpus]} if project.sells_gpu(zone, machine.gpu) else None
+
+
+@routes.on("machineTypes.get", "GET", "/zones/{place}/machineTypes/{name}")
+def get_machine(project: Project, ask: Ask) -> Json:
+    if body := _machine(project, _zone(ask), find_machine(ask.path["name"])):
+        return body
+    raise missing(ask)
+
+
+@routes.on("machineTypes.list", "GET", "/zones/{place}/machineTypes")
+def list_machines(project: Project, ask: Ask) -> Json:
+    bodies = (_machine(project, _zone(ask), machine) for machine in MACHINES.values())
+    return compute_page(ask, [body for body in bodies if body])
+
+
+def _quotas(project: Project, region: str, metrics: list[str]) -> list[Json]:
+    used = quota.usage(project, region)
+    limits = {metric: project.world.market.quota(metric, region) for metric in metrics}
+    return [
+        {"metric": metric, "limit": AMPLE_QUOTA if limit is None else limit, "usage": used[metric]}
+        for metric, limit in limits.items()
+        if limit is not None or metric != quota.ALL_GPUS  # Only some projects have that one.
+    ]
+
+
+@routes.on("regions.get", "GET", "/regions/{place}")
+def get_region(project: Project, ask: Ask) -> Json:
+    if (region := ask.path["place"]) not in REGIONS:
+        raise missing(ask)
+    return {
+        "name": region,
+        "status": "UP",
+        "zones": [_zone_url(project, zone) for zone in REGIONS[region]],
+        "quotas": _quotas(project, region, REGIONAL_METRICS),
+    }
+
+
+@routes.on("compute.projects.get", "GET")
+def get_project(project: Project, ask: Ask) -> Json:
+    quotas = _quotas(project, quota.GLOBAL, ["STATIC_ADDRESSES", quota.ALL_GPUS])
+    return {"name": project.id, "id": project.number, "quotas": quotas}
+
+
+def _group(project: Project, ask: Ask) -> Group:
+    if group := project.groups.get((_zone(ask), ask.path["name"])):
+        return group
+    raise missing(ask)
+
+
+def _describe(project: Project, group: Group) -> Json:
+    return {
+        "name": group.name,
+        "zone": _zone_url(project, group.zone),
+        "selfLink": group.url,
+        "instanceGroup": group.url.replace("instanceGroupManagers", "instanceGroups"),
+        "baseInstanceName": group.base_name,
+        "targetSize": group.target,
+        "currentActions": {"none": group.running, "creating": group.target - group.running},
+        "status": {"isStable": group.running == group.target},
+    }
+
+
+@routes.on("instanceGroupManagers.get", "GET", GROUP)
+def get_group(project: Project, ask: Ask) -> Json:
+    return _describe(project, _group(project, ask))
+
+
+@routes.on("instanceGroupManagers.list", "GET", "/zones/{place}/instanceGroupManagers")
+def list_groups(project: Project, ask: Ask) -> Json:
+    zone, groups = _zone(ask), project.groups.values()
+    return compute_page(ask, [_describe(project, each) for each in groups if each.zone == zone])
+
+
+def _shown_error(project: Project, group: Group) -> Json | None:
+    if not group.cause or project.world.clock.now < group.cause_seen_at:
+        return None
+    tag = group.cause.tag
+    return {"code": INSTANCE_ERRORS.get(tag, tag), "message": group.cause.message}
+
+
+@routes.on("instanceGroupManagers.listManagedInstances", "POST", f"{GROUP}/listManagedInstances")
+def list_instances(project: Project, ask: Ask) -> Json:
+    group = _group(project, ask)
+    states: dict[str, Json] = {
+        instance.name: {"instanceStatus": "RUNNING", "currentAction": "NONE"}
+        if instance.running
+        else {"instanceStatus": "STAGING", "currentAction": "CREATING"}
+        for instance in group.instances
+    }
+    error = _shown_error(project, group)
+    attempt = {"lastAttempt": {"errors": {"errors": [error]}}} if error else {}
+    for number in range(group.missing):
+        states[f"{group.base_name}-x{number:03x}"] = {"currentAction": "CREATING", **attempt}
+    root = f"{_zone_url(project, group.zone)}/instances"
+    items = [
+        {"name": name, "instance": f"{root}/{name}", **state} for name, state in states.items()
+    ]
+    return compute_page(ask, items, "managedInstances")
+
+
+@routes.on("instanceGroupManagers.listErrors", "GET", f"{GROUP}/listErrors")
+def list_errors(project: Project, ask: Ask) -> Json:
+    error, now = _shown_error(project, _group(project, ask)), timestamp(project.world.clock.now)
+    return compute_page(ask, [{"error": error, "timestamp": now}] if error else [])

@@ -1,0 +1,258 @@
+"""GKE's calls on clusters, operations and versions."""
+
+import base64
+import uuid
+
+from moorage.sim.gcp import versions
+from moorage.sim.gcp.catalog import REGIONS, region_of
+from moorage.sim.gcp.cluster import Cluster, check_etag, find_cluster, location_of
+from moorage.sim.gcp.conventions import check_labels, check_name, digest, listing, timestamp
+from moorage.sim.gcp.errors import failed_precondition, invalid, not_found
+from moorage.sim.gcp.gke_pools import change_pool
+from moorage.sim.gcp.operation import CONTAINER_URL
+from moorage.sim.gcp.pool import await_nodes, set_status
+from moorage.sim.gcp.pool_spec import (
+    PoolSpec,
+    check_room,
+    check_zones,
+    has_workload_identity,
+    pool_spec,
+)
+from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.state import Project
+from moorage.sim.rules import Failure
+from moorage.sim.wire import Json, Refusal
+
+routes = Routes("container", "/v1/projects/{project}/(?:locations|zones)/{place}")
+
+# Where an update's field lands in the cluster, if not under its own name less "desired".
+UPDATE_TARGETS = {
+    "desiredClusterAutoscaling": ("", "autoscaling"),
+    "desiredDefaultEnablePrivateNodes": ("networkConfig", "defaultEnablePrivateNodes"),
+    "desiredEnablePrivateEndpoint": ("privateClusterConfig", "enablePrivateEndpoint"),
+    "desiredDatapathProvider": ("networkConfig", "datapathProvider"),
+    "desiredDnsConfig": ("networkConfig", "dnsConfig"),
+    "desiredGatewayApiConfig": ("networkConfig", "gatewayApiConfig"),
+}
+POOL_UPDATES = {"desiredNodeVersion": "nodeVersion", "desiredImageType": "imageType"}
+
+
+@routes.on("clusters.create", "POST", "/clusters", "CreateClusterRequest")
+def create(project: Project, ask: Ask) -> Json:
+    location, asked = location_of(ask), ask.body.get("cluster", {})
+    body = _filled(project, location, asked)
+    if (location, body["name"]) in project.clusters:
+        path = project.clusters[location, body["name"]].path
+        raise Refusal(409, "ALREADY_EXISTS", f"Already exists: {path}.")
+    specs = _first_pools(project, body, asked)
+    check_room(project, [(spec.body["name"], spec.shape, spec.nodes) for spec in specs])
+    cluster, injected = Cluster(project, body), ask.failure()
+    set_status(cluster.resource, "PROVISIONING")
+    operation = cluster.begin("CREATE_CLUSTER")
+    pools = [cluster.add_pool(spec, injected) for spec in specs]
+
+    def ended(failure: Failure | None) -> None:
+        operation.finish(failure)
+        status = "ERROR" if failure else "RUNNING"
+        set_status(cluster.resource, status, failure)
+        for pool in pools:
+            pool.set_status(status, failure)
+        if not failure:
+            project.has_identity_pool |= has_workload_identity(body)
+            # GKE's own work, during which the cluster reads RUNNING and refuses changes.
+            project.world.clock.after(
+                project.durations.busy, cluster.begin("UPDATE_CLUSTER").finish
+            )
+
+    await_nodes(project, pools, project.durations.cluster, injected, ended)
+    return operation.body
+
+
+def _filled(project: Project, location: str, asked: Json) -> Json:
+    name, labels = asked.get("name", ""), asked.get("resourceLabels", {})
+    check_name("cluster.name", name, longest=40)
+    check_labels(labels)
+    _check_settings(project, asked)
+    zones = asked.get("locations") or REGIONS.get(location, [location])[:3]
+    check_zones(zones, location)
+    version = versions.expand(project.settings, asked.get("initialClusterVersion", "-"))
+    network, subnetwork = asked.get("network", "default"), asked.get("subnetwork", "default")
+    network, subnetwork = network.rpartition("/")[2], subnetwork.rpartition("/")[2]
+    root = f"projects/{project.id}"
+    return {
+        "loggingService": "logging.googleapis.com/kubernetes",
+        "monitoringService": "monitoring.googleapis.com/kubernetes",
+        "releaseChannel": {"channel": "REGULAR"},
+        "addonsConfig": {"gcePersistentDiskCsiDriverConfig": {"enabled": True}},
+        "ipAllocationPolicy": {"useIpAliases": True, "clusterIpv4CidrBlock": "10.4.0.0/14"},
+        "defaultMaxPodsConstraint": {"maxPodsPerNode": "110"},
+        "shieldedNodes": {"enabled": True},
+        "legacyAbac": {},
+        "autoscaling": {},
+        **asked,
+        "id": uuid.uuid4().hex,
+        "network": network,
+        "subnetwork": subnetwork,
+        "networkConfig": {
+            **asked.get("networkConfig", {}),
+            "network": f"{root}/global/networks/{network}",
+            "subnetwork": f"{root}/regions/{region_of(location)}/subnetworks/{subnetwork}",
+        },
+        "zone": location,
+        "location": location,
+        "locations": zones,
+        "nodePools": [],
+        "selfLink": f"{CONTAINER_URL}/{root}/locations/{location}/clusters/{name}",
+        "endpoint": "127.0.0.1",
+        "masterAuth": {"clusterCaCertificate": base64.b64encode(b"simulated").decode()},
+        "initialClusterVersion": version,
+        "currentMasterVersion": version,
+        "currentNodeVersion": version,
+        "labelFingerprint": _label_fingerprint(labels),
+        "createTime": timestamp(project.world.clock.now),
+    }
+
+
+def _label_fingerprint(labels: Json) -> str:
+    return digest(labels).hex()[:8]
+
+
+def _check_settings(project: Project, cluster: Json) -> None:
+    pool = f"{project.id}.svc.id.goog"
+    if cluster.get("workloadIdentityConfig", {}).get("workloadPool", pool) != pool:
+        raise invalid(f'Currently, the only supported workload pool is "{pool}".')
+    autoscaling = cluster.get("autoscaling", {})
+    limited = {limit.get("resourceType") for limit in autoscaling.get("resourceLimits", [])}
+    if autoscaling.get("enableNodeAutoprovisioning") and not {"cpu", "memory"} <= limited:
+        raise invalid("Node auto-provisioning needs resource limits for cpu and memory.")
+
+
+def _first_pools(project: Project, cluster: Json, asked: Json) -> list[PoolSpec]:
+    count, config, pools = map(asked.get, ("initialNodeCount", "nodeConfig", "nodePools"))
+    if pools and (count or config):
+        raise invalid("It's invalid to specify both cluster.node_config and a node pool.")
+    if not pools and not count:
+        raise invalid("Cluster.initial_node_count must be greater than zero.")
+    pools = pools or [{"name": "default-pool", "initialNodeCount": count, "config": config or {}}]
+    specs = [pool_spec(project, cluster, pool) for pool in pools]
+    if len({spec.body["name"] for spec in specs}) < len(specs):
+        raise invalid("Node pool names must be unique within a cluster.")
+    return specs
+
+
+@routes.on("clusters.get", "GET", "/clusters/{cluster}")
+def get(project: Project, ask: Ask) -> Json:
+    return find_cluster(project, ask).body
+
+
+@routes.on("clusters.list", "GET", "/clusters")
+def list_clusters(project: Project, ask: Ask) -> Json:
+    location, clusters = location_of(ask, wildcard=True), project.clusters.values()
+    return listing("clusters", [each.body for each in clusters if location in ("-", each.location)])
+
+
+@routes.on("clusters.delete", "DELETE", "/clusters/{cluster}")
+def delete(project: Project, ask: Ask) -> Json:
+    cluster = find_cluster(project, ask)
+    cluster.check_free()
+    set_status(cluster.resource, "STOPPING")
+    failure = ask.failure()
+
+    def ended(worked: bool) -> None:
+        if worked:
+            cluster.delete()
+        else:
+            set_status(cluster.resource, "ERROR", failure)
+
+    return cluster.begin("DELETE_CLUSTER").finish_after(project.durations.delete, failure, ended)
+
+
+@routes.on("clusters.update", "PUT", "/clusters/{cluster}", "UpdateClusterRequest")
+def update(project: Project, ask: Ask) -> Json:
+    cluster, wanted = find_cluster(project, ask), dict(ask.body.get("update", {}))
+    check_etag(wanted.pop("etag", None), cluster.body["etag"])
+    pool = wanted.pop("desiredNodePoolId", None)
+    if len(wanted) != 1:
+        raise invalid("Exactly one field of the cluster can be updated at a time.")
+    [(name, value)] = wanted.items()
+    if name in POOL_UPDATES:
+        if pool is None and len(cluster.pools) != 1:
+            raise invalid("Node_pool_id must be specified.")
+        target = cluster.pool(pool or next(iter(cluster.pools)))
+        return change_pool(project, cluster, target, ask, {POOL_UPDATES[name]: value})
+    if name == "desiredMasterVersion":
+        version = versions.master_upgrade(
+            project.settings, value, cluster.body["currentMasterVersion"]
+        )
+        return _change(project, cluster, ask, "UPGRADE_MASTER", {"currentMasterVersion": version})
+    plain = name.removeprefix("desired")
+    section, key = UPDATE_TARGETS.get(name, ("", plain[0].lower() + plain[1:]))
+    changes = {section: {**cluster.body.get(section, {}), key: value}} if section else {key: value}
+    _check_settings(project, changes)
+    return _change(project, cluster, ask, "UPDATE_CLUSTER", changes)
+
+
+@routes.on(
+    "clusters.setResourceLabels",
+    "POST",
+    "/clusters/{cluster}:setResourceLabels",
+    "SetLabelsRequest",
+)
+def set_labels(project: Project, ask: Ask) -> Json:
+    cluster, labels = find_cluster(project, ask), ask.body.get("resourceLabels", {})
+    check_labels(labels)
+    if ask.body.get("labelFingerprint") != cluster.body["labelFingerprint"]:
+        raise failed_precondition("Labels could not be set due to fingerprint mismatch.")
+    changes = {"resourceLabels": labels, "labelFingerprint": _label_fingerprint(labels)}
+    return _change(project, cluster, ask, "UPDATE_CLUSTER", changes)
+
+
+def _change(project: Project, cluster: Cluster, ask: Ask, kind: str, changes: Json) -> Json:
+    cluster.check_free()
+    status = cluster.resource.state
+    set_status(cluster.resource, "RECONCILING")
+
+    def ended(worked: bool) -> None:
+        if worked:
+            cluster.body |= changes
+            project.has_identity_pool |= has_workload_identity(cluster.body)
+        set_status(cluster.resource, status)
+
+    return cluster.begin(kind).finish_after(project.durations.update, ask.failure(), ended)
+
+
+@routes.on("operations.get", "GET", "/operations/{name}")
+def get_operation(project: Project, ask: Ask) -> Json:
+    operation = project.gke_operations.get(ask.path["name"])
+    if operation is None or operation["location"] != location_of(ask):
+        raise not_found(f"Not found: {ask.request.path.removeprefix('/v1/')}.")
+    return operation
+
+
+@routes.on("operations.list", "GET", "/operations")
+def list_operations(project: Project, ask: Ask) -> Json:
+    location, known = location_of(ask, wildcard=True), project.gke_operations.values()
+    return listing("operations", [each for each in known if location in ("-", each["location"])])
+
+
+@routes.on("operations.cancel", "POST", "/operations/{name}:cancel")
+def cancel_operation(project: Project, ask: Ask) -> Json:
+    kind = get_operation(project, ask)["operationType"]
+    raise failed_precondition(f"Operation type {kind} cannot be cancelled.")
+
+
+@routes.on("getServerConfig", "GET", "/server[Cc]onfig")
+def server_config(project: Project, ask: Ask) -> Json:
+    location_of(ask)
+    valid, default = project.settings.versions, versions.default_version(project.settings)
+    return {
+        "defaultClusterVersion": default,
+        "validMasterVersions": valid,
+        "validNodeVersions": valid,
+        "defaultImageType": "COS_CONTAINERD",
+        "validImageTypes": ["COS_CONTAINERD", "UBUNTU_CONTAINERD"],
+        "channels": [
+            {"channel": channel, "defaultVersion": default, "validVersions": valid}
+            for channel in ("RAPID", "REGULAR", "STABLE")
+        ],
+    }

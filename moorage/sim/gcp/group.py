@@ -1,0 +1,135 @@
+"""A managed instance group: one zone's share of a pool. It never stops trying to fill."""
+
+import itertools
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from moorage.sim.gcp import quota
+from moorage.sim.gcp.catalog import region_of
+from moorage.sim.gcp.conventions import COMPUTE_URL
+from moorage.sim.gcp.shape import Shape
+from moorage.sim.gcp.state import Project
+
+STOCKOUT = "GCE_STOCKOUT"
+OVER_QUOTA = "GCE_QUOTA_EXCEEDED"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why instances are missing. `tag` is GKE's name for it."""
+
+    tag: str
+    message: str
+
+
+@dataclass
+class Instance:
+    name: str
+    running: bool = False
+
+
+class Group:
+    def __init__(
+        self, project: Project, zone: str, stem: str, shape: Shape, changed: Callable[[], None]
+    ) -> None:
+        self.zone = zone
+        self.base_name = f"{stem}-{secrets.token_hex(4)}"
+        self.name = f"{self.base_name}-grp"
+        self.url = (
+            f"{COMPUTE_URL}/projects/{project.id}/zones/{zone}/instanceGroupManagers/{self.name}"
+        )
+        self.shape = shape
+        self.target = 0
+        self.admitted = 0
+        """How much of the target has passed quota."""
+        self.instances: list[Instance] = []
+        self.cause: Cause | None = None
+        self.cause_seen_at = 0.0
+        self.broken = False
+        """Set by an injected failure, after which no instance comes."""
+        self._project = project
+        self._changed = changed
+        self._trying = False
+        self._serial = itertools.count()
+        project.groups[zone, self.name] = self
+
+    @property
+    def running(self) -> int:
+        return sum(instance.running for instance in self.instances)
+
+    @property
+    def missing(self) -> int:
+        return self.target - len(self.instances)
+
+    def resize(self, target: int) -> None:
+        self.target = target
+        self.admitted = min(self.admitted, target)
+        self.lose(len(self.instances) - target)
+
+    def lose(self, count: int) -> None:
+        """Give up the newest instances, then try to reach the target."""
+        for _ in range(min(count, len(self.instances))):
+            self.instances.pop()
+            self._project.world.market.give_back(self.shape.offer(self.zone), 1)
+        if not self._trying and not self._fill():
+            self._trying = True
+            self._project.world.clock.keep_trying(self._fill)
+        self._changed()
+
+    def rebuild(self, shape: Shape) -> None:
+        """Recreate every instance. Those given up may not be there to take again."""
+        target = self.target
+        self.resize(0)
+        self.shape = shape
+        self.resize(target)
+
+    def delete(self) -> None:
+        self.resize(0)
+        del self._project.groups[self.zone, self.name]
+
+    def _fill(self) -> bool:
+        if not self.broken:
+            over_quota = self._admit()
+            self._start_instances()
+            self._note(self._stockout() if len(self.instances) < self.admitted else over_quota)
+        done = self.broken or not self.missing
+        self._trying = self._trying and not done
+        return done
+
+    def _admit(self) -> Cause | None:
+        while self.admitted < self.target:
+            if excess := quota.excess(self._project, region_of(self.zone), self.shape.quota):
+                return Cause(OVER_QUOTA, excess.message)
+            self.admitted += 1
+        return None
+
+    def _start_instances(self) -> None:
+        world, wanted = self._project.world, self.admitted - len(self.instances)
+        granted = world.market.take(self.shape.offer(self.zone), wanted)
+        if not granted:
+            return
+        started = [Instance(f"{self.base_name}-{next(self._serial):04x}") for _ in range(granted)]
+        self.instances += started
+        self._changed()
+
+        def boot() -> None:
+            for instance in started:
+                instance.running = True
+            self._changed()
+
+        world.clock.after(self._project.durations.node_pool, boot)
+
+    def _stockout(self) -> Cause:
+        message = (
+            f"The zone 'projects/{self._project.id}/zones/{self.zone}' does not have enough "
+            "resources available to fulfill the request. '(resource type:compute)'."
+        )
+        return Cause(STOCKOUT, message)
+
+    def _note(self, cause: Cause | None) -> None:
+        if cause and not self.cause:
+            hidden = not self._project.settings.shortage_shows_early
+            delay = self._project.durations.stockout if hidden else 0
+            self.cause_seen_at = self._project.world.clock.now + delay
+        self.cause = cause

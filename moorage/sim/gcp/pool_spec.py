@@ -1,0 +1,141 @@
+"""Checks a requested node pool and fills in what GKE would."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from moorage.sim.gcp import quota
+from moorage.sim.gcp.catalog import ZONES, region_of
+from moorage.sim.gcp.conventions import check_labels, check_name
+from moorage.sim.gcp.errors import invalid
+from moorage.sim.gcp.iam import check_node_account
+from moorage.sim.gcp.shape import Shape, needs_hyperdisk, shape_of
+from moorage.sim.gcp.state import Project
+from moorage.sim.gcp.versions import node_version
+from moorage.sim.wire import Json, Refusal
+
+GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NO_SCHEDULE"}
+DEFAULT_SCOPES = ("devstorage.read_only", "logging.write", "monitoring")
+NODE_LABEL_CHARACTERS = 1024
+
+
+@dataclass(frozen=True)
+class PoolSpec:
+    body: Json
+    shape: Shape
+
+    @property
+    def nodes(self) -> dict[str, int]:
+        return dict.fromkeys(self.body["locations"], self.body.get("initialNodeCount", 0))
+
+
+def pool_spec(project: Project, cluster: Json, asked: Json) -> PoolSpec:
+    check_name("node_pool.name", asked.get("name", ""), longest=40)
+    check_count(asked.get("initialNodeCount", 0))
+    check_autoscaling(asked.get("autoscaling", {}))
+    zones = asked.get("locations", cluster["locations"])
+    check_zones(zones, cluster["location"])
+    config = asked.get("config", {})
+    shape = shape_of(project, config, zones)
+    check_config(config, cluster)
+    check_node_account(project, config.get("serviceAccount", "default"))
+    master = cluster["currentMasterVersion"]
+    body = {
+        "management": {"autoUpgrade": True, "autoRepair": True},
+        "maxPodsConstraint": {"maxPodsPerNode": "110"},
+        "podIpv4CidrSize": 24,
+        "upgradeSettings": {"maxSurge": 1, "strategy": "SURGE"},
+        **asked,
+        "locations": zones,
+        "version": node_version(project.settings, asked.get("version", "-"), master),
+        "config": filled_config(config, shape, cluster),
+    }
+    return PoolSpec(body, shape)
+
+
+def check_count(count: int) -> None:
+    if not 0 <= count <= 1000:
+        raise invalid("The node count must be between 0 and 1000 per zone.")
+
+
+def check_zones(zones: list[str], location: str) -> None:
+    for zone in zones:
+        if ZONES.get(zone) != region_of(location):
+            raise invalid(
+                f'Specified location "{zone}" is not a valid zone in the cluster\'s region.'
+            )
+
+
+def check_autoscaling(autoscaling: Json) -> None:
+    zonal = autoscaling.get("minNodeCount", 0), autoscaling.get("maxNodeCount", 0)
+    total = autoscaling.get("totalMinNodeCount", 0), autoscaling.get("totalMaxNodeCount", 0)
+    if any(zonal) and any(total):
+        raise invalid("Node pool autoscaling cannot have both total and per-zone limits.")
+    least, most = total if any(total) else zonal
+    if autoscaling.get("enabled") and not 0 <= least <= most > 0:
+        raise invalid("The maximum node count must be at least 1 and at least the minimum.")
+
+
+def check_config(config: Json, cluster: Json) -> None:
+    check_labels(config.get("resourceLabels", {}))
+    labels = config.get("labels", {})
+    if sum(len(key + value) for key, value in labels.items()) > NODE_LABEL_CHARACTERS:
+        raise invalid(f"Node labels cannot exceed {NODE_LABEL_CHARACTERS} characters in total.")
+    mode = config.get("workloadMetadataConfig", {}).get("mode")
+    if mode == "GKE_METADATA" and not has_workload_identity(cluster):
+        raise invalid("GKE_METADATA requires Workload Identity to be enabled on the cluster.")
+
+
+def has_workload_identity(cluster: Json) -> bool:
+    return bool(cluster.get("workloadIdentityConfig", {}).get("workloadPool"))
+
+
+def filled_config(config: Json, shape: Shape, cluster: Json) -> Json:
+    filled: Json = {
+        "machineType": shape.machine.name,
+        "diskSizeGb": 100,
+        "diskType": "hyperdisk-balanced" if needs_hyperdisk(shape.machine) else "pd-balanced",
+        "imageType": "COS_CONTAINERD",
+        "serviceAccount": "default",
+        "oauthScopes": [f"https://www.googleapis.com/auth/{scope}" for scope in DEFAULT_SCOPES],
+        "shieldedInstanceConfig": {"enableIntegrityMonitoring": True},
+        **config,
+        "metadata": {"disable-legacy-endpoints": "true", **config.get("metadata", {})},
+    }
+    model = "on-demand" if shape.capacity == "reservation" else shape.capacity
+    labels = {**config.get("resourceLabels", {}), "goog-gke-node-pool-provisioning-model": model}
+    if has_workload_identity(cluster):
+        filled.setdefault("workloadMetadataConfig", {"mode": "GKE_METADATA"})
+    if shape.gpu:
+        labels["goog-gke-accelerator-type"] = shape.gpu
+        accelerator = {"acceleratorType": shape.gpu, "acceleratorCount": str(shape.gpus)}
+        filled.setdefault("accelerators", [accelerator])
+        taints, pools = config.get("taints", []), cluster.get("nodePools", [])
+        has_cpu_pool = any("accelerators" not in pool["config"] for pool in pools)
+        if has_cpu_pool and GPU_TAINT not in taints:
+            filled["taints"] = [*taints, GPU_TAINT]
+    return filled | {"resourceLabels": labels}
+
+
+def check_room(project: Project, growth: list[tuple[str, Shape, dict[str, int]]]) -> None:
+    """Refuse more nodes (by pool, shape and zone) than quota or a reservation has room for."""
+    needs: Counter[str] = Counter()
+    region = ""
+    for pool, shape, nodes in growth:
+        for zone, count in nodes.items():
+            if count > 0:
+                _check_reservation(project, pool, shape, zone, count)
+                needs.update({metric: each * count for metric, each in shape.quota.items()})
+                region = region_of(zone)
+    if project.settings.quota_fails == "call" and (excess := quota.excess(project, region, needs)):
+        raise excess.refusal()
+
+
+def _check_reservation(project: Project, pool: str, shape: Shape, zone: str, count: int) -> None:
+    short = count - project.world.market.available(shape.offer(zone), count)
+    if shape.capacity == "reservation" and short:
+        message = (
+            "Reservation does not have enough resources for the request: specific reservation "
+            f'"{shape.reservation}" is insufficient for node pool "{pool}" at zone "{zone}": '
+            f"required {count} and short of {short} VM count of machine type {shape.machine.name}."
+        )
+        raise Refusal(429, "RESOURCE_EXHAUSTED", message)

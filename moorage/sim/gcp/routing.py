@@ -1,0 +1,59 @@
+"""Maps a method and path to the function that serves it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from moorage.sim.rules import Failure
+from moorage.sim.wire import Json, Request
+
+if TYPE_CHECKING:
+    from moorage.sim.gcp.state import Project
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A call as its handler sees it."""
+
+    request: Request
+    path: dict[str, str]
+    body: Json
+    failure: Callable[[], Failure | None]
+    """To be asked once, on accepting work: does the scenario want it to fail?"""
+
+
+Handler = Callable[["Project", Ask], Json]
+
+
+@dataclass(frozen=True)
+class Route:
+    service: str
+    name: str
+    method: str
+    pattern: re.Pattern[str]
+    handler: Handler
+    schema: str | None
+
+    @property
+    def writes(self) -> bool:
+        return not self.name.rpartition(".")[2].startswith(("get", "list", "aggregated", "wait"))
+
+
+class Routes(list[Route]):
+    """One service's routes below a prefix. `{name}` in a path stands for one segment."""
+
+    def __init__(self, service: str, prefix: str) -> None:
+        self._service = service
+        self._prefix = prefix
+
+    def on(
+        self, name: str, method: str, path: str = "", schema: str | None = None
+    ) -> Callable[[Handler], Handler]:
+        pattern = re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/:]+)", self._prefix + path))
+
+        def register(handler: Handler) -> Handler:
+            self.append(Route(self._service, name, method, pattern, handler, schema))
+            return handler
+
+        return register
