@@ -6,6 +6,7 @@ from typing import Any, Self
 import yaml
 from pydantic import Field, ValidationError
 
+from moorage.sim.aws.scenario import AwsScenario
 from moorage.sim.gcp.scenario import GcpScenario
 from moorage.sim.rules import Chaos, Fault, MachineRule, QuotaRule, RateLimit, StockRule
 from moorage.sim.settings import Seconds, Settings
@@ -42,6 +43,7 @@ class Scenario(Settings):
     rate_limits: list[RateLimit] = Field(default_factory=list)
     faults: list[Fault] = Field(default_factory=list)
     chaos: Chaos = Field(default_factory=Chaos)
+    aws: AwsScenario = Field(default_factory=AwsScenario)
     gcp: GcpScenario = Field(default_factory=GcpScenario)
 
     @classmethod

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from moorage.sim.aws import AwsCloud
 from moorage.sim.dispatch import Dispatcher, Hook
 from moorage.sim.gcp.cloud import GoogleCloud
 from moorage.sim.ledger import Call, Ledger
@@ -23,7 +24,8 @@ class Simulator:
         self._world = World(scenario or Scenario())
         self.ledger = Ledger(self._world.records, self._world.present)
         self.gcp = GoogleCloud(self._world)
-        self._clouds: list[Cloud] = [self.gcp]
+        self.aws = AwsCloud(self._world)
+        self._clouds: list[Cloud] = [self.aws, self.gcp]
         self._dispatcher = Dispatcher(self._world, self._clouds)
         self._server = Server(port, self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -46,12 +48,7 @@ class Simulator:
 
     def environment(self) -> dict[str, str]:
         """The variables that point any client here, with credentials that work nowhere else."""
-        variables = {
-            "AWS_ENDPOINT_URL": self.url,
-            "AWS_ACCESS_KEY_ID": "simulated",
-            "AWS_SECRET_ACCESS_KEY": "simulated",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        variables: dict[str, str] = {}
         for cloud in self._clouds:
             variables |= cloud.environment(self.url)
         return variables

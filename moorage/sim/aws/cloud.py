@@ -1,0 +1,148 @@
+"""AWS on one port: a request's signature says which service and region it is for."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from moorage.sim.aws.endpoint import Endpoint
+from moorage.sim.aws.endpoints import update_endpoint_weights_and_capacities
+from moorage.sim.aws.errors import refused
+from moorage.sim.aws.protocols import Protocol, protocol_of
+from moorage.sim.aws.region import Region
+from moorage.sim.aws.services import SERVICES, Service
+from moorage.sim.aws.shapes import check, project
+from moorage.sim.wire import Action, Json, Refusal, Reply, Request
+
+if TYPE_CHECKING:
+    from moorage.sim.world import World
+
+_SCOPE = re.compile(r"Credential=[^/]*/\d{8}/(?P<region>[^/]+)/(?P<service>[^/]+)/aws4_request")
+_READS = ("Describe", "List", "Get")
+_TARGETS = (
+    "EndpointName",
+    "EndpointConfigName",
+    "ModelName",
+    "ResourceId",
+    "ResourceIds",
+    "AlarmName",
+    "AlarmNames",
+    "ResourceArn",
+    "ResourceARN",
+)
+"""The parameters that say what a call is about, the most telling first."""
+
+
+@dataclass(frozen=True)
+class AwsAction(Action):
+    protocol: Protocol
+    throttle_code: str
+
+
+class AwsCloud:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._regions: dict[str, Region] = {}
+
+    def environment(self, url: str) -> dict[str, str]:
+        return {
+            "AWS_ENDPOINT_URL": url,
+            "AWS_ACCESS_KEY_ID": "simulated",
+            "AWS_SECRET_ACCESS_KEY": "simulated",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def route(self, request: Request) -> Action | None:
+        if not (scope := _SCOPE.search(request.headers.get("authorization", ""))):
+            return None
+        service = SERVICES.get(scope["service"]) or Service(scope["service"])
+        region = self._regions.setdefault(scope["region"], Region(self._world, scope["region"]))
+        protocol = protocol_of(request)
+        name = protocol.operation_name(request)
+        params: Json = {}
+        with suppress(Refusal):  # Running the action refuses it again, and that is recorded.
+            params = _parse(service, protocol, request)
+        return AwsAction(
+            name=f"{service.name}:{name}",
+            service=service.name,
+            region=region.name,
+            place=region.name,
+            target=_target(params),
+            write=not name.startswith(_READS),
+            body=params,
+            run=lambda: _run(service, protocol, request, region),
+            protocol=protocol,
+            throttle_code=service.throttle_code,
+        )
+
+    def refuse(self, action: Action, refusal: Refusal) -> Reply:
+        assert isinstance(action, AwsAction)
+        usual = "ValidationException" if refusal.status < 500 else "InternalFailure"
+        return action.protocol.refusal(
+            Refusal(refusal.status, refusal.code or usual, refusal.message)
+        )
+
+    def throttle(self, action: Action) -> Refusal:
+        assert isinstance(action, AwsAction)
+        return refused(action.throttle_code, "Rate exceeded")
+
+    def scale(
+        self, endpoint: str, count: int, *, variant: str | None = None, region: str | None = None
+    ) -> None:
+        """Play the autoscaler on a variant, by default the first. It goes through Updating."""
+        with self._world.present():
+            found = self._endpoint(endpoint, region)
+            name = variant or found.config["ProductionVariants"][0]["VariantName"]
+            wanted = [{"VariantName": name, "DesiredInstanceCount": count}]
+            update_endpoint_weights_and_capacities(
+                self._regions[found.resource.place],
+                {"EndpointName": endpoint, "DesiredWeightsAndCapacities": wanted},
+            )
+
+    def set_status(
+        self, endpoint: str, status: str, *, reason: str | None = None, region: str | None = None
+    ) -> None:
+        """Put an endpoint with no work under way in a status, and leave it there."""
+        with self._world.present():
+            self._endpoint(endpoint, region).force(status, reason)
+
+    def _endpoint(self, name: str, region: str | None) -> Endpoint:
+        found = [
+            each.endpoints[name.lower()]
+            for each in self._regions.values()
+            if name.lower() in each.endpoints and region in (None, each.name)
+        ]
+        if len(found) != 1:
+            raise LookupError(
+                f"{len(found)} endpoints are named {name} in {region or 'all regions'}"
+            )
+        return found[0]
+
+
+def _parse(service: Service, protocol: Protocol, request: Request) -> Json:
+    operation, _ = service.operation(protocol.operation_name(request))
+    try:
+        params = protocol.parse(operation.input_shape, request)
+    except ValueError as error:
+        raise refused("SerializationException", f"The request cannot be read: {error}") from error
+    if not isinstance(params, dict):
+        raise refused("SerializationException", "The request is not a structure.")
+    return params
+
+
+def _run(service: Service, protocol: Protocol, request: Request, region: Region) -> Reply:
+    operation, handler = service.operation(protocol.operation_name(request))
+    params = _parse(service, protocol, request)
+    if shape := operation.input_shape:
+        check(shape, params)
+        params = project(shape, params, lambda _, value: value)  # A null is as good as absent.
+    return protocol.reply(operation, handler(region, params) or {})
+
+
+def _target(params: Json) -> str:
+    value = next((params[name] for name in _TARGETS if name in params), "")
+    target = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    part = params.get("PolicyName") or params.get("ScheduledActionName")
+    return f"{target}:{part}" if part else target

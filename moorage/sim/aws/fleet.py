@@ -1,0 +1,124 @@
+"""The instances behind one variant, and the stock and quota that they take."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from moorage.sim.aws.errors import refused
+from moorage.sim.aws.region import Region
+from moorage.sim.rules import Offer
+from moorage.sim.wire import Json
+
+REAL_STOCKOUT_SECONDS = 1800
+"""What the scenario's stockout duration stands for."""
+
+
+def pools(variant: Json) -> list[Json]:
+    """Where a variant's instances come from, best first. A serverless one has none."""
+    if "InstanceType" in variant:
+        return [{"InstanceType": variant["InstanceType"]}]
+    return sorted(variant.get("InstancePools", []), key=lambda pool: pool["Priority"])
+
+
+class Fleet:
+    def __init__(self, region: Region, variant: Json) -> None:
+        self._region = region
+        self.variant = variant
+        self.name: str = variant["VariantName"]
+        self.types: list[str] = [pool["InstanceType"] for pool in pools(variant)]
+        self.held: Counter[str] = Counter()
+        self.inherited = 0
+        """How many instances a rolling update takes over from the old fleet, not from stock."""
+        self.current: Json = {
+            "InstanceCount": variant.get("InitialInstanceCount", 0),
+            "Weight": variant["InitialVariantWeight"],
+            "ServerlessConfig": variant.get("ServerlessConfig"),
+        }
+        self.desired = dict(self.current)
+
+    @property
+    def size(self) -> int:
+        """The instances that it has or is to get."""
+        wanted: int = self.desired["InstanceCount"]
+        return max(wanted - self.inherited, self.held.total())
+
+    @property
+    def patience(self) -> float:
+        """How long it waits for stock."""
+        seconds: int = self.variant.get(
+            "VariantInstanceProvisionTimeoutInSeconds", REAL_STOCKOUT_SECONDS
+        )
+        return self._region.world.scenario.durations.stockout * seconds / REAL_STOCKOUT_SECONDS
+
+    @property
+    def models(self) -> set[str]:
+        """The models that it runs, which depends on the pools that had stock."""
+        default: str = self.variant.get("ModelName", "")
+        used = (pool for pool in pools(self.variant) if self.held[pool["InstanceType"]])
+        return {pool.get("ModelNameOverride", default) for pool in used} or {default}
+
+    @property
+    def is_full(self) -> bool:
+        return self.held.total() == self.size
+
+    def fill(self) -> None:
+        for instance_type in self.types:
+            if missing := self.size - self.held.total():
+                self.held[instance_type] += self._region.world.market.take(
+                    offer(self._region, instance_type), missing
+                )
+
+    def inherit(self, old: "Fleet") -> None:
+        taken = Counter(list(old.held.elements())[: self.inherited])
+        old.held -= taken
+        self.held += taken
+        self.inherited = 0
+
+    def shrink(self, count: int) -> None:
+        """Give back all but `count` instances, the least preferred first."""
+        for instance_type in reversed(self.types):
+            surplus = min(self.held[instance_type], max(0, self.held.total() - count))
+            self.held[instance_type] -= surplus
+            self._region.world.market.give_back(offer(self._region, instance_type), surplus)
+
+    def describe(self) -> Json:
+        summary = {**self.variant, "InstancePools": None}
+        for name in ("Weight", "InstanceCount" if self.types else "ServerlessConfig"):
+            summary[f"Current{name}"] = self.current[name]
+            summary[f"Desired{name}"] = self.desired[name]
+        if self.types:
+            summary["CurrentInstanceCount"] = min(self.held.total(), self.current["InstanceCount"])
+        if "InstancePools" in self.variant:
+            summary["InstancePools"] = [
+                {"InstanceType": name, "CurrentInstanceCount": self.held[name]}
+                for name in self.types
+            ]
+        return summary
+
+
+def offer(region: Region, instance_type: str) -> Offer:
+    return Offer(region.name, (instance_type,))
+
+
+def demand(sizes: Iterable[tuple[Fleet, int]]) -> Counter[str]:
+    """Quota by instance type. Every type that a fleet lists takes the fleet's whole size."""
+    total: Counter[str] = Counter()
+    for fleet, size in sizes:
+        total += Counter(dict.fromkeys(fleet.types, size))
+    return total
+
+
+def check_quota(region: Region, wanted: Counter[str]) -> None:
+    for instance_type, delta in wanted.items():
+        limit = region.world.market.quota(instance_type, region.name)
+        if limit is None:
+            continue
+        fleets = (fleet for endpoint in region.endpoints.values() for fleet in endpoint.all_fleets)
+        used = demand((fleet, fleet.size) for fleet in fleets)[instance_type]
+        if used + delta > limit:
+            raise refused(
+                "ResourceLimitExceeded",
+                f"The account-level service limit '{instance_type} for endpoint usage' is {limit}"
+                f" Instances, with current utilization of {used} Instances and a request delta of"
+                f" {delta} Instances. Please contact AWS support to request an increase for this"
+                " limit.",
+            )
