@@ -29,7 +29,7 @@ class Cluster:
         project.clusters[self.location, self.name] = self
 
     def check_free(self, pool: str | None = None) -> None:
-        """Refuse work on a pool, or on the whole cluster, that an operation stands in the way of."""
+        """Refuse work on a pool, or on the whole cluster, while an operation is in the way."""
         self._operations = [operation for operation in self._operations if not operation.done]
         for operation in self._operations:
             if pool is None or operation.pool in (None, pool) or self._blocks_all(operation):

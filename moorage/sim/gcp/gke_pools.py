@@ -104,7 +104,7 @@ def delete(project: Project, ask: Ask) -> Json:
 @routes.on("nodePools.setSize", "POST", "/{name}[:/]setSize", "SetNodePoolSizeRequest")
 def set_size(project: Project, ask: Ask) -> Json:
     cluster, pool = _find(project, ask)
-    count = ask.body.get("nodeCount", 0)
+    count: int = ask.body.get("nodeCount", 0)
     check_count(count)
     nodes = dict.fromkeys(pool.groups, count)
     reply = _resize(project, cluster, pool, ask, "SET_NODE_POOL_SIZE", nodes)

@@ -2,8 +2,8 @@
 
 import itertools
 import secrets
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from moorage.sim.gcp import quota
 from moorage.sim.gcp.catalog import region_of
@@ -29,17 +29,26 @@ class Instance:
     running: bool = False
 
 
+class Owner(Protocol):
+    """The pool that a group makes nodes for."""
+
+    shape: Shape
+
+    @property
+    def boot_seconds(self) -> float: ...
+
+    def recount(self) -> None: ...
+
+
 class Group:
-    def __init__(
-        self, project: Project, zone: str, stem: str, shape: Shape, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, project: Project, zone: str, stem: str, owner: Owner) -> None:
         self.zone = zone
         self.base_name = f"{stem}-{secrets.token_hex(4)}"
         self.name = f"{self.base_name}-grp"
         self.url = (
             f"{COMPUTE_URL}/projects/{project.id}/zones/{zone}/instanceGroupManagers/{self.name}"
         )
-        self.shape = shape
+        self.shape = owner.shape
         self.target = 0
         self.admitted = 0
         """How much of the target has passed quota."""
@@ -49,7 +58,7 @@ class Group:
         self.broken = False
         """Set by an injected failure, after which no instance comes."""
         self._project = project
-        self._changed = changed
+        self._owner = owner
         self._trying = False
         self._serial = itertools.count()
         project.groups[zone, self.name] = self
@@ -75,13 +84,13 @@ class Group:
         if not self._trying and not self._fill():
             self._trying = True
             self._project.world.clock.keep_trying(self._fill)
-        self._changed()
+        self._owner.recount()
 
-    def rebuild(self, shape: Shape) -> None:
+    def rebuild(self) -> None:
         """Recreate every instance. Those given up may not be there to take again."""
         target = self.target
         self.resize(0)
-        self.shape = shape
+        self.shape = self._owner.shape
         self.resize(target)
 
     def delete(self) -> None:
@@ -111,14 +120,14 @@ class Group:
             return
         started = [Instance(f"{self.base_name}-{next(self._serial):04x}") for _ in range(granted)]
         self.instances += started
-        self._changed()
+        self._owner.recount()
 
         def boot() -> None:
             for instance in started:
                 instance.running = True
-            self._changed()
+            self._owner.recount()
 
-        world.clock.after(self._project.durations.node_pool, boot)
+        world.clock.after(self._owner.boot_seconds, boot)
 
     def _stockout(self) -> Cause:
         message = (

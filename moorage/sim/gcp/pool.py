@@ -32,6 +32,7 @@ class Pool:
         self.groups: dict[str, Group] = {}
         self.resource = Resource("gke.node_pool", self.name, "", "", self.body)
         self._project = project
+        self._cluster = cluster
         self._stem = f"gke-{cluster.name[:20]}-{self.name[:20]}"
         project.world.records.add(self.resource)
         self.set_status("PROVISIONING")
@@ -46,7 +47,7 @@ class Pool:
             self.groups.pop(zone).delete()
         for zone, count in nodes.items():
             if zone not in self.groups:
-                self.groups[zone] = Group(self._project, zone, self._stem, self.shape, self._count)
+                self.groups[zone] = Group(self._project, zone, self._stem, self)
             _foretell(self.groups[zone], failure)
             self.groups[zone].resize(count)
         self.body["locations"] = list(nodes)
@@ -60,7 +61,7 @@ class Pool:
     def recreate_nodes(self) -> None:
         self.resource.recreations += 1
         for group in self.groups.values():
-            group.rebuild(self.shape)
+            group.rebuild()
 
     def delete(self) -> None:
         for group in self.groups.values():
@@ -75,18 +76,26 @@ class Pool:
     def short(self) -> bool:
         return any(group.missing for group in self.groups.values())
 
-    def _list_groups(self) -> None:
-        hidden = not self._project.settings.groups_listed_while_provisioning
-        if not (hidden and self.resource.state == "PROVISIONING"):
-            self.body["instanceGroupUrls"] = [group.url for group in self.groups.values()]
+    @property
+    def boot_seconds(self) -> float:
+        durations, born_with_cluster = (
+            self._project.durations,
+            self._cluster.state == "PROVISIONING",
+        )
+        return durations.cluster if born_with_cluster else durations.node_pool
 
-    def _count(self) -> None:
+    def recount(self) -> None:
         groups = self.groups.values()
         self.resource.machines = sum(group.running for group in groups)
         self.resource.gpus = sum(len(group.instances) * group.shape.gpus for group in groups)
         recovers = self._project.settings.filled_pool_recovers and self.resource.machines
         if recovers and self.resource.state.endswith("ERROR") and self.full:
             self.set_status("RUNNING")
+
+    def _list_groups(self) -> None:
+        hidden = not self._project.settings.groups_listed_while_provisioning
+        if not (hidden and self.resource.state == "PROVISIONING"):
+            self.body["instanceGroupUrls"] = [group.url for group in self.groups.values()]
 
 
 def _foretell(group: Group, failure: Failure | None) -> None:

@@ -25,14 +25,15 @@ class PoolSpec:
 
     @property
     def nodes(self) -> dict[str, int]:
-        return dict.fromkeys(self.body["locations"], self.body.get("initialNodeCount", 0))
+        count: int = self.body.get("initialNodeCount", 0)
+        return dict.fromkeys(self.body["locations"], count)
 
 
 def pool_spec(project: Project, cluster: Json, asked: Json) -> PoolSpec:
     check_name("node_pool.name", asked.get("name", ""), longest=40)
     check_count(asked.get("initialNodeCount", 0))
     check_autoscaling(asked.get("autoscaling", {}))
-    zones = asked.get("locations", cluster["locations"])
+    zones: list[str] = asked.get("locations") or cluster["locations"]
     check_zones(zones, cluster["location"])
     config = asked.get("config", {})
     shape = shape_of(project, config, zones)

@@ -1,14 +1,16 @@
 """The part of a scenario that only Google Cloud reads."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from moorage.sim.settings import Settings
 
+Version = Annotated[str, Field(pattern=r"^\d+\.\d+")]
+
 
 class GcpScenario(Settings):
-    versions: list[str] = Field(
+    versions: list[Version] = Field(
         default=["1.35.1-gke.1396000", "1.34.4-gke.1047000", "1.33.8-gke.1026000"], min_length=1
     )
     """The GKE versions on sale, newest first. The second is the default."""
