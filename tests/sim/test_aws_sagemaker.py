@@ -1,4 +1,7 @@
+import random
+
 import pytest
+from botocore.exceptions import ClientError
 
 from tests.sim.aws_account import G5, G6, Account, pooled, refusal
 
@@ -234,3 +237,39 @@ def test_tags_are_replaced_by_key(aws):
     assert aws.sagemaker.list_tags(ResourceArn=arn)["Tags"] == [{"Key": "a", "Value": "é 2"}]
     with refusal("regular expression pattern"):
         aws.sagemaker.add_tags(ResourceArn=arn, Tags=[{"Key": "a", "Value": '{"json": 1}'}])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_sequence_of_changes_makes_or_loses_stock(aws, seed):
+    dice = random.Random(seed)
+    aws.sim.scenario.stock = [{"type": "ml.g*", "count": 6}, {"type": G5, "count": 4}]
+    aws.sim.scenario.aws.broken_images = ["broken*"]
+    aws.config("small")
+    aws.config("large", InitialInstanceCount=4)
+    aws.config("mixed", InitialInstanceCount=5, **pooled(G5, G6))
+    aws.config("whole", InitialInstanceCount=6, **pooled(G5, G6))
+    aws.config("broken", image="broken:1")
+
+    def config():
+        return dice.choice(["small", "large", "mixed", "whole", "broken"])
+
+    steps = [
+        lambda: aws.sagemaker.create_endpoint(EndpointName="chat", EndpointConfigName=config()),
+        lambda: aws.update(config(), RetainAllVariantProperties=dice.random() < 0.5),
+        lambda: aws.update(config(), DeploymentConfig=ROLLING),
+        lambda: aws.register(*[dice.randint(1, 7)] * 2),
+        lambda: aws.sagemaker.delete_endpoint(EndpointName="chat"),
+    ]
+    for step in dice.choices(steps, weights=[3, 2, 3, 2, 1], k=60):
+        try:
+            step()
+        except ClientError as error:
+            assert error.response["Error"]["Code"] == "ValidationException"
+        aws.sim.skip(dice.choice([100, 700, 3000]))
+    aws.sim.skip(3000)
+    if aws.sim.ledger.live("sagemaker.endpoint"):
+        aws.sagemaker.delete_endpoint(EndpointName="chat")
+    aws.sim.skip(60)
+    aws.sagemaker.create_endpoint(EndpointName="chat", EndpointConfigName="whole")
+    assert aws.status_after(600) == "InService"
+    assert aws.sim.ledger.peak_gpus == 6
