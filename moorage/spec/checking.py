@@ -13,6 +13,7 @@ from moorage.spec import bounds, relations
 from moorage.spec.explaining import explain
 from moorage.spec.fields import Spec
 from moorage.spec.kinds import MODELS
+from moorage.spec.kinds.sagemaker_scaling import Scaling
 from moorage.spec.problems import InvalidStack, Path, Problem
 from moorage.spec.resource import Resource
 from moorage.spec.stack import Stack, key_problem
@@ -144,7 +145,8 @@ def _candidate_excess(resource: Resource) -> Problem | None:
 def _own_problems(
     resource: Resource, valid: Mapping[str, Resource], check: Check | None
 ) -> Iterator[Problem]:
-    if resource.adopt and resource.name is None:
+    # Scaling has no name of its own: its endpoint and variant say which is meant.
+    if resource.adopt and resource.name is None and not isinstance(resource, Scaling):
         yield Problem(("adopt",), "adopting needs the exact name in the cloud", "add `name:`")
     parent = resource.parent_key()
     if parent is None or (parent in valid and valid[parent].kind in resource.parent_kinds):

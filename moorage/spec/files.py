@@ -2,12 +2,15 @@
 
 import codecs
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from moorage.spec import bounds
+from moorage.spec import bounds, yaml_reader
 from moorage.spec.problems import InvalidStack, Problem
+from moorage.spec.stack import valid_name
 from moorage.spec.suggestions import did_you_mean
+from moorage.spec.tree import located
 
 STANDARD_INPUT = "<stdin>"
 _SUFFIXES = {".yaml", ".yml", ".json"}
@@ -19,7 +22,37 @@ _MARKS = (  # UTF-32's begins with UTF-16's, so it comes first.
 )
 
 
-def files_of(source: str | Path) -> list[str]:
+def read_documents(sources: Sequence[str | Path], problems: list[Problem]) -> list[Any]:
+    """Every document in the sources. Raises if any file cannot be read to its end."""
+    documents: list[Any] = []
+    fatal: list[Problem] = []
+    names: list[str] = []
+    for source in sources:
+        try:
+            names += _files_of(source)
+        except InvalidStack as error:
+            fatal += error.problems
+    for file in dict.fromkeys(names):
+        try:
+            documents += yaml_reader.read(_text_of(file), file, problems)
+        except InvalidStack as error:
+            fatal += error.problems
+    if fatal:
+        raise InvalidStack(located([*problems, *fatal], None))
+    if not documents:
+        advice = "a stack needs `name` and `resources`"
+        raise InvalidStack([Problem((), "there is nothing to read", advice, file=", ".join(names))])
+    return documents
+
+
+def name_of(source: str | Path) -> str:
+    """The name of an imported stack that was given none."""
+    if str(source) == "-":
+        raise _refusal(STANDARD_INPUT, "there is no file to name the stack after", "pass --name")
+    return valid_name(Path(source).absolute().stem)
+
+
+def _files_of(source: str | Path) -> list[str]:
     """The file itself, or the YAML and JSON files under a folder."""
     if str(source) == "-":
         return [STANDARD_INPUT]
@@ -36,7 +69,7 @@ def files_of(source: str | Path) -> list[str]:
     return found
 
 
-def text_of(file: str) -> str:
+def _text_of(file: str) -> str:
     try:
         if file == STANDARD_INPUT:
             data = sys.stdin.buffer.read(bounds.FILE_BYTES + 1)

@@ -6,11 +6,10 @@ is a version or a number, and a value that an importer moves elsewhere takes its
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from moorage.contracts.references import map_text
 from moorage.spec.problems import Path, Problem
 
 _BOOLEANS = {
@@ -74,9 +73,13 @@ def worded(value: Any) -> Any:
     return Word(json.dumps(value), bare=True) if isinstance(value, int) else value
 
 
-def escaped(value: Any) -> Any:
-    """Text from another tool, in which `${` must not start a reference."""
-    return map_text(value, lambda text: text.replace("${", "$${") if "${" in text else text)
+def reworded(value: Any, change: Callable[[Word], str]) -> Any:
+    """A copy in which every value's text has been through `change`, and has kept its line."""
+    if isinstance(value, dict):
+        return Table({n: reworded(item, change) for n, item in value.items()}, place_of(value))
+    if isinstance(value, list):
+        return [reworded(item, change) for item in value]
+    return Word(change(value), value.place, value.bare) if isinstance(value, Word) else value
 
 
 def locate(root: Any, path: Path) -> Place:

@@ -1,0 +1,27 @@
+# A language model on SageMaker, with a second region to fall back on and autoscaling.
+name: assistant
+resources:
+  chat:
+    kind: sagemaker.endpoint
+    name: chat
+    model:
+      role: arn:aws:iam::123456789012:role/sagemaker
+      image: 123456789012.dkr.ecr.us-east-1.amazonaws.com/chat:1
+      data: s3://demo-models/chat/  # A prefix: uncompressed weights.
+      environment: {MAX_TOKENS: 4096}
+    startup_timeout: 20m
+    candidates:
+      - {region: us-east-1, instance_types: [ml.g5.xlarge, ml.g6.xlarge]}
+      - region: us-west-2
+        instance_types: [ml.g5.xlarge]
+        model:
+          image: 123456789012.dkr.ecr.us-west-2.amazonaws.com/chat:1
+          data: s3://demo-models-west/chat/
+
+  chat-scaling:
+    kind: sagemaker.scaling
+    endpoint: chat
+    min: 1
+    max: 4
+    policies:
+      - {name: load, target: 70, metric: SageMakerVariantInvocationsPerInstance}

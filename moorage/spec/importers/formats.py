@@ -1,0 +1,50 @@
+"""Telling the formats apart, and handing each document to its importer."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from moorage.spec.importers import deployment_manager, manifests
+from moorage.spec.importers.foreign import Draft, Fields
+from moorage.spec.problems import InvalidStack, Problem
+from moorage.spec.suggestions import choose_from, shown
+from moorage.spec.tree import located, place_of, reworded
+
+_VARIABLES = ("project", "region")
+"""What these formats leave to their surroundings."""
+
+
+def is_foreign(document: Any) -> bool:
+    return manifests.is_manifest(document) or deployment_manager.is_config(document)
+
+
+def translate(documents: list[Any], variables: Mapping[str, str], problems: list[Problem]) -> Draft:
+    """One draft for all the documents. Adds its notes to `problems`, and raises on any error."""
+    draft = Draft(place_of(documents[0]), problems=problems)
+    # In these formats `${a.b}` is plain text.
+    documents = reworded(documents, lambda word: word.replace("${", "$${"))
+    for name in variables.keys() - _VARIABLES:
+        message = f"--var sets {shown(name)}, which an imported file cannot use"
+        problems.append(Problem((), message, choose_from(name, _VARIABLES)))
+    configs = [d for d in documents if deployment_manager.is_config(d)]
+    deployment_manager.read(configs, draft, variables.get("project"))
+    manifests.read(list(filter(manifests.is_manifest, documents)), draft, variables.get("region"))
+    for document in documents:
+        if not is_foreign(document):
+            _pass_over(document, draft)
+    errors = [problem for problem in problems if problem.severity == "error"]
+    if not errors and not draft.resources:
+        errors = [Problem((), "these files hold nothing that moorage can make")]
+    if errors:
+        errors += [replace(problem, severity="error") for problem in draft.left_out]
+        raise InvalidStack(located(errors, draft.stack()))
+    return draft
+
+
+def _pass_over(document: Any, draft: Draft) -> None:
+    whole = Fields(None, (), draft, place_of(document, draft.place))
+    with draft.collecting():
+        if isinstance(document, dict) and "resources" in document:
+            message = "a stack file cannot be read together with other formats"
+            raise whole.error("", message, "run `moorage import` on the others, and join the two")
+        whole.warn("", "passed over: neither a Kubernetes object nor a Deployment Manager config")
