@@ -1,0 +1,9 @@
+"""What stops a command before it can reach a workflow."""
+
+
+class Unavailable(Exception):
+    """Temporal, or a worker, cannot be had."""
+
+    def __init__(self, message: str, advice: str | None = None) -> None:
+        super().__init__(message)
+        self.advice = advice
