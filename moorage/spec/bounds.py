@@ -13,12 +13,16 @@ RESOURCES = 500
 CANDIDATES = 200
 """For one resource, once lists are expanded."""
 DAYS = 366
+FAULTS = 100
+"""Explained for one resource. Any more show once these are mended."""
+
+TOO_DEEP = f"values are nested deeper than the limit of {DEPTH} levels"
 
 
 def excess(depth: int, values: int, characters: int) -> str | None:
     """The limit that a walk through a document has passed, in words."""
     if depth > DEPTH:
-        return f"values are nested deeper than the limit of {DEPTH} levels"
+        return TOO_DEEP
     if values > VALUES or characters > CHARACTERS:
         return (
             f"with aliases and variables expanded, this passes the limit of {VALUES:,} values "

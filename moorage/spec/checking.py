@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -91,7 +92,8 @@ def _resources(
     for key, kind in kinds.items():
         if kind is None:
             continue
-        problems += _under(key, relations.link_problems(written[key], kind, kinds))
+        links = relations.link_problems(written[key], kind, kinds)
+        problems += _under(key, islice(links, bounds.FAULTS))
         resource = _validated(MODELS[kind], written[key], ("resources", key), problems)
         if resource and (excess := _candidate_excess(resource)):
             problems += _under(key, [excess])

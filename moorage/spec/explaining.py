@@ -9,6 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from moorage.spec.bounds import FAULTS
 from moorage.spec.problems import Path, Problem
 from moorage.spec.suggestions import choose_from, did_you_mean, shown
 
@@ -36,7 +37,7 @@ class _Fault:
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]:
-    faults = [_trace(details, model) for details in error.errors(include_url=False)]
+    faults = [_trace(details, model) for details in error.errors(include_url=False)[:FAULTS]]
     entered = {fault.path[:end] for fault in faults for end in range(len(fault.path))}
     as_scalars = {fault.path for fault in faults if fault.error["type"] != "model_type"}
     misspelt = {

@@ -20,9 +20,9 @@ def link_problems(written: dict[str, Any], kind: str, kinds: Kinds) -> Iterator[
     for path, key, output in references(written):
         yield from _reference_problems(path, key, output, kinds)
     after = written.get("after")
-    for index, key in enumerate(after if isinstance(after, list) else [after]):
-        if isinstance(key, str) and key not in kinds:
-            yield _no_such_key(("after", index), key, kinds)
+    for index, other in enumerate(after if isinstance(after, list) else [after]):
+        if isinstance(other, str) and other not in kinds:
+            yield _no_such_key(("after", index), other, choose_from(other, kinds))
     model = MODELS[kind]
     if model.parent_field and isinstance(parent := written.get(model.parent_field), str):
         yield from _parent_problems((model.parent_field,), parent, model.parent_kinds, kinds)
@@ -62,7 +62,7 @@ def _reference_problems(path: Path, key: str, output: str, kinds: Kinds) -> Iter
         yield Problem(path, "`${secret...}` is reserved", "write `$${` for a literal `${`")
     elif key not in kinds and key != "var":
         advice = f"{choose_from(key, [*kinds, 'var'])} (write `$${{` for a literal `${{`)"
-        yield Problem(path, f"no resource has the key {shown(key)}", advice)
+        yield _no_such_key(path, key, advice)
     elif (kind := kinds.get(key)) and output not in MODELS[kind].outputs:
         message = f"`{key}` is a {kind}, which has no output {shown(output)}"
         yield Problem(path, message, choose_from(output, MODELS[kind].outputs))
@@ -75,13 +75,13 @@ def _parent_problems(
     outside = f"for one that the stack does not own, write `{path[0]}: {{name: ..., ...}}`"
     advice = choose_from(parent, suitable) or outside
     if parent not in kinds:
-        yield Problem(path, f"no resource has the key {shown(parent)}", advice)
+        yield _no_such_key(path, parent, advice)
     elif kinds[parent] not in (*wanted, None):
         yield Problem(path, f"`{parent}` is a {kinds[parent]}, not a {' or '.join(wanted)}", advice)
 
 
-def _no_such_key(path: Path, key: str, kinds: Kinds) -> Problem:
-    return Problem(path, f"no resource has the key {shown(key)}", choose_from(key, kinds))
+def _no_such_key(path: Path, key: str, advice: str | None) -> Problem:
+    return Problem(path, f"no resource has the key {shown(key)}", advice)
 
 
 def _places(resource: Resource, project: str | None) -> set[str]:

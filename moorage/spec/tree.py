@@ -47,8 +47,14 @@ class Table(dict[str, Any]):
         self.place = place
 
 
+class Items(list[Any]):
+    def __init__(self, items: Iterable[Any], place: Place) -> None:
+        super().__init__(items)
+        self.place = place
+
+
 def place_of(value: object, default: Place = NOWHERE) -> Place:
-    return value.place if isinstance(value, Word | Table) and value.place.file else default
+    return value.place if isinstance(value, Word | Table | Items) and value.place.file else default
 
 
 def typed(value: Any) -> Any:

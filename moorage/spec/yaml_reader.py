@@ -4,6 +4,7 @@ The tree is composed here, from PyYAML's events, so that nesting and aliases are
 they cost anything and a repeated key is seen rather than overwritten.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,14 +14,17 @@ import yaml
 from moorage.spec import bounds
 from moorage.spec.problems import InvalidStack, Path, Problem
 from moorage.spec.suggestions import did_you_mean, shown
-from moorage.spec.tree import Place, Table, Word, at
+from moorage.spec.tree import Items, Place, Table, Word, at
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
+_JSON_ESCAPE = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
+_ODD_SPACE = r"[\u00a0\u2000-\u200b\u202f\u3000]"
+_RETYPE = "the line holds an unusual space, as text from web pages does: retype it"
 _SLIPS = {
     r"^ *\t": "YAML cannot be indented with tabs: use spaces",
-    r"[\u00a0\u2000-\u200b\u3000]": "the line holds an unusual space, as web pages do: retype it",
+    _ODD_SPACE: _RETYPE,
     r"[\u201c\u201d\u2018\u2019]": "the line holds curly quotes: use straight ones",
     r"^(<{7}|={7}|>{7})": "finish the merge that left this marker",
     r"^\s*```": "remove the Markdown fence",
@@ -37,6 +41,8 @@ def read(text: str, file: str, problems: list[Problem], first_line: int = 1) -> 
         line = first_line + text.count("\n", 0, unreadable.start())
         message = f"the control character {shown(unreadable[0])} is not allowed"
         raise InvalidStack([Problem((), message, "remove it", file=file, line=line)])
+    if text.lstrip().startswith(("{", "[")):
+        text = _JSON_ESCAPE.sub(_joined, text)
     composer = _Composer(yaml.parse(text, _PARSER), Place(file, first_line), problems)
     try:
         return [document for document in composer.documents() if document is not None]
@@ -44,11 +50,18 @@ def read(text: str, file: str, problems: list[Problem], first_line: int = 1) -> 
         raise InvalidStack([_syntax_problem(error, text, file, first_line)]) from None
 
 
+def _joined(escape: re.Match[str]) -> str:
+    """JSON writes some characters as a pair of escapes, which YAML does not read."""
+    return json.loads(f'"{escape[0]}"') if escape[1] else escape[0]
+
+
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str, first: int) -> Problem:
     lines = text.removesuffix("\n").split("\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line, len(lines) - 1) for mark in marks] or [0]
     message = f"not valid YAML: {error.problem}"
+    if "nesting depth" in message:  # The parser looks ahead, so its own limit can come first.
+        return Problem((), bounds.TOO_DEEP, file=file, line=first + numbers[0])
     if error.context and numbers[-1] != numbers[0]:
         message += f" {error.context} that starts on line {first + numbers[-1]}"
     for number in numbers:
@@ -76,7 +89,7 @@ class _Composer:
     def _node(self, event: Any, path: Path) -> Any:
         place = Place(self._start.file, (self._start.line or 1) + event.start_mark.line)
         if isinstance(event, yaml.AliasEvent):
-            return self._copy(self._anchored(event.anchor, path, place), path, place)
+            return self._copy(self._anchored(str(event.anchor), path, place), path, place)
         self._count(getattr(event, "value", ""), path, place)
         if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
             message = f"the tag {shown(event.tag)} means nothing here"
@@ -85,7 +98,8 @@ class _Composer:
         if isinstance(event, yaml.MappingStartEvent):
             node = self._table(path, place)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = [self._node(item, (*path, i)) for i, item in enumerate(self._children())]
+            items = (self._node(item, (*path, i)) for i, item in enumerate(self._children()))
+            node = Items(items, place)
         else:
             bare = not event.tag.endswith(("!", "str")) if event.tag else not event.style
             node = None if bare and event.value in _NULLS else Word(event.value, place, bare)
@@ -107,6 +121,8 @@ class _Composer:
             if not isinstance(key, Word):
                 advice = "expand the template first, or put the text in quotes"
                 self._report(place, path, f"a key must be text, not {shown(key)}", advice)
+            elif re.search(_ODD_SPACE, key):
+                self._report(key.place, path, f"{shown(key)} is not the key it seems", _RETYPE)
             elif key == "<<" and key.bare:
                 merged += value if isinstance(value, list) else [value]
             elif key in keys:

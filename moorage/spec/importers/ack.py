@@ -133,14 +133,19 @@ def _rollout(config: Fields) -> Table | None:
         if pace.peek("type_") in (*_SHIFTS, "ALL_AT_ONCE"):
             pace.take("type_")
     in_percent = pace.peek(f"{size}.type_") == "CAPACITY_PERCENT"
+    percent = pace.take(f"{size}.value") if in_percent else None
+    if in_percent:
+        pace.take(f"{size}.type_")
     alarms = config.each("autoRollbackConfiguration.alarms")
     found: dict[str, Any] = {
         "strategy": strategy,
-        "percent": pace.part(size).take_rest().get("value") if in_percent else None,
+        "percent": percent,
         "interval": pace.seconds("waitIntervalInSeconds"),
         "alarms": [alarm.required("alarmName") for alarm in alarms],
         "api": aws_spelling(config.take_rest()),
     }
+    for alarm in alarms:
+        alarm.finish()
     return Table(found, config.place)
 
 

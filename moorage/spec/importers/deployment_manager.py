@@ -73,7 +73,8 @@ def read(configs: list[Any], draft: Draft, project: str | None) -> None:
     for entry in sorted(made, key=lambda entry: entry.kind == "gke.node_pool"):
         with draft.collecting():
             _convert(entry, entries, clusters)
-    _link(draft)
+    _refer_to_accounts(draft)
+    _omit_what_is_implied(draft.resources)
     if made:
         draft.handover.append(_HANDOVER)
 
@@ -82,7 +83,7 @@ def _resources(config: Fields) -> Iterator[Fields]:
     if expanded := config.text("expandedConfig"):
         # The rest of a manifest repeats the config in other forms.
         file = f"{config.place.file} (expandedConfig)"
-        for inner in yaml_reader.read(expanded, file, config.draft.problems):
+        for inner in yaml_reader.read(str(expanded), file, config.draft.problems):
             yield from _resources(Fields(inner, (), config.draft, config.place))
         return
     config.take("imports")  # Templates, which are refused where they are used.
@@ -207,8 +208,7 @@ def _address(properties: Fields) -> dict[str, Any]:
     }
 
 
-def _link(draft: Draft) -> None:
-    """Refer to the stack's own accounts by key, and keep only the `after` that says more."""
+def _refer_to_accounts(draft: Draft) -> None:
     accounts = {
         resource.get("name"): (key, resource.get("project"))
         for key, resource in draft.resources.items()
@@ -224,6 +224,14 @@ def _link(draft: Draft) -> None:
 
     for key, resource in draft.resources.items():
         if resource["kind"] != "gcp.service_account":
-            resource = draft.resources[key] = reworded(resource, refer)
+            draft.resources[key] = reworded(resource, refer)
+
+
+def _omit_what_is_implied(resources: dict[str, Table]) -> None:
+    for resource in resources.values():
         implied = [resource.get("cluster"), *(other for _, other, _ in references(resource))]
+        if cluster := resources.get(str(resource.get("cluster"))):
+            inherited = cluster.get("service_account") or gke.DEFAULT_ACCOUNT
+            if resource["service_account"] == inherited:
+                del resource["service_account"]
         resource["after"] = [other for other in resource.get("after", []) if other not in implied]

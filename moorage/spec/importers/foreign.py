@@ -37,6 +37,9 @@ class Draft:
     def stack(self) -> Table:
         return Table({"project": self.project, "resources": self.resources}, self.place)
 
+    def has_errors(self) -> bool:
+        return any(problem.severity == "error" for problem in self.problems)
+
     @contextmanager
     def collecting(self) -> Iterator[None]:
         """Record the fault of one resource, and go on to the next."""

@@ -25,7 +25,7 @@ def translate(documents: list[Any], variables: Mapping[str, str], problems: list
     documents = reworded(documents, lambda word: word.replace("${", "$${"))
     for name in variables.keys() - _VARIABLES:
         message = f"--var sets {shown(name)}, which an imported file cannot use"
-        problems.append(Problem((), message, choose_from(name, _VARIABLES)))
+        problems.append(Problem(("variables",), message, choose_from(name, _VARIABLES)))
     configs = [d for d in documents if deployment_manager.is_config(d)]
     deployment_manager.read(configs, draft, variables.get("project"))
     manifests.read(list(filter(manifests.is_manifest, documents)), draft, variables.get("region"))
@@ -41,10 +41,15 @@ def translate(documents: list[Any], variables: Mapping[str, str], problems: list
     return draft
 
 
+def _has_kind(fields: Any) -> bool:
+    return isinstance(fields, dict) and "kind" in fields
+
+
 def _pass_over(document: Any, draft: Draft) -> None:
     whole = Fields(None, (), draft, place_of(document, draft.place))
     with draft.collecting():
-        if isinstance(document, dict) and "resources" in document:
+        resources = document.get("resources") if isinstance(document, dict) else None
+        if isinstance(resources, dict) and any(map(_has_kind, resources.values())):
             message = "a stack file cannot be read together with other formats"
             raise whole.error("", message, "run `moorage import` on the others, and join the two")
         whole.warn("", "passed over: neither a Kubernetes object nor a Deployment Manager config")

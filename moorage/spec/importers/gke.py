@@ -8,6 +8,8 @@ from moorage.spec.importers.foreign import Fields, present
 from moorage.spec.kinds.gcp import region_of
 from moorage.spec.tree import Table, Word, place_of
 
+DEFAULT_ACCOUNT = "default"
+
 _ZONE_LETTERS = {"us-east1": "bcd", "europe-west1": "bcd"}
 _PARENT = re.compile(r"projects/[^/]+/(?:locations|zones)/([^/]+)(?:/clusters/([^/]+))?")
 _GONE = {
@@ -34,7 +36,6 @@ class Site:
     """Empty unless the cluster lists them."""
     project: str | None
     key: str | None = None
-    service_account: str | None = None
 
 
 def read_cluster(key: str, properties: Fields) -> Site:
@@ -64,7 +65,7 @@ def read_cluster(key: str, properties: Fields) -> Site:
         "autoprovisioning": _autoprovisioning(cluster.part("autoscaling")),
         "api": cluster.take_rest(),
     }
-    site = Site(resource["name"], location, zones, resource["project"], key, account)
+    site = Site(resource["name"], location, zones, resource["project"], key)
     for pool in others:
         name = pool.required("name")
         fields = {"kind": "gke.node_pool", "name": name, "project": site.project}
@@ -170,14 +171,13 @@ def _node_pool(pool: Fields, site: Site) -> dict[str, Any]:
     candidate = {**gpu, "machine": machine, "zones": zones, "spread": len(zones) > 1}
     candidate["capacity"] = _capacity(pool.part("config"))
     nodes = _nodes(pool, zones)
-    account = nodes.pop("service_account") or "default"
     return {
         "cluster": site.key or {"name": site.name, "location": site.location},
         "candidates": [Table(candidate, pool.place)],
         "driver": driver,
         **nodes,
         # Left out, it would be the cluster's. In GKE it would be the project's default.
-        "service_account": None if account == (site.service_account or "default") else account,
+        "service_account": nodes["service_account"] or DEFAULT_ACCOUNT,
         "api": pool.take_rest(),
     }
 

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from moorage.spec.importers.foreign import Draft, Fields, present
+from moorage.spec.kinds.sagemaker_endpoint import DEFAULT_VARIANT
+from moorage.spec.problems import Problem
 from moorage.spec.suggestions import shown
-from moorage.spec.tree import Table, Word, place_of
+from moorage.spec.tree import Table, Word, at, place_of
 
 _NAMESPACE = "sagemaker"
 _DIMENSION = "sagemaker:variant:DesiredInstanceCount"
-_DEFAULT_VARIANT = "AllTraffic"
+_TIMEOUTS = {
+    "download_timeout": "ModelDataDownloadTimeoutInSeconds",
+    "startup_timeout": "ContainerStartupHealthCheckTimeoutInSeconds",
+}
 
 
 @dataclass(frozen=True)
@@ -68,9 +73,13 @@ class Hosting:
 
     def finish(self) -> None:
         for target, scaling in self._scaling.items():
+            if "max" not in scaling and not self.draft.has_errors():
+                message = f"no manifest gives the variant {shown(target.variant)} a `maxCapacity`"
+                problem = Problem((), message, "add it, or for ACK give the ScalableTarget too")
+                self.draft.problems.append(at(scaling.place, problem))
             key = self._endpoints.get((target.region, target.endpoint))
             variants = self.draft.resources[key].get("variants", []) if key else []
-            names = [variant["name"] for variant in variants] or [_DEFAULT_VARIANT]
+            names = [variant["name"] for variant in variants] or [DEFAULT_VARIANT]
             fields = {
                 "kind": "sagemaker.scaling",
                 "endpoint": key or {"name": target.endpoint, "region": target.region},
@@ -151,9 +160,20 @@ def variant(fields: Fields, its_model: Table) -> Table:
     return Table(present(found), fields.place)
 
 
+def _shared_timeouts(variants: list[Table]) -> dict[str, str]:
+    shared: dict[str, str] = {}
+    for field, name in _TIMEOUTS.items():
+        first, *others = (variant.get("api", {}).get(name) for variant in variants)
+        if isinstance(first, str) and all(other == first for other in others):
+            shared[field] = Word(f"{first}s", place_of(first))
+            for variant in variants:
+                del variant["api"][name]
+    return shared
+
+
 def _shared(variants: list[Table], region: str) -> dict[str, Any]:
     """The endpoint's fields, with what all its variants agree on said once."""
-    shared = {}
+    shared: dict[str, Any] = _shared_timeouts(variants)
     for field in ("model", "instances", "instance_type"):
         values = [variant.get(field) for variant in variants]
         if all(value == values[0] for value in values):
@@ -161,7 +181,7 @@ def _shared(variants: list[Table], region: str) -> dict[str, Any]:
             for each in variants:
                 each.pop(field, None)
     candidate = {"region": region, "instance_types": shared.pop("instance_type", None)}
-    needless = variants == [{"name": _DEFAULT_VARIANT}]
+    needless = list(map(present, variants)) == [{"name": DEFAULT_VARIANT}]
     return {**shared, "variants": None if needless else variants, "candidates": [candidate]}
 
 

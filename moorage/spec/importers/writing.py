@@ -85,7 +85,7 @@ def _tidied(node: Any) -> Any:
     if isinstance(node, list):
         return [_tidied(item) for item in node]
     if not isinstance(node, dict):
-        return node
+        return int(node) if isinstance(node, float) and node.is_integer() else node
     if node.keys() == {"location"}:
         return node["location"]
     names = dict.fromkeys([*_FIRST, *(name for name in node if name not in _LAST), *_LAST])
