@@ -52,7 +52,7 @@ def _fetch(binary: Path) -> None:
         try:
             command = [sys.executable, "-P", "-m", __name__, str(staging)]
             child = subprocess.run(command, capture_output=True, text=True, check=False)
-            fetched = next(staging.glob(f"env/**/{binary.name}"), None)
+            fetched = next(staging.glob(f"env/**/bin/{binary.name}"), None)
             if child.returncode or fetched is None:
                 raise OSError(" ".join(child.stderr.split()) or "the download ended early")
             fetched.replace(binary)  # It appears whole, or not at all.
