@@ -1,6 +1,7 @@
 """The stack file."""
 
 import re
+import unicodedata
 from typing import Any
 
 from pydantic import Field, field_validator, model_validator
@@ -17,15 +18,21 @@ RESERVED_KEYS = ("var", "secret")
 _KEY = re.compile(r"[a-z0-9]([a-z0-9_-]*[a-z0-9])?")
 
 
+def _plain(text: str) -> str:
+    """In lower case and without accents, however the file system stores them."""
+    parts = unicodedata.normalize("NFKD", text.lower())
+    return "".join(part for part in parts if not unicodedata.combining(part))
+
+
 def valid_name(text: str) -> str:
     """The nearest thing to `text` that can name a stack."""
-    name = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    name = re.sub(r"[^a-z0-9]+", "-", _plain(text)).strip("-")
     return (name if name[:1].isalpha() else f"stack-{name}")[:NAME_LENGTH].rstrip("-")
 
 
 def valid_key(text: str) -> str:
     """The nearest thing to `text` that can be a resource's key."""
-    key = re.sub(r"[^a-z0-9_-]+", "-", text.lower())[:KEY_LENGTH].strip("-_") or "resource"
+    key = re.sub(r"[^a-z0-9_-]+", "-", _plain(text))[:KEY_LENGTH].strip("-_") or "resource"
     return f"{key}-1" if key in RESERVED_KEYS else key
 
 

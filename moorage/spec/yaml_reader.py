@@ -68,6 +68,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str, first: in
         for pattern, advice in _SLIPS.items():
             if re.search(pattern, lines[number][:500]):
                 return Problem((), message, advice, file=file, line=first + number)
+    # `key:` and an unusual space is not a key, which the parser learns only on the next line.
+    if numbers[0] and re.search(f":{_ODD_SPACE}", lines[numbers[0] - 1]):
+        return Problem((), message, _RETYPE, file=file, line=first + numbers[0] - 1)
     advice = "check the indentation, quotes and brackets here and just above"
     return Problem((), message, advice, file=file, line=first + numbers[0])
 

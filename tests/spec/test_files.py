@@ -80,6 +80,7 @@ def test_anchors_merge_keys_and_empty_fields(loaded):
         (HEAD + "  a:\n    kind: gcp.address\n   name: x\n", 5, "indentation"),
         (HEAD + "  a:\n\u00a0\u00a0\u00a0\u00a0kind: gcp.address\n", 4, "unusual space"),
         (HEAD + "  a: {kind: gcp.address, description: !Ref x}\n", 3, "the tag `!Ref`"),
+        ("name:\u00a0s\nresources: {}\n", 1, "unusual space"),
         (HEAD + "  a: &a {after: *a}\n", 3, "no anchor"),
         (HEAD + "  a: \x1b[1m\n", 3, "control character `\\x1b`"),
         ((HEAD + "  # café\n").encode("cp1252"), 3, "save the file as UTF-8"),
@@ -103,6 +104,11 @@ def test_a_folder_and_standard_input(save, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(OPERATOR.read_bytes())))
     expected = load([OPERATOR], name="s").stack
     assert load([tmp_path], name="s").stack == load(["-"], name="s").stack == expected
+
+
+@pytest.mark.parametrize("stem", ["Caf\u00e9 Models", "cafe\u0301_models"])
+def test_an_import_is_named_after_its_file(save, stem):
+    assert load([save(OPERATOR.read_bytes(), f"{stem}.yaml")]).stack.name == "cafe-models"
 
 
 def addresses(count, fields=""):

@@ -35,6 +35,7 @@ def translate(documents: list[Any], variables: Mapping[str, str], problems: list
     errors = [problem for problem in problems if problem.severity == "error"]
     if not errors and not draft.resources:
         errors = [Problem((), "these files hold nothing that moorage can make")]
+        errors += [replace(note, severity="error") for note in problems]
     if errors:
         errors += [replace(problem, severity="error") for problem in draft.left_out]
         raise InvalidStack(located(errors, draft.stack()))

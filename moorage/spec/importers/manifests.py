@@ -56,7 +56,7 @@ def read(documents: list[Any], draft: Draft, region: str | None) -> None:
 
 def _objects(nodes: list[Any], draft: Draft) -> Iterator[Fields]:
     for node in nodes:
-        if isinstance(node, dict) and str(node.get("kind")).endswith("List") and "items" in node:
+        if isinstance(node, dict) and "items" in node:
             yield from _objects([node["items"]], draft)
         elif isinstance(node, list):
             yield from _objects(node, draft)
