@@ -1,11 +1,21 @@
 """A SageMaker endpoint, with its models and its config."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
+from moorage.contracts.base import Json
 from moorage.spec.fields import Api, Duration, Many, Spec, Text
+from moorage.spec.kinds.aws_instances import Instance
+from moorage.spec.merging import merged
+from moorage.spec.names import default_name
+from moorage.spec.problems import Problem
 from moorage.spec.resource import Placement, Resource
+
+NAME_LIMIT = 63
+DEFAULT_VARIANT = "AllTraffic"
 
 
 class Container(Spec):
@@ -16,6 +26,9 @@ class Container(Spec):
     hostname: str | None = None
     api: Api = {}
     """Further fields of SageMaker's ContainerDefinition."""
+
+    def overlaid(self, other: "Container") -> "Container":
+        return Container(**merged(self.model_dump(), other.model_dump()))
 
 
 class Model(Spec):
@@ -28,6 +41,24 @@ class Model(Spec):
     containers: list[Container] = []
     api: Api = {}
     """Further fields of CreateModel."""
+
+    def overlaid(self, other: "Model | None") -> "Model":
+        """This model with `other` laid over it, and everything moved under `containers`."""
+        other = other or Model()
+        containers = self._applied_to([Container()])
+        return Model(
+            role=other.role or self.role,
+            containers=other._applied_to(containers),
+            api=merged(self.api, other.api),
+        )
+
+    def _applied_to(self, base: list[Container]) -> list[Container]:
+        shared = [each.overlaid(Container(environment=self.environment)) for each in base]
+        if not self.containers:
+            return [shared[0].overlaid(Container(image=self.image, data=self.data)), *shared[1:]]
+        if len(base) != len(self.containers):
+            shared = [Container(environment=self.environment)] * len(self.containers)
+        return [under.overlaid(over) for under, over in zip(shared, self.containers, strict=True)]
 
 
 class Variant(Spec):
@@ -42,6 +73,14 @@ class Variant(Spec):
     api: Api = {}
     """Further fields of SageMaker's ProductionVariant."""
 
+    @property
+    def serverless(self) -> bool:
+        return "ServerlessConfig" in self.api
+
+    @property
+    def follows_candidate(self) -> bool:
+        return not (self.instance_type or self.serverless or "InstancePools" in self.api)
+
 
 class EndpointCandidate(Spec):
     region: str
@@ -52,6 +91,7 @@ class EndpointCandidate(Spec):
     model: Model | None = None
     """Overrides for this region, laid over every variant's model."""
     api: Api = {}
+    """Further fields of CreateEndpointConfig, for this region."""
 
 
 class Rollout(Spec):
@@ -67,6 +107,41 @@ class Rollout(Spec):
     """Further fields of SageMaker's DeploymentConfig."""
 
 
+@dataclass(frozen=True)
+class Fleet:
+    """One variant on one offer, with nothing left to inherit."""
+
+    variant: Variant
+    model: Model
+    types: tuple[str, ...]
+    """Several for instance pools; none if serverless."""
+    instances: int
+
+    @property
+    def gpus(self) -> int:
+        return self.instances * max((Instance.of(each).gpus for each in self.types), default=0)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One region and one type, or one region and its pools."""
+
+    index: int
+    """Of the entry under `candidates`."""
+    region: str
+    types: tuple[str, ...]
+    fleets: tuple[Fleet, ...]
+    candidate: Json
+
+    @property
+    def gpus(self) -> int:
+        return sum(fleet.gpus for fleet in self.fleets)
+
+
+def candidate_of(region: str, types: tuple[str, ...]) -> Json:
+    return {"region": region} | ({"instance_type": ",".join(types)} if types else {})
+
+
 class Endpoint(Resource):
     """`api` takes further fields of CreateEndpointConfig."""
 
@@ -78,7 +153,7 @@ class Endpoint(Resource):
     candidates: Many[EndpointCandidate]
     download_timeout: Duration | None = None
     startup_timeout: Duration | None = None
-    volume_gb: int | None = None
+    volume_gb: int | None = Field(default=None, ge=1)
     """Left out for instance types that have local disks."""
     rollout: Rollout | None = None
     tags: dict[str, Text] = {}
@@ -90,3 +165,55 @@ class Endpoint(Resource):
 
     def strategy(self) -> Placement:
         return self.placement
+
+    def cloud_name(self, stack: str, key: str) -> str:
+        return self.name or default_name(stack, key, limit=NAME_LIMIT)
+
+    def all_variants(self) -> list[Variant]:
+        return self.variants or [Variant(name=DEFAULT_VARIANT)]
+
+    def offers(self) -> list[Offer]:
+        """The candidates expanded, in order of preference."""
+        offers: list[Offer] = []
+        for index, entry in enumerate(self.candidates):
+            for types in self._type_choices(entry):
+                candidate = candidate_of(entry.region, types)
+                if any(offer.candidate == candidate for offer in offers):
+                    candidate["entry"] = index + 1  # It differs only in `model` or `api`.
+                fleets = tuple(self._fleet(each, entry, types) for each in self.all_variants())
+                offers.append(Offer(index, entry.region, types, fleets, candidate))
+        return offers
+
+    def gpus_by_candidate(self) -> list[int]:
+        return [offer.gpus for offer in self.offers()]
+
+    def regions(self) -> list[str]:
+        return list(dict.fromkeys(entry.region for entry in self.candidates))
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        # The checks read this module's types.
+        from moorage.spec.kinds.sagemaker_endpoint_checks import endpoint_problems
+
+        return iter(dict.fromkeys(endpoint_problems(self)))
+
+    def _type_choices(self, entry: EndpointCandidate) -> list[tuple[str, ...]]:
+        types = tuple(dict.fromkeys(entry.instance_types))
+        if not types or not any(variant.follows_candidate for variant in self.all_variants()):
+            return [()]
+        return [types] if entry.pooled else [(each,) for each in types]
+
+    def _fleet(self, variant: Variant, entry: EndpointCandidate, types: tuple[str, ...]) -> Fleet:
+        model = (self.model or Model()).overlaid(variant.model).overlaid(entry.model)
+        if variant.serverless:
+            return Fleet(variant, model, (), 0)
+        if variant.instance_type:
+            types = (variant.instance_type,)
+        elif not variant.follows_candidate:
+            types = pooled_types(variant.api["InstancePools"])
+        return Fleet(variant, model, types, variant.instances or self.instances)
+
+
+def pooled_types(pools: object) -> tuple[str, ...]:
+    """The types in SageMaker's InstancePools, which may not have been checked yet."""
+    listed = pools if isinstance(pools, list) else []
+    return tuple(str(pool.get("InstanceType")) for pool in listed if isinstance(pool, dict))

@@ -1,10 +1,12 @@
 """Application Auto Scaling for one variant of a SageMaker endpoint."""
 
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from moorage.spec.fields import Api, Duration, Many, Spec, Text
+from moorage.spec.problems import Problem
 from moorage.spec.resource import Resource
 
 
@@ -87,3 +89,10 @@ class Scaling(Resource):
     default_timeout = 2 * 3600
     parent_field = "endpoint"
     parent_kinds = ("sagemaker.endpoint",)
+    parent_ready: ClassVar[str] = "InService"
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        # The checks read this module's types.
+        from moorage.spec.kinds.sagemaker_scaling_checks import scaling_problems
+
+        return scaling_problems(self, resources)

@@ -1,0 +1,63 @@
+"""What an AWS instance type holds. Types are spelt as in EC2, or with SageMaker's `ml.` first."""
+
+import re
+from dataclasses import dataclass
+
+_LARGER_G = {"12xlarge": 4, "24xlarge": 4, "48xlarge": 8}
+_GPUS: dict[str, tuple[str, int, dict[str, int]]] = {
+    # family: the GPU, how many most sizes have, and the sizes that differ
+    "g4dn": ("nvidia-t4", 1, {"12xlarge": 4, "metal": 8}),
+    "g5": ("nvidia-a10g", 1, _LARGER_G),
+    "g5g": ("nvidia-t4g", 1, {"16xlarge": 2, "metal": 2}),
+    "g6": ("nvidia-l4", 1, _LARGER_G),
+    "g6e": ("nvidia-l40s", 1, _LARGER_G),
+    "g7": ("nvidia-rtx-pro-4500", 1, _LARGER_G | {"12xlarge": 2}),
+    "g7e": ("nvidia-rtx-pro-6000", 1, _LARGER_G | {"12xlarge": 2}),
+    "p2": ("nvidia-k80", 1, {"8xlarge": 8, "16xlarge": 16}),
+    "p3": ("nvidia-v100", 1, {"8xlarge": 4, "16xlarge": 8}),
+    "p3dn": ("nvidia-v100", 8, {}),
+    "p4d": ("nvidia-a100", 8, {}),
+    "p4de": ("nvidia-a100-80gb", 8, {}),
+    "p5": ("nvidia-h100", 8, {"4xlarge": 1}),
+    "p5e": ("nvidia-h200", 8, {}),
+    "p5en": ("nvidia-h200", 8, {}),
+    "p6-b200": ("nvidia-b200", 8, {}),
+    "p6-b300": ("nvidia-b300", 8, {}),
+    "p6e-gb200": ("nvidia-gb200", 4, {}),
+}
+_LOCAL_DISKS = re.compile(r"[a-z]+\d[a-z]*d[a-z]*|(g[5-9]e?|p[5-9].*|trn.*|dl1)")
+_SIZE = re.compile(r"(\d*)xlarge")
+
+
+@dataclass(frozen=True)
+class Instance:
+    family: str
+    size: str
+
+    @classmethod
+    def of(cls, instance_type: str) -> "Instance":
+        family, _, size = instance_type.removeprefix("ml.").partition(".")
+        return cls(family, size)
+
+    @property
+    def gpu(self) -> str | None:
+        return _GPUS[self.family][0] if self.family in _GPUS else None
+
+    @property
+    def gpus(self) -> int:
+        _, usual, by_size = _GPUS.get(self.family, ("", 0, {}))
+        return by_size.get(self.size, usual)
+
+    @property
+    def vcpus(self) -> int | None:
+        if match := _SIZE.fullmatch(self.size):
+            return 4 * int(match[1] or 1)
+        return {"medium": 2 if self.burstable else 1, "large": 2}.get(self.size)
+
+    @property
+    def burstable(self) -> bool:
+        return re.match(r"t\d", self.family) is not None
+
+    @property
+    def has_local_disks(self) -> bool:
+        return _LOCAL_DISKS.fullmatch(self.family) is not None
