@@ -1,0 +1,117 @@
+"""One worker's connection to AWS."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import botocore.session
+from botocore import xform_name
+from botocore.config import Config
+from botocore.exceptions import NoCredentialsError
+
+from moorage.activities import calls
+from moorage.activities.aws.errors import classified
+from moorage.activities.aws.shapes import LOADER
+from moorage.activities.kind import Cloud
+from moorage.activities.listing import SharedListing
+from moorage.contracts.base import Json
+from moorage.contracts.blueprint import Scope
+from moorage.contracts.faults import CloudError
+from moorage.contracts.references import REFERENCE
+from moorage.spec.kinds.sagemaker_scaling import ExistingEndpoint
+from moorage.spec.resource import Resource
+
+GATHER = 0.05
+"""Seconds that a read waits for others that it could share a call with."""
+
+_CONFIG = Config(
+    retries={"mode": "standard", "total_max_attempts": 1},
+    connect_timeout=calls.HTTP_TIMEOUT,
+    read_timeout=calls.HTTP_TIMEOUT,
+    max_pool_connections=32,
+)
+_IAM_PREFIXES = {"service-quotas": "servicequotas"}
+
+
+class Aws(Cloud):
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
+        self._session: botocore.session.Session | None = None
+        self._clients: dict[tuple[str, str], Any] = {}
+        self._connecting = threading.Lock()
+        self._account: str | None = None
+        self._identities = SharedListing[Json]()
+
+    async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
+        if self._account is None:
+            region = self._region_of(specs)
+            identity = await self._identities.next(
+                region, lambda: self.call("sts", region, "GetCallerIdentity")
+            )
+            self._account = identity["Account"]
+        if scope.account not in (None, self._account):
+            raise CloudError(
+                "denied",
+                f"the credentials are for AWS account {self._account}, "
+                f"but the stack belongs in {scope.account}",
+                "choose that account's profile with AWS_PROFILE",
+            )
+        return scope.model_copy(update={"account": self._account})
+
+    async def call(self, service: str, region: str, operation: str, /, **request: Any) -> Json:
+        def send() -> Json:
+            with classified(f"{_IAM_PREFIXES.get(service, service)}:{operation}"):
+                method = getattr(self._client(service, region), xform_name(operation))
+                reply: Json = method(**request)
+            reply.pop("ResponseMetadata", None)
+            return reply
+
+        write = not operation.startswith(("Describe", "List", "Get"))
+        return await calls.send(calls.Call(service, region, operation, write), send)
+
+    async def collect(
+        self, service: str, region: str, operation: str, items: str, /, **request: Any
+    ) -> list[Json]:
+        """The `items` of every page."""
+        found: list[Json] = []
+        while True:
+            page = await self.call(service, region, operation, **request)
+            found += page.get(items, [])
+            if not page.get("NextToken"):
+                return found
+            request["NextToken"] = page["NextToken"]
+
+    def _region_of(self, specs: list[Resource]) -> str:
+        """STS must be asked in the stack's own partition."""
+        regions = [region for spec in specs for region in spec.regions() or []]
+        regions += [
+            endpoint.region
+            for spec in specs
+            if isinstance(endpoint := getattr(spec, "endpoint", None), ExistingEndpoint)
+        ]
+        usual = self.environ.get("AWS_REGION") or self.environ.get("AWS_DEFAULT_REGION")
+        return next((each for each in regions if not REFERENCE.search(each)), usual or "us-east-1")
+
+    def _client(self, service: str, region: str) -> Any:
+        with self._connecting:  # Clients are safe to share between threads; sessions are not.
+            if (service, region) not in self._clients:
+                self._session = self._session or self._sign_in()
+                self._clients[service, region] = self._session.create_client(
+                    service,
+                    region,
+                    endpoint_url=self.environ.get("AWS_ENDPOINT_URL") or None,
+                    config=_CONFIG,
+                )
+            return self._clients[service, region]
+
+    def _sign_in(self) -> botocore.session.Session:
+        session = botocore.session.Session()
+        session.register_component("data_loader", LOADER)
+        key, secret = (self.environ.get(f"AWS_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"))
+        if key and secret:
+            session.set_credentials(key, secret, self.environ.get("AWS_SESSION_TOKEN") or None)
+        elif self.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
+            session.get_component("credential_provider").remove("iam-role")
+        if session.get_credentials() is None:
+            raise NoCredentialsError  # Nothing is kept, so a later sign-in is noticed.
+        return session

@@ -1,0 +1,215 @@
+import pytest
+
+from moorage.contracts.things import Mark
+from moorage.sim.rules import QuotaRule, StockRule
+from tests.aws.driver import (
+    EAST,
+    G5,
+    G6,
+    MODEL,
+    NEW_MODEL,
+    TERRITORY,
+    WEST,
+    Driver,
+    effects,
+    endpoint,
+    on,
+    raising,
+    want,
+)
+
+A, B = {"name": "a"}, {"name": "b"}
+CONFIG = "sagemaker.endpoint_config"
+OUTAGE = {"status": 500, "message": "Could not find endpoint"}
+
+
+async def scale_to(aws, count):
+    capacity = [{"VariantName": "AllTraffic", "DesiredInstanceCount": count}]
+    await aws.call(
+        "sagemaker",
+        "UpdateEndpointWeightsAndCapacities",
+        EndpointName="demo-chat",
+        DesiredWeightsAndCapacities=capacity,
+    )
+    aws.sim.skip(400)
+
+
+async def test_from_nothing_to_serving_and_back(aws, sim):
+    seen = await aws.converge(want(endpoint(instances=2)))
+    assert (seen.phase, seen.delivered, seen.note) == ("ready", True, "2 of 2 instances running")
+    assert (seen.handle.candidate, seen.handle.gpus) == ({"region": EAST, "instance_type": G5}, 2)
+    assert (seen.outputs["gpu"], seen.outputs["variant"]) == ("nvidia-a10g", "AllTraffic")
+    assert "invoke-endpoint --region us-east-1 --endpoint-name demo-chat" in seen.commands[0]
+    assert len(sim.ledger.created()) == 3
+
+    stateless = Driver(sim)
+    (found,) = await stateless.endpoints.discover(TERRITORY, "demo")
+    await stateless.remove(found)
+    assert sim.ledger.live() == []
+
+
+async def test_a_stockout_is_quiet_and_then_failed(aws, sim):
+    sim.scenario.stock.append(StockRule(type=G5))
+    sim.scenario.durations.visibility = 0
+    wanted = want(endpoint())
+    handle = await aws.first_option(wanted)
+    await aws.endpoints.create(wanted, handle)
+    for seen in [await aws.endpoints.observe(handle, wanted) for _ in range(2)]:
+        assert (seen.phase, seen.quiet, seen.delivered) == ("pending", True, False)
+        assert seen.status == await aws.endpoints.watch(handle, 0)
+    with raising("conflict"):
+        await aws.endpoints.delete(handle)
+    assert (await aws.converge(wanted)).fault.class_ == "stockout"
+
+
+async def test_a_refused_create_leaves_parts_that_are_found_and_swept(aws, sim):
+    sim.scenario.quota.append(QuotaRule(metric=G5, limit=0))
+    with raising("quota"):
+        await aws.converge(want(endpoint(name="exact")))
+    (orphan,) = await Driver(sim).endpoints.discover(TERRITORY, "demo")
+    await aws.endpoints.sweep(orphan.marked(Mark(stack="rival", key="chat")))
+    assert len(sim.ledger.live()) == 2
+    await aws.endpoints.sweep(orphan)
+    assert sim.ledger.live() == []
+
+
+async def test_preflight_refuses_only_what_is_plainly_over_quota(aws, sim):
+    sim.scenario.quota.append(QuotaRule(metric=G5, place=EAST, limit=1))
+    wanted = want(endpoint(instances=2, candidates=[on(G5, G6), on(G5, region=WEST)]))
+
+    async def refused():
+        return [bool(option.refusal) for option in await aws.endpoints.options(wanted, 1)]
+
+    assert await refused() == [True, False, False]
+    sim.inject("*:ListServiceQuotas", error=OUTAGE)
+    assert await refused() == [False, False, False]
+
+
+@pytest.mark.parametrize("call", ["ListEndpoints", "DescribeEndpoint", "ListTags"])
+async def test_a_failed_read_is_never_absence(aws, sim, call):
+    seen = await aws.converge(want(endpoint()))
+    sim.inject(f"sagemaker:{call}", error=OUTAGE)
+    with raising("internal"):
+        await Driver(sim).endpoints.observe(seen.handle, want(endpoint()))
+
+
+async def test_a_new_image_keeps_the_scaled_count_but_an_edited_count_holds(aws, sim):
+    await aws.converge(want(endpoint(instances=2)))
+    await scale_to(aws, 4)
+    rollout = {"strategy": "rolling"}
+    seen = await aws.converge(want(endpoint(instances=2, model=NEW_MODEL, rollout=rollout)))
+    assert seen.note == "4 of 4 instances running"
+    assert "RollingUpdatePolicy" in aws.body("sagemaker.endpoint")["LastDeploymentConfig"]
+    assert len(sim.ledger.live()) == 3
+
+    edited = want(endpoint(instances=3, model=NEW_MODEL))
+    assert effects(await aws.endpoints.observe(seen.handle, edited)) == {"instances": "disruptive"}
+    assert (await aws.converge(edited)).note == "3 of 3 instances running"
+
+
+async def test_each_edit_is_named_as_in_the_file_and_takes_effect(aws):
+    fields = {"variants": [A], "candidates": on("ml.m5.large")}
+    handle = (await aws.converge(want(endpoint(**fields)))).handle
+    for edit, field, effect in [
+        ({"model": NEW_MODEL}, "model.image", "harmless"),
+        ({"model": NEW_MODEL | {"data": "s3://m/w/"}}, "model.data", "harmless"),
+        ({"model": NEW_MODEL | {"data": "s3://m/w.tar.gz"}}, "model.data", "harmless"),
+        ({"instances": 2}, "instances", "harmless"),
+        ({"instances": 1}, "instances", "disruptive"),
+        ({"startup_timeout": "20m"}, "startup_timeout", "harmless"),
+        ({"volume_gb": 50}, "volume_gb", "harmless"),
+        ({"volume_gb": None}, "volume_gb", "harmless"),
+        ({"api": {"KmsKeyId": "key"}}, "api.KmsKeyId", "harmless"),
+        ({"api": {}}, "api.KmsKeyId", "harmless"),
+        ({"tags": {"team": "ml"}}, "tags.team", "harmless"),
+        ({"tags": {}}, "tags.team", "harmless"),
+        ({"variants": [A, B]}, "variants.b", "harmless"),
+        ({"variants": [A, B | {"weight": 3}]}, "variants.b.weight", "harmless"),
+        ({"variants": [B | {"weight": 3}]}, "variants.a", "disruptive"),
+    ]:
+        fields |= edit
+        wanted = want(endpoint(**fields))
+        assert effects(await aws.endpoints.observe(handle, wanted)) == {field: effect}
+        assert (await aws.converge(wanted)).changes == []
+    assert aws.body("sagemaker.endpoint")["ProductionVariants"][0]["CurrentWeight"] == 3
+
+
+async def test_a_rollback_is_a_fault_that_the_next_update_forgets(aws, sim):
+    await aws.converge(want(endpoint()))
+    serving = aws.names(CONFIG)
+    sim.scenario.aws.broken_images.append("*:2")
+    seen = await aws.converge(want(endpoint(model=NEW_MODEL)))
+    assert (seen.phase, seen.fault.class_) == ("ready", "invalid")
+    assert aws.names(CONFIG) == serving
+
+    assert (await aws.endpoints.observe(seen.handle, want(endpoint(tags={"a": "b"})))).fault is None
+    assert (await aws.converge(want(endpoint(instances=2)))).changes == []
+
+
+async def test_a_sweep_spares_what_is_being_deployed(aws, sim):
+    handle = (await aws.converge(want(endpoint()))).handle
+    sim.scenario.durations.visibility = 0
+    wanted = want(endpoint(model=NEW_MODEL))
+    seen = await aws.endpoints.observe(handle, wanted)
+    await aws.endpoints.update(wanted, seen, seen.changes)
+    await aws.endpoints.sweep(handle)
+    assert len(sim.ledger.live()) == 5
+    seen = await aws.endpoints.observe(handle, wanted)
+    assert (seen.phase, seen.changes) == ("pending", [])
+
+
+async def test_it_stays_while_among_the_candidates_and_is_retyped_in_place_once_pinned(aws):
+    handle = (await aws.converge(want(endpoint()))).handle
+
+    async def changes(*candidates):
+        wanted = want(endpoint(candidates=list(candidates)))
+        return effects(await aws.endpoints.observe(handle, wanted))
+
+    assert await changes(on(G6, region=WEST), on(G6, G5)) == {}
+    assert await changes(on(G6)) == {"instance_type": "replace"}
+    assert await changes(on(G5, region=WEST)) == {"region": "replace"}
+
+    pinned = want(endpoint(candidates=on(G6)), candidate={"region": EAST, "instance_type": G6})
+    seen = await aws.endpoints.observe(handle, pinned)
+    assert [(c.effect, c.suspends) for c in seen.changes] == [("disruptive", True)]
+    assert seen.handle.candidate["instance_type"] == G5
+    assert (await aws.converge(pinned)).outputs["instance_type"] == G6
+
+
+async def test_pools_report_the_type_that_won(aws, sim):
+    sim.scenario.stock.append(StockRule(type=G5))
+    seen = await aws.converge(want(endpoint(candidates=on(G5, G6, pooled=True))))
+    assert seen.outputs["instance_type"] == G6
+
+
+async def test_adoption_compares_content_and_spares_what_is_not_ours(aws, sim):
+    sim.scenario.durations.visibility = 0
+    container = {"Image": MODEL["image"], "Mode": "SingleModel"}
+    model = {"ModelName": "m", "ExecutionRoleArn": MODEL["role"], "Containers": [container]}
+    variant = {"VariantName": "AllTraffic", "ModelName": "m", "InstanceType": G5}
+    variant |= {"InitialInstanceCount": 1, "InitialVariantWeight": 1.0}
+    config = {"EndpointConfigName": "c"}
+    await aws.call("sagemaker", "CreateModel", **model)
+    await aws.call("sagemaker", "CreateEndpointConfig", ProductionVariants=[variant], **config)
+    theirs = [{"Key": "owner", "Value": "them"}]
+    await aws.call("sagemaker", "CreateEndpoint", EndpointName="old", Tags=theirs, **config)
+    sim.skip(700)
+
+    wanted = want(endpoint(name="old"))
+    (home,) = await aws.endpoints.homes(wanted, 1)
+    seen = await aws.endpoints.observe(home, wanted)
+    assert (seen.handle.mark, seen.changes) == (None, [])
+    for mark in (Mark(stack="demo", key="chat", protect=True), Mark(stack="demo", key="chat")):
+        await aws.endpoints.mark(home, mark)
+        assert (await aws.endpoints.observe(home, None)).handle.mark == mark
+    await aws.remove((await aws.converge(want(endpoint(name="old", model=NEW_MODEL)))).handle)
+    assert aws.names("*") == ["c", "m"]
+
+
+async def test_what_is_released_keeps_its_parts(aws, sim):
+    handle = (await aws.converge(want(endpoint(tags={"team": "ml"})))).handle
+    await aws.endpoints.mark(handle, None)
+    assert aws.body("sagemaker.endpoint")["Tags"] == [{"Key": "team", "Value": "ml"}]
+    await aws.remove(handle)
+    assert len(sim.ledger.live()) == 2
+    assert await aws.endpoints.discover(TERRITORY, None) == []
