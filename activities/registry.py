@@ -1,11 +1,15 @@
 """Which adapter serves each kind. An SDK is imported only when a stack needs it."""
 
+import asyncio
+import ipaddress
 import pkgutil
 import threading
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from moorage.activities.kind import Cloud, Kind
+from moorage.contracts.blueprint import Scope
 
 _CLOUDS = {"gcp": "cloud:Google", "aws": "cloud:Aws"}
 _KINDS = {
@@ -26,9 +30,29 @@ def cloud_of(kind: str) -> str:
     return _KINDS[kind][0]
 
 
+def is_simulated(environ: Mapping[str, str]) -> bool:
+    """Whether a cloud's endpoint is overridden to this machine."""
+    overrides = ("AWS_ENDPOINT_URL", "CLOUDSDK_API_ENDPOINT_OVERRIDES_")
+    return any(_is_loopback(url) for name, url in environ.items() if name.startswith(overrides))
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class WrongWorld(Exception):
+    """Simulated work reached a real worker, or the reverse. Temporal offers it again."""
+
+
 class Registry:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
+        self.simulated = is_simulated(environ)
+        self._trusted: set[tuple[str, str | None, str | None]] = set()
         self._clouds: dict[str, Cloud] = {}
         self._kinds: dict[str, Kind[Any, Any]] = {}
         self._loading = threading.RLock()
@@ -45,6 +69,24 @@ class Registry:
                 cloud, adapter = _KINDS[name]
                 self._kinds[name] = _load(cloud, adapter)(self.cloud(cloud))
             return self._kinds[name]
+
+    async def load(self, name: str) -> Kind[Any, Any]:
+        """As `kind`, but an SDK's slow import stays off the event loop."""
+        return self._kinds.get(name) or await asyncio.to_thread(self.kind, name)
+
+    async def open(self, name: str, scope: Scope) -> Kind[Any, Any]:
+        """The adapter, once this worker is known to reach the same place as the run's first did.
+
+        To a worker with another account's credentials, everything would look absent.
+        """
+        if scope.simulated != self.simulated:
+            worlds = ("a real", "a simulated") if self.simulated else ("a simulated", "a real")
+            raise WrongWorld("this run is for {} cloud, but the worker has {} one".format(*worlds))
+        kind = await self.load(name)
+        if (cloud_of(name), scope.project, scope.account) not in self._trusted:
+            await kind.cloud.identify(scope, [])
+            self._trusted.add((cloud_of(name), scope.project, scope.account))
+        return kind
 
 
 def _load(cloud: str, name: str) -> Any:

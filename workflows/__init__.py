@@ -1,0 +1,1 @@
+"""Deterministic orchestration. Nothing here knows a cloud, or reads a resource's spec."""

@@ -1,8 +1,12 @@
 """A checked stack as the workflows see it: a graph of nodes whose specs they do not read."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from moorage.contracts.base import Data, Json, digest
+from moorage.contracts.references import resolve
+
+Errand = Literal["ttl", "watch", "hold"]
 
 
 class Scope(Data):
@@ -71,6 +75,20 @@ class Watch(Data):
     repair: bool = False
 
 
+class Want(Data):
+    """One node with its references filled in."""
+
+    stack: str
+    scope: Scope
+    node: Node
+    parent: Json | None = None
+    """The outputs of `node.parent`."""
+
+    @property
+    def digest(self) -> str:
+        return digest([self.node.spec, self.parent])
+
+
 class Blueprint(Data):
     stack: str
     scope: Scope
@@ -82,15 +100,14 @@ class Blueprint(Data):
     watch: Watch | None = None
     warnings: list[str] = []
 
-
-class Want(Data):
-    """One node with its references filled in."""
-
-    stack: str
-    scope: Scope
-    node: Node
-    parent: Json | None = None
-    """The outputs of `node.parent`."""
+    def want(self, key: str, outputs: Mapping[str, Json]) -> Want:
+        node = self.nodes[key]
+        return Want(
+            stack=self.stack,
+            scope=self.scope,
+            node=node.model_copy(update={"spec": resolve(node.spec, outputs)}),
+            parent=outputs[node.parent] if node.parent else None,
+        )
 
 
 class RunOptions(Data):
@@ -108,5 +125,5 @@ class RunOptions(Data):
     """`Down` only: further places to look in."""
     down: bool = False
     """`Plan` only: plan the deletion of the stack."""
-    unattended: Literal["report", "repair", "expire"] | None = None
+    errand: Errand | None = None
     """Set on runs that a stack's own timers start."""

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Literal
 
 from moorage.contracts.base import Data, Json
-from moorage.contracts.blueprint import Reach, Route, Scope, Watch
+from moorage.contracts.blueprint import Errand, Reach, Route, Scope, Watch
 from moorage.contracts.faults import Fault
 from moorage.contracts.plan import Plan
 from moorage.contracts.report import Activity, Report, Row
@@ -82,13 +82,18 @@ class Lease(Data):
 
 
 class Intent(Data):
-    """What an `Up` is about to apply."""
+    """Where an `Up` is about to act, and an expiry that holds if it never ends."""
 
-    document: Json
     scope: Scope
     reach: Reach
-    watch: Watch | None = None
     expires: float | None = None
+
+
+class Standing(Data):
+    """What the stack's timers work from."""
+
+    document: Json | None = None
+    watch: Watch | None = None
 
 
 class Post(Data):
@@ -116,6 +121,8 @@ class Ending(Data):
     quiet: bool = False
     """The run changed nothing and is not worth replacing the last report with."""
     drift: Plan | None = None
+    standing: Standing | None = None
+    """None leaves it as it was."""
     sets_expiry: bool = False
     expires: float | None = None
 
@@ -128,8 +135,7 @@ class Keeping(Data):
     runs: list[RunRef] = []
     """The holder of the lease, then those waiting for it."""
     report: Report
-    document: Json | None = None
-    watch: Watch | None = None
-    next_watch: float | None = None
-    next_expiry: float | None = None
+    standing: Standing = Standing()
+    alarms: dict[Errand, float] = {}
+    """When each of the stack's timers is next due."""
     drift: Plan | None = None

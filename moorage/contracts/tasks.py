@@ -9,7 +9,7 @@ from moorage.contracts.faults import Fault
 from moorage.contracts.plan import Plan, Step
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
-from moorage.contracts.things import Handle, Mark, Option, Seen
+from moorage.contracts.things import Change, Handle, Mark, Option, Seen
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -27,7 +27,7 @@ class Verb(Generic[In, Out]):
 class Request(Data):
     stack: str
     document: Any = None
-    """None when only the name is known."""
+    """The stack as plain JSON, or only its name."""
     options: RunOptions = RunOptions()
 
 
@@ -75,12 +75,14 @@ class Survey(Data):
     """Each resource's share of `limits.gpus`."""
     expires: float | None = None
     """The latest expiry in the marks and the record."""
+    unread: Fault | None = None
+    """A listing that failed, so that a `down` cannot claim to have found everything."""
     fault: Fault | None = None
 
 
 class InspectTask(Data):
     want: Want
-    reach: Reach
+    earlier: Finding
     replace: bool = False
 
 
@@ -108,7 +110,12 @@ class Memory(Data):
 
     clocks: dict[str, float] = {}
     seen: bool = False
+    asked: bool = False
+    """A create has been sent, whatever the answer."""
     unsettled: bool = False
+    """A create may have taken effect that no observation has shown yet."""
+    sent: list[str] = []
+    """Digests of the changes sent."""
 
 
 class ConvergeTask(Data):
@@ -116,8 +123,10 @@ class ConvergeTask(Data):
     handle: Handle
     mode: Literal["make", "keep", "redeploy"]
     consent: bool = False
+    planned: list[Change] = []
     market: str = ""
     attached: list[Handle] = []
+    """What lives in it or hangs on it."""
     rivals: list[str] = []
     """The addresses of the other candidates."""
     hand_back: list[Literal["shortage", "patience"]] = []
@@ -132,6 +141,7 @@ class Convergence(Data):
     fault: Fault | None = None
     lingering: bool = False
     """Handed back: it is still being made."""
+    leaves: Literal["nothing", "something", "unknown"] = "unknown"
     retry: bool = False
     """The cloud took the request and then failed in a way that may not repeat."""
     crowded: bool = False
@@ -145,6 +155,7 @@ class RemoveTask(Data):
     handle: Handle
     timeout: float = 2 * 3600
     unsettled: bool = False
+    """If it reads as absent, a create may yet land."""
 
 
 class Marking(Data):
@@ -160,7 +171,7 @@ class MarkTask(Data):
 
 
 class RoomTask(Data):
-    """Wait until losers are gone: one address, all of one kind's crowd, or else all."""
+    """Wait for losers to go: the one at an address, one kind's crowd, or else all of them."""
 
     stack: str
     address: str | None = None

@@ -21,6 +21,7 @@ from moorage.contracts.record import RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.stockouts import Stockout
 from moorage.contracts.tasks import Reaping
+from moorage.decisions.stockouts import recent
 from moorage.spec.problems import InvalidStack, Problem
 
 
@@ -145,7 +146,8 @@ class Stacks:
         return sorted(found)
 
     async def stockouts(self) -> list[Stockout]:
-        return await self._ask(STOCKOUTS_ID, "recent", list[Stockout]) or []
+        known = await self._ask(STOCKOUTS_ID, "stockouts", list[Stockout]) or []
+        return recent(known, time.time())
 
     async def _start(self, workflow: str, stack: str | Json, options: RunOptions) -> Run:
         name = _name_of(stack)

@@ -18,13 +18,19 @@ _ACTIVITY_SLOTS = 10_000
 
 
 def build_worker(
-    client: Client, queue: str, registry: Registry | None, *, embedded: bool
+    client: Client,
+    queue: str,
+    registry: Registry | None,
+    *,
+    embedded: bool,
+    heartbeat: float | None = None,
 ) -> Worker:
     """A worker for one task queue. Without a registry it runs workflows and cannot reach a cloud.
 
-    An embedded worker sends each stack's activities to that stack's own queue.
+    An embedded worker sends each stack's activities to that stack's own queue. It has few waiters
+    and someone watching, so it can afford a short `heartbeat`; a fleet's worker has thousands.
     """
-    router = Router(embedded=embedded)
+    router = Router(embedded, heartbeat or (5 if embedded else 20))
     verbs = Verbs(client, registry).all() if registry else []
     return Worker(
         client,

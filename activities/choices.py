@@ -1,0 +1,29 @@
+"""A resource's candidates, after pre-flight, in the order in which to try them."""
+
+import time
+from functools import partial
+
+from moorage.activities.records import Records
+from moorage.activities.registry import Registry
+from moorage.activities.waiting import patiently
+from moorage.activities.wanted import wanted_from
+from moorage.contracts.faults import CloudError
+from moorage.contracts.tasks import Choices, ChoicesTask
+from moorage.decisions.stockouts import reorder
+
+_LIMIT = 120
+
+
+async def choose(registry: Registry, records: Records, task: ChoicesTask) -> Choices:
+    want = task.want
+    try:
+        kind = await patiently(partial(registry.open, want.node.kind, want.scope))
+        options = await patiently(partial(kind.options, wanted_from(want), task.generation), _LIMIT)
+    except CloudError as error:
+        return Choices(fault=error.fault)
+    choices = Choices(options=options, first=options[0].handle.candidate if options else {})
+    if len(options) > 1:
+        choices.options = reorder(options, await records.stockouts(), time.time())
+    if any(option.refusal and option.refusal.class_ == "quota" for option in options):
+        choices.crowded = bool((await records.read(want.stack)).crowding(want.node.kind))
+    return choices

@@ -1,0 +1,117 @@
+"""Looking at everything that could be one resource."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from moorage.activities.kind import Wanted
+from moorage.activities.registry import Registry
+from moorage.activities.waiting import patiently
+from moorage.activities.wanted import wanted_from
+from moorage.contracts.blueprint import Node, Scope, Want
+from moorage.contracts.faults import CloudError, Fault
+from moorage.contracts.tasks import Finding, Inspection, InspectTask
+from moorage.contracts.things import Handle, Seen
+from moorage.decisions.planning import plan_step
+from moorage.decisions.triage import Evidence, triage
+from moorage.spec.resource import Resource
+
+
+@dataclass
+class Looks:
+    seen: list[Seen] = field(default_factory=list)
+    absent: list[Handle] = field(default_factory=list)
+    unread: list[tuple[Handle, Fault]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Inspector:
+    registry: Registry
+    stack: str
+    scope: Scope
+    known: Sequence[Handle]
+    """The stack's things, from the record and from their marks."""
+    recorded: Collection[str]
+    """The addresses that the record calls current."""
+    doomed: Collection[str] = ()
+    """Ids."""
+    specs: Mapping[str, Resource] = field(default_factory=dict)
+
+    async def look(self, handles: Sequence[Handle], wanted: Wanted[Any] | None = None) -> Looks:
+        looks = Looks()
+
+        async def at(handle: Handle) -> Seen | None:
+            kind = await self.registry.open(handle.kind, self.scope)
+            return await kind.observe(handle, wanted)
+
+        distinct = list({handle.address: handle for handle in reversed(handles)}.values())[::-1]
+        jobs = (patiently(partial(at, handle)) for handle in distinct)
+        results = await asyncio.gather(*jobs, return_exceptions=True)
+        for handle, result in zip(distinct, results, strict=True):
+            if isinstance(result, CloudError):
+                looks.unread.append((handle, result.fault))
+            elif isinstance(result, BaseException):
+                raise result
+            elif result is None:
+                looks.absent.append(handle)
+            elif result.handle.id not in self.doomed:
+                looks.seen.append(result)
+        return looks
+
+    async def inspect(self, node: Node, want: Want | None, *, replace: bool) -> Finding:
+        """Without `want`, whose inputs are not known yet, only existence is established."""
+        try:
+            return await self._inspect(node, want, replace)
+        except CloudError as error:
+            return Finding(fault=error.fault, needs=node.needs)
+
+    async def _inspect(self, node: Node, want: Want | None, replace: bool) -> Finding:
+        kind = await patiently(partial(self.registry.open, node.kind, self.scope))
+        known = [h for h in self.known if (h.key, h.kind) == (node.key, node.kind)]
+        wanted, homes = None, []
+        if want:
+            wanted = wanted_from(want)
+            await patiently(partial(kind.require, wanted, self.specs))
+            homes = await patiently(partial(kind.homes, wanted, 1))
+        looks = await self.look([*homes, *known], wanted)
+        tenants = await self._tenants(looks.seen)
+        evidence = Evidence(self.stack, looks.seen, homes, self.recorded, self.specs, tenants)
+        finding = triage(node, evidence, replace=replace)
+        finding.inputs = want.digest if want else None
+
+        addresses = {handle.address: handle for handle in known}
+        for handle in (addresses[h.address] for h in looks.absent if h.address in addresses):
+            # One that only a listing knows of has left parts behind, which clean-up sweeps.
+            (finding.gone if handle.address in self.recorded else finding.losers).append(handle)
+        for handle, why in looks.unread:
+            # Another place may still deliver, unless this one is known to hold something.
+            if handle.address in addresses or not (looks.seen or looks.absent):
+                finding.fault = why
+            else:
+                finding.warnings.append(f"could not look for `{handle.name}`: {why.message}")
+        if finding.current and wanted:
+            later = await patiently(partial(kind.homes, wanted, finding.generation))
+            finding.name_taken = finding.current.handle.address in {h.address for h in later}
+        elif finding.current:
+            finding.name_taken = node.spec.get("name") is not None and node.parent is None
+        return finding
+
+    async def _tenants(self, hosts: list[Seen]) -> list[Seen]:
+        if len(hosts) < 2:
+            return []
+        inside = [h for h in self.known if any(host.handle.holds(h) for host in hosts)]
+        return (await self.look(inside)).seen
+
+
+async def inspect_again(registry: Registry, task: InspectTask) -> Inspection:
+    """For a resource whose inputs have become known, or have changed, since the survey."""
+    want, earlier = task.want, task.earlier
+    current = [earlier.current.handle] if earlier.current else []
+    known = [*current, *earlier.resumable, *earlier.retired]
+    recorded = {handle.address for handle in current}
+    doomed = {handle.id for handle in earlier.losers}
+    inspector = Inspector(registry, want.stack, want.scope, known, recorded, doomed)
+    finding = await inspector.inspect(want.node, want, replace=task.replace)
+    return Inspection(finding=finding, step=plan_step(want.node, finding, replace=task.replace))

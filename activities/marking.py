@@ -1,0 +1,46 @@
+"""Writing marks on what already exists: adoption, protection, expiry and release."""
+
+import asyncio
+from functools import partial
+
+from moorage.activities.registry import Registry
+from moorage.activities.waiting import Waiter, patiently
+from moorage.contracts.faults import CloudError
+from moorage.contracts.tasks import Marking, MarkTask
+from moorage.decisions.triage import name_is_taken
+
+_TIMEOUT = 3600
+"""A cluster refuses changes for as long as a stockout holds it."""
+_RESEND_AFTER = 60
+
+
+async def mark_all(registry: Registry, task: MarkTask) -> None:
+    """One failure does not keep the others from being marked."""
+    jobs = (_mark(registry, task, marking) for marking in task.markings)
+    for result in await asyncio.gather(*jobs, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
+async def _mark(registry: Registry, task: MarkTask, marking: Marking) -> None:
+    kind = await patiently(partial(registry.open, marking.handle.kind, task.scope))
+    waiter, sent = Waiter(_TIMEOUT), False
+
+    async def step() -> bool | None:
+        nonlocal sent
+        seen = await kind.observe(marking.handle, None)
+        if seen is None or seen.handle.mark == marking.mark:
+            return True
+        present = seen.handle.mark
+        if present.stack != task.stack if present else marking.handle.mark is not None:
+            taken = name_is_taken(seen.handle)
+            raise CloudError(taken.class_, taken.message, taken.advice)
+        if sent and waiter.waited("sent") < _RESEND_AFTER:
+            await waiter.pause("making", f"the mark on `{seen.handle.name}` to read back")
+        else:
+            await kind.mark(seen.handle, marking.mark)
+            sent = True
+            waiter.restart("sent")
+        return None
+
+    await waiter.until(step)

@@ -1,0 +1,85 @@
+"""Checking a run's input, and turning it into a blueprint."""
+
+import asyncio
+from collections import defaultdict
+from functools import partial
+
+from moorage.activities.registry import Registry, cloud_of
+from moorage.activities.waiting import patiently
+from moorage.contracts.blueprint import Blueprint, Node, Reach, Scope, Strategy, Watch
+from moorage.contracts.faults import CloudError
+from moorage.contracts.tasks import Prepared, Request
+from moorage.spec.checking import parse
+from moorage.spec.graph import needs, order
+from moorage.spec.kinds import MODELS
+from moorage.spec.problems import InvalidStack
+from moorage.spec.resource import Resource
+from moorage.spec.stack import Stack
+
+_IDENTIFY_LIMIT = 8
+
+
+async def prepare(registry: Registry, request: Request) -> Prepared:
+    if isinstance(request.document, str):
+        scope = Scope(simulated=registry.simulated)
+        return Prepared(blueprint=Blueprint(stack=request.stack, scope=scope))
+    try:
+        stack, warnings = await asyncio.to_thread(
+            parse, request.document, check=lambda spec: registry.kind(spec.kind).check(spec)
+        )
+    except InvalidStack as invalid:
+        return Prepared(problems=[str(problem) for problem in invalid.problems])
+    if unknown := [key for key in request.options.replace if key not in stack.resources]:
+        return Prepared(problems=[f"replace: the stack has no `{key}`" for key in unknown])
+    try:
+        scope = await _identify(registry, stack)
+    except CloudError as error:
+        return Prepared(fault=error.fault)
+    blueprint = Blueprint(
+        stack=stack.name,
+        scope=scope,
+        reach=_reach(registry, stack, scope),
+        nodes={key: _node(key, stack.resources[key]) for key in order(stack)},
+        gpu_limit=stack.limits.gpus,
+        ttl=stack.ttl,
+        watch=Watch(**dict(stack.watch)) if stack.watch else None,
+        warnings=[str(warning) for warning in warnings],
+    )
+    return Prepared(blueprint=blueprint)
+
+
+async def _identify(registry: Registry, stack: Stack) -> Scope:
+    scope = Scope(project=stack.project, account=stack.account, simulated=registry.simulated)
+    by_cloud: dict[str, list[Resource]] = defaultdict(list)
+    for spec in stack.resources.values():
+        by_cloud[cloud_of(spec.kind)].append(spec)
+    for cloud, specs in by_cloud.items():
+        identify = partial(registry.cloud(cloud).identify, scope, specs)
+        scope = await patiently(identify, _IDENTIFY_LIMIT)
+    return scope
+
+
+def _reach(registry: Registry, stack: Stack, scope: Scope) -> Reach:
+    each = [registry.kind(spec.kind).territory(spec, scope) for spec in stack.resources.values()]
+    return Reach(
+        projects=sorted({project for territory in each for project in territory.projects}),
+        regions=sorted({region for territory in each for region in territory.regions}),
+    )
+
+
+def _node(key: str, spec: Resource) -> Node:
+    return Node(
+        key=key,
+        kind=spec.kind,
+        spec=spec.model_dump(mode="json", exclude_unset=True, by_alias=True),
+        needs=needs(spec),
+        parent=spec.parent_key(),
+        parent_ready=getattr(MODELS[spec.kind], "parent_ready", ""),
+        timeout=spec.timeout or spec.default_timeout,
+        strategy=Strategy(**dict(spec.strategy())),
+        adopt=spec.adopt,
+        protect=spec.protect,
+        gpus=spec.gpus_by_candidate(),
+        regions=spec.regions(),
+        redeploys=spec.redeploys,
+    )

@@ -1,0 +1,147 @@
+"""Talking to the workflows that remember things: a stack's record and the shared stockouts."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    WithStartWorkflowOperation,
+    WorkflowFailureError,
+    WorkflowHandle,
+)
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from moorage.activities.waiting import Waiter
+from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
+from moorage.contracts.faults import CloudError
+from moorage.contracts.record import Claim, Ending, Keeping, Lease, Progress, Record, RunRef, Thing
+from moorage.contracts.report import Report
+from moorage.contracts.stockouts import Sighting, Stockout
+from moorage.contracts.tasks import RoomTask
+from moorage.contracts.things import Handle
+
+
+class Records:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def claim(self, claim: Claim) -> Record:
+        """Wait for the stack's lease, in turn."""
+        while True:
+            lease = await self._ask_for_lease(claim)
+            if lease.record:
+                return lease.record
+            assert lease.ahead
+            with contextlib.suppress(RPCError):
+                await self._run(lease.ahead).signal("give_way")
+            await self.await_closed(lease.ahead)
+            claim = claim.model_copy(update={"closed": lease.ahead})
+
+    async def finish(self, ending: Ending) -> Report:
+        try:
+            report: Report = await self._record(ending.stack).execute_update(
+                "finish", ending, result_type=Report
+            )
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return ending.report  # An earlier try ended the record of an emptied stack.
+        return report
+
+    async def await_closed(self, run: RunRef) -> None:
+        try:
+            await self._run(run).result(follow_runs=False)
+        except WorkflowFailureError:
+            return
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+
+    async def read(self, stack: str) -> Record:
+        record: Record | None = await _query(self._record(stack), "record", Record)
+        return record or Record(stack=stack)
+
+    async def await_room(self, task: RoomTask) -> None:
+        waiter = Waiter(task.timeout)
+        while in_the_way := _in_the_way(await self.read(task.stack), task):
+            for thing in in_the_way:
+                if thing.stuck:
+                    message = f"`{thing.handle.name}` could not be removed: {thing.stuck.message}"
+                    raise CloudError("conflict", message, thing.stuck.advice)
+            await waiter.pause("room", f"`{in_the_way[0].handle.name}` to be removed")
+
+    async def progress(self, stack: str, progress: Progress) -> None:
+        with contextlib.suppress(RPCError):  # Only the display depends on it.
+            await self._record(stack).signal("progress", progress)
+
+    async def never_made(self, stack: str, handle: Handle) -> None:
+        with contextlib.suppress(RPCError):  # Clean-up finds that out too, after its pause.
+            await self._record(stack).signal("never_made", handle)
+
+    async def stockouts(self) -> list[Stockout]:
+        """Empty if the memory cannot be read, as it only ever reorders."""
+        handle = self._client.get_workflow_handle(STOCKOUTS_ID)
+        with contextlib.suppress(RPCError, TimeoutError):
+            async with asyncio.timeout(5):
+                return await _query(handle, "stockouts", list[Stockout]) or []
+        return []
+
+    async def sight(self, sighting: Sighting) -> None:
+        with contextlib.suppress(RPCError):
+            if sighting.message is None:
+                await self._client.get_workflow_handle(STOCKOUTS_ID).signal("sight", sighting)
+                return
+            await self._client.start_workflow(
+                "Stockouts",
+                [],
+                id=STOCKOUTS_ID,
+                task_queue=TASK_QUEUE,
+                start_signal="sight",
+                start_signal_args=[sighting],
+            )
+
+    async def _ask_for_lease(self, claim: Claim) -> Lease:
+        fresh = Keeping(
+            record=Record(stack=claim.stack), route=claim.route, report=Report(stack=claim.stack)
+        )
+        lease: Lease = await self._client.execute_update_with_start_workflow(
+            "claim",
+            claim,
+            result_type=Lease,
+            start_workflow_operation=WithStartWorkflowOperation(
+                "Record",
+                fresh,
+                id=record_id(claim.stack),
+                task_queue=TASK_QUEUE,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                task_timeout=timedelta(seconds=claim.route.heartbeat),
+                memo={"stack": claim.stack},
+                static_summary=f"The record of `{claim.stack}`",
+            ),
+        )
+        return lease
+
+    def _record(self, stack: str) -> WorkflowHandle[Any, Any]:
+        return self._client.get_workflow_handle(record_id(stack))
+
+    def _run(self, run: RunRef) -> WorkflowHandle[Any, Any]:
+        return self._client.get_workflow_handle(run.workflow_id, run_id=run.run_id)
+
+
+def _in_the_way(record: Record, task: RoomTask) -> list[Thing]:
+    if task.kind:
+        return record.crowding(task.kind)
+    doomed = [thing for thing in record.things.values() if thing.role == "doomed"]
+    return [thing for thing in doomed if task.address in (None, thing.handle.address)]
+
+
+async def _query(handle: WorkflowHandle[Any, Any], name: str, result_type: type) -> Any:
+    try:
+        return await handle.query(name, result_type=result_type)
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return None
+        raise

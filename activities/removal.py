@@ -1,0 +1,83 @@
+"""Deleting one thing, and making sure that it is gone."""
+
+from functools import partial
+from typing import Any
+
+from moorage.activities.kind import Kind
+from moorage.activities.records import Records
+from moorage.activities.registry import Registry
+from moorage.activities.waiting import Waiter, patiently
+from moorage.contracts.faults import CloudError
+from moorage.contracts.record import Progress
+from moorage.contracts.report import Activity
+from moorage.contracts.tasks import Memory, RemoveTask
+from moorage.contracts.things import Seen
+
+_RESEND_AFTER = 30
+
+
+class Remover:
+    def __init__(
+        self, registry: Registry, records: Records, task: RemoveTask, memory: Memory
+    ) -> None:
+        self._registry, self._records, self._task, self._memory = registry, records, task, memory
+        self._handle = task.handle
+        self._waiter = Waiter(task.timeout, memory, self._announce)
+        self._sent = False
+        self._kind: Kind[Any, Any]
+
+    async def run(self) -> None:
+        opening = partial(self._registry.open, self._handle.kind, self._task.scope)
+        self._kind = await patiently(opening)
+        await self._waiter.until(self._step)
+
+    async def _step(self) -> bool | None:
+        seen = await self._kind.observe(self._handle, None)
+        if seen is None:
+            return await self._when_absent()
+        if not self._is_the_same_thing(seen):
+            return True
+        self._memory.seen = True
+        if seen.phase == "deleting" or self._just_sent():
+            await self._waiter.begin("making", "it to be deleted")
+            await self._watch(seen)
+            return None
+        try:
+            await self._kind.delete(seen.handle)
+        except CloudError as error:
+            if error.fault.class_ != "conflict" or seen.phase != "pending" or seen.delivered:
+                raise
+            await self._waiter.begin("conflict", "its creation to end, as that cannot be cancelled")
+            await self._watch(seen, "conflict")
+            return None
+        self._sent = True
+        self._waiter.restart("sent")
+        return None
+
+    async def _when_absent(self) -> bool | None:
+        may_land = self._task.unsettled and not self._memory.seen
+        if may_land and self._waiter.waited("absent") < self._kind.lag:
+            await self._waiter.pause("absent", "a create that may still land")
+            return None
+        await self._kind.sweep(self._handle)
+        return True
+
+    def _is_the_same_thing(self, seen: Seen) -> bool:
+        """The name may since have been given to something else, or to a later attempt."""
+        ours, its = self._handle.mark, seen.handle.mark
+        return bool(ours and its and (its.stack, its.stamp) == (ours.stack, ours.stamp))
+
+    def _just_sent(self) -> bool:
+        return self._sent and self._waiter.waited("sent") < _RESEND_AFTER
+
+    async def _watch(self, seen: Seen, clock: str = "making") -> None:
+        """Follow the shared listing until the status moves, or for as long again as so far."""
+        until = min(self._waiter.waited(clock) * 2, self._task.timeout)
+        while await self._kind.watch(seen.handle, self._waiter.interval(clock)) == seen.status:
+            if self._waiter.waited(clock) >= until:
+                return
+
+    async def _announce(self, waiting_for: str, held_up: bool) -> None:
+        activity = Activity(state="deleting", waiting_for=waiting_for)
+        progress = Progress(handle=self._handle, activity=activity)
+        await self._records.progress(self._task.stack, progress)

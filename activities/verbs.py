@@ -1,0 +1,143 @@
+"""The activities. Each is the same for every kind, and gives faults back as values."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import activity
+from temporalio.client import Client
+
+from moorage.activities.census import find_expired
+from moorage.activities.choices import choose
+from moorage.activities.converge import Converger
+from moorage.activities.inspection import inspect_again
+from moorage.activities.marking import mark_all
+from moorage.activities.preparation import prepare
+from moorage.activities.records import Records
+from moorage.activities.registry import Registry
+from moorage.activities.removal import Remover
+from moorage.activities.survey import Surveyor
+from moorage.contracts import tasks
+from moorage.contracts.addresses import stack_queue
+from moorage.contracts.blueprint import Reach, Route
+from moorage.contracts.faults import CloudError
+from moorage.contracts.record import Claim, Ending, Record, RunRef
+from moorage.contracts.report import Report
+from moorage.contracts.tasks import Done, Memory
+
+
+@dataclass(frozen=True)
+class Router:
+    embedded: bool
+    heartbeat: float
+
+    @activity.defn
+    async def route(self, stack: str) -> Route:
+        own_queue = self.embedded and stack
+        queue = stack_queue(stack) if own_queue else activity.info().task_queue
+        return Route(queue=queue, heartbeat=self.heartbeat)
+
+
+class Verbs:
+    def __init__(self, client: Client, registry: Registry) -> None:
+        self._registry = registry
+        self._records = Records(client)
+
+    def all(self) -> list[Callable[..., Any]]:
+        names = (verb.name for verb in vars(tasks).values() if isinstance(verb, tasks.Verb))
+        return [getattr(self, name) for name in names if name != tasks.ROUTE.name]
+
+    @activity.defn
+    async def prepare(self, request: tasks.Request) -> tasks.Prepared:
+        async with _beating():
+            return await prepare(self._registry, request)
+
+    @activity.defn
+    async def claim(self, claim: Claim) -> Record:
+        async with _beating():
+            return await self._records.claim(claim)
+
+    @activity.defn
+    async def finish(self, ending: Ending) -> Report:
+        async with _beating():
+            return await self._records.finish(ending)
+
+    @activity.defn
+    async def await_closed(self, run: RunRef) -> Done:
+        return await _done(self._records.await_closed(run))
+
+    @activity.defn
+    async def await_room(self, task: tasks.RoomTask) -> Done:
+        return await _done(self._records.await_room(task))
+
+    @activity.defn
+    async def survey(self, task: tasks.SurveyTask) -> tasks.Survey:
+        async with _beating():
+            record = task.record or await self._records.read(task.blueprint.stack)
+            return await Surveyor(self._registry, task, record).run()
+
+    @activity.defn
+    async def inspect(self, task: tasks.InspectTask) -> tasks.Inspection:
+        async with _beating():
+            return await inspect_again(self._registry, task)
+
+    @activity.defn
+    async def choose(self, task: tasks.ChoicesTask) -> tasks.Choices:
+        async with _beating():
+            return await choose(self._registry, self._records, task)
+
+    @activity.defn
+    async def converge(self, task: tasks.ConvergeTask) -> tasks.Convergence:
+        memory = _recall(task.memory)
+        # The try before this one may have died between a create and its next heartbeat.
+        memory.unsettled |= activity.info().attempt > 1 and not memory.seen
+        async with _beating(memory):
+            return await Converger(self._registry, self._records, task, memory).run()
+
+    @activity.defn
+    async def remove(self, task: tasks.RemoveTask) -> Done:
+        memory = _recall(Memory())
+        return await _done(Remover(self._registry, self._records, task, memory).run(), memory)
+
+    @activity.defn
+    async def mark(self, task: tasks.MarkTask) -> Done:
+        return await _done(mark_all(self._registry, task))
+
+    @activity.defn
+    async def find_expired(self, reach: Reach) -> tasks.Reaping:
+        async with _beating():
+            return await find_expired(self._registry, reach, time.time())
+
+
+def _recall(default: Memory) -> Memory:
+    details = activity.info().heartbeat_details
+    return Memory.model_validate(details[0]) if details else default
+
+
+@contextlib.asynccontextmanager
+async def _beating(*details: Memory) -> AsyncIterator[None]:
+    timeout = activity.info().heartbeat_timeout
+    assert timeout
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(timeout.total_seconds() / 5)
+            activity.heartbeat(*details)
+
+    heart = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        heart.cancel()
+
+
+async def _done(work: Awaitable[None], *details: Memory) -> Done:
+    async with _beating(*details):
+        try:
+            await work
+        except CloudError as error:
+            return Done(fault=error.fault)
+    return Done()

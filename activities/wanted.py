@@ -1,0 +1,27 @@
+"""From the engine's opaque `Want` to the typed `Wanted` that an adapter takes."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from moorage.activities.kind import Wanted
+from moorage.contracts.base import Json
+from moorage.contracts.blueprint import Node, Want
+from moorage.contracts.faults import CloudError
+from moorage.contracts.references import unescape
+from moorage.spec.kinds import MODELS
+from moorage.spec.resource import Resource
+
+
+def spec_of(node: Node) -> Resource:
+    try:
+        return MODELS[node.kind].model_validate(unescape(node.spec))
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        message = f"with its references filled in, {field} is not valid: {first['msg']}"
+        raise CloudError("invalid", message) from None
+
+
+def wanted_from(want: Want, candidate: Json | None = None) -> Wanted[Any]:
+    return Wanted(want.stack, want.node.key, spec_of(want.node), want.scope, want.parent, candidate)

@@ -1,0 +1,54 @@
+"""What a run gives its child workflows, and what they give back."""
+
+from moorage.contracts.base import Data, Json
+from moorage.contracts.blueprint import Route, Want
+from moorage.contracts.faults import Fault
+from moorage.contracts.report import Row
+from moorage.contracts.tasks import Finding, RemoveTask
+from moorage.contracts.things import Handle, Seen
+
+
+class Refused(Data):
+    candidate: Json
+    fault: Fault
+    final: bool = False
+    """Refused with none of our own racers or losers in the way."""
+
+
+class ResourceTask(Data):
+    route: Route
+    want: Want
+    digest: str
+    """Of its spec as written, to tell an edit from drift."""
+    finding: Finding
+    stale: bool = False
+    """The finding was made before what it depends on was settled."""
+    consent: bool = False
+    replace: bool = False
+    attached: list[Handle] = []
+    """What lives in it or hangs on it."""
+    doomed: list[Handle] = []
+    """Its losers that may still exist."""
+    allowance: int | None = None
+    """The most GPUs that it may hold at once."""
+    expires: int | None = None
+    provisional: bool = False
+    regions: list[str] | None = None
+    """Try only candidates in these."""
+    row: Row
+    refused: dict[str, Refused] = {}
+    """The latest failure of each candidate, carried over a continue-as-new."""
+
+
+class ResourceResult(Data):
+    row: Row
+    seen: Seen | None = None
+    """What stands, even if a change to it failed."""
+    region: str = ""
+    retired: list[Handle] = []
+    doomed: list[Handle] = []
+
+
+class Removal(Data):
+    route: Route
+    task: RemoveTask

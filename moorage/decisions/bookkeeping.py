@@ -1,0 +1,133 @@
+"""How news changes a stack's record. Stored histories replay through this: docs/upgrading.md."""
+
+from moorage.contracts.faults import fault
+from moorage.contracts.record import Ending, Keeping, Post, Progress, Record, Thing
+from moorage.contracts.report import Leftover, Report, Row
+
+
+def apply_post(state: Keeping, news: Post) -> None:
+    record = state.record
+    if news.intent:
+        record.scope, record.reach = news.intent.scope, record.reach | news.intent.reach
+        _set_expiry(state, news.intent.expires)
+    for thing in news.things:
+        _note(record, thing)
+    for key, entry in news.entries.items():
+        if entry is None:
+            record.entries.pop(key, None)
+        else:
+            record.entries[key] = entry
+    if news.report:
+        state.report = news.report
+    for key, row in news.rows.items():
+        _show(state.report, key, row)
+
+
+def apply_progress(state: Keeping, progress: Progress) -> None:
+    thing = state.record.things.get(progress.handle.address)
+    if thing and thing.role == "doomed" and thing.handle.id == progress.handle.id:
+        thing.waiting_for = progress.activity.waiting_for
+        thing.stuck = progress.stuck
+    elif row := state.report.resources.get(progress.handle.key):
+        for activity in row.trying:
+            if activity.address == progress.handle.address:
+                activity.state = progress.activity.state
+                activity.waiting_for = progress.activity.waiting_for
+        _summarise(row)
+
+
+def apply_ending(state: Keeping, ending: Ending, now: float) -> None:
+    doom_unfinished(state.record)
+    state.drift = ending.drift
+    if not ending.quiet:
+        state.report = ending.report
+    if ending.standing:
+        state.standing = ending.standing
+    if ending.sets_expiry:
+        _set_expiry(state, ending.expires)
+
+    state.alarms.pop("watch", None)
+    state.alarms.pop("hold", None)
+    if state.standing.watch:
+        state.alarms["watch"] = now + state.standing.watch.every
+    revisits = [entry.revisit for entry in state.record.entries.values() if entry.revisit]
+    if revisits and state.standing.document:
+        # One that is overdue has just been tried, and is not tried again at once.
+        state.alarms["hold"] = min(revisits) if min(revisits) > now else now + 60
+
+
+def apply_abandonment(state: Keeping, run: str, now: float) -> None:
+    """The run that held the lease closed without a word: it was terminated, or it broke."""
+    doom_unfinished(state.record)
+    report = state.report
+    if report.run == run and report.finished is None:
+        report.outcome, report.finished = "failed", now
+        report.error = fault("internal", "the run was ended from outside before it finished")
+        cancel_rows(report, now)
+
+
+def doom_unfinished(record: Record) -> None:
+    for thing in record.things.values():
+        if thing.role in ("attempt", "provisional"):
+            thing.unsettled = thing.role == "attempt"
+            thing.role = "doomed"
+
+
+def cancel_rows(report: Report, now: float) -> None:
+    for row in report.resources.values():
+        if row.finished is None:
+            row.state, row.finished, row.trying, row.waiting_for = "cancelled", now, [], ""
+
+
+def present(state: Keeping, report: Report) -> Report:
+    """A run's report, with what only the record knows."""
+    leftovers = [
+        Leftover(
+            key=thing.handle.key,
+            kind=thing.handle.kind,
+            name=thing.handle.name,
+            candidate=thing.handle.candidate,
+            waiting_for=thing.waiting_for,
+            error=thing.stuck,
+        )
+        for thing in state.record.things.values()
+        if thing.role == "doomed"
+    ]
+    known = {"cleanup": leftovers, "expires": state.record.expires, "drift": state.drift}
+    return report.model_copy(update={**known, "timers": sorted(state.alarms)})
+
+
+def _note(record: Record, thing: Thing) -> None:
+    address = thing.handle.address
+    known = record.things.get(address)
+    same = known is not None and known.handle.id == thing.handle.id
+    if thing.role == "gone":
+        if same:
+            del record.things[address]
+    elif not (same and known and known.role == "doomed"):  # Doomed is for good.
+        record.things[address] = thing
+
+
+def _set_expiry(state: Keeping, expires: float | None) -> None:
+    state.record.expires = expires
+    state.alarms.pop("ttl", None)
+    if expires is not None:
+        state.alarms["ttl"] = expires
+
+
+def _show(report: Report, key: str, row: Row) -> None:
+    """Only activities know what they wait for, so a workflow's row must not erase it."""
+    before = report.resources.get(key)
+    known = {activity.address: activity for activity in before.trying} if before else {}
+    row.trying = [
+        known.get(activity.address, activity) if activity.address else activity
+        for activity in row.trying
+    ]
+    _summarise(row)
+    report.resources[key] = row
+
+
+def _summarise(row: Row) -> None:
+    if row.trying:
+        lead = min(row.trying, key=lambda activity: activity.state == "waiting")
+        row.state, row.waiting_for = lead.state, lead.waiting_for

@@ -1,0 +1,62 @@
+"""How many GPUs a run can hold at once, and each resource's share of a limit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from moorage.contracts.blueprint import Node
+from moorage.contracts.plan import Step
+from moorage.contracts.tasks import Finding
+
+
+@dataclass(frozen=True)
+class Demand:
+    """One resource's GPUs. All but `wanted` include what it holds until it is replaced."""
+
+    wanted: int
+    least: int
+    """Enough for the smallest candidate."""
+    roomy: int
+    """Enough for any one candidate."""
+    racing: int
+    peak: int
+
+
+def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
+    leaving = sum(handle.gpus for handle in finding.retired)
+    held = finding.current.handle.gpus if finding.current else 0
+    if node is None or not node.gpus:
+        return Demand(held, *[held + leaving] * 4)
+    if finding.current and step.action != "replace":
+        after = min((gpus for gpus in node.gpus if gpus >= held), default=held)
+        after = after if finding.current.changes else held
+        second_fleet = held if node.redeploys and finding.current.changes else 0
+        return Demand(after, *[after + second_fleet + leaving] * 4)
+
+    base = leaving + (0 if step.deletes_first else held)
+    largest_first = sorted(node.gpus, reverse=True)
+    if node.redeploys and node.regions:  # One name, so one at a time in each region.
+        largest_first = largest_first[: len(node.regions)]
+    return Demand(
+        wanted=node.gpus[0],
+        least=base + min(node.gpus),
+        roomy=base + max(node.gpus),
+        racing=base + sum(largest_first[: node.strategy.race]),
+        peak=base + sum(largest_first),
+    )
+
+
+def share(limit: int, demands: Mapping[str, Demand]) -> dict[str, int] | None:
+    """Split the limit: everyone's least first, then what is spare in the file's order.
+
+    The split is fixed for the run, so no resource's racers can starve another's only attempt.
+    """
+    shares = {key: demand.least for key, demand in demands.items()}
+    spare = limit - sum(shares.values())
+    if spare < 0:
+        return None
+    for level in ("roomy", "racing", "peak"):
+        for key, demand in demands.items():
+            extra = min(spare, max(getattr(demand, level) - shares[key], 0))
+            shares[key] += extra
+            spare -= extra
+    return shares

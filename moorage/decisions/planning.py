@@ -1,0 +1,108 @@
+"""From what was found to the step that a run would take."""
+
+from moorage.contracts.blueprint import Node
+from moorage.contracts.faults import Fault, fault
+from moorage.contracts.plan import Step
+from moorage.contracts.record import Entry
+from moorage.contracts.tasks import Finding
+from moorage.contracts.things import Change, Handle, Mark, Seen
+from moorage.decisions.triage import is_protected
+
+
+def plan_step(
+    node: Node,
+    finding: Finding,
+    *,
+    entry: Entry | None = None,
+    replace: bool = False,
+    unsettled: str | None = None,
+) -> Step:
+    """`unsettled` is a resource still to be made whose outputs this one uses."""
+    step = Step(key=node.key, kind=node.kind, action="create", removes=finding.retired)
+    if finding.fault:
+        step.action, step.error = "unknown", finding.fault
+    elif finding.current:
+        _compare(step, node, finding, finding.current, replace, unsettled)
+    elif finding.resumable:
+        step.action, step.reason = "wait", "an earlier run began making it"
+    elif entry:
+        step.reason = "it was deleted outside moorage"
+
+    moved = step.action in ("create", "update", "replace") and not (replace or unsettled)
+    step.drift = moved and entry is not None and entry.digest == node.digest
+    step.needs_consent |= bool(step.removes)
+    if finding.current and step.action == "replace":
+        step.error = _protection(node, [finding.current.handle], "replaced")
+    step.error = step.error or _protection(node, step.removes, "deleted")
+    return step
+
+
+def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reason: str) -> Step:
+    """For a key that left the file, or for any key in a `down`."""
+    if finding.fault:
+        return Step(key=key, kind=kind, action="unknown", error=finding.fault)
+    if not finding.retired:
+        return Step(key=key, kind=kind, action="none")
+    return Step(
+        key=key,
+        kind=kind,
+        action="delete",
+        name=", ".join(handle.name for handle in finding.retired),
+        reason=reason,
+        needs_consent=True,
+        removes=finding.retired,
+        error=_protection(node, finding.retired, "deleted"),
+    )
+
+
+def _compare(
+    step: Step, node: Node, finding: Finding, seen: Seen, replace: bool, unsettled: str | None
+) -> None:
+    step.name, step.note = seen.handle.name, seen.note
+    step.changes = seen.changes + _mark_changes(seen.handle.mark, finding.mark)
+    if reason := _why_replace(node, seen, replace, unsettled):
+        step.action, step.reason, step.needs_consent = "replace", reason, True
+        in_place = node.redeploys and seen.phase != "failed"
+        step.deletes_first = finding.name_taken and not in_place
+    elif unsettled:
+        step.action, step.needs_consent = "update", True
+        step.reason = f"it uses outputs of `{unsettled}`, so it may change or be replaced"
+    else:
+        step.needs_consent = any(change.effect != "harmless" for change in step.changes)
+        if seen.handle.mark is None:
+            step.action = "adopt"
+        elif step.changes:
+            step.action = "update"
+        elif seen.phase == "pending":
+            step.action, step.reason = "wait", f"waiting for {seen.waiting_for}"
+        else:
+            step.action = "none"
+
+
+def _why_replace(node: Node, seen: Seen, replace: bool, unsettled: str | None) -> str:
+    if seen.phase == "failed":
+        return f"it has failed: {seen.fault.message}" if seen.fault else "it has failed"
+    if not seen.fits:
+        fields = ", ".join(change.field for change in seen.changes if change.effect == "replace")
+        return f"a change of {fields} needs a new one"
+    if unsettled and unsettled == node.parent:
+        return f"`{unsettled}` is being made anew"
+    return "--replace asked for it" if replace else ""
+
+
+def _mark_changes(before: Mark | None, after: Mark | None) -> list[Change]:
+    if before is None or after is None:
+        return []
+    return [
+        Change(field=name, before=getattr(before, name), after=getattr(after, name))
+        for name in ("key", "protect")
+        if getattr(before, name) != getattr(after, name)
+    ]
+
+
+def _protection(node: Node | None, handles: list[Handle], verb: str) -> Fault | None:
+    for handle in handles:
+        if is_protected(node, handle.mark):
+            advice = "Set `protect: false` on it, or let it go with `moorage release`."
+            return fault("denied", f"`{handle.name}` is protected, so it is not {verb}", advice)
+    return None

@@ -1,0 +1,33 @@
+"""Rows of the report."""
+
+from collections.abc import Sequence
+
+from moorage.contracts.blueprint import Node
+from moorage.contracts.faults import Fault
+from moorage.contracts.report import Row
+from moorage.contracts.things import Seen
+from moorage.decisions.verdict import state_for
+
+
+def settle_row(row: Row, seen: Seen | None, why: Fault | None, now: float) -> Row:
+    row.state, row.error = (state_for(why) if why else "ready"), why
+    row.trying, row.waiting_for, row.finished = [], "", now
+    row.started = row.started or now
+    if seen:
+        row.outputs, row.note = seen.outputs, seen.note
+        row.commands = [] if why else seen.commands
+    return row
+
+
+def skipped_row(kind: str, note: str, now: float) -> Row:
+    return Row(kind=kind, state="skipped", note=note, finished=now)
+
+
+def waiting_row(node: Node, needs: Sequence[str], since: float) -> Row:
+    named = [
+        f"{need} to be {node.parent_ready}" if need == node.parent and node.parent_ready else need
+        for need in needs[:3]
+    ]
+    more = f" and {len(needs) - 3} more" if len(needs) > 3 else ""
+    state = "waiting" if needs else "pending"
+    return Row(kind=node.kind, state=state, waiting_for=", ".join(named) + more, started=since)

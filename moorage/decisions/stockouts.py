@@ -1,0 +1,17 @@
+"""What recent stockouts mean for the order of candidates."""
+
+from moorage.contracts.stockouts import Stockout
+from moorage.contracts.things import Option
+
+FADES_AFTER = 45 * 60
+"""Longer than one slow stockout takes, or the first would be forgotten before the second ends."""
+
+
+def recent(stockouts: list[Stockout], now: float) -> list[Stockout]:
+    return [stockout for stockout in stockouts if now - stockout.at < FADES_AFTER]
+
+
+def reorder(options: list[Option], stockouts: list[Stockout], now: float) -> list[Option]:
+    """Those lately found empty go last, the longest ago first. None is dropped."""
+    emptied = {stockout.market: stockout.at for stockout in recent(stockouts, now)}
+    return sorted(options, key=lambda option: emptied.get(option.market, float("-inf")))

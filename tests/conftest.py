@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from moorage.sim import Scenario, Simulator
+from tests.support.temporal import TemporalServer
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# Whatever the machine is set up for, no test may reach a real cloud or a real Temporal.
+for _name in list(os.environ):
+    if _name.startswith(("AWS_", "CLOUDSDK_", "GOOGLE_", "GCLOUD_", "TEMPORAL_", "OTEL_")):
+        del os.environ[_name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    NO_GCE_CHECK="true",
+    TEMPORAL_VERSION_CHECK_DISABLED="1",
+)
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    with TemporalServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def world(temporal):
+    """A quick simulated cloud, a namespace of its own, and a worker."""
+    with Simulator(Scenario.quick()) as sim:
+        async with World(temporal, sim) as world:
+            yield world

@@ -1,0 +1,70 @@
+"""A real Temporal server, in memory, with a namespace for each test."""
+
+import socket
+import subprocess
+import uuid
+from datetime import timedelta
+
+from google.protobuf.duration_pb2 import Duration
+from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+
+from moorage.runtime.binary import temporal_binary
+from tests.support.waiting import until
+
+SETTINGS = (
+    'history.timerProcessorMaxTimeShift="10ms"',
+    "history.timerProcessorMaxPollRPS=1000",
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+    "worker.perNamespaceWorkerCount=0",
+)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class TemporalServer:
+    def __enter__(self):
+        port = free_port()
+        self.address = f"127.0.0.1:{port}"
+        self._process = subprocess.Popen(
+            [
+                temporal_binary(),
+                *("server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"),
+                *(f"--dynamic-config-value={setting}" for setting in SETTINGS),
+            ],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        return self
+
+    def __exit__(self, *exception):
+        self._process.kill()
+        self._process.wait()
+
+    async def namespace(self):
+        """A client of a new, empty namespace."""
+        name = f"test-{uuid.uuid4().hex[:8]}"
+        retention = Duration(seconds=int(timedelta(days=1).total_seconds()))
+
+        async def register():
+            assert self._process.poll() is None, "the Temporal server has exited"
+            try:
+                client = await Client.connect(
+                    self.address, namespace=name, data_converter=pydantic_data_converter
+                )
+            except RuntimeError:
+                return None
+            await client.workflow_service.register_namespace(
+                RegisterNamespaceRequest(
+                    namespace=name, workflow_execution_retention_period=retention
+                ),
+                retry=True,
+            )
+            return client
+
+        return await until(register)

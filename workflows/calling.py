@@ -1,0 +1,56 @@
+"""How workflows reach activities and the stack's record."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, is_cancelled_exception
+
+from moorage.contracts.addresses import record_id
+from moorage.contracts.blueprint import Route
+from moorage.contracts.record import Post
+from moorage.contracts.tasks import ROUTE, In, Out, Verb
+
+# Activities keep their own deadlines and return the cloud's faults as values. Temporal's retries
+# are for a worker that died, so they never run out.
+_RETRY = RetryPolicy(
+    initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
+)
+_FOR_EVER = timedelta(days=365)
+
+
+async def find_route(stack: str) -> Route:
+    route: Route = await workflow.execute_local_activity(
+        ROUTE.name, stack, result_type=Route, start_to_close_timeout=timedelta(seconds=10)
+    )
+    return route
+
+
+async def call(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out:
+    try:
+        result: Out = await workflow.execute_activity(
+            verb.name,
+            task,
+            result_type=verb.gives,
+            task_queue=route.queue,
+            start_to_close_timeout=_FOR_EVER,
+            heartbeat_timeout=timedelta(seconds=route.heartbeat),
+            retry_policy=_RETRY,
+            summary=summary,
+        )
+    except ActivityError as error:
+        if is_cancelled_exception(error):
+            raise asyncio.CancelledError from None
+        raise
+    return result
+
+
+async def post(stack: str, news: Post) -> None:
+    """Once this returns the news is durable, so it is safe to act on it."""
+    record = workflow.get_external_workflow_handle(record_id(stack))
+    await asyncio.shield(record.signal("post", news))
+
+
+def now() -> float:
+    return workflow.time()

@@ -1,0 +1,22 @@
+"""Every workflow that a worker registers."""
+
+from moorage.workflows.down import DownWorkflow
+from moorage.workflows.plan import PlanWorkflow
+from moorage.workflows.reap import ReapWorkflow
+from moorage.workflows.record import RecordWorkflow
+from moorage.workflows.removal import CleanUpWorkflow, RemoveWorkflow
+from moorage.workflows.resource import ResourceWorkflow
+from moorage.workflows.stockouts import StockoutsWorkflow
+from moorage.workflows.up import UpWorkflow
+
+WORKFLOWS: list[type] = [
+    UpWorkflow,
+    DownWorkflow,
+    PlanWorkflow,
+    ReapWorkflow,
+    ResourceWorkflow,
+    RemoveWorkflow,
+    CleanUpWorkflow,
+    RecordWorkflow,
+    StockoutsWorkflow,
+]

@@ -1,0 +1,35 @@
+"""`Plan`: what a run would do. It takes no lease and writes nothing."""
+
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from moorage.contracts.faults import Fault
+from moorage.contracts.plan import Plan
+from moorage.contracts.tasks import SURVEY, SurveyTask
+from moorage.workflows.calling import call, find_route
+from moorage.workflows.run import prepare, read_request
+
+
+@workflow.defn(name="Plan")
+class PlanWorkflow:
+    @workflow.run
+    async def run(self, stack: Any = None, options: Any = None) -> Plan:
+        down = isinstance(options, dict) and bool(options.get("down"))
+        request = read_request(stack, options, name_will_do=down)
+        # Not the stack's own queue: serving that would resume whatever was left running there.
+        route = await find_route("")
+        prepared = await prepare(route, request)
+        if prepared.blueprint is None:
+            assert prepared.fault
+            raise _failure(prepared.fault)
+        task = SurveyTask(blueprint=prepared.blueprint, options=request.options)
+        survey = await call(route, SURVEY, task, "Look at the cloud and make the plan")
+        if survey.fault:
+            raise _failure(survey.fault)
+        return survey.plan
+
+
+def _failure(why: Fault) -> ApplicationError:
+    return ApplicationError(why.message, why, type=why.class_, non_retryable=True)

@@ -1,0 +1,36 @@
+"""`Reap`: find expired stacks by their marks alone, and delete them."""
+
+import asyncio
+
+from temporalio import workflow
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from moorage.contracts.blueprint import Reach, RunOptions
+from moorage.contracts.report import Report
+from moorage.contracts.tasks import FIND_EXPIRED, Expired, Reaping
+from moorage.workflows.calling import call, find_route
+
+
+@workflow.defn(name="Reap")
+class ReapWorkflow:
+    @workflow.run
+    async def run(self, reach: Reach, delete: bool) -> Reaping:
+        reaping = await call(await find_route(""), FIND_EXPIRED, reach, "Look for expired marks")
+        if delete:
+            await asyncio.gather(*(_delete(stack, reach, reaping) for stack in reaping.stacks))
+        return reaping
+
+
+async def _delete(expired: Expired, reach: Reach, reaping: Reaping) -> None:
+    """`Down` looks at the expiry again once it has the lease, in case an `up` has just moved it."""
+    try:
+        expired.report = await workflow.execute_child_workflow(
+            "Down",
+            args=[expired.stack, RunOptions(errand="ttl", reach=reach)],
+            id=f"{expired.stack}/reap",
+            result_type=Report,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            static_summary="Delete the expired stack",
+        )
+    except WorkflowAlreadyStartedError:
+        reaping.warnings.append(f"`{expired.stack}` is already being reaped")

@@ -1,0 +1,201 @@
+"""One per stack: its lease, its record, its last report and its timers."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+
+from moorage.contracts.blueprint import Errand, RunOptions
+from moorage.contracts.children import Removal
+from moorage.contracts.record import (
+    Claim,
+    Ending,
+    Keeping,
+    Lease,
+    Post,
+    Progress,
+    Record,
+    RunRef,
+    Thing,
+)
+from moorage.contracts.report import Report
+from moorage.contracts.tasks import AWAIT_CLOSED, RemoveTask
+from moorage.contracts.things import Handle
+from moorage.decisions import bookkeeping
+from moorage.workflows.calling import call, now
+
+_HISTORY_LIMIT = 2000
+"""Events. Every command that touches the stack replays this history, so it is kept short."""
+
+
+@workflow.defn(name="Record")
+class RecordWorkflow:
+    @workflow.init
+    def __init__(self, state: Keeping) -> None:
+        self._state = state
+        self._in_use = bool(state.report.run)
+        self._clearing: set[str] = set()
+
+    @workflow.run
+    async def run(self, state: Keeping) -> None:
+        guard = asyncio.create_task(self._guard_lease())
+        while not (self._is_empty() or self._is_long()):
+            for thing in self._uncleared():
+                await self._start_clean_up(thing)
+            for errand in [errand for errand, due in state.alarms.items() if due <= now()]:
+                await self._start_errand(errand)
+            await self._await_work()
+        guard.cancel()
+        if not self._is_empty():
+            workflow.continue_as_new(state)
+
+    @workflow.update
+    def claim(self, claim: Claim) -> Lease:
+        state = self._state
+        if claim.closed:
+            self._take_back(claim.closed)
+        if claim.run not in state.runs:
+            state.runs.append(claim.run)
+        if place := state.runs.index(claim.run):
+            return Lease(ahead=state.runs[place - 1])
+        state.route = claim.route
+        self._clearing.clear()  # Someone may have terminated a clean-up; each run restarts them.
+        return Lease(record=state.record)
+
+    @workflow.update
+    def finish(self, ending: Ending) -> Report:
+        state = self._state
+        if state.runs[:1] == [ending.run]:
+            bookkeeping.apply_ending(state, ending, now())
+        self._leave(ending.run)
+        return bookkeeping.present(state, ending.report)
+
+    @workflow.signal
+    def post(self, news: Post) -> None:
+        bookkeeping.apply_post(self._state, news)
+
+    @workflow.signal
+    def progress(self, progress: Progress) -> None:
+        bookkeeping.apply_progress(self._state, progress)
+
+    @workflow.signal
+    def never_made(self, handle: Handle) -> None:
+        thing = self._state.record.things.get(handle.address)
+        if thing and thing.role == "doomed":
+            self.post(Post(things=[Thing(handle=handle, role="gone")]))
+
+    @workflow.query
+    def report(self) -> Report:
+        return bookkeeping.present(self._state, self._state.report)
+
+    @workflow.query
+    def record(self) -> Record:
+        return self._state.record
+
+    @workflow.query
+    def runs(self) -> list[RunRef]:
+        return self._state.runs
+
+    async def _await_work(self) -> None:
+        alarms = dict(self._state.alarms)
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: (
+                    self._state.alarms != alarms
+                    or bool(self._uncleared())
+                    or self._is_empty()
+                    or self._is_long()
+                ),
+                timeout=max(min(alarms.values()) - now(), 0.001) if alarms else None,
+                timeout_summary=f"Until {min(alarms, key=alarms.__getitem__)}" if alarms else None,
+            )
+
+    async def _guard_lease(self) -> None:
+        """Take the lease back from a run that was terminated, even if no other run comes."""
+        runs = self._state.runs
+        while True:
+            await workflow.wait_condition(lambda: bool(runs))
+            holder = runs[0]
+            watching = asyncio.create_task(self._watch(holder))
+            try:
+                await workflow.wait_condition(lambda holder=holder: holder not in runs)  # type: ignore[misc]
+            finally:
+                watching.cancel()
+
+    async def _watch(self, holder: RunRef) -> None:
+        await workflow.sleep(2, summary="Most runs end by themselves")
+        await call(self._state.route, AWAIT_CLOSED, holder, "Watch the run that holds the lease")
+        self._take_back(holder)
+
+    def _take_back(self, run: RunRef) -> None:
+        if self._state.runs[:1] == [run]:
+            bookkeeping.apply_abandonment(self._state, run.workflow_id, now())
+        self._leave(run)
+
+    def _leave(self, run: RunRef) -> None:
+        self._in_use = True
+        if run in self._state.runs:
+            self._state.runs.remove(run)
+
+    def _uncleared(self) -> list[Thing]:
+        doomed = (thing for thing in self._state.record.things.values() if thing.role == "doomed")
+        return [thing for thing in doomed if thing.handle.id not in self._clearing]
+
+    async def _start_clean_up(self, thing: Thing) -> None:
+        record, handle = self._state.record, thing.handle
+        self._clearing.add(handle.id)
+        was_stuck, thing.stuck = thing.stuck is not None, None
+        task = RemoveTask(
+            stack=record.stack, scope=record.scope, handle=handle, unsettled=thing.unsettled
+        )
+        removal = Removal(route=self._state.route, task=task)
+        name = f"{handle.key}/clean-up/{handle.id}"
+        await self._start("CleanUp", name, f"Remove the loser `{handle.name}`", removal)
+        if was_stuck:
+            with contextlib.suppress(ApplicationError):
+                await workflow.get_external_workflow_handle(f"{record.stack}/{name}").signal(
+                    "hurry"
+                )
+
+    async def _start_errand(self, errand: Errand) -> None:
+        state = self._state
+        if state.alarms.pop(errand, None) is None:
+            return
+        options = RunOptions(errand=errand)
+        if errand == "ttl":
+            await self._start(
+                "Down", errand, "Delete the expired stack", state.record.stack, options
+            )
+            return
+        # In case this errand never takes the lease, which is what sets the next alarm.
+        state.alarms[errand] = now() + (state.standing.watch.every if state.standing.watch else 60)
+        if not state.runs:
+            await self._start(
+                "Up", errand, f"Look after {errand}", state.standing.document, options
+            )
+
+    async def _start(self, workflow_type: str, name: str, summary: str, *args: object) -> None:
+        """Nothing started here is waited for: each outlives this workflow's current run."""
+        stack, route = self._state.record.stack, self._state.route
+        with contextlib.suppress(WorkflowAlreadyStartedError):
+            await workflow.start_child_workflow(
+                workflow_type,
+                args=args,
+                id=f"{stack}/{name}",
+                task_queue=route.queue,
+                task_timeout=timedelta(seconds=route.heartbeat),
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                memo={"stack": stack},
+                static_summary=summary,
+            )
+
+    def _is_empty(self) -> bool:
+        state = self._state
+        return self._in_use and not (state.runs or state.record.things or state.standing.document)
+
+    def _is_long(self) -> bool:
+        info = workflow.info()
+        long = info.get_current_history_length() > _HISTORY_LIMIT
+        return long or info.is_continue_as_new_suggested()

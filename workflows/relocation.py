@@ -1,0 +1,167 @@
+"""Moving a new host, such as a cluster, to where what lives in it can get capacity.
+
+Each host that is built stays until the question is settled, so a long wait goes round the hosts
+without rebuilding any. Then all but one are doomed.
+"""
+
+from temporalio import workflow
+
+from moorage.contracts.faults import INCURABLE, SHORTAGES, Fault
+from moorage.contracts.record import Post, Role, Thing
+from moorage.contracts.report import Row
+from moorage.decisions.pacing import cycle_pause
+from moorage.decisions.rows import settle_row
+from moorage.decisions.verdict import verdict
+from moorage.workflows.calling import now, post
+from moorage.workflows.rollout import Rollout, Site
+
+
+class Relocation:
+    def __init__(self, rollout: Rollout, host: str) -> None:
+        self._rollout, self._host, self._nodes = rollout, host, rollout.nodes
+        self._descendants = rollout.descendants(host)
+        self._tenants = [key for key in self._descendants if self._nodes[key].parent == host]
+        self._sites = [rollout.home]
+        self._barren: dict[str, Fault] = {}
+        """Why no further host could be built."""
+
+    @classmethod
+    def for_new_hosts(cls, rollout: Rollout) -> list["Relocation"]:
+        """Only a host that this run creates, with nothing in it from before, may move."""
+        hosts = dict.fromkeys(node.parent for node in rollout.nodes.values() if node.parent)
+        moves = [cls(rollout, host) for host in hosts]
+        moves = [move for move in moves if move._is_possible()]
+        for move in moves:
+            rollout.impatient.update(move._tenants)
+        return moves
+
+    async def run(self) -> None:
+        home = self._rollout.home
+        await workflow.wait_condition(lambda: home.results.keys() >= {*self._descendants})
+        if not self._is_stranded(home):
+            return
+        site = await self._search()
+        await self._commit(site)
+        inside = {self._host, *self._tenants}
+        again = [
+            key
+            for key in self._descendants
+            if key not in inside and key in home.results and home.results[key].row.error is None
+        ]
+        await self._rollout.settle(again, home)
+
+    def _is_possible(self) -> bool:
+        steps = self._rollout.steps
+        new = all(steps[key].action == "create" for key in [self._host, *self._tenants])
+        needs_machines = any(self._nodes[key].gpus for key in self._tenants)
+        return new and needs_machines and len(self._regions()) > 1
+
+    def _regions(self) -> list[str]:
+        """The host's regions in which every tenant has a candidate."""
+        limits = [self._nodes[key].regions for key in self._tenants]
+        regions = dict.fromkeys(self._nodes[self._host].regions or [])
+        first = next(iter(regions), None)
+        return [r for r in regions if r == first or all(x is None or r in x for x in limits)]
+
+    async def _search(self) -> Site:
+        began = min(self._rollout.home.results[key].row.started or now() for key in self._tenants)
+        wait = max(self._nodes[key].strategy.wait for key in self._tenants)
+        while not self._holds_gpus(self._sites[-1]) and (site := await self._build_next()):
+            await self._fill(site)
+            if not self._is_stranded(site):
+                return self._best()
+        while (left := began + wait - now()) > 0:
+            await self._show_waiting()
+            await workflow.sleep(
+                min(cycle_pause(now() - began), left), summary="Until the next round"
+            )
+            for site in self._sites:
+                if self._holds_gpus(site) or not any(map(self._holds_gpus, self._sites)):
+                    await self._fill(site)
+                    if not self._is_stranded(site):
+                        return self._best()
+        return self._best()
+
+    async def _build_next(self) -> Site | None:
+        built = [site.results[self._host].region for site in self._sites]
+        regions = [region for region in self._regions() if region not in built]
+        if not regions:
+            return None
+        home = self._rollout.home
+        site = Site(dict(home.results), provisional=True, regions={self._host: regions})
+        for key in self._tenants:
+            del site.results[key]
+        await self._rollout.settle([self._host], site)
+        if why := site.results[self._host].row.error:
+            self._barren[", ".join(regions)] = why
+            return None
+        self._sites.append(site)
+        return site
+
+    async def _fill(self, site: Site) -> None:
+        missing = [key for key in self._tenants if not self._is_ready(key, site)]
+        await self._rollout.settle(missing, site)
+
+    def _is_ready(self, key: str, site: Site) -> bool:
+        return key in site.results and site.results[key].row.state == "ready"
+
+    def _is_stranded(self, site: Site) -> bool:
+        """A tenant lacks capacity there, and nothing is wrong that would follow it elsewhere."""
+        rows = [site.results[key].row for key in self._tenants]
+        if any(row.error and row.error.class_ in INCURABLE for row in rows):
+            return False
+        return any(
+            row.error and any(attempt.outcome in SHORTAGES for attempt in row.attempts)
+            for row in rows
+        )
+
+    def _holds_gpus(self, site: Site) -> bool:
+        seens = (site.results[key].seen for key in self._tenants)
+        return any(seen and seen.handle.gpus for seen in seens)
+
+    def _best(self) -> Site:
+        """The first in order of preference, unless another is whole or holds GPUs."""
+
+        def merit(site: Site) -> tuple[bool, bool]:
+            return all(self._is_ready(key, site) for key in self._tenants), self._holds_gpus(site)
+
+        return max(self._sites, key=merit)
+
+    async def _commit(self, chosen: Site) -> None:
+        """One post, so that no crash can leave both hosts, or neither."""
+        home, inside = self._rollout.home, [self._host, *self._tenants]
+        things = []
+        for site in self._sites:
+            role: Role = "current" if site is chosen else "doomed"
+            seens = (site.results[key].seen for key in inside)
+            things += [Thing(handle=seen.handle, role=role) for seen in seens if seen]
+        rows = {key: self._final_row(key, chosen) for key in inside}
+        for key in inside:
+            home.results[key] = chosen.results[key]
+            home.findings[key] = chosen.findings.get(key, home.findings[key])
+        self._rollout.run.report.resources.update(rows)
+        await post(self._rollout.run.stack, Post(things=things, rows=rows))
+
+    def _final_row(self, key: str, chosen: Site) -> Row:
+        row = chosen.results[key].row
+        if key == self._host:
+            return row
+        row.attempts = self._rollout.run.report.resources[key].attempts
+        regions = [site.results[self._host].region for site in self._sites]
+        if row.error:
+            whys = [site.results[key].row.error for site in self._sites]
+            failures = {r: why for r, why in zip(regions, whys, strict=True) if why} | self._barren
+            why = verdict([({"region": region}, why) for region, why in failures.items()])
+            settle_row(row, None, why, now())
+        elif chosen is not self._sites[0] and row.state == "ready":
+            region = chosen.results[self._host].region
+            row.warnings.append(f"placed in {region}, as {regions[0]} had no capacity")
+        return row
+
+    async def _show_waiting(self) -> None:
+        rows = self._rollout.run.report.resources
+        for key in self._tenants:
+            if rows[key].error:
+                waiting = {"state": "waiting", "waiting_for": "capacity to come back"}
+                row = rows[key].model_copy(update={**waiting, "error": None, "finished": None})
+                await self._rollout.run.show(key, row)

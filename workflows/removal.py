@@ -1,0 +1,61 @@
+"""Deleting one thing: for a run that waits for it, or as clean-up that outlives the run."""
+
+import contextlib
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from moorage.contracts.addresses import record_id
+from moorage.contracts.children import Removal
+from moorage.contracts.record import Post, Progress, Thing
+from moorage.contracts.report import Activity
+from moorage.contracts.tasks import REMOVE, Done
+from moorage.workflows.calling import call, post
+
+_RETRY_STUCK_AFTER = 300
+
+
+@workflow.defn(name="Remove")
+class RemoveWorkflow:
+    @workflow.run
+    async def run(self, removal: Removal) -> Done:
+        return await remove(removal)
+
+
+@workflow.defn(name="CleanUp")
+class CleanUpWorkflow:
+    """It never gives up: a loser that is left may fill, and be billed for."""
+
+    def __init__(self) -> None:
+        self._hurry = False
+
+    @workflow.run
+    async def run(self, removal: Removal) -> None:
+        done = await remove(removal)
+        if done.fault is None:
+            return
+        activity = Activity(state="deleting", waiting_for="another try")
+        progress = Progress(handle=removal.task.handle, activity=activity, stuck=done.fault)
+        with contextlib.suppress(ApplicationError):
+            record = workflow.get_external_workflow_handle(record_id(removal.task.stack))
+            await record.signal("progress", progress)
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._hurry, timeout=_RETRY_STUCK_AFTER, timeout_summary="Until another try"
+            )
+        workflow.continue_as_new(removal)
+
+    @workflow.signal
+    def hurry(self) -> None:
+        """A new run has begun, perhaps because someone has mended what was wrong."""
+        self._hurry = True
+
+
+async def remove(removal: Removal) -> Done:
+    task = removal.task
+    done = await call(removal.route, REMOVE, task, f"Delete `{task.handle.name}`")
+    if done.fault is None:
+        # The record of an emptied stack has ended, and needs no telling.
+        with contextlib.suppress(ApplicationError):
+            await post(task.stack, Post(things=[Thing(handle=task.handle, role="gone")]))
+    return done

@@ -1,0 +1,110 @@
+"""One resource of a run: keep and change what stands, or place a new one."""
+
+import asyncio
+
+from temporalio import workflow
+
+from moorage.contracts.children import ResourceResult, ResourceTask
+from moorage.contracts.faults import Fault, fault
+from moorage.contracts.record import Entry, Post, Thing
+from moorage.contracts.report import Activity, Working
+from moorage.contracts.tasks import (
+    CONVERGE,
+    INSPECT,
+    MARK,
+    ConvergeTask,
+    InspectTask,
+    Marking,
+    MarkTask,
+)
+from moorage.contracts.things import Seen
+from moorage.decisions.rows import settle_row
+from moorage.workflows.calling import call, now, post
+from moorage.workflows.placement import Placement
+
+
+@workflow.defn(name="Resource")
+class ResourceWorkflow:
+    @workflow.init
+    def __init__(self, task: ResourceTask) -> None:
+        self._task = task
+        self._stack, self._key = task.want.stack, task.want.node.key
+
+    @workflow.run
+    async def run(self, task: ResourceTask) -> ResourceResult:
+        task.row.started = task.row.started or now()
+        try:
+            result = await self._converge()
+        except asyncio.CancelledError:
+            task.row.state, task.row.finished = "cancelled", now()
+            task.row.trying, task.row.waiting_for = [], ""
+            result = ResourceResult(row=task.row)
+        return result
+
+    async def _converge(self) -> ResourceResult:
+        task = self._task
+        if why := await self._refresh() or await self._take_ownership():
+            return ResourceResult(row=settle_row(task.row, None, why, now()))
+        current = task.finding.current
+        if current and current.fits and current.phase != "failed" and not task.replace:
+            return await self._keep(current)
+        return await Placement(task).run()
+
+    async def _refresh(self) -> Fault | None:
+        task = self._task
+        if not (task.stale and (task.finding.current or task.want.node.adopt)):
+            return None
+        again = InspectTask(want=task.want, earlier=task.finding, replace=task.replace)
+        inspection = await call(task.route, INSPECT, again, f"Look at `{self._key}` again")
+        finding, step = inspection.finding, inspection.step
+        finding.mark = finding.mark or task.finding.mark
+        task.finding, task.stale = finding, False
+        task.doomed += finding.losers
+        if things := [Thing(handle=handle, role="gone") for handle in finding.gone] + [
+            Thing(handle=handle, role="doomed") for handle in finding.losers
+        ]:
+            await post(self._stack, Post(things=things))
+        if step.action == "replace" and not task.consent and not step.error:
+            advice = "Run `moorage up` again to see the new plan."
+            return fault("invalid", f"the plan did not foresee that {step.reason}", advice)
+        return step.error
+
+    async def _take_ownership(self) -> Fault | None:
+        task = self._task
+        current, mark = task.finding.current, task.finding.mark
+        if current is None or current.handle.mark == mark:
+            return None
+        task.row.state = "updating"
+        await post(self._stack, Post(rows={self._key: task.row}))
+        marking = Marking(handle=current.handle, mark=mark)
+        request = MarkTask(stack=self._stack, scope=task.want.scope, markings=[marking])
+        done = await call(task.route, MARK, request, f"Mark `{current.handle.name}`")
+        current.handle = current.handle.marked(mark)
+        return done.fault
+
+    async def _keep(self, current: Seen) -> ResourceResult:
+        task, handle = self._task, current.handle
+        doing: Working = "updating" if current.changes else "waiting"
+        task.row.trying = [Activity(address=handle.address, state=doing)]
+        things = [Thing(handle=handle, role="current")]
+        await post(self._stack, Post(things=things, rows={self._key: task.row}))
+
+        request = ConvergeTask(
+            want=task.want,
+            handle=handle,
+            mode="keep",
+            consent=task.consent,
+            planned=current.changes,
+            attached=task.attached,
+        )
+        result = await call(task.route, CONVERGE, request, f"Update `{handle.name}`")
+        seen, why = result.seen or current, result.fault
+        if why and why.is_shortage:
+            why.advice = why.advice or (
+                f"It keeps what it had. `up --replace {self._key}` places it afresh."
+            )
+        if why is None:
+            entry = Entry(needs=task.want.node.needs, digest=task.digest, revisit=seen.revisit)
+            things = [Thing(handle=seen.handle, role="current")]
+            await post(self._stack, Post(things=things, entries={self._key: entry}))
+        return ResourceResult(row=settle_row(task.row, seen, why, now()), seen=seen)

@@ -1,0 +1,174 @@
+"""What `Up` and `Down` share: check the input, hold the lease, and always end with a report."""
+
+import asyncio
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, ChildWorkflowError, is_cancelled_exception
+
+from moorage.contracts.blueprint import Blueprint, Route, RunOptions
+from moorage.contracts.faults import Fault
+from moorage.contracts.record import Claim, Ending, Post, Record, RunRef, Thing
+from moorage.contracts.report import Report, Row
+from moorage.contracts.tasks import (
+    CLAIM,
+    FINISH,
+    PREPARE,
+    SURVEY,
+    Prepared,
+    Request,
+    Survey,
+    SurveyTask,
+)
+from moorage.decisions.bookkeeping import cancel_rows
+from moorage.workflows.calling import call, find_route, now, post
+
+T = TypeVar("T")
+
+_PLAUSIBLE_NAME = re.compile(r"[a-z][a-z0-9-]{0,62}")
+
+
+def read_request(stack: Any, options: Any, *, name_will_do: bool) -> Request:
+    """Input comes from anywhere, the web UI included, so no shape is taken for granted."""
+    try:
+        checked = RunOptions.model_validate(options or {})
+    except ValidationError as error:
+        raise invalid(
+            [f"options.{e['loc'][0]}: {e['msg']}" for e in error.errors() if e["loc"]]
+            or ["options: expected an object"]
+        ) from None
+    if isinstance(stack, dict) and set(stack) == {"name"} and name_will_do:
+        stack = stack["name"]
+    name = stack.get("name") if isinstance(stack, dict) else stack
+    plausible = isinstance(name, str) and _PLAUSIBLE_NAME.fullmatch(name)
+    if isinstance(stack, str) and not name_will_do:
+        raise invalid(["the input must be the stack as a JSON object, not text"])
+    if isinstance(stack, str) and not plausible:
+        raise invalid(["a stack's name is lower-case letters, digits and hyphens"])
+    return Request(stack=str(name) if plausible else "", document=stack, options=checked)
+
+
+def invalid(problems: list[str]) -> ApplicationError:
+    return ApplicationError("\n".join(problems), type="InvalidStack", non_retryable=True)
+
+
+async def prepare(route: Route, request: Request) -> Prepared:
+    prepared = await call(route, PREPARE, request, "Check the stack and the credentials")
+    if prepared.problems:
+        raise invalid(prepared.problems)
+    return prepared
+
+
+class Run(ABC):
+    blueprint: Blueprint
+    route: Route
+
+    def __init__(self, request: Request) -> None:
+        info = workflow.info()
+        self.stack, self.options, self._request = request.stack, request.options, request
+        self.report = Report(stack=self.stack, run=info.workflow_id, started=now())
+        self.ending = Ending(
+            stack=self.stack,
+            run=RunRef(workflow_id=info.workflow_id, run_id=info.run_id),
+            report=self.report,
+        )
+        self._work: asyncio.Task[None] | None = None
+        self._children = 0
+
+    @abstractmethod
+    async def act(self, record: Record) -> None:
+        """Do the work, with the lease held, and set the report's outcome."""
+
+    async def execute(self) -> Report:
+        if self.stack:
+            workflow.upsert_memo({"stack": self.stack})
+        self.route = await find_route(self.stack)
+        self._work = asyncio.create_task(self._prepare_and_act())
+        try:
+            await self._work
+        except asyncio.CancelledError:
+            self.report.outcome = "cancelled"
+            cancel_rows(self.report, now())
+        self.report.finished = now()
+        finishing = call(self.route, FINISH, self.ending, "Give the stack back")
+        return await _despite_cancel(finishing)
+
+    def stop(self) -> None:
+        if self._work:
+            self._work.cancel()
+
+    def fail(self, why: Fault) -> None:
+        self.report.outcome, self.report.error = "failed", why
+
+    async def survey(self, record: Record) -> Survey:
+        task = SurveyTask(blueprint=self.blueprint, options=self.options, record=record)
+        survey = await call(self.route, SURVEY, task, "Look at the cloud and make the plan")
+        self.blueprint.scope = self.report.scope = survey.plan.scope
+        self.report.plan, self.report.warnings = survey.plan, list(survey.plan.warnings)
+        return survey
+
+    async def show(self, key: str, row: Row, things: list[Thing] | None = None) -> None:
+        self.report.resources[key] = row
+        await post(self.stack, Post(rows={key: row}, things=things or []))
+
+    async def child(self, kind: str, key: str, summary: str, task: object, gives: type[T]) -> T:
+        """Cancelling this waits for the child to wind up, so that nothing is left unrecorded."""
+        self._children += 1
+        serial = f"{workflow.info().run_id[-4:]}-{self._children}"
+        try:
+            result: T = await workflow.execute_child_workflow(
+                kind,
+                task,
+                id=f"{self.stack}/{key}/{serial}",
+                task_queue=self.route.queue,
+                task_timeout=timedelta(seconds=self.route.heartbeat),
+                result_type=gives,
+                static_summary=summary,
+            )
+        except ChildWorkflowError as error:
+            if is_cancelled_exception(error) and _is_being_cancelled():
+                raise asyncio.CancelledError from None
+            raise
+        return result
+
+    async def _prepare_and_act(self) -> None:
+        prepared = await prepare(self.route, self._request)
+        if prepared.blueprint is None:
+            assert prepared.fault
+            return self.fail(prepared.fault)
+        self.blueprint = prepared.blueprint
+        claim = Claim(stack=self.stack, run=self.ending.run, route=self.route)
+        return await self.act(await call(self.route, CLAIM, claim, "Wait for the stack's lease"))
+
+
+async def together(jobs: list["asyncio.Task[None]"]) -> None:
+    """Await them all. If cancelled, cancel them all and still see each one end."""
+    try:
+        await workflow.wait_condition(lambda: all(job.done() for job in jobs))
+    except asyncio.CancelledError:
+        for job in jobs:
+            job.cancel()
+        await _despite_cancel(workflow.wait_condition(lambda: all(job.done() for job in jobs)))
+        raise
+    for job in jobs:
+        job.result()
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
+async def _despite_cancel(work: Awaitable[T]) -> T:
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            continue
+    return task.result()
