@@ -9,6 +9,8 @@ from typing import Any
 
 from temporalio import activity
 from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from moorage.activities.census import find_expired
 from moorage.activities.choices import choose
@@ -17,7 +19,7 @@ from moorage.activities.inspection import inspect_again
 from moorage.activities.marking import mark_all
 from moorage.activities.preparation import prepare
 from moorage.activities.records import Records
-from moorage.activities.registry import Registry
+from moorage.activities.registry import Registry, WrongWorld
 from moorage.activities.removal import Remover
 from moorage.activities.survey import Surveyor
 from moorage.contracts import tasks
@@ -27,6 +29,8 @@ from moorage.contracts.faults import CloudError
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import Done, Memory
+
+_TRIES_ON_A_BUG = 4
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,13 @@ async def _beating(*details: Memory) -> AsyncIterator[None]:
     heart = asyncio.create_task(beat())
     try:
         yield
+    except (RPCError, WrongWorld):
+        raise
+    except Exception as error:
+        # A fault of our own would otherwise be retried for ever, and look like a hang.
+        if activity.info().attempt < _TRIES_ON_A_BUG:
+            raise
+        raise ApplicationError(repr(error), type="internal", non_retryable=True) from error
     finally:
         heart.cancel()
 

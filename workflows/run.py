@@ -9,10 +9,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError, ChildWorkflowError, is_cancelled_exception
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    ChildWorkflowError,
+    is_cancelled_exception,
+)
 
 from moorage.contracts.blueprint import Blueprint, Route, RunOptions
-from moorage.contracts.faults import Fault
+from moorage.contracts.faults import Fault, fault
 from moorage.contracts.record import Claim, Ending, Post, Record, RunRef, Thing
 from moorage.contracts.report import Report, Row
 from moorage.contracts.tasks import (
@@ -38,10 +43,8 @@ def read_request(stack: Any, options: Any, *, name_will_do: bool) -> Request:
     try:
         checked = RunOptions.model_validate(options or {})
     except ValidationError as error:
-        raise invalid(
-            [f"options.{e['loc'][0]}: {e['msg']}" for e in error.errors() if e["loc"]]
-            or ["options: expected an object"]
-        ) from None
+        faults = ((".".join(map(str, ("options", *e["loc"]))), e["msg"]) for e in error.errors())
+        raise invalid([f"{field}: {message}" for field, message in faults]) from None
     if isinstance(stack, dict) and set(stack) == {"name"} and name_will_do:
         stack = stack["name"]
     name = stack.get("name") if isinstance(stack, dict) else stack
@@ -93,6 +96,9 @@ class Run(ABC):
             await self._work
         except asyncio.CancelledError:
             self.report.outcome = "cancelled"
+            cancel_rows(self.report, now())
+        except ActivityError as error:
+            self.fail(fault("internal", f"`{error.activity_type}` broke: {error.cause}"))
             cancel_rows(self.report, now())
         self.report.finished = now()
         finishing = call(self.route, FINISH, self.ending, "Give the stack back")
