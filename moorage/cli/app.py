@@ -1,0 +1,182 @@
+"""The commands and their options."""
+
+from pathlib import Path
+
+import click
+
+from moorage.cli import options
+from moorage.cli.entry import Program
+from moorage.cli.options import Source
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group(
+    cls=Program,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 failed, 2 bad input, 3 no capacity, 4 changes pending, "
+    "130 interrupted.",
+)
+@click.version_option(package_name="moorage")
+def main() -> None:
+    """Get GPU infrastructure through busy clusters, stockouts and crashes.
+
+    Start with `moorage demo`, which needs no cloud account.
+    """
+
+
+@main.command()
+def demo() -> int:
+    """Watch a stack survive stockouts, on a simulated cloud."""
+    from moorage.cli import demonstration
+
+    return demonstration.demo()
+
+
+@main.command()
+@options.stack_source()
+@options.as_json
+def validate(source: Source, as_json: bool) -> int:
+    """Check a stack file. Needs no credentials."""
+    from moorage.cli import inputs
+
+    return inputs.validate(source, as_json)
+
+
+@main.command()
+@options.stack_source()
+@options.replace
+@click.option("--exit-code", is_flag=True, help="Exit with 4 if anything would change.")
+@click.option("--out", type=_FILE, help="Save the plan, for `up --plan`.")
+@options.as_json
+def plan(
+    source: Source, replace: tuple[str, ...], exit_code: bool, out: Path | None, as_json: bool
+) -> int:
+    """Show what `up` would change, changing nothing."""
+    from moorage.cli import looking
+
+    return looking.plan(source, replace, exit_code=exit_code, out=out, as_json=as_json)
+
+
+@main.command()
+@options.stack_source("[FILE]...", required=False)
+@options.yes
+@click.option("--detach", is_flag=True, help="Return once the run is under way.")
+@options.simulate
+@options.replace
+@click.option("--plan", "saved", type=_FILE, help="Apply a plan from `plan --out`, and no other.")
+@options.as_json
+def up(
+    source: Source,
+    yes: bool,
+    detach: bool,
+    simulate: str | None,
+    replace: tuple[str, ...],
+    saved: Path | None,
+    as_json: bool,
+) -> int:
+    """Make the cloud match a stack file. Run again, it resumes."""
+    from moorage.cli import raising
+
+    return raising.up(
+        source, replace, saved, yes=yes, detach=detach, simulate=simulate, as_json=as_json
+    )
+
+
+@main.command()
+@click.argument("stack", required=False)
+@options.as_json
+def status(stack: str | None, as_json: bool) -> int:
+    """Show how one stack stands, or list them all."""
+    from moorage.cli import looking
+
+    return looking.status(stack, as_json)
+
+
+@main.command()
+@click.argument("stack")
+@options.as_json
+def approve(stack: str, as_json: bool) -> int:
+    """Let the plan that is waiting for consent go ahead."""
+    from moorage.cli import steering
+
+    return steering.approve(stack, as_json)
+
+
+@main.command()
+@click.argument("stack")
+@options.as_json
+def cancel(stack: str, as_json: bool) -> int:
+    """Stop a stack's run, and clear what is half made."""
+    from moorage.cli import steering
+
+    return steering.cancel(stack, as_json)
+
+
+@main.command()
+@options.stack_source("STACK_OR_FILE...")
+@options.yes
+@options.as_json
+def down(source: Source, yes: bool, as_json: bool) -> int:
+    """Delete all that a stack owns. Given its file, needs no stored state."""
+    from moorage.cli import removing
+
+    return removing.down(source, yes, as_json)
+
+
+@main.command()
+@options.stack_source("STACK_OR_FILE... KEY...")
+@options.as_json
+def release(source: Source, as_json: bool) -> int:
+    """Stop managing resources, without deleting them."""
+    from moorage.cli import removing
+
+    return removing.release(source, as_json)
+
+
+@main.command()
+@click.option("--project", "projects", multiple=True, help="A Google project to search.")
+@click.option("--region", "regions", multiple=True, help="An AWS region to search.")
+@options.yes
+@options.as_json
+def reap(projects: tuple[str, ...], regions: tuple[str, ...], yes: bool, as_json: bool) -> int:
+    """List the stacks whose ttl has passed; with --yes, delete them."""
+    from moorage.cli import removing
+
+    return removing.reap(projects, regions, yes, as_json)
+
+
+@main.command()
+@options.as_json
+def capacity(as_json: bool) -> int:
+    """Show recent stockouts, which are tried last."""
+    from moorage.cli import looking
+
+    return looking.capacity(as_json)
+
+
+@main.command()
+@options.simulate
+def serve(simulate: str | None) -> int:
+    """Run the embedded server, its web UI and a worker."""
+    from moorage.cli import hosting
+
+    return hosting.serve(simulate)
+
+
+@main.command()
+def worker() -> int:
+    """Run a worker for every stack."""
+    from moorage.cli import hosting
+
+    return hosting.worker()
+
+
+@main.command()
+@click.argument("scenario", required=False, default="")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any free one.")
+def sim(scenario: str, port: int) -> int:
+    """Serve the simulated cloud, and print the variables that point at it."""
+    from moorage.cli import hosting
+
+    return hosting.sim(scenario, port)

@@ -1,0 +1,44 @@
+"""How every command starts and ends."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from moorage.cli.exits import Exit
+
+
+class Program(click.Group):
+    """A command returns its exit status. Whatever it raises is reported without a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def main(  # type: ignore[override]
+        self, args: Sequence[str] | None = None, prog_name: str | None = None, **extra: Any
+    ) -> NoReturn:
+        # Importing the SDKs makes many objects and no garbage; collecting costs a fifth of it.
+        gc.set_threshold(100_000)
+        given = sys.argv[1:] if args is None else args
+        # Click would take the file in `--simulate stack.yaml` for the scenario.
+        words = ["--simulate=" if word == "--simulate" else word for word in given]
+        try:
+            status = super().main(words, prog_name, standalone_mode=False, **extra)
+        except Exception as error:
+            from moorage.cli.failures import report_failure
+
+            status = report_failure(error, as_json="--json" in words)
+        if status == Exit.INTERRUPTED:
+            _exit_at_once(status)
+        gc.freeze()
+        sys.exit(status)
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    """Python would wait for threads that are in a cloud call, or reading an answer."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

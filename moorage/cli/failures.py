@@ -1,0 +1,69 @@
+"""Telling why a command could not do its job."""
+
+import logging
+import sys
+
+import click
+
+from moorage.cli.exits import BadInput, Exit
+from moorage.cli.screen import Screen
+from moorage.cli.views.words import error_line
+from moorage.contracts.faults import CloudError, Fault, fault
+from moorage.runtime.errors import Unavailable
+from moorage.spec.problems import InvalidStack
+
+
+class Interrupted(Exception):
+    """Ctrl-C, with a run left under way."""
+
+    def __init__(self, stack: str, advice: str) -> None:
+        self.stack, self.advice = stack, advice
+
+
+def report_failure(error: Exception, *, as_json: bool) -> Exit:
+    screen = Screen(as_json)
+    status, why = _explain(error)
+    problems = error.problems if isinstance(error, InvalidStack) else []
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+    elif status == Exit.INTERRUPTED:
+        screen.note(" ".join(filter(None, ["Interrupted.", why.advice])), "yellow")
+    else:
+        for line in why.message.split("\n") if isinstance(error, BadInput) else problems or [why]:
+            message = line.message if isinstance(line, Fault) else str(line)
+            screen.tell(error_line(message, why.advice, getattr(line, "severity", "error")))
+    screen.document(
+        {
+            "stack": getattr(error, "stack", None),
+            "outcome": None if status == Exit.INTERRUPTED else "failed",
+            "resources": {},
+            "error": why.model_dump(),
+            "problems": [vars(problem) for problem in problems],
+        }
+    )
+    return status
+
+
+def _explain(error: Exception) -> tuple[Exit, Fault]:
+    match error:
+        case Interrupted() | click.Abort():
+            advice = getattr(error, "advice", None)
+            return Exit.INTERRUPTED, fault("transient", "interrupted", advice)
+        case click.UsageError():
+            command = error.ctx.command_path if error.ctx else "moorage"
+            advice = f"see `{command} --help`"
+            return Exit.BAD_INPUT, fault("invalid", error.format_message(), advice)
+        case InvalidStack() | BadInput():
+            return Exit.BAD_INPUT, fault("invalid", str(error), getattr(error, "advice", None))
+        case CloudError():
+            return Exit.FAILED, error.fault
+        case Unavailable():
+            return Exit.FAILED, fault("transient", str(error), error.advice)
+    if (service := sys.modules.get("temporalio.service")) and isinstance(error, service.RPCError):
+        advice = "any run carries on; run the same command again"
+        return Exit.FAILED, fault("transient", f"Temporal did not answer: {error}", advice)
+    logger = logging.getLogger(__name__)
+    if logger.hasHandlers():
+        logger.error("the command failed", exc_info=error)
+    advice = "set MOORAGE_LOG to a file and run it again for the details"
+    return Exit.FAILED, fault("internal", f"{type(error).__name__}: {error}", advice)

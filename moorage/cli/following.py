@@ -1,0 +1,129 @@
+"""Staying with a run: its plan, its consent and its progress."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from moorage.cli.closing import Closing
+from moorage.cli.exits import BY_OUTCOME, Exit
+from moorage.cli.failures import Interrupted
+from moorage.cli.progress import Progress
+from moorage.cli.screen import Screen
+from moorage.cli.views.plans import plan_view
+from moorage.contracts.report import Report
+
+if TYPE_CHECKING:
+    from moorage.runtime.session import Session
+    from moorage.runtime.stacks import Run
+
+_OUTAGE = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+
+
+def is_held(report: Report) -> bool:
+    return report.outcome == "needs_approval" and report.finished is None
+
+
+async def cancel_all(runs: "Collection[Run]") -> None:
+    """Those queued go first, so that none starts when the one ahead of it ends."""
+    for run in reversed(list(runs)):
+        try:
+            await run.cancel()
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:  # It has just ended.
+                raise
+
+
+@dataclass
+class Follower:
+    session: "Session"
+    screen: Screen
+    run: "Run"
+    yes: bool = False
+    """The run has consent to anything, so it is held for a moment at most."""
+    detach: bool = False
+    """Leave as soon as the run has a plan that needs nothing more from the user."""
+    throwaway: bool = False
+    """The cloud and the state end with this command."""
+    shows_plan: bool = True
+    resume: str = "Run the same command"
+    warned: Collection[str] = ()
+    """Warnings that the user has already seen, with their lines."""
+    answered: set[str] = field(default_factory=set)
+    """Digests of the plans that the user has given a yes or a no."""
+    _shown: set[str] = field(default_factory=set)
+
+    async def follow(self) -> Exit:
+        report = await self.watch()
+        closing = Closing(self.session, self.screen, self.throwaway, self.warned)
+        if report.finished and not self.detach:
+            report = await closing.await_cleanup(report)
+        closing.present(report)
+        return Exit.FAILED if closing.is_stuck(report) else BY_OUTCOME[report.outcome]
+
+    async def watch(self) -> Report:
+        try:
+            with Progress(self.screen, Report(stack=self.run.stack)) as progress:
+                return await self._follow_through_outages(progress)
+        except asyncio.CancelledError:
+            if self.throwaway:
+                raise
+            raise Interrupted(self.run.stack, self._how_to_go_on()) from None
+
+    async def _follow_through_outages(self, progress: Progress) -> Report:
+        while True:
+            try:
+                return await self._follow(progress)
+            except RPCError as error:
+                if error.status not in _OUTAGE:
+                    raise
+                await asyncio.sleep(1)
+
+    async def _follow(self, progress: Progress) -> Report:
+        async with contextlib.aclosing(self.run.follow()) as reports:
+            async for report in reports:
+                self._show_plan(report)
+                progress.update(report)
+                if is_held(report):
+                    if not await self._settle_consent(report, progress):
+                        break
+                elif self.detach and (report.plan or report.waiting_for):
+                    break
+        return progress.report
+
+    def _show_plan(self, report: Report) -> None:
+        """The first plan, and any other that asks for consent."""
+        plan = report.plan
+        if plan is None or plan.digest in self._shown | self.answered:
+            return
+        if is_held(report) or (self.shows_plan and not self._shown):
+            self._shown.add(plan.digest)
+            self.screen.tell(plan_view(plan.model_copy(update={"warnings": []})))
+            self.screen.note("")
+
+    async def _settle_consent(self, report: Report, progress: Progress) -> bool:
+        """False if the run is to be left held."""
+        assert report.plan
+        if self.yes or report.plan.digest in self.answered:
+            return True
+        if not self.screen.can_ask:
+            return False
+        self.answered.add(report.plan.digest)
+        with progress.paused():
+            consents = await self.screen.confirm("Apply this plan?")
+        if consents:
+            await self.run.approve(report.plan)
+        else:
+            self.detach = False
+            await cancel_all([self.run])
+        return True
+
+    def _how_to_go_on(self) -> str:
+        stack = self.run.stack
+        stop = f"`moorage cancel {stack}` to stop and clear what is half made."
+        if self.session.will_be_kept(stack):
+            return f"The run carries on. Use `moorage status {stack}` to look, or {stop}"
+        return f"What the cloud has begun goes on. {self.resume} to resume, or {stop}"

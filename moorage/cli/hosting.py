@@ -1,0 +1,81 @@
+"""`serve`, `worker` and `sim`: commands that run until they are stopped."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from moorage.cli.exits import BadInput, Exit
+from moorage.cli.screen import Screen
+from moorage.cli.sessions import in_session
+from moorage.contracts.addresses import TASK_QUEUE
+from moorage.runtime import signals
+from moorage.runtime.locating import cluster_settings
+
+if TYPE_CHECKING:
+    from moorage.runtime.session import Session
+
+
+def serve(simulate: str | None) -> Exit:
+    with contextlib.ExitStack() as held:
+        if simulate is not None:
+            from moorage.cli.simulation import simulated
+
+            held.enter_context(simulated(simulate))
+        elif settings := cluster_settings(os.environ):
+            raise BadInput(
+                f"`serve` runs its own server, but Temporal is set to {settings['target_host']}",
+                "use `moorage worker` for that one",
+            )
+        return _work(advertise=True)
+
+
+def worker() -> Exit:
+    return _work(advertise=False)
+
+
+def sim(scenario: str, port: int) -> Exit:
+    from moorage.cli.simulation import read_scenario
+    from moorage.sim import Simulator
+
+    try:
+        simulator = Simulator(read_scenario(scenario), port)
+    except OSError as error:
+        raise BadInput(f"cannot listen on port {port}: {error.strerror}") from None
+
+    async def announce_and_wait() -> None:
+        _print_exports(simulator.environment())
+        Screen().note(f"The simulated cloud is at {simulator.url}. Ctrl-C stops it.")
+        await asyncio.Event().wait()
+
+    with simulator, contextlib.suppress(KeyboardInterrupt):
+        signals.run(announce_and_wait())
+    return Exit.DONE
+
+
+def _work(*, advertise: bool) -> Exit:
+    screen = Screen()
+
+    async def job(session: "Session") -> Exit:
+        from moorage.runtime.serving import begin_serving, keep_serving
+
+        begin_serving(session)
+        address = session.client.service_client.config.target_host
+        if advertise and session.server:
+            _print_exports({"TEMPORAL_ADDRESS": address})
+            screen.note(f"The web UI is at {session.server.ui}", "bold")
+        cloud = "a simulated cloud" if session.registry.simulated else "the real cloud"
+        screen.note(f"Serving the task queue `{TASK_QUEUE}` at {address}, for {cloud}.")
+        await keep_serving(session)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        in_session(screen, job, attend=False)
+    screen.note("Stopped. Unfinished runs resume with the next worker.")
+    return Exit.DONE
+
+
+def _print_exports(variables: Mapping[str, str]) -> None:
+    lines = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+    print("\n".join(lines), flush=True)

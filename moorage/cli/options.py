@@ -1,0 +1,66 @@
+"""Arguments and options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a stack is to be read from."""
+
+    files: tuple[str, ...]
+    name: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def stack_source(
+    metavar: str = "FILE...", *, required: bool = True
+) -> Callable[[Command], Command]:
+    """Files, `--name` and `--var`, which reach the command as one `source`."""
+
+    def decorate(command: Command) -> Command:
+        @click.argument("files", nargs=-1, required=required, metavar=metavar)
+        @click.option("--name", metavar="STACK", help="Use this name for the stack.")
+        @click.option(
+            "--var", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable."
+        )
+        @functools.wraps(command)
+        def bundled(
+            files: tuple[str, ...], name: str | None, var: dict[str, str], **rest: Any
+        ) -> Any:
+            return command(source=Source(files, name, var), **rest)
+
+        return bundled
+
+    return decorate
+
+
+def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = [each.partition("=") for each in given]
+    for name, equals, value in pairs:
+        if not (name and equals):
+            raise click.BadParameter(f"`{name}{equals}{value}` is not NAME=VALUE")
+    return {name: value for name, _, value in pairs}
+
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON document on standard output."
+)
+yes = click.option("--yes", "-y", is_flag=True, help="Consent to deleting and replacing.")
+replace = click.option(
+    "--replace",
+    multiple=True,
+    metavar="KEY",
+    help="Place this resource afresh, keeping the old until the new one runs.",
+)
+simulate = click.option(
+    "--simulate",
+    metavar="[=SCENARIO]",
+    help="Use a simulated cloud and throw-away state. Needs no account.",
+)

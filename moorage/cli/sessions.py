@@ -1,0 +1,38 @@
+"""From a command to a session with Temporal."""
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from moorage.cli.exits import BadInput, Exit
+from moorage.cli.screen import Screen
+from moorage.runtime import logs, signals
+from moorage.runtime.locating import open_session
+from moorage.spec.suggestions import did_you_mean
+
+if TYPE_CHECKING:
+    from moorage.contracts.report import Report
+    from moorage.runtime.session import Session
+
+
+def in_session(
+    screen: Screen, job: Callable[["Session"], Awaitable[Exit]], *, attend: bool = True
+) -> Exit:
+    async def work() -> Exit:
+        async with open_session(os.environ, screen.busy) as session:
+            if attend:
+                await session.attend()
+            return await job(session)
+
+    logs.silence()
+    return signals.run(work())
+
+
+async def report_of(session: "Session", stack: str, advice: str | None = None) -> "Report":
+    """The report of a stack that must be known."""
+    if report := await session.stacks.status(stack):
+        return report
+    hints = [did_you_mean(stack, await session.stacks.names()), advice]
+    raise BadInput(
+        f"there is no record of a stack `{stack}`", " ".join(filter(None, hints)) or None
+    )

@@ -1,0 +1,1 @@
+"""Pure functions from reports and plans to what people read."""

@@ -1,0 +1,96 @@
+"""A plan, as a field-level diff."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from moorage.cli.views.words import candidate, count, error_line, grid, joined, scope, text, value
+from moorage.contracts.plan import Plan, Step
+from moorage.contracts.things import Change
+
+_LOOKS = {
+    "create": ("+", "green"),
+    "adopt": ("<", "cyan"),
+    "update": ("~", "yellow"),
+    "replace": ("±", "magenta"),
+    "delete": ("-", "red"),
+    "wait": ("…", "blue"),
+    "unknown": ("?", "red"),
+    "none": ("=", "dim"),
+}
+_EFFECTS = {"harmless": "", "disruptive": "(disruptive)", "replace": "(needs a new one)"}
+
+
+def plan_view(plan: Plan, title: str = "Plan") -> RenderableType:
+    where = scope(plan.scope)
+    heading = joined(text(f"{title} for {plan.stack}", "bold"), text(where and f"({where})", "dim"))
+    warnings = [error_line(warning, severity="warning") for warning in plan.warnings]
+    steps = [grid(map(_cells, plan.steps))] if plan.steps else []
+    return Group(heading, *steps, *warnings, joined(_totals(plan), text(_gpus(plan))))
+
+
+def _cells(step: Step) -> list[Text]:
+    symbol, style = _LOOKS[step.action]
+    action = {"none": "no change", "unknown": "unreadable"}.get(step.action, step.action)
+    return [
+        joined(text(symbol, style), text(step.key, "bold")),
+        text(action, style),
+        joined(*_details(step), by="\n"),
+    ]
+
+
+def _details(step: Step) -> Iterator[Text]:
+    flags = {
+        "[drift]": step.drift,
+        "[needs consent]": step.needs_consent,
+        "[deletes first]": step.deletes_first,
+    }
+    yield joined(
+        text(step.kind, "dim"),
+        text(step.name or ""),
+        text(step.note and f"({step.note})", "dim"),
+        *(text(flag, "yellow") for flag, applies in flags.items() if applies),
+    )
+    yield text(step.reason)
+    yield from map(_change, step.changes)
+    if step.deletes_first:
+        yield text("its exact name leaves no room for both, so the old one goes first", "yellow")
+    if step.action != "delete":
+        for handle in step.removes:
+            yield text(f"then delete {handle.name} {candidate(handle.candidate)}", "red")
+    if step.error:
+        yield error_line(step.error.message, step.error.advice)
+
+
+def _change(change: Change) -> Text:
+    before, after = (
+        "(none)" if side is None else value(side) for side in (change.before, change.after)
+    )
+    return joined(
+        text(f"{change.field}:"),
+        text(before, "red"),
+        text("→", "dim"),
+        text(after, "green"),
+        text(_EFFECTS[change.effect], "yellow"),
+    )
+
+
+def _totals(plan: Plan) -> Text:
+    if plan.errors:
+        return text(f"{count(len(plan.errors), 'step')} cannot be taken.", "bold red")
+    if not plan.pending:
+        return text("Nothing to change.", "bold")
+    words = {"wait": "wait for", "none": "tidy"}
+    actions = Counter(words.get(step.action, step.action) for step in plan.pending)
+    return text(", ".join(f"{n} to {action}" for action, n in actions.items()) + ".", "bold")
+
+
+def _gpus(plan: Plan) -> str:
+    if not (plan.gpus_wanted or plan.gpus_peak):
+        return ""
+    return (
+        f"GPUs: {plan.gpus_wanted} wanted, {plan.gpus_racing} with racers, "
+        f"{plan.gpus_peak} at most."
+    )

@@ -1,0 +1,156 @@
+"""How a stack stands: the close of a run, and `status`."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from moorage.cli.views import words
+from moorage.cli.views.plans import plan_view
+from moorage.cli.views.rows import cells, removal, spoken
+from moorage.cli.views.words import candidate, duration, error_line, grid, joined, text
+from moorage.contracts.report import Attempt, Report, Row
+
+_VERDICTS: dict[str | None, tuple[str, str]] = {
+    "ready": ("✓ {} is ready", "green"),
+    "deleted": ("✓ {} is deleted", "green"),
+    "failed": ("✗ {} failed", "red"),
+    "no_capacity": ("✗ {} found no capacity", "yellow"),
+    "cancelled": ("- {} was cancelled", "yellow"),
+    "needs_approval": ("? {} needs approval", "yellow"),
+    None: ("… {} is under way", "cyan"),
+}
+_ATTEMPT_STYLES = {"placed": "green", "superseded": "dim"}
+
+
+def summary(
+    report: Report,
+    now: float,
+    *,
+    kept: bool = True,
+    paused: bool = False,
+    throwaway: bool = False,
+    with_plan: bool = False,
+) -> RenderableType:
+    """`kept`: a worker will stay running. `paused`: none is running now."""
+    held = report.outcome == "needs_approval"
+    rows = [] if held else [_cells(key, row, now) for key, row in report.resources.items()]
+    sections: list[Iterable[RenderableType]] = [
+        [_verdict(report, now, paused), *([grid(rows)] if rows else [])],
+        [plan_view(report.plan)] if held and with_plan and report.plan else [],
+        _attempts(report),
+        _faults(report),
+        _cleanup(report),
+        [plan_view(report.drift, "Drift")] if report.drift else [],
+        [] if throwaway else _timers(report, now, kept),
+        [] if throwaway else _next_steps(report, paused),
+    ]
+    filled = filter(None, map(list, sections))
+    return Group(*(part for section in filled for part in (Text(), *section)))
+
+
+def _verdict(report: Report, now: float, paused: bool) -> Text:
+    sentence, style = _VERDICTS[report.outcome]
+    if paused and report.outcome is None:
+        sentence, style = "… {} is paused, as no worker is running", "yellow"
+    if any(row.state == "released" for row in report.resources.values()):
+        sentence = "✓ {} has let go"
+    took = report.started and f"after {duration((report.finished or now) - report.started)}"
+    where = words.scope(report.scope)
+    return joined(
+        text(sentence.format(report.stack), f"bold {style}"),
+        text(report.waiting_for and f"waiting for {report.waiting_for}"),
+        text(took or "", "dim"),
+        text(where and f"({where})", "dim"),
+    )
+
+
+def _cells(key: str, row: Row, now: float) -> list[Text]:
+    *first, details = cells(key, row, now)
+    shown = {name: each for name, each in row.outputs.items() if each not in (None, "", [], {})}
+    outputs = [
+        joined(text(f"{name}=", "dim"), text(words.value(each)), by="")
+        for name, each in shown.items()
+    ]
+    if row.error:  # It is given in full below.
+        details = text(spoken(row.error.class_))
+    return [*first, joined(details, joined(*outputs), by="\n")]
+
+
+def _attempts(report: Report) -> Iterator[RenderableType]:
+    """For each resource that did not simply take its first choice."""
+    rows = [
+        _attempt_cells(key, attempt)
+        for key, row in report.resources.items()
+        if any(attempt.outcome != "placed" for attempt in row.attempts)
+        for attempt in row.attempts
+    ]
+    if rows:
+        yield text("Attempts", "bold")
+        yield grid(rows)
+
+
+def _attempt_cells(key: str, attempt: Attempt) -> list[Text]:
+    said = joined(
+        text(candidate(attempt.candidate) or attempt.name),
+        text(attempt.message, "dim"),
+        text(f"→ {attempt.advice}" if attempt.advice else "", "cyan"),
+        by="\n",
+    )
+    outcome = text(spoken(attempt.outcome), _ATTEMPT_STYLES.get(attempt.outcome, "yellow"))
+    return [text(key, "bold"), outcome, text(duration(attempt.seconds), "dim"), said]
+
+
+def _faults(report: Report) -> Iterator[Text]:
+    warnings = [f"{key}: {each}" for key, row in report.resources.items() for each in row.warnings]
+    for warning in dict.fromkeys([*report.warnings, *warnings]):
+        yield error_line(warning, severity="warning")
+    for key, row in report.resources.items():
+        if row.error:
+            yield error_line(f"{key}: {row.error.message}", row.error.advice)
+    if report.error:
+        yield error_line(report.error.message, report.error.advice)
+
+
+def _cleanup(report: Report) -> Iterator[RenderableType]:
+    if report.cleanup:
+        yield text("Pending clean-up", "bold")
+        yield grid([text(each.key, "bold"), text(removal(each))] for each in report.cleanup)
+    for leftover in report.cleanup:
+        if leftover.error:
+            message = f"{leftover.name} could not be removed, and may be billed"
+            yield error_line(message, leftover.error.advice)
+
+
+def _timers(report: Report, now: float, kept: bool) -> Iterator[Text]:
+    if report.expires:
+        left = report.expires - now
+        yield text(f"It expires in {duration(left)}." if left > 0 else "It has expired.")
+    if report.timers and not kept:
+        reap = ", or schedule `moorage reap`" if "ttl" in report.timers else ""
+        yield error_line(
+            f"no worker stays running, so nothing will act on {' and '.join(report.timers)}",
+            f"keep `moorage serve` running, or use `up --detach`{reap}",
+            severity="warning",
+        )
+
+
+def _next_steps(report: Report, paused: bool) -> Iterator[Text]:
+    stack = report.stack
+    commands = [line for row in report.resources.values() for line in row.commands]
+    if report.finished is None and report.outcome == "needs_approval":
+        commands = [f"moorage approve {stack}", f"moorage cancel {stack}"]
+    elif report.outcome is None:
+        first = (
+            "moorage up FILE  # the same file resumes it" if paused else f"moorage status {stack}"
+        )
+        commands = [first, f"moorage cancel {stack}"]
+    elif report.outcome == "no_capacity":
+        commands.append("moorage capacity  # then add candidates, or set placement.wait")
+    if report.finished and report.cleanup:
+        commands.append(f"moorage cancel {stack}  # finishes the clean-up")
+    if report.finished and any(row.state == "ready" for row in report.resources.values()):
+        commands.append(f"moorage down {stack}  # deletes it all")
+    if commands:
+        yield text("Next", "bold")
+        yield from map(words.command, dict.fromkeys(commands))

@@ -1,0 +1,39 @@
+"""The workers of one process, by task queue."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from moorage.activities.registry import Registry
+from moorage.runtime.worker import build_worker
+
+_STOP_SECONDS = 10
+
+Spawn = Callable[[Coroutine[Any, Any, None]], object]
+
+
+class Crew:
+    def __init__(self, client: Client, spawn: Spawn, *, embedded: bool) -> None:
+        self._client = client
+        self._spawn = spawn
+        self._embedded = embedded
+        self._workers: dict[str, Worker] = {}
+
+    @property
+    def queues(self) -> set[str]:
+        return set(self._workers)
+
+    def start(self, queue: str, registry: Registry | None) -> None:
+        if queue not in self._workers:
+            worker = build_worker(self._client, queue, registry, embedded=self._embedded)
+            self._workers[queue] = worker
+            self._spawn(worker.run())
+
+    async def stop(self, *queues: str) -> None:
+        """Hands unfinished activities back to the server. Past the limit, they time out there."""
+        stops = [asyncio.create_task(self._workers.pop(queue).shutdown()) for queue in queues]
+        if stops:
+            await asyncio.wait(stops, timeout=_STOP_SECONDS)

@@ -1,0 +1,27 @@
+"""Keeping the SDKs' logs off the terminal."""
+
+import functools
+import logging
+import os
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+_FORMAT = logging.Formatter("%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s")
+
+
+@functools.cache
+def silence() -> None:
+    """Drop logs and warnings, unless `MOORAGE_LOG` names a file for them."""
+    logging.captureWarnings(True)
+    logging.raiseExceptions = False
+    file = os.environ.get("MOORAGE_LOG")
+    _add(logging.FileHandler(file) if file else logging.NullHandler())
+
+
+def keep_in(folder: Path) -> None:
+    _add(RotatingFileHandler(folder / "moorage.log", maxBytes=2**22, backupCount=1, delay=True))
+
+
+def _add(handler: logging.Handler) -> None:
+    handler.setFormatter(_FORMAT)
+    logging.getLogger().addHandler(handler)

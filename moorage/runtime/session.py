@@ -1,0 +1,151 @@
+"""One command's use of Temporal, and its share of the work.
+
+Against a cluster, or beside `moorage serve`, a command is only a client. Otherwise it works, but
+only on what it was asked to: looking at one stack never resumes another's writes, or its own.
+"""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import Coroutine, Mapping
+from functools import cached_property
+from typing import Any, Self
+from urllib.parse import quote
+
+from temporalio.client import Client
+
+from moorage.activities.registry import Registry
+from moorage.contracts.addresses import TASK_QUEUE, stack_queue
+from moorage.contracts.report import Report
+from moorage.runtime.connection import connect_embedded, require_worker
+from moorage.runtime.crew import Crew
+from moorage.runtime.errors import Unavailable
+from moorage.runtime.server import EmbeddedServer
+from moorage.runtime.stacks import Run, Stacks
+
+SERVING = "serving"
+_WATCH_SECONDS = 0.5
+
+
+def keeping(stack: str) -> str:
+    """The role of a stack's background worker."""
+    return f"keeping.{stack}"
+
+
+class Session:
+    def __init__(
+        self, client: Client, environ: Mapping[str, str], server: EmbeddedServer | None
+    ) -> None:
+        self.client = client
+        self.environ = environ
+        self.server = server
+        self.crew = Crew(client, self._spawn, embedded=server is not None)
+        self.stacks = Stacks(client, lambda stack: self._queue(stack_queue(stack)))
+        self._duties: dict[str, Registry | None] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._failure: BaseException | None = None
+
+    async def __aenter__(self) -> Self:
+        self._owner = asyncio.current_task()
+        self._watcher = self._spawn(self._watch(self.server)) if self.server else None
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._owner = None
+        if self._watcher:
+            self._watcher.cancel()
+        await self.crew.stop(*self.crew.queues)
+        if self._failure:
+            raise Unavailable(f"the work stopped: {self._failure}") from self._failure
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.environ)
+
+    @property
+    def is_client(self) -> bool:
+        """Whether workers that outlive this command do the work."""
+        return self.server is None or self.server.presence.others(SERVING)
+
+    async def attend(self) -> None:
+        """Make sure that the stacks' records can answer."""
+        if self.server:
+            self._take(TASK_QUEUE, None)
+        else:
+            await require_worker(self.client)
+
+    def announce(self, stack: str) -> None:
+        """Let other commands know that the stack's runs are not abandoned."""
+        if self.server:
+            self.server.presence.enter(f"working.{stack}")
+
+    def work_on(self, stack: str) -> None:
+        """From here on, whatever the stack has under way resumes."""
+        self._take(stack_queue(stack), self.registry)
+
+    def private_queue(self) -> str:
+        """A queue for reading the cloud, on which there is no write to resume."""
+        queue = self._queue(f"{TASK_QUEUE}:look-{uuid.uuid4().hex[:8]}")
+        self._take(queue, self.registry)
+        return queue
+
+    def is_unattended(self, stack: str) -> bool:
+        """Whether no other process is working on the stack."""
+        others = self.server and self.server.presence.others(f"working.{stack}")
+        return not (others or self.is_client)
+
+    def will_be_kept(self, stack: str) -> bool:
+        """Whether a worker stays for the stack once this command has gone."""
+        return self.is_client or bool(self.server and self.server.presence.others(keeping(stack)))
+
+    async def open_runs(self, stack: str) -> list[Run]:
+        """Those in the stack's record, then any that stopped before they could reach it."""
+        runs = {run.handle.id: run for run in await self.stacks.runs(stack)}
+        query = "WorkflowType IN ('Up', 'Down') AND ExecutionStatus = 'Running'"
+        async for found in self.client.list_workflows(query):
+            if found.id not in runs and await found.memo_value("stack", None) == stack:
+                handle = self.client.get_workflow_handle(found.id, result_type=Report)
+                runs[found.id] = Run(self.stacks, stack, handle, joined=True)
+        return list(runs.values())
+
+    def link(self, run: Run) -> str | None:
+        """The run's page in the embedded web UI."""
+        page = f"namespaces/{self.client.namespace}/workflows/{quote(run.handle.id, safe='')}"
+        return f"{self.server.ui}/{page}" if self.server else None
+
+    def _queue(self, own: str) -> str:
+        return TASK_QUEUE if self.is_client else own
+
+    def _take(self, queue: str, registry: Registry | None) -> None:
+        self._duties.setdefault(queue, registry)
+        self._do_duties()
+
+    def _do_duties(self) -> None:
+        if self._duties.keys() - self.crew.queues and not self.is_client:
+            for queue, registry in self._duties.items():
+                self.crew.start(queue, registry)
+
+    async def _watch(self, server: EmbeddedServer) -> None:
+        """Restart a server that dies, and take over from a `serve` that leaves."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            if not server.is_running():
+                server.revive()
+                await connect_embedded(server)
+                if server.address != self.client.service_client.config.target_host:
+                    raise Unavailable("the server died and lost its port; run the command again")
+            self._do_duties()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._ended)
+        self._tasks.append(task)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        """A command must not go on waiting for work that nobody is doing."""
+        self._tasks.remove(task)
+        with contextlib.suppress(asyncio.CancelledError):
+            if (failure := task.exception()) and self._owner and not self._failure:
+                self._failure = failure
+                self._owner.cancel()
