@@ -146,6 +146,16 @@ def reap(projects: tuple[str, ...], regions: tuple[str, ...], yes: bool, as_json
     return removing.reap(projects, regions, yes, as_json)
 
 
+@main.command("import")
+@options.stack_source()
+@click.option("--adopt", is_flag=True, help="Mark everything for taking over what is live.")
+def import_files(source: Source, adopt: bool) -> int:
+    """Print the stack file for Deployment Manager, operator or ACK files."""
+    from moorage.cli import importing
+
+    return importing.import_files(source, adopt)
+
+
 @main.command()
 @options.as_json
 def capacity(as_json: bool) -> int:
