@@ -186,7 +186,7 @@ def worker() -> int:
 @click.argument("scenario", required=False, default="")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any free one.")
 def sim(scenario: str, port: int) -> int:
-    """Serve the simulated cloud, and print the variables that point at it."""
+    """Serve the simulated cloud. Prints the variables that point at it."""
     from moorage.cli import hosting
 
     return hosting.sim(scenario, port)

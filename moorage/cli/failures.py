@@ -28,10 +28,12 @@ def report_failure(error: Exception, *, as_json: bool) -> Exit:
         error.show()
     elif status == Exit.INTERRUPTED:
         screen.note(" ".join(filter(None, ["Interrupted.", why.advice])), "yellow")
+    elif problems:
+        for problem in problems:
+            screen.tell(error_line(str(problem), severity=problem.severity))
     else:
-        for line in why.message.split("\n") if isinstance(error, BadInput) else problems or [why]:
-            message = line.message if isinstance(line, Fault) else str(line)
-            screen.tell(error_line(message, why.advice, getattr(line, "severity", "error")))
+        for line in why.message.split("\n") if isinstance(error, BadInput) else [why.message]:
+            screen.tell(error_line(line, why.advice))
     screen.document(
         {
             "stack": getattr(error, "stack", None),

@@ -68,13 +68,14 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
 def _cells(key: str, row: Row, now: float) -> list[Text]:
     *first, details = cells(key, row, now)
     shown = {name: each for name, each in row.outputs.items() if each not in (None, "", [], {})}
+    width = max(map(len, shown), default=0) + 1
     outputs = [
-        joined(text(f"{name}=", "dim"), text(words.value(each)), by="")
+        joined(text(name.ljust(width), "dim"), text(words.value(each)))
         for name, each in shown.items()
     ]
     if row.error:  # It is given in full below.
         details = text(spoken(row.error.class_))
-    return [*first, joined(details, joined(*outputs), by="\n")]
+    return [*first, joined(details, *outputs, by="\n")]
 
 
 def _attempts(report: Report) -> Iterator[RenderableType]:

@@ -1,0 +1,110 @@
+"""Commands with the embedded server, and with a cluster."""
+
+import json
+import signal
+import stat
+
+from tests.support.cli import finish
+from tests.support.stacks import address, stack
+from tests.support.temporal import free_port
+from tests.support.waiting import until
+
+
+def assert_one_line(result, said):
+    assert result.returncode == 1
+    (line,) = [line for line in result.stderr.splitlines() if not line.startswith("Watch it")]
+    assert line.startswith("error: ")
+    assert said in line
+
+
+def read_until(process, words):
+    assert any(words in line for line in process.stderr)
+
+
+def test_missing_credentials_get_one_line(cli, sim):
+    file = cli.write(stack(ip=address()))
+    missing = {"CLOUDSDK_AUTH_ACCESS_TOKEN": "", "CLOUDSDK_CONFIG": str(cli.folder)}
+    assert_one_line(cli.run("up", file, **missing), "no Google credentials")
+    assert sim.ledger.calls == []
+
+
+def test_an_unreachable_temporal_gets_one_line(cli):
+    result = cli.run("status", TEMPORAL_ADDRESS=f"127.0.0.1:{free_port()}")
+    assert_one_line(result, "connection refused")
+    assert not cli.home.exists()
+
+
+async def test_a_cluster_needs_a_live_worker(cli, temporal):
+    client = await temporal.namespace()
+    cli.environ |= {"TEMPORAL_ADDRESS": temporal.address, "TEMPORAL_NAMESPACE": client.namespace}
+    file = cli.write(stack(ip=address()))
+    assert_one_line(cli.run("up", file), "no worker")
+    assert [run async for run in client.list_workflows()] == []
+
+    worker = cli.start("worker")
+    read_until(worker, "Serving")
+    assert cli.run("up", file).returncode == 0
+
+    worker.kill()  # Temporal still lists it.
+    assert_one_line(cli.run("status"), "no worker")
+
+
+async def test_commands_share_a_server_and_the_last_stops_it(cli, sim):
+    serving = cli.start("serve")
+    read_until(serving, "Serving")
+    server = cli.server()
+    assert stat.S_IMODE((cli.home / "simulated").stat().st_mode) == 0o700
+
+    sim.scenario.durations.address = 3600
+    up = cli.start("up", cli.write(stack(ip=address())), "--json")
+    await until(sim.ledger.live)
+    serving.send_signal(signal.SIGTERM)
+    assert finish(serving).returncode == 0
+    assert cli.server() == server
+
+    sim.skip(3600)
+    assert json.loads(finish(up).stdout)["outcome"] == "ready"
+    assert cli.server() is None
+
+
+async def test_a_detached_run_ends_and_its_worker_leaves(cli, sim):
+    sim.scenario.durations.address = 3600
+    result = cli.run("up", cli.write(stack(ip=address())), "--detach", "--json")
+    assert (result.returncode, json.loads(result.stdout)["outcome"]) == (0, None)
+    await until(sim.ledger.live)
+    sim.skip(3600)
+    await until(lambda: cli.server() is None)
+    assert json.loads(cli.run("status", "t", "--json").stdout)["outcome"] == "ready"
+
+
+async def test_after_ctrl_c_another_file_replaces_the_run_and_can_need_approval(cli, sim):
+    sim.scenario.durations.address = 3600
+    up = cli.start("up", cli.write(stack(typo=address())))
+    await until(sim.ledger.live)
+    up.send_signal(signal.SIGINT)
+    result = finish(up)
+    assert (result.returncode, cli.server()) == (130, None)
+    assert "moorage cancel t" in result.stderr
+
+    sim.scenario.durations.address = 0.1
+    sim.skip(3600)
+    assert cli.run("up", cli.write(stack(a=address(), b=address()))).returncode == 0
+    assert sorted(each.name for each in sim.ledger.live()) == ["t-a", "t-b"]
+
+    assert cli.run("up", cli.write(stack(a=address()))).returncode == 4
+    assert len(sim.ledger.live()) == 2
+    assert cli.run("approve", "t").returncode == 0
+    assert [each.name for each in sim.ledger.live()] == ["t-a"]
+
+
+def test_the_demo_survives_its_stockouts_and_ignores_real_settings(cli, sim):
+    result = cli.run("demo", TEMPORAL_ADDRESS=f"127.0.0.1:{free_port()}", AWS_PROFILE="none")
+    assert result.returncode == 0
+    assert "waiting for chat to be InService" in result.stderr
+    ledger = " ".join(result.stdout.partition("ledger")[2].split())
+    assert "gke.node_pool us-central1-a deleted" in ledger
+    assert "gke.node_pool us-central1-b RUNNING" in ledger
+    assert "sagemaker.endpoint us-east-1 deleted" in ledger
+    assert "sagemaker.endpoint us-west-2 InService" in ledger
+    assert sim.ledger.calls == []
+    assert not cli.home.exists()
