@@ -139,7 +139,7 @@ def test_the_summary_gives_every_attempt_and_what_to_do():
     stuck = Leftover(key="gpus", kind=POOL, name="g-1", error=fault("denied", "No.", "Grant it."))
     shown = said(summary(report("no_capacity", top={"cleanup": [stuck]}, gpus=row), 0))
     assert "gpus quota 3s us-central1-a nvidia-l4 Over. → Raise it." in shown
-    assert "g-1 could not be removed, and may be billed; Grant it." in shown
+    assert "g-1 could not be removed, and may be billed. Grant it." in shown
 
 
 def test_timers_with_no_worker_are_warned_of():

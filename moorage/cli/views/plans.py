@@ -88,7 +88,7 @@ def _totals(plan: Plan) -> Text:
 
 
 def _gpus(plan: Plan) -> str:
-    if not (plan.gpus_wanted or plan.gpus_peak):
+    if not plan.gpus_wanted:
         return ""
     return (
         f"GPUs: {plan.gpus_wanted} wanted, {plan.gpus_racing} with racers, "

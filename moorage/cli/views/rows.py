@@ -34,7 +34,9 @@ def live_view(report: Report, now: float, height: int) -> RenderableType:
     keys = _that_fit(report.resources, height - _MARGIN - len(leftovers))
     elapsed = duration(now - (report.started or now))
     doing = f"waiting for {report.waiting_for}" if report.waiting_for else tally(report)
-    heading = joined(text(report.stack, "bold"), text(doing or "starting"), text(elapsed, "dim"))
+    heading = joined(
+        text(report.stack, "bold"), text(doing or "starting"), text(elapsed, "dim"), by=" · "
+    )
     rows = [cells(key, report.resources[key], now) for key in keys]
     rows += [_leftover_cells(leftover, now) for leftover in leftovers]
     for row in rows:

@@ -38,6 +38,7 @@ def summary(
     sections: list[Iterable[RenderableType]] = [
         [_verdict(report, now, paused), *([grid(rows)] if rows else [])],
         [plan_view(report.plan)] if held and with_plan and report.plan else [],
+        _outputs(report),
         _attempts(report),
         _faults(report),
         _cleanup(report),
@@ -55,27 +56,31 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
         sentence, style = "… {} is paused, as no worker is running", "yellow"
     if any(row.state == "released" for row in report.resources.values()):
         sentence = "✓ {} has let go"
-    took = report.started and f"after {duration((report.finished or now) - report.started)}"
-    where = words.scope(report.scope)
+    took = duration((report.finished or now) - report.started) if report.started else ""
     return joined(
         text(sentence.format(report.stack), f"bold {style}"),
         text(report.waiting_for and f"waiting for {report.waiting_for}"),
-        text(took or "", "dim"),
-        text(where and f"({where})", "dim"),
+        text(took, "dim"),
+        text(words.scope(report.scope), "dim"),
+        by=" · ",
     )
 
 
 def _cells(key: str, row: Row, now: float) -> list[Text]:
     *first, details = cells(key, row, now)
-    shown = {name: each for name, each in row.outputs.items() if each not in (None, "", [], {})}
-    width = max(map(len, shown), default=0) + 1
-    outputs = [
-        joined(text(name.ljust(width), "dim"), text(words.value(each)))
-        for name, each in shown.items()
-    ]
-    if row.error:  # It is given in full below.
-        details = text(spoken(row.error.class_))
-    return [*first, joined(details, *outputs, by="\n")]
+    return [*first, text(spoken(row.error.class_)) if row.error else details]  # In full below.
+
+
+def _outputs(report: Report) -> Iterator[RenderableType]:
+    rows = []
+    for key, row in report.resources.items():
+        given = [pair for pair in row.outputs.items() if pair[1] not in (None, "", [], {})]
+        for index, (name, output) in enumerate(given if row.state == "ready" else []):
+            label = text("" if index else key, "bold")
+            rows.append([label, text(name, "dim"), text(words.value(output))])
+    if rows:
+        yield text("Outputs", "bold")
+        yield grid(rows)
 
 
 def _attempts(report: Report) -> Iterator[RenderableType]:

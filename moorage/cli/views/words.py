@@ -39,7 +39,9 @@ def command(line: str) -> Text:
 
 def error_line(message: str, advice: str | None = None, severity: str = "error") -> Text:
     label = text(f"{severity}:", "bold red" if severity == "error" else "bold yellow")
-    return joined(label, text(f"{message.rstrip('.')}; {advice}" if advice else message))
+    if advice:
+        message = f"{message.rstrip('.')}{'.' if advice[0].isupper() else ';'} {advice}"
+    return joined(label, text(message))
 
 
 def grid(rows: Iterable[Iterable[RenderableType]], *headings: str, flexible: int = 1) -> Padding:
