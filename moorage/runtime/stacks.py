@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +44,7 @@ class Run:
             ended = fault("internal", f"the run ended early: {error.cause}")
             return Report(stack=self.stack, outcome="failed", error=ended, run=self.handle.id)
 
-    async def follow(self) -> AsyncIterator[Report]:
+    async def follow(self) -> AsyncGenerator[Report, None]:
         """Each new state of the run. The last is its result."""
         result = asyncio.create_task(self.result())
         began, last = time.monotonic(), None
@@ -73,7 +73,7 @@ class Run:
         # The run outlives a restart of the server or a worker, so the view does too.
         with contextlib.suppress(RPCError):
             report = await self.stacks.status(self.stack)
-            if report is None or report.finished:
+            if report is None or report.finished or not report.run:
                 return None
             if report.run == self.handle.id:
                 return report
