@@ -175,11 +175,18 @@ def serve(simulate: str | None) -> int:
 
 
 @main.command()
-def worker() -> int:
+@click.option("--health-port", type=click.IntRange(1, 65535), help="Answer GET /healthz here.")
+@click.option("--health-host", default="127.0.0.1", show_default=True, help="Where that listens.")
+@click.option(
+    "--heartbeat",
+    metavar="DURATION",
+    help="The silence after which this worker counts as dead. By default 20s; embedded, 5s.",
+)
+def worker(health_port: int | None, health_host: str, heartbeat: str | None) -> int:
     """Run a worker for every stack."""
     from moorage.cli import hosting
 
-    return hosting.worker()
+    return hosting.worker((health_host, health_port) if health_port else None, heartbeat)
 
 
 @main.command()

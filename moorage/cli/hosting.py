@@ -7,12 +7,15 @@ import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from pydantic import TypeAdapter, ValidationError
+
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.screen import Screen
 from moorage.cli.sessions import in_session
 from moorage.contracts.addresses import TASK_QUEUE
 from moorage.runtime import signals
 from moorage.runtime.locating import cluster_settings
+from moorage.spec.fields import Duration
 
 if TYPE_CHECKING:
     from moorage.runtime.session import Session
@@ -32,8 +35,9 @@ def serve(simulate: str | None) -> Exit:
         return _work(advertise=True)
 
 
-def worker() -> Exit:
-    return _work(advertise=False)
+def worker(health: tuple[str, int] | None, heartbeat: str | None) -> Exit:
+    seconds = None if heartbeat is None else _heartbeat_seconds(heartbeat)
+    return _work(advertise=False, health=health, heartbeat=seconds)
 
 
 def sim(scenario: str, port: int) -> Exit:
@@ -55,12 +59,23 @@ def sim(scenario: str, port: int) -> Exit:
     return Exit.DONE
 
 
-def _work(*, advertise: bool) -> Exit:
+def _heartbeat_seconds(given: str) -> float:
+    with contextlib.suppress(ValidationError):
+        if 1 <= (seconds := TypeAdapter[float](Duration).validate_python(given)) <= 120:
+            return seconds
+    raise BadInput(f"--heartbeat: `{given}` is not a duration from 1s to 2m")
+
+
+def _work(
+    *, advertise: bool, health: tuple[str, int] | None = None, heartbeat: float | None = None
+) -> Exit:
     screen = Screen()
 
     async def job(session: "Session") -> Exit:
+        from moorage.runtime.health import serving_health
         from moorage.runtime.serving import begin_serving, keep_serving
 
+        session.crew.heartbeat = heartbeat
         begin_serving(session)
         address = session.client.service_client.config.target_host
         if advertise and session.server:
@@ -68,7 +83,8 @@ def _work(*, advertise: bool) -> Exit:
             screen.note(f"The web UI is at {session.server.ui}", "bold")
         cloud = "a simulated cloud" if session.registry.simulated else "the real cloud"
         screen.note(f"Serving the task queue `{TASK_QUEUE}` at {address}, for {cloud}.")
-        await keep_serving(session)
+        with serving_health(session, *health) if health else contextlib.nullcontext():
+            await keep_serving(session)
 
     with contextlib.suppress(KeyboardInterrupt):
         in_session(screen, job, attend=False)

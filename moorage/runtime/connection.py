@@ -60,7 +60,7 @@ async def connect_cluster(settings: Mapping[str, Any]) -> Client:
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             client = await _connect(settings, _runtime())
-            await _poll_times(client)  # Proves the namespace and the credentials.
+            await pollers(client)  # Proves the namespace and the credentials.
             return client
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
         raise Unavailable(
@@ -71,7 +71,7 @@ async def connect_cluster(settings: Mapping[str, Any]) -> Client:
 
 async def require_worker(client: Client) -> None:
     """Temporal lists a worker for minutes after its death, so one that is quiet must answer."""
-    polls = await _poll_times(client)
+    polls = (await pollers(client)).values()
     if not polls or (time.time() - max(polls) > _FRESH_SECONDS and not await _answers(client)):
         raise Unavailable(
             f"no worker is serving the task queue `{TASK_QUEUE}` in namespace "
@@ -101,14 +101,15 @@ async def _keep_history(client: Client) -> None:
         await service.update_namespace(UpdateNamespaceRequest(namespace=namespace, config=config))
 
 
-async def _poll_times(client: Client) -> list[float]:
+async def pollers(client: Client) -> dict[str, float]:
+    """When each worker last asked for work."""
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name=TASK_QUEUE),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
     )
     queue = await client.workflow_service.describe_task_queue(request)
-    return [poller.last_access_time.ToMilliseconds() / 1000 for poller in queue.pollers]
+    return {each.identity: each.last_access_time.ToMilliseconds() / 1000 for each in queue.pollers}
 
 
 async def _answers(client: Client) -> bool:

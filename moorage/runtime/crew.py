@@ -21,14 +21,21 @@ class Crew:
         self._spawn = spawn
         self._embedded = embedded
         self._workers: dict[str, Worker] = {}
+        self.heartbeat: float | None = None
+        """For the workers started from now on. None leaves it to `build_worker`."""
 
     @property
     def queues(self) -> set[str]:
         return set(self._workers)
 
+    def is_polling(self, queue: str) -> bool:
+        return queue in self._workers and self._workers[queue].is_running
+
     def start(self, queue: str, registry: Registry | None) -> None:
         if queue not in self._workers:
-            worker = build_worker(self._client, queue, registry, embedded=self._embedded)
+            worker = build_worker(
+                self._client, queue, registry, embedded=self._embedded, heartbeat=self.heartbeat
+            )
             self._workers[queue] = worker
             self._spawn(worker.run())
 
