@@ -1,0 +1,1 @@
+"""Google Cloud: service accounts, addresses, GKE clusters and node pools."""

@@ -71,6 +71,8 @@ def _compare(
         step.needs_consent = any(change.effect != "harmless" for change in step.changes)
         if seen.handle.mark is None:
             step.action = "adopt"
+            # What the file leaves out, someone else put there, and may still want.
+            step.needs_consent |= any(change.after is None for change in step.changes)
         elif step.changes:
             step.action = "update"
         elif seen.phase == "pending":

@@ -15,6 +15,8 @@ from moorage.spec.kinds.gke_nodes import Nodes
 from moorage.spec.problems import Problem
 from moorage.spec.resource import Placement, Resource
 
+_MOST_ZONES_IN_A_REGION = 4
+
 
 class ExistingCluster(Spec):
     """A cluster that the stack does not own."""
@@ -127,8 +129,10 @@ class NodePool(GoogleResource, Nodes):
     hold: Duration | None = None
     """Keep an autoscaled pool at its delivered size for this long."""
 
-    outputs = ("name", "cluster", "project", "zone", "region", "machine", "gpu", "count")
-    outputs += ("capacity", "nodes")
+    outputs = (
+        *("name", "cluster", "project", "zone", "region"),
+        *("machine", "gpu", "count", "capacity", "nodes"),
+    )
     default_timeout = 2 * 3600
     parent_field = "cluster"
     parent_kinds = ("gke.cluster",)
@@ -137,12 +141,11 @@ class NodePool(GoogleResource, Nodes):
         return self.placement
 
     def gpus_by_candidate(self) -> list[int]:
-        # Zones that are left to the cloud are not known yet: allow for a full field of racers.
         return [
             self.size * each.gpus_per_node
             for each in self.candidates
             for _ in each.capacity
-            for _ in range(1 if each.spread else len(each.zones) or self.placement.race)
+            for _ in range(1 if each.spread else len(each.zones) or _MOST_ZONES_IN_A_REGION)
         ]
 
     def regions(self) -> list[str] | None:

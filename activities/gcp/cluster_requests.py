@@ -1,0 +1,142 @@
+"""From a stack's cluster to GKE's, and how a live one differs."""
+
+from collections.abc import Iterator
+
+from moorage.activities.gcp.base import replacement
+from moorage.activities.gcp.documents import (
+    dig,
+    label_changes,
+    merged,
+    relabelled,
+    satisfies,
+    tail,
+    without,
+)
+from moorage.activities.gcp.pool_changes import Edit, Effect
+from moorage.activities.gcp.schema import canonical, fields_of
+from moorage.contracts.base import Json
+from moorage.contracts.things import Change
+from moorage.spec.kinds.gke_cluster import Cluster, Location, version_numbers
+
+# GKE never gives the first back as it was sent, and the others have modelled fields.
+_NOT_COMPARED = ["masterAuth", "initialClusterVersion", "resourceLabels", "autoscaling"]
+
+
+def cluster_api(spec: Cluster, place: Location) -> Json:
+    return merged(canonical(spec.api, "Cluster"), canonical(place.api, "Cluster"))
+
+
+def cluster_request(spec: Cluster, place: Location, project: str) -> Json:
+    private = {
+        "privateClusterConfig": {"enablePrivateNodes": True},
+        "ipAllocationPolicy": {"useIpAliases": True},
+    }
+    identity = {"workloadPool": f"{project}.svc.id.goog"}
+    modelled = {
+        "initialClusterVersion": spec.version,
+        "releaseChannel": spec.channel and {"channel": spec.channel.upper()},
+        "network": place.network or spec.network,
+        "subnetwork": place.subnet or spec.subnet,
+        "workloadIdentityConfig": identity if spec.workload_identity else None,
+        "resourceLabels": spec.labels,
+        "autoscaling": _autoprovisioning(spec),
+    }
+    return merged(modelled, private if spec.private_nodes else {}, cluster_api(spec, place))
+
+
+def cluster_edits(
+    live: Json, spec: Cluster, place: Location, project: str, *, adopted: bool
+) -> Iterator[Edit]:
+    """Of a cluster that was adopted, what the file leaves unsaid is left as it is."""
+    asked, api = cluster_request(spec, place, project), cluster_api(spec, place)
+    said = spec.model_fields_set if adopted else Cluster.model_fields.keys()
+
+    labels, wanted_labels = live.get("resourceLabels", {}), asked["resourceLabels"]
+    if changes := label_changes("labels", labels, wanted_labels):
+        yield Edit(changes, "set_labels", labels_request(live, relabelled(labels, wanted_labels)))
+    yield from (
+        Edit([change]) for change in _needs_a_new_cluster(live, asked, "private_nodes" in said)
+    )
+
+    channel = dig(live, "releaseChannel.channel", "").lower() or None
+    if spec.channel and spec.channel != channel:
+        yield _update("channel", channel, spec.channel, "ReleaseChannel", asked["releaseChannel"])
+    version = live.get("currentMasterVersion", "")
+    if version_numbers(spec.version or "") > version_numbers(version):
+        yield _update("version", version, spec.version, "MasterVersion", spec.version, "disruptive")
+    has, wants = (bool(dig(each, "workloadIdentityConfig.workloadPool")) for each in (live, asked))
+    if "workload_identity" in said and has != wants:
+        config = asked.get("workloadIdentityConfig", {})
+        effect: Effect = "harmless" if wants else "disruptive"
+        yield _update("workload_identity", has, wants, "WorkloadIdentityConfig", config, effect)
+    if "autoprovisioning" in said or "autoscaling" in api:
+        yield from _autoprovisioning_edits(live.get("autoscaling", {}), asked, api)
+    yield from _api_edits(live, api)
+
+
+def labels_request(live: Json, labels: dict[str, str]) -> Json:
+    return {"resourceLabels": labels, "labelFingerprint": live.get("labelFingerprint", "")}
+
+
+def _needs_a_new_cluster(live: Json, asked: Json, privacy_is_said: bool) -> Iterator[Change]:
+    for field, name in (("network", "network"), ("subnet", "subnetwork")):
+        if name in asked:
+            yield from replacement(field, tail(live.get(name, "")), tail(asked[name]))
+    if privacy_is_said:
+        yield from replacement("private_nodes", _is_private(live), _is_private(asked))
+
+
+def _is_private(cluster: Json) -> bool:
+    paths = ("privateClusterConfig.enablePrivateNodes", "networkConfig.defaultEnablePrivateNodes")
+    return any(dig(cluster, path) for path in paths)
+
+
+def _autoprovisioning(spec: Cluster) -> Json | None:
+    if (limits := spec.autoprovisioning) is None:
+        return None
+    most = {"cpu": limits.cpu, "memory": limits.memory_gb, **limits.gpus}
+    return {
+        "enableNodeAutoprovisioning": True,
+        "resourceLimits": [{"resourceType": name, "maximum": str(n)} for name, n in most.items()],
+        "autoprovisioningNodePoolDefaults": spec.service_account
+        and {"serviceAccount": spec.service_account},
+    }
+
+
+def _autoprovisioning_edits(live: Json, asked: Json, api: Json) -> Iterator[Edit]:
+    wanted = asked.get("autoscaling", {})
+    before, after = _limits(live), _limits(wanted)
+    if before != after or not satisfies(live, api.get("autoscaling", {})):
+        lowers = any((after or {}).get(name, 0) < most for name, most in (before or {}).items())
+        effect: Effect = "disruptive" if lowers else "harmless"
+        yield _update("autoprovisioning", before, after, "ClusterAutoscaling", wanted, effect)
+
+
+def _limits(autoscaling: Json) -> dict[str, int] | None:
+    if not autoscaling.get("enableNodeAutoprovisioning"):
+        return None
+    limits = autoscaling.get("resourceLimits", [])
+    return {limit["resourceType"]: int(limit.get("maximum", 0)) for limit in limits}
+
+
+def _api_edits(live: Json, api: Json) -> Iterator[Edit]:
+    """Any of these may recreate nodes, and GKE's schema does not say which."""
+    for name, after in without(api, _NOT_COMPARED).items():
+        before, desired = live.get(name), name[0].upper() + name[1:]
+        if not satisfies(before, after):
+            whole = merged(before or {}, after) if isinstance(after, dict) else after
+            updatable = f"desired{desired}" in fields_of("ClusterUpdate")
+            effect: Effect = "disruptive" if updatable else "replace"
+            yield _update(f"api.{name}", before, after, desired, whole, effect)
+
+
+def _update(
+    field: str,
+    before: object,
+    after: object,
+    desired: str,
+    value: object,
+    effect: Effect = "harmless",
+) -> Edit:
+    change = Change(field=field, before=before, after=after, effect=effect)
+    return Edit([change], "update_cluster", {"update": {f"desired{desired}": value}})

@@ -1,0 +1,103 @@
+"""Merging and comparing Google's JSON, where only what was asked for counts."""
+
+from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from moorage.contracts.base import Json
+from moorage.contracts.things import MARK_PREFIX, Change, Mark
+from moorage.spec.problems import Path, Problem
+
+
+def merged(*layers: Json) -> Json:
+    """Later layers win, mapping by mapping. None sets nothing."""
+    result: Json = {}
+    for layer in layers:
+        for name, value in layer.items():
+            if isinstance(value, dict):
+                below = result.get(name)
+                result[name] = merged(below if isinstance(below, dict) else {}, value)
+            elif value is not None:
+                result[name] = value
+    return result
+
+
+def dig(document: Any, path: str, default: Any = None) -> Any:
+    for name in path.split("."):
+        if not isinstance(document, dict) or name not in document:
+            return default
+        document = document[name]
+    return document
+
+
+def without(document: Json, paths: Collection[str]) -> Json:
+    copy = merged(document)
+    for path in paths:
+        parent, _, name = path.rpartition(".")
+        (dig(copy, parent, {}) if parent else copy).pop(name, None)
+    return copy
+
+
+def satisfies(live: Any, asked: Any) -> bool:
+    """Whether Google's account of a field is what was asked, allowing for how it restates it."""
+    if isinstance(asked, dict):
+        return all(satisfies((live or {}).get(name), value) for name, value in asked.items())
+    if isinstance(asked, list):
+        items = live or []
+        return len(items) == len(asked) and all(any(satisfies(i, a) for i in items) for a in asked)
+    if isinstance(asked, str) and isinstance(live, str):
+        # Names come back as links or the reverse, and a mask such as /14 as a whole range.
+        short, long = sorted((asked.lower(), live.lower()), key=len)
+        return long == short or long.endswith("/" + short.removeprefix("/"))
+    return bool(live == asked) or (live is None and not asked)
+
+
+def tail(link: str) -> str:
+    return link.rpartition("/")[2]
+
+
+def label_changes(field: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
+    before, after = _users_own(live), _users_own(asked)
+    return [
+        Change(field=f"{field}.{key}", before=before.get(key), after=after.get(key))
+        for key in sorted(before.keys() | after.keys())
+        if before.get(key) != after.get(key)
+    ]
+
+
+def relabelled(live: Mapping[str, str], asked: Mapping[str, str]) -> dict[str, str]:
+    """The labels asked for, beside those that moorage and Google keep."""
+    return {key: value for key, value in live.items() if is_managed(key)} | _users_own(asked)
+
+
+def remarked(labels: Mapping[str, str], mark: Mark | None) -> dict[str, str]:
+    ours = tuple(Mark.label_keys()) if mark else MARK_PREFIX
+    kept = {key: value for key, value in labels.items() if not key.startswith(ours)}
+    return kept | (mark.labels() if mark else {})
+
+
+def is_managed(key: str) -> bool:
+    """Whether a label or taint is one that moorage or Google puts on by itself."""
+    domain = key.rpartition("/")[0]
+    return key.startswith((MARK_PREFIX, "goog-")) or domain.endswith(
+        ("gke.io", "kubernetes.io", "cloud.google.com")
+    )
+
+
+def _users_own(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in labels.items() if not is_managed(key)}
+
+
+def unknown_field(path: Path, owner: str, known: Collection[str]) -> Problem:
+    return Problem(path, f"{owner} has no such field", did_you_mean(str(path[-1]), known))
+
+
+def did_you_mean(written: str, known: Collection[str]) -> str | None:
+    close = get_close_matches(written, known, n=1)
+    return f"did you mean {close[0]}?" if close else None
+
+
+def mark_overrides(labels: Any, path: Path) -> Iterator[Problem]:
+    for key in labels if isinstance(labels, dict) else ():
+        if str(key).startswith(MARK_PREFIX):
+            yield Problem((*path, key), f"labels that start with {MARK_PREFIX} hold the mark")

@@ -1,0 +1,132 @@
+"""From a stack's nodes to GKE's NodePool, and from a live one back to its candidate."""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.activities.gcp.documents import dig, merged, without
+from moorage.activities.gcp.schema import canonical
+from moorage.contracts.base import Json
+from moorage.contracts.faults import CloudError
+from moorage.spec.kinds import gke_gpus
+from moorage.spec.kinds.gke_cluster import Cluster
+from moorage.spec.kinds.gke_node_pool import NodePool, PoolCandidate, Reservation
+from moorage.spec.kinds.gke_nodes import Nodes
+
+EFFECTS = {
+    "NoSchedule": "NO_SCHEDULE",
+    "PreferNoSchedule": "PREFER_NO_SCHEDULE",
+    "NoExecute": "NO_EXECUTE",
+}
+DRIVERS = {"default": "DEFAULT", "latest": "LATEST", "none": "INSTALLATION_DISABLED"}
+
+_RESERVED = "reservation:"
+_ALL_APIS = "https://www.googleapis.com/auth/cloud-platform"
+"""As Google advises: with an account of their own, IAM limits the nodes and not scopes."""
+
+
+def capacities(entry: PoolCandidate) -> list[str]:
+    return [
+        _RESERVED + each.reservation if isinstance(each, Reservation) else each
+        for each in entry.capacity
+    ]
+
+
+def candidate_for(entry: PoolCandidate, capacity: str, zones: Sequence[str]) -> Json:
+    return _candidate(entry.gpu, entry.count, entry.machine_type, zones, capacity)
+
+
+def candidate_of(pool: Json) -> Json:
+    config = pool.get("config", {})
+    gpu = next(iter(config.get("accelerators", [])), {})
+    capacity = "spot" if config.get("spot") or config.get("preemptible") else "on-demand"
+    if dig(config, "reservationAffinity.consumeReservationType") == "SPECIFIC_RESERVATION":
+        capacity = _RESERVED + ",".join(dig(config, "reservationAffinity.values", []))
+    count = int(gpu.get("acceleratorCount", 0))
+    zones = pool.get("locations", [])
+    return _candidate(gpu.get("acceleratorType"), count, config.get("machineType"), zones, capacity)
+
+
+def entries_allowing(spec: NodePool, candidate: Json) -> Iterator[PoolCandidate]:
+    """The entries of `candidates` that a pool with these machines, in these zones, satisfies."""
+    zones = set(candidate["zone"].split(","))
+    for entry in spec.candidates:
+        gpus = (entry.gpu, entry.gpus_per_node) == (candidate.get("gpu"), candidate.get("count", 0))
+        any_machine_will_do = entry.gpu is not None and entry.machine is None
+        machine = any_machine_will_do or entry.machine_type == candidate["machine"]
+        placed = zones == set(entry.zones) if entry.spread else zones <= set(entry.zones or zones)
+        if gpus and machine and placed and candidate["capacity"] in capacities(entry):
+            yield entry
+
+
+def pool_api(spec: NodePool, entry: PoolCandidate, machine: str) -> Json:
+    """What the whole pool asks for gives way where a family of machines would refuse it."""
+    shared = canonical(spec.api, "NodePool")
+    if not gke_gpus.takes_cpu_platform(machine):
+        shared = without(shared, ["config.minCpuPlatform"])
+    return merged(shared, canonical(entry.api, "NodePool"))
+
+
+def node_pool(spec: NodePool, entry: PoolCandidate, candidate: Json, account: str | None) -> Json:
+    machine, zones, capacity = (
+        candidate["machine"],
+        candidate["zone"].split(","),
+        candidate["capacity"],
+    )
+    api = pool_api(spec, entry, machine)
+    config: Json = {"spot": (capacity == "spot" and not dig(api, "config.preemptible")) or None}
+    if capacity.startswith(_RESERVED):
+        config["reservationAffinity"] = {
+            "consumeReservationType": "SPECIFIC_RESERVATION",
+            "key": "compute.googleapis.com/reservation-name",
+            "values": [capacity.removeprefix(_RESERVED)],
+        }
+    request = merged(_nodes(spec, machine, len(zones), account), {"config": config}, api)
+    if entry.gpu:
+        gpu = {
+            "acceleratorType": entry.gpu,
+            "acceleratorCount": str(entry.count),
+            "gpuDriverInstallationConfig": {"gpuDriverVersion": DRIVERS[spec.driver]},
+        }
+        extras = dig(api, "config.accelerators") or [{}]
+        request["config"]["accelerators"] = [merged(gpu, extra) for extra in extras]
+    return request | {"locations": zones}
+
+
+def system_pool(cluster: Cluster, zones: int) -> Json:
+    spec = cluster.system_pool
+    request = _nodes(spec, spec.machine, zones, cluster.service_account)
+    return merged(request, canonical(spec.api, "NodePool"), {"name": spec.name})
+
+
+def per_zone(nodes: int, zones: int) -> int:
+    if nodes % zones:
+        message = f"{nodes} nodes cannot be shared evenly by the pool's {zones} zones"
+        raise CloudError("invalid", message, f"Use a multiple of {zones}.")
+    return nodes // zones
+
+
+def _nodes(spec: Nodes, machine: str, zones: int, account: str | None) -> Json:
+    account = spec.service_account or account
+    taints = [{"key": t.key, "value": t.value, "effect": EFFECTS[t.effect]} for t in spec.taints]
+    bounds = spec.autoscaling and {
+        "enabled": True,
+        "totalMinNodeCount": spec.autoscaling.min,
+        "totalMaxNodeCount": spec.autoscaling.max,
+    }
+    config = {
+        "machineType": machine,
+        "labels": spec.labels,
+        "taints": taints or None,
+        "diskSizeGb": spec.disk.size_gb,
+        "diskType": spec.disk.type and gke_gpus.boot_disk(machine, spec.disk.type),
+        "serviceAccount": account,
+        "oauthScopes": None if account in (None, "default") else [_ALL_APIS],
+    }
+    count = -(-spec.size // zones)
+    return merged({"initialNodeCount": count, "autoscaling": bounds, "config": config})
+
+
+def _candidate(
+    gpu: str | None, count: int, machine: str, zones: Sequence[str], capacity: str
+) -> Json:
+    gpus = {"gpu": gpu, "count": count} if gpu else {}
+    return gpus | {"machine": machine, "zone": ",".join(sorted(zones)), "capacity": capacity}
