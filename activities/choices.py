@@ -18,11 +18,12 @@ async def choose(registry: Registry, records: Records, task: ChoicesTask) -> Cho
     want = task.want
     try:
         kind = await patiently(partial(registry.open, want.node.kind, want.scope))
-        options = await patiently(partial(kind.options, wanted_from(want), task.generation), _LIMIT)
+        wanted = wanted_from(want, registry.secrets)
+        options = await patiently(partial(kind.options, wanted, task.generation), _LIMIT)
     except CloudError as error:
         return Choices(fault=error.fault)
     choices = Choices(options=options, first=options[0].handle.candidate if options else {})
-    if len(options) > 1:
+    if len(options) > 1 and not task.as_written:
         choices.options = reorder(options, await records.stockouts(), time.time())
     if any(option.refusal and option.refusal.class_ == "quota" for option in options):
         choices.crowded = bool((await records.read(want.stack)).crowding(want.node.kind))

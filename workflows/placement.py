@@ -73,7 +73,9 @@ class Placement:
 
     async def _line_up(self) -> None:
         task = self._task
-        request = ChoicesTask(want=task.want, generation=task.finding.generation)
+        request = ChoicesTask(
+            want=task.want, generation=task.finding.generation, as_written=task.replace
+        )
         choices = await call(task.route, CHOOSE, request, "List and check the candidates")
         task.refused.pop("", None)
         if choices.fault:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 REFERENCE = re.compile(r"(?<!\$)\$\{([\w-]+)\.([\w-]+)\}")
+SECRET = "secret"
+"""The key of references that only a worker fills in."""
 
 
 def map_text(value: Any, change: Callable[[str], Any]) -> Any:
@@ -30,16 +32,28 @@ def references(
 
 
 def resolve(value: Any, outputs: Mapping[str, Mapping[str, Any]]) -> Any:
-    """Fill in references to the keys in `outputs`, and leave the rest as written."""
+    """Fill in references to the keys in `outputs`, and leave the rest as written.
 
-    def output(match: re.Match[str]) -> str:
-        if match[1] not in outputs:
-            return match[0]
-        found = outputs[match[1]].get(match[2])
-        return "" if found is None else str(found)
+    Outputs are the cloud's text, so they are escaped: not even two side by side make a reference.
+    """
 
-    return map_text(value, lambda text: REFERENCE.sub(output, text))
+    def fill(text: str) -> str:
+        done, plain, at = "", "", 0
+        for match in REFERENCE.finditer(text):
+            plain, at = plain + unescape(text[at : match.start()]), match.end()
+            if match[1] in outputs:
+                found = outputs[match[1]].get(match[2])
+                plain += "" if found is None else str(found)
+            else:
+                done, plain = done + _escape(plain) + match[0], ""
+        return done + _escape(plain + unescape(text[at:])) if at else text
+
+    return map_text(value, fill)
 
 
 def unescape(value: Any) -> Any:
     return map_text(value, lambda text: text.replace("$${", "${"))
+
+
+def _escape(text: str) -> str:
+    return text.replace("${", "$${")

@@ -94,6 +94,8 @@ class Inspection(Data):
 class ChoicesTask(Data):
     want: Want
     generation: int
+    as_written: bool = False
+    """Keep the file's order, whatever was lately found empty."""
 
 
 class Choices(Data):

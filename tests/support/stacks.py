@@ -49,3 +49,8 @@ def every_kind(name="t"):
         chat=endpoint(),
         load=scaling(),
     )
+
+
+def out(*places, type="nvidia-l4", **rule):
+    """Stock rules for a scenario."""
+    return [{"place": place, "type": type, **rule} for place in places]

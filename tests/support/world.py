@@ -25,6 +25,9 @@ class World:
         return self
 
     async def __aexit__(self, *exception):
+        await self.stop()
+
+    async def stop(self):
         await self._exits.aclose()
 
     async def other_install(self):
@@ -87,3 +90,11 @@ class World:
 def explain(report):
     rows = {key: (row.state, row.error, row.note) for key, row in report.resources.items()}
     return f"{report.outcome} {report.error} {rows}"
+
+
+def outcomes(report, key="gpus"):
+    return [attempt.outcome for attempt in report.resources[key].attempts]
+
+
+def actions(plan):
+    return {step.key: step.action for step in plan.pending}

@@ -1,0 +1,53 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from moorage.contracts.stockouts import Stockout
+from moorage.contracts.things import Handle, Option
+from moorage.decisions.budget import Demand, share
+from moorage.decisions.pacing import cycle_pause, poll_interval
+from moorage.decisions.stockouts import FADES_AFTER, reorder
+
+OPTIONS = [Option(handle=Handle(kind="k", name=m, where={}), market=m) for m in "abcde"]
+stockouts = st.lists(
+    st.builds(Stockout, market=st.sampled_from("abcxyz"), at=st.floats(0, 1000)),
+    unique_by=lambda stockout: stockout.market,
+)
+
+
+@given(stockouts)
+def test_memory_only_reorders_and_then_fades(known):
+    markets = [option.market for option in reorder(OPTIONS, known, now=1000)]
+    fresh = [market for market in "abcde" if market not in {s.market for s in known}]
+
+    assert sorted(markets) == list("abcde")
+    assert markets[: len(fresh)] == fresh
+    assert reorder(OPTIONS, known, now=1000 + FADES_AFTER) == OPTIONS
+
+
+def test_polling_is_a_share_of_the_wait_within_bounds():
+    assert [poll_interval(waited) for waited in (0, 100, 10_000)] == [0.5, 5, 15]
+
+
+def test_a_week_of_waiting_takes_few_more_rounds_than_a_day():
+    def rounds(seconds):
+        waited, count = 0, 0
+        while waited < seconds:
+            waited, count = waited + cycle_pause(waited), count + 1
+        return count
+
+    assert rounds(86_400) < 250
+    assert rounds(7 * 86_400) < 450
+
+
+demands = st.lists(st.integers(0, 16), min_size=4, max_size=4).map(lambda n: Demand(0, *sorted(n)))
+
+
+@given(st.integers(0, 64), st.dictionaries(st.sampled_from("abcd"), demands))
+def test_shares_never_exceed_the_limit_and_starve_nobody(limit, wanted):
+    shares = share(limit, wanted)
+
+    if sum(demand.least for demand in wanted.values()) > limit:
+        assert shares is None
+    else:
+        assert sum(shares.values()) == min(limit, sum(demand.peak for demand in wanted.values()))
+        assert all(d.least <= shares[key] <= d.peak for key, d in wanted.items())

@@ -1,0 +1,36 @@
+from typing import get_args
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from moorage.contracts.faults import INCURABLE, PASSING, SHORTAGES, fault
+from moorage.contracts.report import Row, Settled
+from moorage.decisions.verdict import outcome, state_for, verdict, warnings_after_success
+
+CLASSES = sorted(SHORTAGES | PASSING | INCURABLE | {"internal", "timeout"})
+refusals = st.lists(st.sampled_from(CLASSES), min_size=1, max_size=12).map(
+    lambda classes: [({"zone": f"z{n}"}, fault(c, f"<why {n}>")) for n, c in enumerate(classes)]
+)
+
+
+@given(refusals)
+def test_no_capacity_is_said_only_when_every_candidate_lacked_it(refused):
+    all_short = all(why.class_ in SHORTAGES for _, why in refused)
+
+    assert state_for(verdict(refused)) == ("no_capacity" if all_short else "failed")
+
+
+@given(refusals)
+def test_no_error_is_lost_whether_or_not_another_candidate_wins(refused):
+    errors = [why.message for _, why in refused if why.class_ not in SHORTAGES]
+
+    assert all(error in verdict(refused).message for error in errors)
+    assert [warning.split(": ")[1] for warning in warnings_after_success(refused)] == errors
+
+
+@given(st.lists(st.sampled_from(get_args(Settled))))
+def test_a_stack_with_any_failure_is_failed(states):
+    result = outcome([Row(kind="k", state=state) for state in states], "ready")
+
+    assert (result == "failed") == ("failed" in states)
+    assert (result == "ready") == {"failed", "no_capacity"}.isdisjoint(states)
