@@ -1,12 +1,12 @@
 """Merging and comparing Google's JSON, where only what was asked for counts."""
 
 from collections.abc import Collection, Iterator, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 from moorage.contracts.base import Json
 from moorage.contracts.things import MARK_PREFIX, Change, Mark
 from moorage.spec.problems import Path, Problem
+from moorage.spec.suggestions import did_you_mean
 
 
 def merged(*layers: Json) -> Json:
@@ -90,11 +90,6 @@ def _users_own(labels: Mapping[str, str]) -> dict[str, str]:
 
 def unknown_field(path: Path, owner: str, known: Collection[str]) -> Problem:
     return Problem(path, f"{owner} has no such field", did_you_mean(str(path[-1]), known))
-
-
-def did_you_mean(written: str, known: Collection[str]) -> str | None:
-    close = get_close_matches(written, known, n=1)
-    return f"did you mean {close[0]}?" if close else None
 
 
 def mark_overrides(labels: Any, path: Path) -> Iterator[Problem]:

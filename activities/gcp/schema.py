@@ -7,11 +7,12 @@ from typing import Any
 
 from google.protobuf import json_format, message_factory
 
-from moorage.activities.gcp.documents import did_you_mean, dig, mark_overrides, unknown_field
+from moorage.activities.gcp.documents import dig, mark_overrides, unknown_field
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.references import REFERENCE
 from moorage.spec.problems import Path, Problem
+from moorage.spec.suggestions import choose_from, shown
 
 _LABELS = ("resourceLabels", "config.labels", "config.resourceLabels")
 _RESERVED: Mapping[str, Mapping[str, str]] = {
@@ -119,8 +120,8 @@ def _as_text(mapping: Any) -> Any:
 def _misfit(written: Any, field: Any, path: Path) -> Problem:
     if field.enum_type and not field.is_repeated:
         names = [value.name for value in field.enum_type.values]
-        hint = did_you_mean(str(written).upper(), names) or f"use one of {', '.join(names)}"
-        return Problem(path, f"{written!r} is not a value of {field.enum_type.name}", hint)
+        hint = choose_from(str(written), names)
+        return Problem(path, f"{shown(written)} is not a value of {field.enum_type.name}", hint)
     if field.message_type:
         is_map = field.message_type.GetOptions().map_entry
         expected = "a mapping of text" if is_map else f"a {field.message_type.name}"
@@ -129,4 +130,4 @@ def _misfit(written: Any, field: Any, path: Path) -> Problem:
     else:
         words = {field.TYPE_STRING: "text (put it in quotes)", field.TYPE_BOOL: "true or false"}
         expected = words.get(field.type, "a valid number")
-    return Problem(path, f"{written!r} is not {expected}")
+    return Problem(path, f"{shown(written)} is not {expected}")

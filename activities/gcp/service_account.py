@@ -28,6 +28,8 @@ _GRANT_FIELDS = ("roles", "workload_identity")
 class ServiceAccountKind(GoogleKind[ServiceAccount]):
     lag = 120
 
+    lag = _VISIBLE_WITHIN
+
     def __init__(self, cloud: Google) -> None:
         super().__init__(cloud)
         self._policies = Policies(cloud)

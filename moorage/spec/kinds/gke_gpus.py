@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 from moorage.contracts.references import REFERENCE
 from moorage.spec.problems import Path, Problem
+from moorage.spec.suggestions import choose_from, did_you_mean
 
 CPU_MACHINE = "e2-standard-4"
 
@@ -91,9 +91,8 @@ def gpu_warnings(name: str, path: Path) -> Iterator[Problem]:
         yield Problem(path, f"Google has retired {name}", f"try {successor}", "warning")
 
 
-def gpu_hint(unknown: str) -> str:
-    close = get_close_matches(unknown.lower(), [*GPUS, *_SHORT_NAMES], n=1)
-    return f"did you mean {gpu_name(close[0])}?" if close else f"it knows {', '.join(GPUS)}"
+def gpu_hint(unknown: str) -> str | None:
+    return did_you_mean(unknown, _SHORT_NAMES) or choose_from(unknown, GPUS)
 
 
 def built_in(machine: str) -> tuple[str, int] | None:
