@@ -88,7 +88,9 @@ async def test_after_ctrl_c_another_file_replaces_the_run_and_can_need_approval(
 
     sim.scenario.durations.address = 0.1
     sim.skip(3600)
-    assert cli.run("up", cli.write(stack(a=address(), b=address()))).returncode == 0
+    result = cli.run("up", cli.write(stack(a=address(), b=address())), "--yes")
+    assert result.returncode == 0
+    assert "Cancelled the unfinished run" in result.stderr
     assert sorted(each.name for each in sim.ledger.live()) == ["t-a", "t-b"]
 
     assert cli.run("up", cli.write(stack(a=address()))).returncode == 4
