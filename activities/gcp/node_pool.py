@@ -1,237 +1,256 @@
-"""A GKE node pool, in the stack's own cluster or in someone else's."""
+"""A GKE node pool.
 
-import asyncio
+Its mark is in its Kubernetes node labels, since changing its cloud labels recreates its nodes.
+"""
+
+import time
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
-from moorage.activities.gcp.base import GoogleKind, project_of
-from moorage.activities.gcp.candidates import Choice, candidate_of, choices_at, zones_of
-from moorage.activities.gcp.cloud import Google, if_there
-from moorage.activities.gcp.cluster import cluster_outputs
+from moorage.activities.gcp import errors
+from moorage.activities.gcp.base import project_of, replacement
 from moorage.activities.gcp.documents import dig, merged, remarked
-from moorage.activities.gcp.edits import changes_in, send_first
-from moorage.activities.gcp.gke import Gke, cluster_path, ended_at, named, path_of
-from moorage.activities.gcp.machines import Census, census
-from moorage.activities.gcp.pool_body import (
-    identity,
+from moorage.activities.gcp.gke import cluster_path, ended_at, named
+from moorage.activities.gcp.gke_kind import GkeKind
+from moorage.activities.gcp.instance_groups import Headcount, headcount
+from moorage.activities.gcp.pool_changes import Edit, PoolDiff
+from moorage.activities.gcp.pool_options import pool_options
+from moorage.activities.gcp.pool_requests import (
+    DRIVERS,
+    candidate_of,
+    entries_allowing,
+    node_pool,
     per_zone,
-    pool_body,
+    pool_api,
 )
-from moorage.activities.gcp.pool_edits import labels_request
-from moorage.activities.gcp.pool_fit import edits, hold_ends, inside, wanted_cluster
-from moorage.activities.gcp.pool_health import TROUBLED, health
-from moorage.activities.gcp.preflight import Preflight
 from moorage.activities.gcp.schema import api_problems
 from moorage.activities.kind import Territory, Wanted
-from moorage.contracts.base import Json, digest
-from moorage.contracts.faults import CloudError, fault
+from moorage.contracts.base import Json
+from moorage.contracts.faults import CloudError
 from moorage.contracts.things import MARK_PREFIX, Change, Handle, Mark, Option, Seen
+from moorage.decisions.verdict import describe
 from moorage.spec.kinds.gcp import region_of
-from moorage.spec.kinds.gke_node_pool import ExistingCluster, NodePool
-from moorage.spec.names import default_name
+from moorage.spec.kinds.gke_node_pool import ExistingCluster, NodePool, PoolCandidate
 from moorage.spec.problems import Problem
 from moorage.spec.resource import Resource
 
-_KIND = "gke.node_pool"
+_HELD_SINCE = f"{MARK_PREFIX}held-since"
 
 
-class NodePoolKind(GoogleKind[NodePool]):
-    def __init__(self, cloud: Google) -> None:
-        super().__init__(cloud)
-        self._gke = Gke(cloud)
-
+class NodePoolKind(GkeKind[NodePool]):
     def check(self, spec: NodePool) -> Iterator[Problem]:
         yield from api_problems(spec.api, "NodePool", ("api",))
-        for index, candidate in enumerate(spec.candidates):
-            yield from api_problems(candidate.api, "NodePool", ("candidates", index, "api"))
+        for index, entry in enumerate(spec.candidates):
+            yield from api_problems(entry.api, "NodePool", ("candidates", index, "api"))
 
-    def forecast(self, wanted: Wanted[NodePool], generation: int) -> Json:
-        known = {"name": wanted.spec.name, "cluster": (wanted_cluster(wanted) or {}).get("cluster")}
-        return merged(known, {"project": project_of(wanted)})
+    async def require(self, wanted: Wanted[NodePool], resources: Mapping[str, Resource]) -> None:
+        if not isinstance(theirs := wanted.spec.cluster, ExistingCluster):
+            return
+        project = project_of(wanted)
+        clusters = await self.gke.clusters(project)
+        places = [cluster["location"] for cluster in clusters if cluster["name"] == theirs.name]
+        if theirs.location not in places:
+            message = f"the cluster `{theirs.name}` does not exist in {project}, {theirs.location}"
+            hint = f"; there is one of that name in {', '.join(places)}" if places else ""
+            raise CloudError("not_found", message + hint)
 
     async def homes(self, wanted: Wanted[NodePool], generation: int) -> list[Handle]:
-        name, where = wanted.spec.name, wanted_cluster(wanted)
-        return [Handle(kind=_KIND, name=name, where=where)] if name and where else []
+        spec = wanted.spec
+        return [Handle(kind=spec.kind, name=spec.name, where=_where(wanted))] if spec.name else []
+
+    async def options(self, wanted: Wanted[NodePool], generation: int) -> list[Option]:
+        return await pool_options(self.cloud, wanted, _where(wanted), generation)
 
     async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
         return [
-            _as_found(Handle(kind=_KIND, name=pool["name"], where=inside(project, cluster)), pool)
+            Handle(
+                kind="gke.node_pool",
+                name=pool["name"],
+                where={
+                    "project": project,
+                    "location": cluster["location"],
+                    "cluster": cluster["name"],
+                },
+                mark=mark,
+            )
             for project in sorted(territory.projects)
-            for cluster in await self._gke.clusters(project)
+            for cluster in await self.gke.clusters(project)
             for pool in cluster.get("nodePools", [])
-            if _mark_of(pool)
+            if (mark := _mark_of(pool))
         ]
 
     async def observe(self, handle: Handle, wanted: Wanted[NodePool] | None) -> Seen | None:
-        cluster = await self._gke.cluster(handle) or {}
+        cluster = await self.gke.cluster(handle) or {}
         pool = named(cluster.get("nodePools", []), handle.name)
         if pool is None:
             return None
-        if cluster.get("status") == "STOPPING":
-            pool = pool | {"status": "STOPPING"}
-        count = Census() if pool.get("status") == "STOPPING" else await census(self.cloud, pool)
-        settled = pool.get("status") in ("RUNNING", "RECONCILING")
-        size = count.target if settled or count.target else _first_size(pool)
-        # Nodes beyond those that the file asks for are the autoscaler's, or about to be let go.
-        needed = min(size, wanted.spec.size) if wanted else size
-        in_doubt = pool.get("status") in TROUBLED or (settled and count.running < needed)
-        state = health(pool, count, needed, await self._gke.operations(handle) if in_doubt else [])
-        handle = _as_found(handle, pool, size)
-        changes = changes_in(edits(handle, pool, size, wanted)) if wanted else []
-        if changes and state.phase == "ready":
-            state = replace(state, fault=await self._gke.failed_update(handle))
-        contested = state.delivered and _has_rival(pool, cluster)
-        asked = wanted.spec.size if wanted and not wanted.spec.autoscaling else size
-        return Seen(
-            handle=handle,
-            phase=state.phase,
+        nodes, candidate = await headcount(self.cloud, pool), candidate_of(pool)
+        asked_for = pool.get("initialNodeCount", 0) * len(pool.get("locations", []))
+        size = nodes.target if pool.get("instanceGroupUrls") else asked_for
+        live = {"candidate": candidate, "gpus": size * candidate.get("count", 0)}
+        seen = Seen(
+            handle=handle.model_copy(update=live).marked(_mark_of(pool)),
+            phase="pending",
             status=pool.get("status", ""),
-            waiting_for=state.waiting_for,
-            quiet=state.phase == "deleting",
-            delivered=state.delivered,
-            delivered_at=ended_at(await self._gke.creation(handle)) if contested else None,
-            fault=state.fault,
-            changes=changes,
-            outputs=_outputs(handle, asked),
-            note="; ".join(filter(None, (_headcount(count.running, asked), state.remark))),
-            revisit=hold_ends(pool, wanted.spec) if wanted else None,
+            outputs=_outputs(handle, candidate, size),
+            note=nodes.note,
         )
+        if "STOPPING" in (seen.status, cluster.get("status")):
+            seen.phase = "deleting"
+            return seen
+        await self._judge(seen, pool, nodes, _enough(nodes, wanted))
+        if seen.delivered and _has_rival(pool, cluster):
+            seen.delivered_at = ended_at(await self.gke.creation(handle))
+        if wanted:
+            await self.gke.load()
+            edits = _edits(handle, pool, size, wanted)
+            seen.changes = [change for edit in edits for change in edit.changes]
+            seen.revisit = _end_of_hold(pool, wanted.spec)
+        if seen.changes and seen.phase == "ready":
+            seen.fault = await self.gke.failed_update(seen.handle)
+        return seen
 
-    async def watch(self, handle: Handle, within: float) -> str | None:
-        return await self._gke.status(handle, within)
+    async def _judge(self, seen: Seen, pool: Json, nodes: Headcount, enough: bool) -> None:
+        seen.waiting_for = "its nodes to run"
+        if seen.status == "PROVISIONING":
+            seen.fault = nodes.fault
+        elif seen.status == "RECONCILING":
+            # A change cannot be called off, so a shortage is no verdict until GKE gives up.
+            seen.delivered = True
+            short = f": {nodes.fault.message}" if nodes.fault else ""
+            seen.waiting_for = f"GKE to finish changing it{short}"
+        elif seen.status == "RUNNING":
+            seen.delivered = True
+            seen.phase, seen.fault = ("ready", None) if enough else ("pending", nodes.fault)
+        else:
+            await self._judge_error(seen, pool, nodes, enough)
 
-    async def require(self, wanted: Wanted[NodePool], resources: Mapping[str, Resource]) -> None:
-        if isinstance(wanted.spec.cluster, ExistingCluster):
-            await self._cluster_outputs(wanted)
+    async def _judge_error(self, seen: Seen, pool: Json, nodes: Headcount, enough: bool) -> None:
+        """GKE can leave a pool in error long after its cause has gone."""
+        creation = await self.gke.creation(seen.handle)
+        stillborn = errors.gke_failure(creation) or (seen.status == "ERROR" and not creation)
+        why = errors.gke_failure(creation, pool) or nodes.fault
+        if enough and nodes.target and (not stillborn or (why and why.is_shortage)):
+            seen.phase, seen.delivered = "ready", True
+            seen.note += f", although GKE still shows {seen.status}"
+        elif stillborn:
+            seen.phase, seen.fault = "failed", why
+        else:
+            seen.delivered = True
+            seen.phase, seen.fault = ("ready", None) if enough else ("pending", nodes.fault or why)
 
-    async def options(self, wanted: Wanted[NodePool], generation: int) -> list[Option]:
-        spec, cluster = wanted.spec, await self._cluster_outputs(wanted)
-        region, where = region_of(cluster["location"]), inside(project_of(wanted), cluster)
-
-        def option(candidate: Json, market: str = "") -> Option:
-            suffix = digest([candidate, generation], 5)
-            name = default_name(wanted.stack, wanted.key, limit=spec.longest_name, suffix=suffix)
-            gpus = spec.size * candidate.get("count", 0)
-            handle = Handle(
-                kind=_KIND, name=spec.name or name, where=where, candidate=candidate, gpus=gpus
-            )
-            return Option(handle=handle, region=region, market=market)
-
-        preflight = Preflight(self.cloud, where["project"], region)
-        every = await preflight.choices(spec, cluster.get("zones", []))
-        if not every:
-            why = f"no candidate has a zone in {region}, where cluster {cluster['name']} is"
-            refused = {"refusal": fault("not_offered", why)}
-            return [option({"region": region}).model_copy(update=refused)]
-        refusals = await asyncio.gather(*(preflight.refusal(each, spec.size) for each in every))
-        return [
-            option(each.candidate, _market(each)).model_copy(update={"refusal": refusal})
-            for each, refusal in zip(every, refusals, strict=True)
-        ]
+    async def edits(self, handle: Handle, wanted: Wanted[NodePool]) -> list[Edit]:
+        pool = await self._read(handle)
+        return _edits(handle, pool, (await headcount(self.cloud, pool)).target, wanted)
 
     async def create(self, wanted: Wanted[NodePool], handle: Handle) -> None:
-        await self._gke.load()
-        spec, cluster = wanted.spec, await self._cluster_outputs(wanted)
-        nearby = choices_at(spec, zones_of(handle.candidate))
-        choice = next((each for each in nearby if each.candidate == handle.candidate), None)
-        if choice is None:
-            raise CloudError("invalid", f"{handle.candidate} is not among the pool's candidates")
-        defaults = identity(spec.service_account or cluster.get("service_account"))
-        if cluster.get("workload_identity"):
-            defaults["workloadMetadataConfig"] = {"mode": "GKE_METADATA"}
-        mark = handle.mark.labels() if handle.mark else {}
-        billing = {key: mark.get(key) for key in (f"{MARK_PREFIX}stack", f"{MARK_PREFIX}key")}
-        body = merged(
-            {"config": defaults},
-            pool_body(spec, choice, held=bool(spec.hold)),
-            {"name": handle.name, "config": {"labels": mark, "resourceLabels": billing}},
+        await self.gke.load()
+        spec, candidate, mark = wanted.spec, handle.candidate, handle.mark
+        assert mark
+        entry = spec.candidates[candidate["entry"] - 1] if "entry" in candidate else None
+        entry = entry or next(
+            each
+            for each in entries_allowing(spec, candidate)
+            if each.machine_type == candidate["machine"]
         )
-        request = {"parent": cluster_path(handle), "nodePool": body}
-        await self._gke.write("create_node_pool", request)
-
-    async def update(
-        self, wanted: Wanted[NodePool], seen: Seen, changes: list[Change]
-    ) -> list[Change]:
-        pool = await self._existing(seen.handle)
-        size = (await census(self.cloud, pool)).target
-        due = edits(seen.handle, pool, size, wanted)
-        return await send_first(self._gke, seen.handle, due, changes)
+        first = next(iter((await self.gke.cluster(handle) or {}).get("nodePools", [])), {})
+        request = node_pool(spec, entry, candidate, dig(first, "config.serviceAccount"))
+        billing = Mark(stack=mark.stack, key=mark.key, generation=0).labels()
+        marks = {"config": {"labels": mark.labels(), "resourceLabels": billing}}
+        pool = merged(request, _hold(spec, {}), marks, {"name": handle.name})
+        await self.gke.write("create_node_pool", {"parent": cluster_path(handle), "nodePool": pool})
 
     async def retreat(self, seen: Seen, changes: list[Change]) -> None:
         for change in changes:
-            if change.field == "nodes" and change.after > change.before:
-                former = per_zone(change.before, len(zones_of(seen.handle.candidate)))
-                await self._gke.update(seen.handle, "set_node_pool_size", {"nodeCount": former})
+            if change.field == "nodes" and change.before < change.after == seen.outputs["nodes"]:
+                count = per_zone(change.before, len(seen.outputs["zone"].split(",")))
+                await self.gke.update(seen.handle, "set_node_pool_size", {"nodeCount": count})
 
     async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        pool = await self._existing(handle)
-        labels = dig(pool, "config.labels", {})
-        if (marked := remarked(labels, mark)) != labels:
-            await self._gke.update(handle, "update_node_pool", labels_request(pool, marked))
+        labels = remarked(dig(await self._read(handle), "config.labels", {}), mark)
+        await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
 
-    async def delete(self, handle: Handle) -> None:
-        await if_there(self._gke.write("delete_node_pool", {"name": path_of(handle)}))
+    async def _read(self, handle: Handle) -> Json:
+        pool = named((await self.gke.cluster(handle) or {}).get("nodePools", []), handle.name)
+        if pool is None:
+            raise CloudError("not_found", f"the pool `{handle.name}` no longer exists")
+        return pool
 
-    async def _existing(self, handle: Handle) -> Json:
-        cluster = await self._gke.cluster(handle) or {}
-        if pool := named(cluster.get("nodePools", []), handle.name):
-            return pool
-        raise CloudError("not_found", f"the pool {handle.name} is gone")
 
-    async def _cluster_outputs(self, wanted: Wanted[NodePool]) -> Json:
-        if wanted.parent and "zones" in wanted.parent:
-            return wanted.parent
-        if (where := wanted_cluster(wanted)) is None:
-            raise CloudError("not_ready", f"cluster {wanted.spec.cluster} has no location yet")
-        project, location, name = where["project"], where["location"], where["cluster"]
-        if cluster := await self._gke.cluster(Handle(kind=_KIND, name="", where=where)):
-            return cluster_outputs(project, cluster)
-        there = [f"{c['name']} in {c['location']}" for c in await self._gke.clusters(project)]
-        raise CloudError(
-            "not_found",
-            f"there is no cluster {name} in {location}; "
-            f"project {project} has {', '.join(sorted(there)) or 'none'}",
-        )
+def _where(wanted: Wanted[NodePool]) -> dict[str, str]:
+    theirs = wanted.spec.cluster
+    cluster = theirs.model_dump() if isinstance(theirs, ExistingCluster) else wanted.parent or {}
+    project = project_of(wanted)
+    return {"project": project, "location": cluster["location"], "cluster": cluster["name"]}
 
 
 def _mark_of(pool: Json) -> Mark | None:
     return Mark.from_labels(dig(pool, "config.labels", {}))
 
 
-def _first_size(pool: Json) -> int:
-    return int(pool.get("initialNodeCount", 0)) * (len(pool.get("locations", [])) or 1)
-
-
-def _as_found(handle: Handle, pool: Json, size: int | None = None) -> Handle:
-    candidate = candidate_of(pool)
-    gpus = candidate.get("count", 0) * (_first_size(pool) if size is None else size)
-    return handle.model_copy(update={"candidate": candidate, "gpus": gpus, "mark": _mark_of(pool)})
-
-
 def _has_rival(pool: Json, cluster: Json) -> bool:
-    owners = [(m.stack, m.key) for each in cluster["nodePools"] if (m := _mark_of(each))]
-    mark = _mark_of(pool)
-    return mark is not None and owners.count((mark.stack, mark.key)) > 1
+    marks = [mark for other in cluster["nodePools"] if (mark := _mark_of(other))]
+    own = _mark_of(pool)
+    return own is not None and sum((m.stack, m.key) == (own.stack, own.key) for m in marks) > 1
 
 
-def _market(choice: Choice) -> str:
-    goods = choice.written.gpu or choice.written.machine_type
-    return f"gcp/{choice.candidate['zone']}/{goods}/{choice.capacity}"
+def _enough(nodes: Headcount, wanted: Wanted[NodePool] | None) -> bool:
+    """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
+    if wanted and wanted.spec.autoscaling:
+        return nodes.running >= min(nodes.target, wanted.spec.size)
+    return nodes.running >= nodes.target
 
 
-def _headcount(running: int, asked: int) -> str:
-    note = f"{running} of {asked} {'node' if asked == 1 else 'nodes'} running"
-    return note if running or asked else f"{note}, which proves nothing about capacity"
+def _outputs(handle: Handle, candidate: Json, size: int) -> Json:
+    where = handle.where
+    place = {"cluster": where["cluster"], "project": where["project"]}
+    place["region"] = region_of(where["location"])
+    return {"name": handle.name, **place, **candidate, "nodes": size}
 
 
-def _outputs(handle: Handle, nodes: int) -> Json:
-    where, candidate = handle.where, handle.candidate
-    return {
-        "name": handle.name,
-        "cluster": where["cluster"],
-        "project": where["project"],
-        "region": region_of(where["location"]),
-        **{name: candidate.get(name) for name in ("zone", "machine", "gpu", "capacity")},
-        "count": candidate.get("count", 0),
-        "nodes": nodes,
-    }
+def _edits(handle: Handle, pool: Json, target: int, wanted: Wanted[NodePool]) -> list[Edit]:
+    spec, candidate = wanted.spec, candidate_of(pool)
+    home = Handle(kind=spec.kind, name=handle.name, where=_where(wanted))
+    moves = [
+        *replacement("name", handle.name, spec.name),
+        *replacement("cluster", cluster_path(handle), cluster_path(home)),
+    ]
+    each = [_edits_for(entry, pool, target, spec) for entry in entries_allowing(spec, candidate)]
+    if not each:
+        first = spec.candidates[0]
+        wish = " ".join(filter(None, [first.gpu, first.machine_type, *first.zones[:1]]))
+        moves.append(
+            Change(field="candidates", before=describe(candidate), after=wish, effect="replace")
+        )
+    return [Edit(moves)] if moves else min(each, key=len)
+
+
+def _edits_for(entry: PoolCandidate, pool: Json, target: int, spec: NodePool) -> list[Edit]:
+    candidate = candidate_of(pool)
+    asked = merged(node_pool(spec, entry, candidate, None), _hold(spec, pool))
+    api = pool_api(spec, entry, candidate["machine"])
+    edits = list(PoolDiff(pool, asked, api, spec.size, target, replaceable=True).edits())
+
+    labels = dig(pool, "config.labels", {})
+    if spec.hold and spec.autoscaling and _HELD_SINCE not in labels:
+        request = {"labels": {"labels": labels | {_HELD_SINCE: str(int(time.time()))}}}
+        edits.append(Edit([Change(field="hold", after="begins")], "update_node_pool", request))
+    gpu = next(iter(dig(pool, "config.accelerators", [])), {})
+    driver = dig(gpu, "gpuDriverInstallationConfig.gpuDriverVersion")
+    if gpu and (driver or "driver" in spec.model_fields_set):
+        before = next((name for name, google in DRIVERS.items() if google == driver), None)
+        edits += [Edit([change]) for change in replacement("driver", before, spec.driver)]
+    return edits
+
+
+def _hold(spec: NodePool, pool: Json) -> Json:
+    """A hold is a raised minimum, from the pool's creation until `hold` after its delivery."""
+    if not (spec.hold and spec.autoscaling):
+        return {}
+    holds = _HELD_SINCE not in dig(pool, "config.labels", {}) or _end_of_hold(pool, spec)
+    return {"autoscaling": {"totalMinNodeCount": spec.size}} if holds else {}
+
+
+def _end_of_hold(pool: Json, spec: NodePool) -> float | None:
+    since = dig(pool, "config.labels", {}).get(_HELD_SINCE, "")
+    end = int(since) + spec.hold if spec.hold and since.isdigit() else 0
+    return end if end > time.time() else None
