@@ -1,0 +1,91 @@
+"""Moving a new cluster to a region that has its GPUs."""
+
+import pytest
+
+from tests.support.stacks import cluster, out, pool, stack
+from tests.support.waiting import until
+from tests.support.world import outcomes
+
+WEST, EAST = "us-central1-a", "us-east4-a"
+
+
+def movable(**pools):
+    pools = pools or {"gpus": pool([WEST, EAST])}
+    return stack(main=cluster(locations=[WEST, EAST]), **pools)
+
+
+def clusters(world):
+    return [cluster.place for cluster in world.ledger.live("gke.cluster")]
+
+
+async def test_a_region_that_is_out_moves_the_cluster_and_all_its_pools(any_gke):
+    world = any_gke
+    world.set(stock=out("us-central1"))
+    cpus = pool(candidates=[{"machine": "e2-standard-4"}])
+    document = movable(gpus=pool([WEST, EAST]), cpus=cpus)
+
+    report = await world.ready(document)
+    await world.cleaned("t")
+
+    assert outcomes(report) == ["stockout", "placed"]
+    assert report.resources["main"].outputs["location"] == EAST
+    assert clusters(world) == [EAST]
+    assert [pool.place for pool in world.ledger.live("gke.node_pool")] == [EAST] * 3
+    assert not (await world.plan(document)).pending
+
+
+async def test_a_cluster_that_holds_gpus_or_is_from_an_earlier_run_stays_put(world):
+    world.set(stock=out("us-central1"))
+    document = movable(gpus=pool([WEST, EAST]), more=pool([WEST, EAST], gpu="nvidia-tesla-v100"))
+
+    assert (await world.up(document)).outcome == "no_capacity"
+    assert (await world.up(document)).outcome == "no_capacity"
+
+    assert [cluster.place for cluster in world.ledger.created("gke.cluster")] == [WEST]
+    assert world.ledger.gpus == 1
+
+
+async def test_all_regions_out_keeps_one_cluster_and_no_failed_pool(world):
+    world.set(stock=out("*"))
+
+    report = await world.up(movable())
+    await world.cleaned("t")
+
+    assert (report.outcome, outcomes(report)) == ("no_capacity", ["stockout"] * 2)
+    assert (clusters(world), world.gpu_pools()) == ([WEST], [])
+
+
+@pytest.mark.parametrize("returns_in", [WEST, EAST])
+async def test_waiting_goes_round_the_regions_without_rebuilding(world, returns_in):
+    world.set(stock=out("*"))
+    run = await world.start(movable(gpus=pool([WEST, EAST], placement={"wait": "1h"})))
+    await world.row_when("t", "gpus", lambda row: len(row.attempts) >= 4)
+
+    world.set(stock=out(*{WEST, EAST} - {returns_in}))
+
+    assert (await run.result()).outcome == "ready"
+    await world.cleaned("t")
+    assert len(world.ledger.created("gke.cluster")) == 2
+    assert clusters(world) == [returns_in]
+    assert [pool.gpus for pool in world.gpu_pools()] == [1]
+
+
+@pytest.mark.parametrize("end", ["cancel", "terminate"])
+@pytest.mark.parametrize("step", ["clusters.create", "nodePools.create"])
+async def test_a_move_that_is_stopped_leaves_no_loser(world, step, end):
+    world.set(stock=out("us-central1"))
+
+    def hold_still(call):
+        if call.place == EAST:
+            world.set(durations={"cluster" if step == "clusters.create" else "node_pool": 600})
+
+    world.sim.before(step, hold_still, times=99)
+    run = await world.start(movable())
+    await until(lambda: any(c.applied and c.place == EAST for c in world.ledger.writes(step)))
+
+    await getattr(run.handle, end)()
+    await world.report_when("t", lambda report: report.finished)
+    world.sim.skip(600)
+    await world.cleaned("t")
+
+    assert (clusters(world), world.gpu_pools()) == ([WEST], [])

@@ -1,0 +1,115 @@
+"""ttl, reap, watch and hold."""
+
+from moorage.contracts.blueprint import Reach
+from moorage.sim import Scenario, Simulator
+from tests.support.by_hand import aws, google
+from tests.support.cli import Cli
+from tests.support.stacks import address, cluster, endpoint, pool, scaling, stack
+from tests.support.waiting import until
+from tests.support.world import actions
+
+EVERYWHERE = Reach(projects=["demo-project"], regions=["us-east-1"])
+
+
+def delete_pool_by_hand(world):
+    [gpus] = world.gpu_pools()
+    google(world.sim, "DELETE", f"locations/us-central1-a/clusters/t-main/nodePools/{gpus.name}")
+
+
+async def test_ttl_deletes_all_but_what_is_protected(world):
+    report = await world.ready(stack(top={"ttl": "2s"}, a=address(), b=address(protect=True)))
+    assert report.timers == ["ttl"]
+
+    report = await world.report_when("t", lambda report: report.outcome == "failed")
+
+    assert world.names() == ["t-b"]
+    assert report.timers == []
+
+
+async def test_a_later_up_moves_or_removes_the_expiry(world):
+    first = await world.ready(stack(top={"ttl": "1h"}, a=address()))
+    second = await world.ready(stack(top={"ttl": "2h"}, a=address()))
+    assert second.expires >= first.expires + 3600
+    assert world.ledger.live()[0].body["labels"]["moorage-expires"] == str(int(second.expires))
+
+    third = await world.ready(stack(a=address()))
+    assert (third.expires, third.timers) == (None, [])
+    assert "moorage-expires" not in world.ledger.live()[0].body["labels"]
+
+
+async def test_a_ttl_outlives_a_killed_server_and_worker(tmp_path):
+    with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
+        assert cli.run("up", cli.write(stack(top={"ttl": "1s"}, a=address()))).returncode == 0
+        assert cli.server() is None  # The last command to leave stops it with SIGKILL.
+        assert len(sim.ledger.live()) == 1
+
+        cli.start("serve")
+
+        await until(lambda: not sim.ledger.live())
+
+
+async def test_reap_needs_no_state_and_spares_what_has_not_expired(world):
+    runner = await world.other_install()
+    await runner.ready(stack("young", {"ttl": "1h"}, a=address()))
+    await runner.ready(stack("lasting", a=address()))
+    old = stack("old", {"ttl": "4s"}, main=cluster(), gpus=pool(), chat=endpoint(), load=scaling())
+    await runner.ready(old)
+    await runner.stop()
+
+    async def expired():
+        return (await world.stacks.reap(EVERYWHERE, delete=False)).stacks
+
+    assert [each.stack for each in await until(expired)] == ["old"]
+    reaping = await world.stacks.reap(EVERYWHERE, delete=True)
+
+    assert [each.report.outcome for each in reaping.stacks] == ["deleted"]
+    assert world.names() == ["lasting-a", "young-a"]
+
+
+async def test_what_is_deleted_by_hand_shows_as_drift_and_is_restored(world):
+    document = stack(main=cluster(), gpus=pool(), chat=endpoint(), load=scaling())
+    await world.ready(document)
+    delete_pool_by_hand(world)
+    aws(world.sim, "application-autoscaling").delete_scaling_policy(
+        PolicyName="load",
+        ServiceNamespace="sagemaker",
+        ResourceId="endpoint/t-chat/variant/AllTraffic",
+        ScalableDimension="sagemaker:variant:DesiredInstanceCount",
+    )
+    await until(lambda: not world.gpu_pools())
+
+    plan = await world.plan(document)
+    assert actions(plan) == {"gpus": "create", "load": "update"}
+    assert all(step.drift for step in plan.pending)
+
+    await world.ready(document)
+    assert (world.ledger.gpus, world.names("scaling.policy")) == (2, ["load"])
+
+
+async def test_watch_reports_drift_or_repairs_it(world):
+    await world.ready(stack(top={"watch": "1s"}, main=cluster(), gpus=pool()))
+    delete_pool_by_hand(world)
+    report = await world.report_when("t", lambda report: report.drift)
+    assert actions(report.drift) == {"gpus": "create"}
+    assert len(world.ledger.created("gke.node_pool")) == 2
+
+    repairing = {"watch": {"every": "1s", "repair": True}}
+    await world.ready(stack(top=repairing, main=cluster(), gpus=pool()))
+    delete_pool_by_hand(world)
+    await until(lambda: len(world.ledger.created("gke.node_pool")) == 4 and world.ledger.gpus)
+
+    assert (await world.down("t")).outcome == "deleted"
+    assert world.ledger.live() == []
+
+
+async def test_hold_keeps_an_autoscaled_pool_at_its_size_for_a_time(world):
+    def minimum():
+        bounds = world.gpu_pools()[0].body["autoscaling"]
+        return bounds.get("totalMinNodeCount", 0) + bounds.get("minNodeCount", 0)
+
+    held = pool(nodes=2, autoscaling={"min": 0, "max": 4}, hold="6s")
+    report = await world.ready(stack(main=cluster(), gpus=held))
+    assert (report.timers, minimum()) == (["hold"], 2)
+
+    await world.report_when("t", lambda report: not report.timers)
+    assert minimum() == 0
