@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test check install
+.PHONY: demo test test-slow check install
 
 demo: $(VENV)/.installed
 	$(BIN)/moorage demo
 
 test: install
-	$(BIN)/pytest -n 4
+	$(BIN)/pytest -n 4 -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest -n 2 -m slow
 
 check: install
 	$(BIN)/ruff check .

@@ -94,6 +94,16 @@ def status(stack: str | None, as_json: bool) -> int:
 
 
 @main.command()
+@options.stack_source("STACK_OR_FILE [KEY]")
+@options.as_json
+def output(source: Source, as_json: bool) -> int:
+    """Print a stack's outputs. KEY is RESOURCE or RESOURCE.OUTPUT."""
+    from moorage.cli import outputs
+
+    return outputs.output(source, as_json)
+
+
+@main.command()
 @click.argument("stack")
 @options.as_json
 def approve(stack: str, as_json: bool) -> int:
@@ -197,3 +207,20 @@ def sim(scenario: str, port: int) -> int:
     from moorage.cli import hosting
 
     return hosting.sim(scenario, port)
+
+
+@main.command()
+def schema() -> int:
+    """Print the stack file's JSON Schema, for editors."""
+    from moorage.cli import editing
+
+    return editing.schema()
+
+
+@main.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> int:
+    """Print the script that makes a shell complete these commands."""
+    from moorage.cli import editing
+
+    return editing.completion(main, shell)

@@ -15,6 +15,7 @@ from moorage.cli.progress import Progress
 from moorage.cli.screen import Screen
 from moorage.cli.views.plans import plan_view
 from moorage.contracts.report import Report
+from moorage.runtime.starting import cancel_all
 
 if TYPE_CHECKING:
     from moorage.runtime.session import Session
@@ -25,16 +26,6 @@ _OUTAGE = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatus
 
 def is_held(report: Report) -> bool:
     return report.outcome == "needs_approval" and report.finished is None
-
-
-async def cancel_all(runs: "Collection[Run]") -> None:
-    """Those queued go first, so that none starts when the one ahead of it ends."""
-    for run in reversed(list(runs)):
-        try:
-            await run.cancel()
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:  # It has just ended.
-                raise
 
 
 @dataclass

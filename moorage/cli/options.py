@@ -9,6 +9,9 @@ import click
 
 Command = Callable[..., Any]
 
+_ANY_PATH = click.Path(readable=False)
+"""Checks nothing, as the loader does that, but lets a shell complete it."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -25,7 +28,7 @@ def stack_source(
     """Files, `--name` and `--var`, which reach the command as one `source`."""
 
     def decorate(command: Command) -> Command:
-        @click.argument("files", nargs=-1, required=required, metavar=metavar)
+        @click.argument("files", nargs=-1, required=required, metavar=metavar, type=_ANY_PATH)
         @click.option("--name", metavar="STACK", help="Use this name for the stack.")
         @click.option(
             "--var", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable."

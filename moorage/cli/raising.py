@@ -16,7 +16,6 @@ from moorage.contracts.blueprint import RunOptions
 
 if TYPE_CHECKING:
     from moorage.runtime.session import Session
-    from moorage.runtime.stacks import Run
 
 
 @dataclass
@@ -79,8 +78,9 @@ def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool)
     async def job(session: "Session") -> Exit:
         from moorage.cli.following import Follower
         from moorage.runtime.keeper import leave_keeper
+        from moorage.runtime.starting import start_up
 
-        run = await _start(session, screen, request)
+        run = await start_up(session, request.document, request.options, screen.notice)
         if detach and not session.is_client:
             keeper = await leave_keeper(run.stack, session.environ)
             screen.note(f"A background worker (process {keeper}) stays while it is needed.", "dim")
@@ -92,22 +92,3 @@ def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool)
         return await Follower(session, screen, run, yes, detach, throwaway, warned=warned).follow()
 
     return in_session(screen, job)
-
-
-async def _start(session: "Session", screen: Screen, request: Request) -> "Run":
-    """An abandoned run of another file is cancelled before any worker can resume it."""
-    from moorage.cli.following import cancel_all
-
-    stack = request.document["name"]
-    session.announce(stack)
-    earlier = await session.open_runs(stack)
-    run = await session.stacks.up(request.document, request.options)
-    others = [other for other in earlier if other.handle.id != run.handle.id]
-    if run.joined:
-        screen.note(f"Joined the run {run.handle.id}, which was already under way.", "cyan")
-    elif others and session.is_unattended(stack):
-        await cancel_all(others)
-        screen.note(f"Cancelled the unfinished run {others[0].handle.id}, to do this one.", "cyan")
-    elif others:
-        screen.note(f"This run is queued behind {others[-1].handle.id}.", "cyan")
-    return run

@@ -32,7 +32,8 @@ def down(source: Source, yes: bool, as_json: bool) -> Exit:
     stack = target if isinstance(target, str) else target["name"]
 
     async def job(session: "Session") -> Exit:
-        from moorage.cli.following import Follower, cancel_all
+        from moorage.cli.following import Follower
+        from moorage.runtime.starting import start_down
 
         runs = await session.open_runs(stack)
         if isinstance(target, str) and not runs:
@@ -42,15 +43,7 @@ def down(source: Source, yes: bool, as_json: bool) -> Exit:
                 return Exit.DONE
         if not yes and (refusal := await _ask_first(session, screen, target, running=bool(runs))):
             return refusal
-        session.announce(stack)
-        runs = await session.open_runs(stack)
-        ups = [run for run in runs if (await run.handle.describe()).workflow_type == "Up"]
-        await cancel_all(ups)
-        if ups:
-            screen.note(f"Cancelled the run {ups[0].handle.id} first.", "cyan")
-        run = await session.stacks.down(target, RunOptions(yes=True))
-        if run.joined:
-            screen.note(f"Joined the run {run.handle.id}, which was already under way.", "cyan")
+        run = await start_down(session, target, screen.notice)
         session.work_on(stack)
         return await Follower(session, screen, run, shows_plan=yes).follow()
 

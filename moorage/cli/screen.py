@@ -36,6 +36,9 @@ class Screen:
     def note(self, words: str, style: str = "") -> None:
         self.tell(text(words, style))
 
+    def notice(self, words: str) -> None:
+        self.note(words, "cyan")
+
     def result(self, view: RenderableType, document: object = None) -> None:
         show(self._results, view)
         if document is not None:

@@ -41,7 +41,8 @@ def cancel(stack: str, as_json: bool) -> Exit:
 
     async def job(session: "Session") -> Exit:
         from moorage.cli.closing import Closing
-        from moorage.cli.following import Follower, cancel_all
+        from moorage.cli.following import Follower
+        from moorage.runtime.starting import cancel_all
 
         session.announce(stack)
         runs = await session.open_runs(stack)

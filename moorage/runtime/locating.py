@@ -28,14 +28,16 @@ def cluster_settings(environ: Mapping[str, str]) -> dict[str, Any] | None:
 
 @contextlib.asynccontextmanager
 async def open_session(
-    environ: Mapping[str, str], progress: Progress = contextlib.nullcontext
+    environ: Mapping[str, str], progress: Progress = contextlib.nullcontext, *, log: bool = True
 ) -> AsyncIterator["Session"]:
+    """`log`: keep this process's log beside the embedded state."""
     settings = cluster_settings(environ)
     with contextlib.ExitStack() as held:
         server = None
         if settings is None:
             server = held.enter_context(EmbeddedServer(state_folder(environ), environ, progress))
-            logs.keep_in(server.folder)
+            if log:
+                logs.keep_in(server.folder)
 
         # These take about as long as the server does to start.
         from moorage.runtime.connection import connect_cluster, connect_embedded

@@ -15,6 +15,7 @@ T = TypeVar("T")
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,30})?"
 _DURATION_PART = re.compile(rf"({_NUMBER}) ?([dhms]) ?")
+DURATION_PATTERN = f"^({_DURATION_PART.pattern})+$"
 
 
 class Spec(BaseModel):
@@ -28,7 +29,7 @@ class Spec(BaseModel):
         return {n: v for n, v in given.items() if v is not None or n not in cls.model_fields}
 
 
-def _seconds(value: Any) -> float:
+def to_seconds(value: Any) -> float:
     """Text needs a unit. A number, which only code can pass, is seconds."""
     if isinstance(value, int | float):
         seconds = value
@@ -49,15 +50,15 @@ def _with_unit(seconds: float) -> str:
     return f"{Decimal(str(seconds)).normalize():f}s"
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
 Duration = Annotated[
-    float, BeforeValidator(_seconds), PlainSerializer(_with_unit, when_used="json")
+    float, BeforeValidator(to_seconds), PlainSerializer(_with_unit, when_used="json")
 ]
 """Seconds, written as `90s`, `5m` or `2h`."""
-Many = Annotated[list[T], BeforeValidator(_listed)]
+Many = Annotated[list[T], BeforeValidator(listed)]
 """A list, or its only item."""
 Text = str
 """Free text, kept as typed even where YAML would read a number or a boolean."""

@@ -1,0 +1,98 @@
+"""moorage from Python. Temporal and the clouds are found as the command line finds them."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from moorage.activities.registry import Registry
+from moorage.contracts.blueprint import RunOptions
+from moorage.contracts.report import Report
+from moorage.runtime.locating import open_session
+from moorage.runtime.session import Session
+from moorage.runtime.stacks import Run
+from moorage.runtime.starting import start_down, start_up
+from moorage.spec import loading
+from moorage.spec.checking import Check
+from moorage.spec.loaded import Loaded, checked
+
+_LOOK_SECONDS = 0.3
+
+
+def load(
+    source: str | Path | Mapping[str, Any],
+    *,
+    name: str | None = None,
+    variables: Mapping[str, str] = {},
+) -> Loaded:
+    """Check a stack: a file, a folder, or the file's content as a mapping.
+
+    Raises `InvalidStack`, with every fault that was found.
+    """
+    if isinstance(source, Mapping):
+        document = {**source, **({"name": name} if name else {})}
+        return checked(document, [], name=None, variables=variables, check=_against_the_sdks())
+    return loading.load([source], name=name, variables=variables, check=_against_the_sdks())
+
+
+async def up(
+    stack: Loaded, *, yes: bool = False, on_progress: Callable[[Report], object] | None = None
+) -> Report:
+    """Make the cloud match the stack. Called again, it joins or resumes the run.
+
+    Without `yes`, a plan that needs consent is left held, with the outcome `needs_approval`.
+    """
+    async with _session() as session:
+        run = await start_up(session, stack.document, RunOptions(yes=yes))
+        return await _follow(session, run, on_progress, leave_held=not yes)
+
+
+async def status(stack: Loaded | str) -> Report | None:
+    """The live or last report; None for a stack with no record. It resumes nothing."""
+    async with _session() as session:
+        return await session.stacks.status(stack if isinstance(stack, str) else stack.stack.name)
+
+
+async def down(
+    stack: Loaded | str, *, on_progress: Callable[[Report], object] | None = None
+) -> Report:
+    """Delete all that the stack owns, without asking. A name alone needs the stack's record."""
+    async with _session() as session:
+        run = await start_down(session, stack if isinstance(stack, str) else stack.document)
+        return await _follow(session, run, on_progress, leave_held=False)
+
+
+def _against_the_sdks() -> Check:
+    registry = Registry(os.environ)
+    return lambda resource: registry.kind(resource.kind).check(resource)
+
+
+@contextlib.asynccontextmanager
+async def _session() -> AsyncIterator[Session]:
+    async with open_session(os.environ, log=False) as session:
+        await session.attend()
+        yield session
+
+
+async def _follow(
+    session: Session,
+    run: Run,
+    on_progress: Callable[[Report], object] | None,
+    *,
+    leave_held: bool,
+) -> Report:
+    session.work_on(run.stack)
+    async with contextlib.aclosing(run.follow()) as reports:
+        async for report in reports:
+            if on_progress:
+                on_progress(report)
+            if leave_held and report.outcome == "needs_approval":
+                return report
+    # Embedded, nobody else would remove the losers.
+    while not session.is_client and not all(loser.error for loser in report.cleanup):
+        await asyncio.sleep(_LOOK_SECONDS)
+        latest = await session.stacks.status(run.stack)
+        report = report.model_copy(update={"cleanup": latest.cleanup if latest else []})
+    return report

@@ -1,0 +1,1 @@
+"""The script of the GitHub Action in action.yml."""

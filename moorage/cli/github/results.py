@@ -1,0 +1,79 @@
+"""What a command's JSON document means for a job: annotations, outputs and a summary."""
+
+import contextlib
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rich.console import Group, RenderableType
+
+from moorage.cli.github.inputs import Inputs
+from moorage.cli.outputs import outputs_of
+from moorage.cli.views.lists import reaping_view
+from moorage.cli.views.plans import plan_view
+from moorage.cli.views.summary import summary
+from moorage.cli.views.words import error_line
+from moorage.contracts.base import Json
+from moorage.contracts.faults import Fault
+from moorage.contracts.plan import Plan
+from moorage.contracts.report import Report
+from moorage.contracts.tasks import Reaping
+from moorage.spec import tree
+from moorage.spec.problems import InvalidStack, Problem
+
+
+@dataclass(frozen=True)
+class Result:
+    view: RenderableType
+    problems: list[Problem]
+    outputs: dict[str, str]
+
+
+def result_of(inputs: Inputs, document: Json) -> Result:
+    if "problems" in document:
+        return _of_failure(document)
+    if inputs.command == "plan":
+        return _of_plan(inputs, Plan.model_validate(document))
+    if inputs.command == "reap":
+        return Result(reaping_view(Reaping.model_validate(document), time.time()), [], {})
+    return _of_report(inputs, Report.model_validate(document))
+
+
+def _of_failure(document: Json) -> Result:
+    problems = [Problem(**each | {"path": tuple(each["path"])}) for each in document["problems"]]
+    problems = problems or [_problem(Fault.model_validate(document["error"]))]
+    return Result(Group(*(error_line(str(problem)) for problem in problems)), problems, {})
+
+
+def _of_plan(inputs: Inputs, plan: Plan) -> Result:
+    problems = _at_their_lines(inputs, {step.key: step.error for step in plan.steps})
+    outputs = {"stack": plan.stack, "changes": json.dumps(bool(plan.pending))}
+    return Result(plan_view(plan), problems, outputs)
+
+
+def _of_report(inputs: Inputs, report: Report) -> Result:
+    problems = _at_their_lines(inputs, {key: row.error for key, row in report.resources.items()})
+    if report.error:
+        problems.append(_problem(report.error))
+    if report.outcome == "needs_approval":
+        problems.append(Problem((), "the plan needs a yes", "review it, then set `consent: true`"))
+    outputs = {
+        "stack": report.stack,
+        "outcome": str(report.outcome),
+        "outputs": json.dumps(outputs_of(report)),
+    }
+    return Result(summary(report, time.time(), throwaway=True, with_plan=True), problems, outputs)
+
+
+def _at_their_lines(inputs: Inputs, faults: Mapping[str, Fault | None]) -> list[Problem]:
+    """Each resource's fault, with the file's own warnings."""
+    problems = [_problem(fault, "resources", key) for key, fault in faults.items() if fault]
+    with contextlib.suppress(InvalidStack):  # `down` also takes a stack's name for its file.
+        loaded = inputs.load()
+        problems = [*loaded.warnings, *(tree.at(loaded.locate(p.path), p) for p in problems)]
+    return problems
+
+
+def _problem(fault: Fault, *path: str) -> Problem:
+    return Problem(path, fault.message, fault.advice)
