@@ -43,7 +43,7 @@ class Converger:
     async def run(self) -> Convergence:
         try:
             pinned = self._handle.candidate if self._task.mode == "redeploy" else None
-            self._wanted = wanted_from(self._task.want, pinned)
+            self._wanted = wanted_from(self._task.want, self._registry.secrets, pinned)
             want = self._task.want
             self._kind = await patiently(partial(self._registry.open, want.node.kind, want.scope))
         except CloudError as error:

@@ -72,7 +72,7 @@ class Inspector:
         known = [h for h in self.known if (h.key, h.kind) == (node.key, node.kind)]
         wanted, homes = None, []
         if want:
-            wanted = wanted_from(want)
+            wanted = wanted_from(want, self.registry.secrets)
             await patiently(partial(kind.require, wanted, self.specs))
             homes = await patiently(partial(kind.homes, wanted, 1))
         looks = await self.look([*homes, *known], wanted)

@@ -31,6 +31,8 @@ async def prepare(registry: Registry, request: Request) -> Prepared:
         return Prepared(problems=[str(problem) for problem in invalid.problems])
     if unknown := [key for key in request.options.replace if key not in stack.resources]:
         return Prepared(problems=[f"replace: the stack has no `{key}`" for key in unknown])
+    if not request.options.down and (lacking := _lacking_secrets(registry, stack)):
+        return Prepared(problems=lacking)
     try:
         scope = await _identify(registry, stack)
     except CloudError as error:
@@ -46,6 +48,11 @@ async def prepare(registry: Registry, request: Request) -> Prepared:
         warnings=[str(warning) for warning in warnings],
     )
     return Prepared(blueprint=blueprint)
+
+
+def _lacking_secrets(registry: Registry, stack: Stack) -> list[str]:
+    specs = {key: spec.model_dump() for key, spec in stack.resources.items()}
+    return [str(problem) for problem in registry.secrets.problems(specs, ("resources",))]
 
 
 async def _identify(registry: Registry, stack: Stack) -> Scope:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from moorage.activities.kind import Cloud, Kind
+from moorage.activities.secrets import Secrets
 from moorage.contracts.blueprint import Scope
 
 _CLOUDS = {"gcp": "cloud:Google", "aws": "cloud:Aws"}
@@ -51,6 +52,7 @@ class WrongWorld(Exception):
 class Registry:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
+        self.secrets = Secrets(environ)
         self.simulated = is_simulated(environ)
         self._trusted: set[tuple[str, str | None, str | None]] = set()
         self._clouds: dict[str, Cloud] = {}

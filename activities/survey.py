@@ -114,7 +114,8 @@ class Surveyor:
         elif want and not finding.fault:
             try:
                 kind = self._registry.kind(node.kind)
-                self._outputs[node.key] = kind.forecast(wanted_from(want), finding.generation)
+                wanted = wanted_from(want, self._registry.secrets)
+                self._outputs[node.key] = kind.forecast(wanted, finding.generation)
             except CloudError as error:
                 step.error = error.fault
 

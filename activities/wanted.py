@@ -5,17 +5,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from moorage.activities.kind import Wanted
+from moorage.activities.secrets import Secrets
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Node, Want
 from moorage.contracts.faults import CloudError
-from moorage.contracts.references import unescape
 from moorage.spec.kinds import MODELS
 from moorage.spec.resource import Resource
 
 
-def spec_of(node: Node) -> Resource:
+def spec_of(node: Node, secrets: Secrets) -> Resource:
     try:
-        return MODELS[node.kind].model_validate(unescape(node.spec))
+        return MODELS[node.kind].model_validate(secrets.reveal(node.spec))
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
@@ -23,5 +23,6 @@ def spec_of(node: Node) -> Resource:
         raise CloudError("invalid", message) from None
 
 
-def wanted_from(want: Want, candidate: Json | None = None) -> Wanted[Any]:
-    return Wanted(want.stack, want.node.key, spec_of(want.node), want.scope, want.parent, candidate)
+def wanted_from(want: Want, secrets: Secrets, candidate: Json | None = None) -> Wanted[Any]:
+    spec = spec_of(want.node, secrets)
+    return Wanted(want.stack, want.node.key, spec, want.scope, want.parent, candidate)

@@ -6,7 +6,9 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from moorage.activities.redaction import Redaction
 from moorage.activities.registry import Registry
+from moorage.activities.secrets import Secrets
 from moorage.activities.verbs import Router, Verbs
 from moorage.workflows.catalog import WORKFLOWS
 
@@ -31,7 +33,8 @@ def build_worker(
     and someone watching, so it can afford a short `heartbeat`; a fleet's worker has thousands.
     """
     router = Router(embedded, heartbeat or (5 if embedded else 20))
-    verbs = Verbs(client, registry).all() if registry else []
+    redaction = Redaction(registry.secrets if registry else Secrets({}))
+    verbs = Verbs(redaction.applied_to(client), registry).all() if registry else []
     return Worker(
         client,
         task_queue=queue,
@@ -39,6 +42,7 @@ def build_worker(
         activities=[router.route, *verbs],
         no_remote_activities=registry is None,
         workflow_runner=RUNNER,
+        interceptors=[redaction],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # An activity hears of its cancellation only in the reply to a heartbeat.
         max_heartbeat_throttle_interval=timedelta(seconds=router.heartbeat / 5),

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from moorage.contracts.references import references
+from moorage.contracts.references import SECRET, references
 from moorage.spec.resource import Resource
 from moorage.spec.stack import Stack
 
 
 def needs(resource: Resource) -> list[str]:
     """The keys of its parent, of what it refers to, and of what it comes `after`."""
-    referred = [key for _, key, _ in references(resource.model_dump())]
+    referred = [key for _, key, _ in references(resource.model_dump()) if key != SECRET]
     keys = [resource.parent_key(), *referred, *resource.after]
     return [key for key in dict.fromkeys(keys) if key is not None]
 

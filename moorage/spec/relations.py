@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from moorage.contracts.references import references
+from moorage.contracts.references import SECRET, references
+from moorage.spec import secrets
 from moorage.spec.graph import cycles
 from moorage.spec.kinds import MODELS
 from moorage.spec.problems import Path, Problem
@@ -58,8 +59,8 @@ def gpu_limit_problems(resources: Mapping[str, Resource], limit: int | None) -> 
 
 
 def _reference_problems(path: Path, key: str, output: str, kinds: Kinds) -> Iterator[Problem]:
-    if key == "secret":
-        yield Problem(path, "`${secret...}` is reserved", "write `$${` for a literal `${`")
+    if key == SECRET:
+        yield from secrets.use_problems(path, output)
     elif key not in kinds and key != "var":
         advice = f"{choose_from(key, [*kinds, 'var'])} (write `$${{` for a literal `${{`)"
         yield _no_such_key(path, key, advice)
