@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from moorage.activities.probes import PROBE
+
 T = TypeVar("T")
 
 HTTP_TIMEOUT = 20.0
@@ -26,4 +28,5 @@ class Call:
 async def send(call: Call, request: Callable[[], T]) -> T:
     """Run a blocking SDK request, which raises `CloudError`, off the event loop."""
     context = contextvars.copy_context()
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, request)
+    with PROBE.get().call(call):
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, request)

@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from moorage.activities.census import find_expired
+from moorage.activities.checkup import check_up
 from moorage.activities.choices import choose
 from moorage.activities.converge import Converger
 from moorage.activities.inspection import inspect_again
@@ -109,6 +110,11 @@ class Verbs:
     @activity.defn
     async def mark(self, task: tasks.MarkTask) -> Done:
         return await _done(mark_all(self._registry, task))
+
+    @activity.defn
+    async def check_up(self, task: tasks.CheckupTask) -> tasks.Checkup:
+        async with _beating():
+            return await check_up(self._registry.environ, task.clouds, activity.client().identity)
 
     @activity.defn
     async def find_expired(self, reach: Reach) -> tasks.Reaping:

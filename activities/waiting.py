@@ -1,12 +1,14 @@
 """Waiting inside an activity: pauses, deadlines, and which faults are worth sitting out."""
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from moorage.activities.probes import PROBE
 from moorage.contracts.faults import CloudError, Fault
 from moorage.contracts.tasks import Memory
 from moorage.decisions.pacing import backoff, poll_interval
@@ -44,9 +46,15 @@ class Waiter:
         self._announce = announce
         self._said = ""
         self._failures = 0
+        self._waits = contextlib.ExitStack()
+        """Closing it ends the probe's view of the current wait."""
 
     async def until(self, step: Callable[[], Awaitable[T | None]]) -> T:
         """Repeat `step` until it gives something. It does its own pausing."""
+        with self._waits:
+            return await self._repeat(step)
+
+    async def _repeat(self, step: Callable[[], Awaitable[T | None]]) -> T:
         while True:
             try:
                 result = await step()
@@ -81,6 +89,8 @@ class Waiter:
             raise CloudError("timeout", message)
         if waiting_for != self._said:
             self._said = waiting_for
+            self._waits.close()
+            self._waits.callback(PROBE.get().wait(clock, waiting_for))
             await self._announce(waiting_for, clock != "making")
 
     async def pause(self, clock: str, waiting_for: str, limit: float | None = None) -> None:

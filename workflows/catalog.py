@@ -1,5 +1,6 @@
 """Every workflow that a worker registers."""
 
+from moorage.workflows.doctor import DoctorWorkflow
 from moorage.workflows.down import DownWorkflow
 from moorage.workflows.plan import PlanWorkflow
 from moorage.workflows.reap import ReapWorkflow
@@ -14,6 +15,7 @@ WORKFLOWS: list[type] = [
     DownWorkflow,
     PlanWorkflow,
     ReapWorkflow,
+    DoctorWorkflow,
     ResourceWorkflow,
     RemoveWorkflow,
     CleanUpWorkflow,

@@ -177,11 +177,12 @@ def capacity(as_json: bool) -> int:
 
 @main.command()
 @options.simulate
-def serve(simulate: str | None) -> int:
+@options.log_level
+def serve(simulate: str | None, log_level: str) -> int:
     """Run the embedded server, its web UI and a worker."""
     from moorage.cli import hosting
 
-    return hosting.serve(simulate)
+    return hosting.serve(simulate, log_level)
 
 
 @main.command()
@@ -192,11 +193,28 @@ def serve(simulate: str | None) -> int:
     metavar="DURATION",
     help="The silence after which this worker counts as dead. By default 20s; embedded, 5s.",
 )
-def worker(health_port: int | None, health_host: str, heartbeat: str | None) -> int:
+@options.log_level
+def worker(health_port: int | None, health_host: str, heartbeat: str | None, log_level: str) -> int:
     """Run a worker for every stack."""
     from moorage.cli import hosting
 
-    return hosting.worker((health_host, health_port) if health_port else None, heartbeat)
+    return hosting.worker((health_host, health_port) if health_port else None, heartbeat, log_level)
+
+
+@main.command()
+@click.option(
+    "--cloud",
+    "clouds",
+    type=click.Choice(["gcp", "aws"]),
+    multiple=True,
+    help="Insist on credentials for this cloud. By default, either will do.",
+)
+@options.as_json
+def doctor(clouds: tuple[str, ...], as_json: bool) -> int:
+    """Check Temporal, the workers and their credentials."""
+    from moorage.cli import doctor
+
+    return doctor.doctor(clouds, as_json)
 
 
 @main.command()

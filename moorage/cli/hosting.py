@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from moorage.runtime.session import Session
 
 
-def serve(simulate: str | None) -> Exit:
+def serve(simulate: str | None, log_level: str) -> Exit:
     with contextlib.ExitStack() as held:
         if simulate is not None:
             from moorage.cli.simulation import simulated
@@ -32,12 +32,12 @@ def serve(simulate: str | None) -> Exit:
                 f"`serve` runs its own server, but Temporal is set to {settings['target_host']}",
                 "use `moorage worker` for that one",
             )
-        return _work(advertise=True)
+        return _work(log_level, advertise=True)
 
 
-def worker(health: tuple[str, int] | None, heartbeat: str | None) -> Exit:
+def worker(health: tuple[str, int] | None, heartbeat: str | None, log_level: str) -> Exit:
     seconds = None if heartbeat is None else _heartbeat_seconds(heartbeat)
-    return _work(advertise=False, health=health, heartbeat=seconds)
+    return _work(log_level, advertise=False, health=health, heartbeat=seconds)
 
 
 def sim(scenario: str, port: int) -> Exit:
@@ -67,14 +67,20 @@ def _heartbeat_seconds(given: str) -> float:
 
 
 def _work(
-    *, advertise: bool, health: tuple[str, int] | None = None, heartbeat: float | None = None
+    log_level: str,
+    *,
+    advertise: bool,
+    health: tuple[str, int] | None = None,
+    heartbeat: float | None = None,
 ) -> Exit:
     screen = Screen()
 
     async def job(session: "Session") -> Exit:
         from moorage.runtime.health import serving_health
+        from moorage.runtime.journal import log_as_json
         from moorage.runtime.serving import begin_serving, keep_serving
 
+        log_as_json(log_level, session.registry.secrets)
         session.crew.heartbeat = heartbeat
         begin_serving(session)
         address = session.client.service_client.config.target_host
@@ -87,7 +93,7 @@ def _work(
             await keep_serving(session)
 
     with contextlib.suppress(KeyboardInterrupt):
-        in_session(screen, job, attend=False)
+        in_session(screen, job, attend=False, traced=False)
     screen.note("Stopped. Unfinished runs resume with the next worker.")
     return Exit.DONE
 

@@ -62,6 +62,13 @@ replace = click.option(
     metavar="KEY",
     help="Place this resource afresh, keeping the old until the new one runs.",
 )
+log_level = click.option(
+    "--log-level",
+    type=click.Choice(["info", "warning", "error"]),
+    default="info",
+    show_default=True,
+    help="The least that is logged, as JSON on standard error.",
+)
 simulate = click.option(
     "--simulate",
     metavar="[=SCENARIO]",

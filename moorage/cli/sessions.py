@@ -4,6 +4,8 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
+import click
+
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.screen import Screen
 from moorage.runtime import logs, signals
@@ -16,10 +18,17 @@ if TYPE_CHECKING:
 
 
 def in_session(
-    screen: Screen, job: Callable[["Session"], Awaitable[Exit]], *, attend: bool = True
+    screen: Screen,
+    job: Callable[["Session"], Awaitable[Exit]],
+    *,
+    attend: bool = True,
+    traced: bool = True,
 ) -> Exit:
+    context = click.get_current_context(silent=True)
+    command = f"moorage {context.info_name}" if traced and context else None
+
     async def work() -> Exit:
-        async with open_session(os.environ, screen.busy) as session:
+        async with open_session(os.environ, screen.busy, command=command) as session:
             if attend:
                 await session.attend()
             return await job(session)

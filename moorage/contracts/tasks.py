@@ -199,6 +199,23 @@ class Reaping(Data):
     fault: Fault | None = None
 
 
+class CheckupTask(Data):
+    clouds: list[Literal["gcp", "aws"]] = ["gcp", "aws"]
+
+
+class Access(Data):
+    """Where a worker's credentials for one cloud lead, or why they do not work."""
+
+    cloud: str
+    scope: Scope | None = None
+    fault: Fault | None = None
+
+
+class Checkup(Data):
+    worker: str
+    access: list[Access]
+
+
 ROUTE = Verb("route", str, Route)
 PREPARE = Verb("prepare", Request, Prepared)
 CLAIM = Verb("claim", Claim, Record)
@@ -211,4 +228,5 @@ CHOOSE = Verb("choose", ChoicesTask, Choices)
 CONVERGE = Verb("converge", ConvergeTask, Convergence)
 REMOVE = Verb("remove", RemoveTask, Done)
 MARK = Verb("mark", MarkTask, Done)
+CHECK_UP = Verb("check_up", CheckupTask, Checkup)
 FIND_EXPIRED = Verb("find_expired", Reach, Reaping)

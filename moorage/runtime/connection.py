@@ -34,14 +34,14 @@ _ANSWER_SECONDS = 7
 _FRESH_SECONDS = 1
 
 
-async def connect_embedded(server: EmbeddedServer) -> Client:
+async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:
     """Waits for the server. One that lost a race for a port is started again."""
     runtime, starts = _runtime(), 1
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(RuntimeError, RPCError, TimeoutError):
             async with asyncio.timeout(_ANSWER_SECONDS):
-                client = await _connect({"target_host": server.address}, runtime)
+                client = await _connect({"target_host": server.address, **settings}, runtime)
                 await _keep_history(client)
                 return client
         if not server.is_running():

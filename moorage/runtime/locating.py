@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from moorage.runtime import logs
+from moorage.runtime import logs, telemetry
 from moorage.runtime.binary import Progress
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.home import state_folder
@@ -28,9 +28,16 @@ def cluster_settings(environ: Mapping[str, str]) -> dict[str, Any] | None:
 
 @contextlib.asynccontextmanager
 async def open_session(
-    environ: Mapping[str, str], progress: Progress = contextlib.nullcontext, *, log: bool = True
+    environ: Mapping[str, str],
+    progress: Progress = contextlib.nullcontext,
+    *,
+    log: bool = True,
+    command: str | None = None,
 ) -> AsyncIterator["Session"]:
-    """`log`: keep this process's log beside the embedded state."""
+    """`log`: keep this process's log beside the embedded state.
+
+    With `command`, all that the session starts is in one trace of that name.
+    """
     settings = cluster_settings(environ)
     with contextlib.ExitStack() as held:
         server = None
@@ -43,6 +50,10 @@ async def open_session(
         from moorage.runtime.connection import connect_cluster, connect_embedded
         from moorage.runtime.session import Session
 
-        client = await (connect_embedded(server) if server else connect_cluster(settings or {}))
+        tracing = {"interceptors": held.enter_context(telemetry.recording(environ, command))}
+        if server:
+            client = await connect_embedded(server, **tracing)
+        else:
+            client = await connect_cluster({**(settings or {}), **tracing})
         async with Session(client, environ, server) as session:
             yield session

@@ -6,7 +6,14 @@ import os
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-_FORMAT = logging.Formatter("%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s")
+from moorage.activities.secrets import Secrets
+
+_FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s"
+
+
+class _Redacted(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return Secrets(os.environ).hide(super().format(record))
 
 
 @functools.cache
@@ -23,5 +30,5 @@ def keep_in(folder: Path) -> None:
 
 
 def _add(handler: logging.Handler) -> None:
-    handler.setFormatter(_FORMAT)
+    handler.setFormatter(_Redacted(_FORMAT))
     logging.getLogger().addHandler(handler)

@@ -10,6 +10,7 @@ from moorage.activities.redaction import Redaction
 from moorage.activities.registry import Registry
 from moorage.activities.secrets import Secrets
 from moorage.activities.verbs import Router, Verbs
+from moorage.runtime.journal import Journal
 from moorage.workflows.catalog import WORKFLOWS
 
 # Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
@@ -42,7 +43,7 @@ def build_worker(
         activities=[router.route, *verbs],
         no_remote_activities=registry is None,
         workflow_runner=RUNNER,
-        interceptors=[redaction],
+        interceptors=[Journal(), redaction],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # An activity hears of its cancellation only in the reply to a heartbeat.
         max_heartbeat_throttle_interval=timedelta(seconds=router.heartbeat / 5),
