@@ -18,8 +18,9 @@ from moorage.contracts.base import Json
 from moorage.contracts.things import Change
 from moorage.spec.kinds.gke_cluster import Cluster, Location, version_numbers
 
-# GKE never gives the first back as it was sent, and the others have modelled fields.
-_NOT_COMPARED = ["masterAuth", "initialClusterVersion", "resourceLabels", "autoscaling"]
+_COMPARED_ELSEWHERE = ["initialClusterVersion", "resourceLabels", "autoscaling"]
+_WRITE_ONLY = ["etag", "masterAuth", "maintenancePolicy.resourceVersion"]
+_WRITE_ONLY += ["ipAllocationPolicy.createSubnetwork", "ipAllocationPolicy.subnetworkName"]
 
 
 def cluster_api(spec: Cluster, place: Location) -> Json:
@@ -121,7 +122,7 @@ def _limits(autoscaling: Json) -> dict[str, int] | None:
 
 def _api_edits(live: Json, api: Json) -> Iterator[Edit]:
     """Any of these may recreate nodes, and GKE's schema does not say which."""
-    for name, after in without(api, _NOT_COMPARED).items():
+    for name, after in without(api, _COMPARED_ELSEWHERE + _WRITE_ONLY).items():
         before, desired = live.get(name), name[0].upper() + name[1:]
         if not satisfies(before, after):
             whole = merged(before or {}, after) if isinstance(after, dict) else after

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from http import HTTPStatus
 from typing import Any
 
-from google.rpc import code_pb2
+from google.rpc import code_pb2  # type: ignore[import-untyped]
 
 from moorage.contracts.base import Json
 from moorage.contracts.faults import PASSING, SHORTAGES, CloudError, Fault, FaultClass, fault

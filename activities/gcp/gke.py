@@ -104,7 +104,7 @@ class Gke:
     async def failed_update(self, handle: Handle) -> Fault | None:
         """Why this worker's last update of the thing failed, told once. Only its operation says."""
         name = self._updates.get(handle.id)
-        operation = name and await if_there(self._read("get_operation", {"name": name}))
+        operation = await if_there(self._read("get_operation", {"name": name})) if name else None
         if operation and operation.get("status") != "DONE":
             return None
         self._updates.pop(handle.id, None)

@@ -29,6 +29,7 @@ _MODELLED = {
 }
 _COMPARED_ELSEWHERE = ["initialNodeCount", "locations", "version", "autoscaling"]
 _COMPARED_ELSEWHERE += [f"config.{name}" for name in (*_MODELLED, "labels", "taints")]
+_WRITE_ONLY = ["etag", "bestEffortProvisioning", "networkConfig.createPodRange"]
 _LEAVES_NODES_BE = ("management", "upgradeSettings", "config.tags")
 _EFFECT_NAMES = {google: kubernetes for kubernetes, google in EFFECTS.items()}
 
@@ -109,11 +110,12 @@ class PoolDiff:
                 yield Edit([change], "update_node_pool", {name: after})
 
     def _api(self) -> Iterator[Edit]:
-        fields = without(self.api, _COMPARED_ELSEWHERE)
+        fields = without(self.api, _COMPARED_ELSEWHERE + _WRITE_ONLY)
         config = {f"config.{name}": value for name, value in fields.pop("config", {}).items()}
         for path, after in (fields | config).items():
             before = dig(self.live, path)
-            if satisfies(before, after):
+            gke_added_scopes = path == "config.oauthScopes" and set(after) <= set(before or [])
+            if gke_added_scopes or satisfies(before, after):
                 continue
             name = path.removeprefix("config.")
             whole = merged(before or {}, after) if isinstance(after, dict) else after

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from moorage.activities.gcp.documents import dig, merged, without
 from moorage.activities.gcp.schema import canonical
+from moorage.activities.gcp.settings import CLOUD_PLATFORM
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.spec.kinds import gke_gpus
@@ -19,8 +20,11 @@ EFFECTS = {
 DRIVERS = {"default": "DEFAULT", "latest": "LATEST", "none": "INSTALLATION_DISABLED"}
 
 _RESERVED = "reservation:"
-_ALL_APIS = "https://www.googleapis.com/auth/cloud-platform"
-"""As Google advises: with an account of their own, IAM limits the nodes and not scopes."""
+_NARROW_SCOPES = [
+    f"https://www.googleapis.com/auth/{scope}"
+    for scope in ("devstorage.read_only", "logging.write", "monitoring")
+]
+"""Enough to pull images and report. Nodes with an account of their own are limited by IAM."""
 
 
 def capacities(entry: PoolCandidate) -> list[str]:
@@ -36,7 +40,7 @@ def candidate_for(entry: PoolCandidate, capacity: str, zones: Sequence[str]) -> 
 
 def candidate_of(pool: Json) -> Json:
     config = pool.get("config", {})
-    gpu = next(iter(config.get("accelerators", [])), {})
+    gpu: Json = next(iter(config.get("accelerators", [])), {})
     capacity = "spot" if config.get("spot") or config.get("preemptible") else "on-demand"
     if dig(config, "reservationAffinity.consumeReservationType") == "SPECIFIC_RESERVATION":
         capacity = _RESERVED + ",".join(dig(config, "reservationAffinity.values", []))
@@ -119,7 +123,7 @@ def _nodes(spec: Nodes, machine: str, zones: int, account: str | None) -> Json:
         "diskSizeGb": spec.disk.size_gb,
         "diskType": spec.disk.type and gke_gpus.boot_disk(machine, spec.disk.type),
         "serviceAccount": account,
-        "oauthScopes": None if account in (None, "default") else [_ALL_APIS],
+        "oauthScopes": _NARROW_SCOPES if account in (None, "default") else [CLOUD_PLATFORM],
     }
     count = -(-spec.size // zones)
     return merged({"initialNodeCount": count, "autoscaling": bounds, "config": config})

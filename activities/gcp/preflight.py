@@ -63,4 +63,6 @@ class Preflight:
         try:
             return await self.google.get(call, f"projects/{self.project}{path}")
         except CloudError as error:
-            return None if error.fault.class_ == "not_found" else {}
+            # A 404 may be about the project instead, which is no lack of capacity.
+            absent = error.fault.class_ in ("not_found", "not_offered")
+            return None if absent and tail(path) in error.fault.message else {}

@@ -85,4 +85,4 @@ class _Impatient(Request):
     """Off Google's machines, the search for a metadata server must end in seconds."""
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        return super().__call__(*args, **options | {"timeout": 1})
+        return super().__call__(*args, **options | {"timeout": 1})  # type: ignore[no-untyped-call]
