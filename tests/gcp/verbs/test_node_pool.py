@@ -1,0 +1,145 @@
+import asyncio
+import time
+
+import pytest
+
+from moorage.contracts.faults import CloudError
+from moorage.contracts.things import Mark
+from moorage.sim import MachineRule, QuotaRule, StockRule
+from tests.gcp.verbs.driver import TERRITORY, effects, want
+
+A, B, C, F = (f"us-central1-{letter}" for letter in "abcf")
+
+
+@pytest.fixture
+def pool(cluster):
+    def wanted(**fields):
+        usual = {"cluster": "main", "nodes": 2, "candidates": {"gpu": "l4", "zones": A}}
+        return want("gke.node_pool", "gpus", cluster, **usual | fields)
+
+    return wanted
+
+
+async def options(google, wanted, *fields):
+    return [
+        (*(each.handle.candidate.get(f) for f in fields), each.refusal and each.refusal.class_)
+        for each in await google.kind(wanted).options(wanted, 1)
+    ]
+
+
+async def test_candidates_expand_in_order_within_the_region(google, sim, pool):
+    sim.scenario.not_offered.append(MachineRule(place=C, type="nvidia-tesla-t4"))
+    l4 = {"gpu": "l4", "zones": [A, "us-east4-a", B], "capacity": ["spot", "on-demand"]}
+    found = await options(google, pool(candidates=[l4, "t4"]), "zone", "capacity")
+    on_demand = [(zone, "on-demand", None) for zone in (A, B, B, A, F)]
+    assert found == [(A, "spot", None), (B, "spot", None), *on_demand]
+    elsewhere = pool(candidates={"gpu": "l4", "zones": "us-east4-a"})
+    assert await options(google, elsewhere) == [("not_offered",)]
+
+
+async def test_preflight_refuses_only_what_it_can_read(google, sim, pool):
+    sim.scenario.quota.append(QuotaRule(metric="NVIDIA_L4_GPUS", limit=1))
+    wanted = pool(candidates=[{"gpu": gpu, "zones": A} for gpu in ("k80", "l4", "t4")])
+    assert await options(google, wanted) == [("not_offered",), ("quota",), (None,)]
+    sim.inject("*.get", error={"status": 404, "message": "No such project."}, times="always")
+    assert await options(google, wanted) == [(None,)] * 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"candidates": ["t4", {"gpu": "l4", "zones": [B, A]}]}, {}),
+        ({"nodes": 3}, {"nodes": "harmless"}),
+        ({"nodes": 0}, {"nodes": "disruptive"}),
+        ({"nodes": 1, "autoscaling": {"max": 4}}, {"autoscaling": "harmless"}),
+        ({"labels": {"team": "ml"}}, {"labels.team": "harmless"}),
+        ({"taints": "team=ml"}, {"taints": "harmless"}),
+        ({"api": {"config": {"tags": ["web"]}}}, {"api.config.tags": "harmless"}),
+        ({"disk": {"size_gb": 500}}, {"disk.size_gb": "replace"}),
+        ({"driver": "latest"}, {"driver": "replace"}),
+        ({"candidates": {"gpu": "l4", "zones": B}}, {"candidates": "replace"}),
+        ({"cluster": {"name": "other", "location": A}}, {"cluster": "replace"}),
+    ],
+)
+async def test_changes(google, sim, pool, fields, expected):
+    made = await google.up(pool())
+    seen = await google.look(made, pool(**fields))
+    assert effects(seen) == expected
+    if seen.fits:
+        assert (await google.settle(seen.handle, pool(**fields))).handle.mark == made.handle.mark
+        assert not any(each.recreations for each in sim.ledger.live())
+
+
+async def test_nothing_differs_straight_after_a_create(google, sim, pool):
+    scopes = ["https://www.googleapis.com/auth/devstorage.read_only"]
+    config = {"min_cpu_platform": "Intel Broadwell", "oauthScopes": scopes, "preemptible": False}
+    api = {"config": config, "networkConfig": {"createPodRange": True}}
+    spread = {"gpu": "l4", "zones": [B, A], "spread": True, "capacity": "spot"}
+    wanted = pool(candidates=spread, api=api, disk={"type": "pd-standard"}, taints="a=b")
+    seen = await google.look(await google.settle(await google.start(wanted), None), wanted)
+    assert (seen.changes, seen.note, sim.ledger.gpus) == ([], "2 of 2 nodes running", 2)
+
+
+async def test_a_stockout_shows_early_then_fails_and_may_fill_later(google, sim, pool):
+    sim.scenario.stock.append(StockRule(type="nvidia-l4"))
+    handle = await google.start(pool())
+    sim.skip(20)
+    early = await google.kind(handle).observe(handle, pool())
+    assert (early.phase, early.fault.class_, early.delivered) == ("pending", "stockout", False)
+    late = await google.settle(handle, pool())
+    assert (late.phase, late.fault.class_, late.delivered) == ("failed", "stockout", False)
+    sim.restock()
+    sim.skip(200)
+    filled = await google.look(late, pool())
+    assert (filled.phase, "still shows ERROR" in filled.note) == ("ready", True)
+
+
+async def test_running_machines_do_not_cure_a_create_that_failed_otherwise(google, sim, pool):
+    sim.inject("nodePools.create", fail={"message": "Only 0 nodes out of 2 have registered."})
+    seen = await google.up(pool())
+    assert (seen.phase, seen.fault.class_) == ("failed", "internal")
+
+
+async def test_a_pool_that_cannot_grow_keeps_what_it_had(google, sim, pool):
+    sim.scenario.stock.append(StockRule(type="nvidia-l4", count=2))
+    kind, bigger = google.kind(pool()), pool(nodes=3)
+    seen = await google.look(await google.up(pool()), bigger)
+    sent = await kind.update(bigger, seen, seen.changes)
+    sim.skip(200)
+    short = await google.look(seen, bigger)
+    assert (short.phase, short.delivered, short.fault.class_) == ("pending", True, "stockout")
+    await kind.retreat(short, sent)
+    assert (await google.settle(seen.handle, None)).note.startswith("2 of 2 nodes running")
+
+
+async def test_a_hold_raises_the_minimum_until_it_ends(google, sim, pool):
+    seen = await google.up(pool(autoscaling={"max": 4}, hold="1h"))
+    assert seen.revisit == pytest.approx(time.time() + 3600, abs=60)
+    [change] = (await google.look(seen, pool(autoscaling={"max": 4}))).changes
+    assert (change.before["min"], change.after["min"], change.effect) == (2, 0, "harmless")
+
+
+async def test_marking_recreates_no_node_and_the_system_pool_is_not_found(google, sim, pool):
+    seen = await google.up(pool(nodes=0))
+    assert "proves nothing" in seen.note
+    mark = Mark(stack="demo", key="gpus", protect=True)
+    await google.mark(seen, mark)
+    found = await google.kind(seen.handle).discover(TERRITORY, None)
+    assert [(each.name, each.mark) for each in found] == [(seen.handle.name, mark)]
+    assert not any(each.recreations for each in sim.ledger.live())
+    await google.down(seen)
+
+
+async def test_waiters_share_a_listing(google, sim, pool, cluster):
+    handles = [await google.start(pool()), cluster.handle] * 10
+    before = len(sim.ledger.calls)
+    statuses = await asyncio.gather(*(google.kind(h).watch(h, 0) for h in handles))
+    assert statuses[:2] == ["PROVISIONING", "RUNNING"]
+    assert len(sim.ledger.calls) == before + 1
+
+
+async def test_a_cluster_in_the_wrong_place_is_pointed_out(google, cluster):
+    theirs = {"name": cluster.handle.name, "location": A}
+    wanted = want("gke.node_pool", "gpus", cluster=theirs, candidates="l4")
+    with pytest.raises(CloudError, match=B):
+        await google.kind(wanted).require(wanted, {})
