@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from moorage.activities.gcp import errors
 from moorage.activities.gcp.base import identity_changes, name_of, project_of, replacement
 from moorage.activities.gcp.cluster_requests import cluster_edits, cluster_request, labels_request
-from moorage.activities.gcp.documents import merged, remarked
+from moorage.activities.gcp.documents import remarked
 from moorage.activities.gcp.gke import cluster_path, ended_at, location_path, named
 from moorage.activities.gcp.gke_kind import GkeKind
 from moorage.activities.gcp.instance_groups import headcount
@@ -20,6 +20,7 @@ from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
 from moorage.spec.kinds.gcp import region_of
 from moorage.spec.kinds.gke_cluster import Cluster, Location
+from moorage.spec.merging import merged
 from moorage.spec.problems import Problem
 
 _ZONES_OF_A_REGIONAL_CLUSTER = 3
@@ -146,7 +147,7 @@ class ClusterKind(GkeKind[Cluster]):
         path = {"name": f"{cluster_path(handle)}/nodePools/{name}"}
         return [
             Edit(
-                [c.model_copy(update={"field": f"system_pool.{c.field}"}) for c in edit.changes],
+                [_of_system_pool(change, spec) for change in edit.changes],
                 edit.method,
                 (edit.request or {}) | path,
             )
@@ -202,6 +203,12 @@ def _mark_of(cluster: Json) -> Mark | None:
 
 def _place(spec: Cluster, handle: Handle) -> Location:
     return next(place for place in spec.locations if place.location == handle.where["location"])
+
+
+def _of_system_pool(change: Change, spec: Cluster) -> Change:
+    inherited = change.field == "service_account" and not spec.system_pool.service_account
+    prefix = "" if inherited else "system_pool."
+    return change.model_copy(update={"field": prefix + change.field})
 
 
 def _moves(handle: Handle, wanted: Wanted[Cluster]) -> list[Change]:

@@ -6,7 +6,6 @@ from moorage.activities.gcp.base import replacement
 from moorage.activities.gcp.documents import (
     dig,
     label_changes,
-    merged,
     relabelled,
     satisfies,
     tail,
@@ -17,6 +16,7 @@ from moorage.activities.gcp.schema import canonical, fields_of
 from moorage.contracts.base import Json
 from moorage.contracts.things import Change
 from moorage.spec.kinds.gke_cluster import Cluster, Location, version_numbers
+from moorage.spec.merging import merged
 
 _COMPARED_ELSEWHERE = ["initialClusterVersion", "resourceLabels", "autoscaling"]
 _WRITE_ONLY = ["etag", "masterAuth", "maintenancePolicy.resourceVersion"]
@@ -110,7 +110,9 @@ def _autoprovisioning_edits(live: Json, asked: Json, api: Json) -> Iterator[Edit
     if before != after or not satisfies(live, api.get("autoscaling", {})):
         lowers = any((after or {}).get(name, 0) < most for name, most in (before or {}).items())
         effect: Effect = "disruptive" if lowers else "harmless"
-        yield _update("autoprovisioning", before, after, "ClusterAutoscaling", wanted, effect)
+        # The update replaces the whole section, which also holds the autoscaler's profile.
+        whole = merged(without(live, ["enableNodeAutoprovisioning", "resourceLimits"]), wanted)
+        yield _update("autoprovisioning", before, after, "ClusterAutoscaling", whole, effect)
 
 
 def _limits(autoscaling: Json) -> dict[str, int] | None:

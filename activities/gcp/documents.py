@@ -1,25 +1,13 @@
-"""Merging and comparing Google's JSON, where only what was asked for counts."""
+"""Reading and comparing Google's JSON, where only what was asked for counts."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from moorage.contracts.base import Json
 from moorage.contracts.things import MARK_PREFIX, Change, Mark
+from moorage.spec.merging import merged
 from moorage.spec.problems import Path, Problem
 from moorage.spec.suggestions import did_you_mean
-
-
-def merged(*layers: Json) -> Json:
-    """Later layers win, mapping by mapping. None sets nothing."""
-    result: Json = {}
-    for layer in layers:
-        for name, value in layer.items():
-            if isinstance(value, dict):
-                below = result.get(name)
-                result[name] = merged(below if isinstance(below, dict) else {}, value)
-            elif value is not None:
-                result[name] = value
-    return result
 
 
 def dig(document: Any, path: str, default: Any = None) -> Any:
@@ -57,17 +45,18 @@ def tail(link: str) -> str:
 
 
 def label_changes(field: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
-    before, after = _users_own(live), _users_own(asked)
+    """One that Google may have put on counts only if it is asked for."""
+    before = {key: value for key, value in live.items() if key in asked or not is_managed(key)}
     return [
-        Change(field=f"{field}.{key}", before=before.get(key), after=after.get(key))
-        for key in sorted(before.keys() | after.keys())
-        if before.get(key) != after.get(key)
+        Change(field=f"{field}.{key}", before=before.get(key), after=asked.get(key))
+        for key in sorted(before.keys() | asked.keys())
+        if before.get(key) != asked.get(key)
     ]
 
 
 def relabelled(live: Mapping[str, str], asked: Mapping[str, str]) -> dict[str, str]:
     """The labels asked for, beside those that moorage and Google keep."""
-    return {key: value for key, value in live.items() if is_managed(key)} | _users_own(asked)
+    return {key: value for key, value in live.items() if is_managed(key)} | dict(asked)
 
 
 def remarked(labels: Mapping[str, str], mark: Mark | None) -> dict[str, str]:
@@ -82,10 +71,6 @@ def is_managed(key: str) -> bool:
     return key.startswith((MARK_PREFIX, "goog-")) or domain.endswith(
         ("gke.io", "kubernetes.io", "cloud.google.com")
     )
-
-
-def _users_own(labels: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if not is_managed(key)}
 
 
 def unknown_field(path: Path, owner: str, known: Collection[str]) -> Problem:

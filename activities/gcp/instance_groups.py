@@ -9,7 +9,7 @@ from moorage.activities.gcp import errors
 from moorage.activities.gcp.cloud import Google, if_there
 from moorage.activities.gcp.documents import dig
 from moorage.contracts.base import Json
-from moorage.contracts.faults import Fault
+from moorage.contracts.faults import CloudError, Fault
 from moorage.spec.kinds.gcp import region_of
 
 _GROUP = re.compile(r"projects/([^/]+)/zones/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)")
@@ -42,7 +42,8 @@ async def headcount(google: Google, pool: Json) -> Headcount:
 
 async def _read(google: Google, url: str, is_new: bool) -> tuple[int, int, list[Json]]:
     link = _GROUP.search(url)
-    assert link, url
+    if link is None:
+        raise CloudError("internal", f"GKE named an instance group that cannot be read: {url}")
     project, zone, name = link.groups()
     path = f"projects/{project}/zones/{zone}/instanceGroupManagers/{name}"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from moorage.activities.gcp import errors
 from moorage.activities.gcp.base import project_of, replacement
-from moorage.activities.gcp.documents import dig, merged, remarked
+from moorage.activities.gcp.documents import dig, remarked
 from moorage.activities.gcp.gke import cluster_path, ended_at, named
 from moorage.activities.gcp.gke_kind import GkeKind
 from moorage.activities.gcp.instance_groups import Headcount, headcount
@@ -30,6 +30,7 @@ from moorage.contracts.things import MARK_PREFIX, Change, Handle, Mark, Option, 
 from moorage.decisions.verdict import describe
 from moorage.spec.kinds.gcp import region_of
 from moorage.spec.kinds.gke_node_pool import ExistingCluster, NodePool, PoolCandidate
+from moorage.spec.merging import merged
 from moorage.spec.problems import Problem
 from moorage.spec.resource import Resource
 
@@ -204,7 +205,7 @@ def _outputs(handle: Handle, candidate: Json, size: int) -> Json:
     where = handle.where
     place = {"cluster": where["cluster"], "project": where["project"]}
     place["region"] = region_of(where["location"])
-    return {"name": handle.name, **place, **candidate, "nodes": size}
+    return {"name": handle.name, **place, "gpu": None, "count": 0, **candidate, "nodes": size}
 
 
 def _edits(handle: Handle, pool: Json, target: int, wanted: Wanted[NodePool]) -> list[Edit]:

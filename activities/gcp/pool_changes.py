@@ -8,7 +8,6 @@ from moorage.activities.gcp.documents import (
     dig,
     is_managed,
     label_changes,
-    merged,
     relabelled,
     satisfies,
     without,
@@ -17,6 +16,7 @@ from moorage.activities.gcp.pool_requests import EFFECTS, per_zone
 from moorage.activities.gcp.schema import fields_of
 from moorage.contracts.base import Json
 from moorage.contracts.things import Change
+from moorage.spec.merging import merged
 
 Effect = Literal["harmless", "disruptive", "replace"]
 

@@ -25,9 +25,13 @@ async def pool_options(
 
     named: list[Json] = []
     guessed: list[Json] = []
+    requests: list[tuple[Json, Json]] = []
     for number, entry in enumerate(spec.candidates, 1):
         for candidate in _expand(entry, region, anywhere):
-            if candidate in named:  # It differs from an earlier one only in `api`, if at all.
+            if (candidate, entry.api) in requests:
+                continue
+            requests.append((dict(candidate), entry.api))
+            if candidate in named:  # It differs from an earlier one only in `api`.
                 candidate["entry"] = number
             named.append(candidate)
             guessed += [] if entry.zones else [candidate]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from moorage.activities.gcp.documents import dig, merged, without
+from moorage.activities.gcp.documents import dig, without
 from moorage.activities.gcp.schema import canonical
 from moorage.activities.gcp.settings import CLOUD_PLATFORM
 from moorage.contracts.base import Json
@@ -11,6 +11,7 @@ from moorage.spec.kinds import gke_gpus
 from moorage.spec.kinds.gke_cluster import Cluster
 from moorage.spec.kinds.gke_node_pool import NodePool, PoolCandidate, Reservation
 from moorage.spec.kinds.gke_nodes import Nodes
+from moorage.spec.merging import merged
 
 EFFECTS = {
     "NoSchedule": "NO_SCHEDULE",
