@@ -50,7 +50,13 @@ def test_every_case_of_the_corpus_gets_its_class():
         (403, "This API requires a quota project, which is not set.", "denied"),
         (400, 'Node pool "stockout" has a bad field.', "invalid"),
         (400, "Node pool my-stockout-drill has a bad field.", "invalid"),
+        (400, "A g2-standard-4 VM instance is currently unavailable in the zone.", "stockout"),
+        (403, "Quota 'GPUS_ALL_REGIONS' exceeded. Limit: 0.0 globally.", "quota"),
+        (400, "The network does not have enough available IP addresses.", "invalid"),
+        (404, "Not found: projects/p/zones/z/clusters/quota-exceeded.", "not_found"),
+        (504, "Deadline expired before the operation could complete.", "transient"),
         (500, "Something new.", "internal"),
+        (418, "Something new.", "internal"),
     ],
 )
 def test_other_wordings(http_status, message, expected):
