@@ -8,6 +8,7 @@ from moorage.activities.registry import Registry, cloud_of
 from moorage.activities.waiting import patiently
 from moorage.contracts.blueprint import Blueprint, Node, Reach, Scope, Strategy, Watch
 from moorage.contracts.faults import CloudError
+from moorage.contracts.notices import Webhook
 from moorage.contracts.tasks import Prepared, Request
 from moorage.spec.checking import parse
 from moorage.spec.graph import needs, order
@@ -33,10 +34,11 @@ async def prepare(registry: Registry, request: Request) -> Prepared:
         return Prepared(problems=[f"replace: the stack has no `{key}`" for key in unknown])
     if not request.options.down and (lacking := _lacking_secrets(registry, stack)):
         return Prepared(problems=lacking)
+    webhook = Webhook(**dict(stack.notify)) if stack.notify else None
     try:
         scope = await _identify(registry, stack)
     except CloudError as error:
-        return Prepared(fault=error.fault)
+        return Prepared(fault=error.fault, webhook=webhook)
     blueprint = Blueprint(
         stack=stack.name,
         scope=scope,
@@ -47,12 +49,12 @@ async def prepare(registry: Registry, request: Request) -> Prepared:
         watch=Watch(**dict(stack.watch)) if stack.watch else None,
         warnings=[str(warning) for warning in warnings],
     )
-    return Prepared(blueprint=blueprint)
+    return Prepared(blueprint=blueprint, webhook=webhook)
 
 
 def _lacking_secrets(registry: Registry, stack: Stack) -> list[str]:
-    specs = {key: spec.model_dump() for key, spec in stack.resources.items()}
-    return [str(problem) for problem in registry.secrets.problems(specs, ("resources",))]
+    document = stack.model_dump(include={"resources", "notify"})
+    return [str(problem) for problem in registry.secrets.problems(document, ())]
 
 
 async def _identify(registry: Registry, stack: Stack) -> Scope:

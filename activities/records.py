@@ -119,7 +119,7 @@ class Records:
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 task_timeout=timedelta(seconds=claim.route.heartbeat),
                 memo={"stack": claim.stack},
-                static_summary=f"The record of `{claim.stack}`",
+                static_summary=f"The record of {claim.stack}",
             ),
         )
         return lease

@@ -34,10 +34,10 @@ def cloud_of(kind: str) -> str:
 def is_simulated(environ: Mapping[str, str]) -> bool:
     """Whether a cloud's endpoint is overridden to this machine."""
     overrides = ("AWS_ENDPOINT_URL", "CLOUDSDK_API_ENDPOINT_OVERRIDES_")
-    return any(_is_loopback(url) for name, url in environ.items() if name.startswith(overrides))
+    return any(is_loopback(url) for name, url in environ.items() if name.startswith(overrides))
 
 
-def _is_loopback(url: str) -> bool:
+def is_loopback(url: str) -> bool:
     try:
         host = urlsplit(url).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

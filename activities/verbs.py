@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from temporalio import activity
@@ -23,27 +22,16 @@ from moorage.activities.records import Records
 from moorage.activities.registry import Registry, WrongWorld
 from moorage.activities.removal import Remover
 from moorage.activities.survey import Surveyor
+from moorage.activities.webhook import post_notice
 from moorage.contracts import tasks
-from moorage.contracts.addresses import stack_queue
-from moorage.contracts.blueprint import Reach, Route
+from moorage.contracts.blueprint import Reach
 from moorage.contracts.faults import CloudError
+from moorage.contracts.notices import Notice
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import Done, Memory
 
 _TRIES_ON_A_BUG = 4
-
-
-@dataclass(frozen=True)
-class Router:
-    embedded: bool
-    heartbeat: float
-
-    @activity.defn
-    async def route(self, stack: str) -> Route:
-        own_queue = self.embedded and stack
-        queue = stack_queue(stack) if own_queue else activity.info().task_queue
-        return Route(queue=queue, heartbeat=self.heartbeat)
 
 
 class Verbs:
@@ -115,6 +103,10 @@ class Verbs:
     async def check_up(self, task: tasks.CheckupTask) -> tasks.Checkup:
         async with _beating():
             return await check_up(self._registry.environ, task.clouds, activity.client().identity)
+
+    @activity.defn
+    async def notify(self, notice: Notice) -> Done:
+        return await _done(post_notice(self._registry, notice))
 
     @activity.defn
     async def find_expired(self, reach: Reach) -> tasks.Reaping:

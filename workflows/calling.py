@@ -11,6 +11,7 @@ from moorage.contracts.addresses import record_id
 from moorage.contracts.blueprint import Route
 from moorage.contracts.record import Post
 from moorage.contracts.tasks import ROUTE, In, Out, Verb
+from moorage.decisions import telling
 
 # Activities keep their own deadlines and return the cloud's faults as values. Temporal's retries
 # are for a worker that died, so they never run out.
@@ -37,7 +38,7 @@ async def call(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out
             start_to_close_timeout=_FOR_EVER,
             heartbeat_timeout=timedelta(seconds=route.heartbeat),
             retry_policy=_RETRY,
-            summary=summary,
+            summary=telling.summary(summary),
         )
     except ActivityError as error:
         if is_cancelled_exception(error):

@@ -2,6 +2,7 @@
 
 from moorage.workflows.doctor import DoctorWorkflow
 from moorage.workflows.down import DownWorkflow
+from moorage.workflows.notify import NotifyWorkflow
 from moorage.workflows.plan import PlanWorkflow
 from moorage.workflows.reap import ReapWorkflow
 from moorage.workflows.record import RecordWorkflow
@@ -19,6 +20,7 @@ WORKFLOWS: list[type] = [
     ResourceWorkflow,
     RemoveWorkflow,
     CleanUpWorkflow,
+    NotifyWorkflow,
     RecordWorkflow,
     StockoutsWorkflow,
 ]

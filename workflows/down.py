@@ -19,10 +19,20 @@ _RETRY_EXPIRY_AFTER = 15 * 60
 
 @workflow.defn(name="Down")
 class DownWorkflow:
+    @workflow.init
+    def __init__(self, stack: Any = None, options: Any = None) -> None:
+        request = read_request(stack, options, name_will_do=True)
+        request.options.down = True
+        self._down = Down(request)
+
     @workflow.run
     async def run(self, stack: Any = None, options: Any = None) -> Report:
         """`stack` is its name, or the whole stack, which needs no stored record."""
-        return await Down(read_request(stack, options, name_will_do=True)).execute()
+        return await self._down.execute()
+
+    @workflow.signal
+    def progress(self, busy: dict[str, Row]) -> None:
+        self._down.hear(busy)
 
     @workflow.signal
     def give_way(self) -> None:
@@ -31,7 +41,6 @@ class DownWorkflow:
 
 class Down(Run):
     async def act(self, record: Record) -> None:
-        self.options.down = True
         survey = await self.survey(record)
         reach = record.reach | self.blueprint.reach | self.options.reach
         if survey.fault:
@@ -47,7 +56,9 @@ class Down(Run):
         elif self.options.release:
             await self._release(survey)
         else:
-            intent = Intent(scope=self.blueprint.scope, reach=reach, expires=record.expires)
+            intent = Intent(
+                scope=self.blueprint.scope, reach=reach, expires=record.expires, deleting=True
+            )
             await self._delete(survey, intent)
 
     async def _delete(self, survey: Survey, intent: Intent) -> None:

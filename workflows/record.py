@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from datetime import timedelta
+from functools import partial
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
@@ -23,11 +24,13 @@ from moorage.contracts.record import (
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import AWAIT_CLOSED, RemoveTask
 from moorage.contracts.things import Handle
-from moorage.decisions import bookkeeping
+from moorage.decisions import bookkeeping, telling
 from moorage.workflows.calling import call, now
+from moorage.workflows.notify import notify
 
 _HISTORY_LIMIT = 2000
 """Events. Every command that touches the stack replays this history, so it is kept short."""
+_ROWS_PASSED_ON = 50
 
 
 @workflow.defn(name="Record")
@@ -37,17 +40,20 @@ class RecordWorkflow:
         self._state = state
         self._in_use = bool(state.report.run)
         self._clearing: set[str] = set()
+        self._has_news = False
 
     @workflow.run
     async def run(self, state: Keeping) -> None:
-        guard = asyncio.create_task(self._guard_lease())
+        duties = [self._guard_lease(), self._keep_run_informed(), self._warn(), self._tell_stuck()]
+        running = [asyncio.create_task(duty) for duty in duties]
         while not (self._is_empty() or self._is_long()):
             for thing in self._uncleared():
                 await self._start_clean_up(thing)
             for errand in [errand for errand, due in state.alarms.items() if due <= now()]:
                 await self._start_errand(errand)
             await self._await_work()
-        guard.cancel()
+        for duty in running:
+            duty.cancel()
         if not self._is_empty():
             workflow.continue_as_new(state)
 
@@ -79,6 +85,7 @@ class RecordWorkflow:
     @workflow.signal
     def progress(self, progress: Progress) -> None:
         bookkeeping.apply_progress(self._state, progress)
+        self._has_news = True
 
     @workflow.signal
     def never_made(self, handle: Handle) -> None:
@@ -120,7 +127,7 @@ class RecordWorkflow:
             holder = runs[0]
             watching = asyncio.create_task(self._watch(holder))
             try:
-                await workflow.wait_condition(lambda holder=holder: holder not in runs)  # type: ignore[misc]
+                await workflow.wait_condition(partial(lambda run: run not in runs, holder))
             finally:
                 watching.cancel()
 
@@ -128,6 +135,49 @@ class RecordWorkflow:
         await workflow.sleep(2, summary="Most runs end by themselves")
         await call(self._state.route, AWAIT_CLOSED, holder, "Watch the run that holds the lease")
         self._take_back(holder)
+
+    async def _keep_run_informed(self) -> None:
+        """For its page in the web UI, at intervals that grow so that its history stays short."""
+        while True:
+            await workflow.wait_condition(lambda: self._has_news and bool(self._state.runs))
+            age = now() - (self._state.report.started or now())
+            await workflow.sleep(max(age / 10, 2), summary="Gather news for the run's page")
+            self._has_news, report = False, self._state.report
+            busy = {key: row for key, row in report.resources.items() if row.trying}
+            if busy and report.finished is None:
+                with contextlib.suppress(ApplicationError):
+                    run = workflow.get_external_workflow_handle(report.run)
+                    await run.signal("progress", dict(list(busy.items())[:_ROWS_PASSED_ON]))
+
+    async def _warn(self) -> None:
+        state = self._state
+        while True:
+            due = state.warn_at
+            try:
+                await workflow.wait_condition(
+                    partial(lambda due: state.warn_at != due, due),
+                    timeout=max(due - now(), 0.001) if due else None,
+                    timeout_summary="Until the warning of expiry",
+                )
+            except TimeoutError:
+                state.warn_at, stack = None, state.record.stack
+                minutes = round(((state.record.expires or 0) - now()) / 60)
+                lines = [f"{stack} expires in {max(minutes, 0)} min", "`moorage up` renews it"]
+                await notify(state.webhook, stack, "expiring", lines)
+
+    async def _tell_stuck(self) -> None:
+        record = self._state.record
+
+        def untold() -> list[Thing]:
+            return [thing for thing in record.things.values() if thing.stuck and not thing.told]
+
+        while True:
+            await workflow.wait_condition(lambda: bool(untold()))
+            lines = [f"{record.stack} has a loser that cannot be removed, and may be billed for"]
+            for thing in untold():
+                thing.told = True
+                lines.append(f"{thing.handle.name}: {thing.stuck and thing.stuck.message}")
+            await notify(self._state.webhook, record.stack, "stuck", lines)
 
     def _take_back(self, run: RunRef) -> None:
         if self._state.runs[:1] == [run]:
@@ -188,7 +238,7 @@ class RecordWorkflow:
                 task_timeout=timedelta(seconds=route.heartbeat),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
                 memo={"stack": stack},
-                static_summary=summary,
+                static_summary=telling.summary(summary),
             )
 
     def _is_empty(self) -> bool:

@@ -21,6 +21,7 @@ from moorage.contracts.things import Seen
 from moorage.decisions.rows import settle_row
 from moorage.workflows.calling import call, now, post
 from moorage.workflows.placement import Placement
+from moorage.workflows.showing import set_attributes
 
 
 @workflow.defn(name="Resource")
@@ -33,12 +34,14 @@ class ResourceWorkflow:
     @workflow.run
     async def run(self, task: ResourceTask) -> ResourceResult:
         task.row.started = task.row.started or now()
+        set_attributes(task.route, self._stack, task.want.node.kind, "running")
         try:
             result = await self._converge()
         except asyncio.CancelledError:
             task.row.state, task.row.finished = "cancelled", now()
             task.row.trying, task.row.waiting_for = [], ""
             result = ResourceResult(row=task.row)
+        set_attributes(task.route, self._stack, task.want.node.kind, result.row.state)
         return result
 
     async def _converge(self) -> ResourceResult:

@@ -135,7 +135,9 @@ class Rollout:
             row=row,
         )
         try:
-            result = await self.run.child("Resource", key, f"`{key}`", task, ResourceResult)
+            result = await self.run.child(
+                "Resource", key, f"Bring up {key}, a {node.kind}", task, ResourceResult
+            )
         except ChildWorkflowError as error:
             why = fault("internal", f"its workflow ended early: {error.cause}")
             return ResourceResult(row=settle_row(row, None, why, now()))

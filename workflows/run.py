@@ -18,6 +18,7 @@ from temporalio.exceptions import (
 
 from moorage.contracts.blueprint import Blueprint, Route, RunOptions
 from moorage.contracts.faults import Fault, fault
+from moorage.contracts.notices import Event, Webhook
 from moorage.contracts.record import Claim, Ending, Post, Record, RunRef, Thing
 from moorage.contracts.report import Report, Row
 from moorage.contracts.tasks import (
@@ -30,8 +31,11 @@ from moorage.contracts.tasks import (
     Survey,
     SurveyTask,
 )
+from moorage.decisions import telling
 from moorage.decisions.bookkeeping import cancel_rows
 from moorage.workflows.calling import call, find_route, now, post
+from moorage.workflows.notify import notify_and_wait
+from moorage.workflows.showing import set_attributes
 
 T = TypeVar("T")
 
@@ -82,6 +86,7 @@ class Run(ABC):
         )
         self._work: asyncio.Task[None] | None = None
         self._children = 0
+        self.webhook: Webhook | None = None
 
     @abstractmethod
     async def act(self, record: Record) -> None:
@@ -91,6 +96,7 @@ class Run(ABC):
         if self.stack:
             workflow.upsert_memo({"stack": self.stack})
         self.route = await find_route(self.stack)
+        self.display("running")
         self._work = asyncio.create_task(self._prepare_and_act())
         try:
             await self._work
@@ -102,7 +108,28 @@ class Run(ABC):
             cancel_rows(self.report, now())
         self.report.finished = now()
         finishing = call(self.route, FINISH, self.ending, "Give the stack back")
-        return await _despite_cancel(finishing)
+        report = await _despite_cancel(finishing)
+        self.display(report.outcome)
+        if report.outcome in ("ready", "no_capacity", "failed") and not self.ending.quiet:
+            report.warnings += await _despite_cancel(self.announce(report.outcome))
+        return report
+
+    def display(self, state: str | None = None) -> None:
+        """Bring the run's page in the web UI up to date."""
+        workflow.set_current_details(telling.details(self.report))
+        if state:
+            set_attributes(self.route, self.stack, workflow.info().workflow_type.lower(), state)
+
+    def hear(self, busy: dict[str, Row]) -> None:
+        """What activities wait for is known to the stack's record, which passes it on."""
+        for key, row in busy.items():
+            if (own := self.report.resources.get(key)) and own.finished is None:
+                own.state, own.waiting_for, own.trying = row.state, row.waiting_for, row.trying
+        self.display()
+
+    async def announce(self, event: Event) -> list[str]:
+        lines = telling.announcement(self.report)
+        return await notify_and_wait(self.webhook, self.stack, event, lines)
 
     def stop(self) -> None:
         if self._work:
@@ -120,6 +147,7 @@ class Run(ABC):
 
     async def show(self, key: str, row: Row, things: list[Thing] | None = None) -> None:
         self.report.resources[key] = row
+        self.display()
         await post(self.stack, Post(rows={key: row}, things=things or []))
 
     async def child(self, kind: str, key: str, summary: str, task: object, gives: type[T]) -> T:
@@ -134,7 +162,7 @@ class Run(ABC):
                 task_queue=self.route.queue,
                 task_timeout=timedelta(seconds=self.route.heartbeat),
                 result_type=gives,
-                static_summary=summary,
+                static_summary=telling.summary(summary),
             )
         except ChildWorkflowError as error:
             if is_cancelled_exception(error) and _is_being_cancelled():
@@ -144,6 +172,8 @@ class Run(ABC):
 
     async def _prepare_and_act(self) -> None:
         prepared = await prepare(self.route, self._request)
+        if workflow.info().workflow_type == "Up":
+            self.webhook = prepared.webhook
         if prepared.blueprint is None:
             assert prepared.fault
             return self.fail(prepared.fault)

@@ -41,6 +41,10 @@ class UpWorkflow:
             self._up.approved = held.digest
 
     @workflow.signal
+    def progress(self, busy: dict[str, Row]) -> None:
+        self._up.hear(busy)
+
+    @workflow.signal
     def consent(self) -> None:
         """An `up --yes` has joined this run."""
         self._up.options.yes = True
@@ -100,6 +104,8 @@ class Up(Run):
         report = self.report
         report.outcome, self.approved = "needs_approval", None
         report.resources = {step.key: Row(kind=step.kind, note=step.note) for step in plan.steps}
+        self.display("needs_approval")
+        report.warnings += await self.announce("needs_approval")
         await post(self.stack, Post(report=report))
         with contextlib.suppress(TimeoutError):
             await workflow.wait_condition(
@@ -110,6 +116,7 @@ class Up(Run):
         if not (self.approved or self.options.yes):
             return False
         report.outcome = None
+        self.display("running")
         await post(self.stack, Post(report=report))
         return True
 
@@ -163,6 +170,7 @@ class Up(Run):
             if step.key not in rollout.nodes and step.removes and step.key not in leave:
                 row = Row(kind=step.kind, state="waiting", waiting_for="the rest to be ready")
                 self.report.resources[step.key] = row
+        self.display()
         await post(self.stack, self._opening(rollout, record, expires))
 
         unsettled = [key for key in rollout.nodes if key not in rollout.home.results]
@@ -174,7 +182,9 @@ class Up(Run):
     def _opening(self, rollout: Rollout, record: Record, expires: int | None) -> Post:
         """Bring the record into line with the survey, which is how a lost one is rebuilt."""
         blueprint = self.blueprint
-        intent = Intent(scope=blueprint.scope, reach=blueprint.reach, expires=expires)
+        intent = Intent(
+            scope=blueprint.scope, reach=blueprint.reach, expires=expires, webhook=self.webhook
+        )
         news = Post(report=self.report, intent=intent)
         news.entries = {key: None for key in record.entries if key not in rollout.steps}
         for key, found in rollout.home.findings.items():

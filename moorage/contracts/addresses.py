@@ -1,6 +1,7 @@
 """Task queues and workflow ids."""
 
 TASK_QUEUE = "moorage"
+SEARCH_ATTRIBUTES = ("MoorageStack", "MoorageKind", "MoorageState")
 STOCKOUTS_ID = "moorage:stockouts"
 
 

@@ -36,6 +36,8 @@ class Route(Data):
     queue: str
     heartbeat: float
     """Seconds of silence after which an activity's worker counts as dead."""
+    searchable: bool = False
+    """The namespace has moorage's search attributes."""
 
 
 class Strategy(Data):

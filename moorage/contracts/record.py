@@ -6,6 +6,7 @@ from typing import Literal
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Errand, Reach, Route, Scope, Watch
 from moorage.contracts.faults import Fault
+from moorage.contracts.notices import Webhook
 from moorage.contracts.plan import Plan
 from moorage.contracts.report import Activity, Report, Row
 from moorage.contracts.things import Handle
@@ -23,6 +24,8 @@ class Thing(Data):
     """A create may have been sent whose result nobody has seen."""
     waiting_for: str = ""
     stuck: Fault | None = None
+    told: bool = False
+    """The webhook has been told that it is stuck."""
 
 
 class Entry(Data):
@@ -82,11 +85,13 @@ class Lease(Data):
 
 
 class Intent(Data):
-    """Where an `Up` is about to act, and an expiry that holds if it never ends."""
+    """Where a run is about to act, and an expiry that holds if it never ends."""
 
     scope: Scope
     reach: Reach
     expires: float | None = None
+    webhook: Webhook | None = None
+    deleting: bool = False
 
 
 class Standing(Data):
@@ -138,4 +143,7 @@ class Keeping(Data):
     standing: Standing = Standing()
     alarms: dict[Errand, float] = {}
     """When each of the stack's timers is next due."""
+    webhook: Webhook | None = None
+    warn_at: float | None = None
+    """When to tell the webhook that the stack is about to expire."""
     drift: Plan | None = None

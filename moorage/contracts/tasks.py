@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Blueprint, Reach, Route, RunOptions, Scope, Want
 from moorage.contracts.faults import Fault
+from moorage.contracts.notices import Notice, Webhook
 from moorage.contracts.plan import Plan, Step
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
@@ -33,6 +34,7 @@ class Request(Data):
 
 class Prepared(Data):
     blueprint: Blueprint | None = None
+    webhook: Webhook | None = None
     problems: list[str] = []
     """Faults in the stack itself."""
     fault: Fault | None = None
@@ -229,4 +231,5 @@ CONVERGE = Verb("converge", ConvergeTask, Convergence)
 REMOVE = Verb("remove", RemoveTask, Done)
 MARK = Verb("mark", MarkTask, Done)
 CHECK_UP = Verb("check_up", CheckupTask, Checkup)
+NOTIFY = Verb("notify", Notice, Done)
 FIND_EXPIRED = Verb("find_expired", Reach, Reaping)

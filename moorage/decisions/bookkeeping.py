@@ -4,11 +4,14 @@ from moorage.contracts.faults import fault
 from moorage.contracts.record import Ending, Keeping, Post, Progress, Record, Thing
 from moorage.contracts.report import Leftover, Report, Row
 
+_WARN_AHEAD = 3600
+
 
 def apply_post(state: Keeping, news: Post) -> None:
     record = state.record
     if news.intent:
         record.scope, record.reach = news.intent.scope, record.reach | news.intent.reach
+        state.webhook = news.intent.webhook or (state.webhook if news.intent.deleting else None)
         _set_expiry(state, news.intent.expires)
     for thing in news.things:
         _note(record, thing)
@@ -45,6 +48,8 @@ def apply_ending(state: Keeping, ending: Ending, now: float) -> None:
         state.standing = ending.standing
     if ending.sets_expiry:
         _set_expiry(state, ending.expires)
+        if ending.expires and state.webhook and ending.standing and ending.standing.document:
+            state.warn_at = ending.expires - min((ending.expires - now) / 4, _WARN_AHEAD)
 
     state.alarms.pop("watch", None)
     state.alarms.pop("hold", None)
@@ -109,7 +114,7 @@ def _note(record: Record, thing: Thing) -> None:
 
 
 def _set_expiry(state: Keeping, expires: float | None) -> None:
-    state.record.expires = expires
+    state.record.expires, state.warn_at = expires, None
     state.alarms.pop("ttl", None)
     if expires is not None:
         state.alarms["ttl"] = expires

@@ -12,6 +12,7 @@ from typing import Self
 
 import psutil
 
+from moorage.contracts.addresses import SEARCH_ATTRIBUTES
 from moorage.runtime.binary import Progress, temporal_binary
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.presence import Presence
@@ -114,6 +115,7 @@ class EmbeddedServer:
             str(self._binary),
             *("server", "start-dev", f"--ip={HOST}", f"--db-filename={self._database}"),
             *(f"--port={self.ports.grpc}", f"--ui-port={self.ports.ui}", "--log-level=error"),
+            *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
             *(f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS),
             *(f"--dynamic-config-value={setting}" for setting in _SETTINGS),
         ]

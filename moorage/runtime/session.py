@@ -109,9 +109,10 @@ class Session:
         return list(runs.values())
 
     def link(self, run: Run) -> str | None:
-        """The run's page in the embedded web UI."""
+        """The run's page in the web UI. A cluster's is wherever `MOORAGE_UI_URL` says."""
         page = f"namespaces/{self.client.namespace}/workflows/{quote(run.handle.id, safe='')}"
-        return f"{self.server.ui}/{page}" if self.server else None
+        ui = self.server.ui if self.server else self.environ.get("MOORAGE_UI_URL")
+        return f"{ui.rstrip('/')}/{page}" if ui else None
 
     def _queue(self, own: str) -> str:
         return TASK_QUEUE if self.is_client else own

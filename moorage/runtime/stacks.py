@@ -161,7 +161,7 @@ class Stacks:
                 task_queue=self._queue(name),
                 result_type=Report,
                 memo={"stack": name},
-                static_summary=f"{workflow} `{name}`",
+                static_summary=f"{workflow} {name}",
             )
         except WorkflowAlreadyStartedError as error:
             return Run(self, name, self._handle(run_id, error.run_id), joined=True)

@@ -1,6 +1,7 @@
 """Putting workflows and activities together into a Temporal worker."""
 
 from datetime import timedelta
+from importlib.metadata import version
 
 from temporalio.client import Client
 from temporalio.worker import Worker
@@ -8,8 +9,9 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from moorage.activities.redaction import Redaction
 from moorage.activities.registry import Registry
+from moorage.activities.routing import Router
 from moorage.activities.secrets import Secrets
-from moorage.activities.verbs import Router, Verbs
+from moorage.activities.verbs import Verbs
 from moorage.runtime.journal import Journal
 from moorage.workflows.catalog import WORKFLOWS
 
@@ -18,6 +20,9 @@ RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_al
 
 # A waiter is a sleeping coroutine, so there are slots enough that waiters never starve a write.
 _ACTIVITY_SLOTS = 10_000
+
+# Left to itself, the SDK makes an id by hashing every module that is loaded.
+_BUILD = f"moorage-{version('moorage')}"
 
 
 def build_worker(
@@ -33,7 +38,8 @@ def build_worker(
     An embedded worker sends each stack's activities to that stack's own queue. It has few waiters
     and someone watching, so it can afford a short `heartbeat`; a fleet's worker has thousands.
     """
-    router = Router(embedded, heartbeat or (5 if embedded else 20))
+    heartbeat = heartbeat or (5 if embedded else 20)
+    router = Router(client, embedded=embedded, heartbeat=heartbeat)
     redaction = Redaction(registry.secrets if registry else Secrets({}))
     verbs = Verbs(redaction.applied_to(client), registry).all() if registry else []
     return Worker(
@@ -43,10 +49,11 @@ def build_worker(
         activities=[router.route, *verbs],
         no_remote_activities=registry is None,
         workflow_runner=RUNNER,
+        build_id=_BUILD,
         interceptors=[Journal(), redaction],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # An activity hears of its cancellation only in the reply to a heartbeat.
-        max_heartbeat_throttle_interval=timedelta(seconds=router.heartbeat / 5),
+        max_heartbeat_throttle_interval=timedelta(seconds=heartbeat / 5),
         # The default leaves a dead worker's workflows stalled for ten seconds.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1 if embedded else 5),
     )

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from moorage.spec.fields import Duration, Spec, Text
+from moorage.contracts.notices import Event
+from moorage.spec.fields import Duration, Many, Spec, Text
 from moorage.spec.kinds import AnyResource
 from moorage.spec.problems import Problem
 from moorage.spec.suggestions import shown
@@ -64,6 +65,24 @@ class Watch(Spec):
         return {"every": given} if isinstance(given, str) else given
 
 
+class Notify(Spec):
+    url: str
+    """A webhook, such as Slack's. Give it as `${secret.NAME}` to keep it out of histories."""
+    events: Many[Event] = list(get_args(Event))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, given: Any) -> Any:
+        return {"url": given} if isinstance(given, str) else given
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_url(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://\S+|\$\{secret\.\w+\}", url):
+            raise ValueError("a webhook is an https:// URL, or `${secret.NAME}`")
+        return url
+
+
 class Stack(Spec):
     name: str
     project: str | None = None
@@ -77,6 +96,8 @@ class Stack(Spec):
     """Delete the stack this long after the end of the last `up`."""
     watch: Watch | None = None
     """Check for drift on an interval. A bare duration means `{every: that}`."""
+    notify: Notify | None = None
+    """Where to post news of the stack. A bare URL means `{url: that}`."""
 
     @field_validator("name")
     @classmethod

@@ -1,0 +1,59 @@
+"""Telling a stack's webhook, however long after its run that takes."""
+
+import contextlib
+
+from temporalio import workflow
+
+from moorage.contracts.notices import Event, Notice, Webhook
+from moorage.contracts.tasks import NOTIFY, Done
+from moorage.workflows.calling import call, find_route, now
+
+_GIVE_UP_AFTER = 24 * 3600
+_RUN_WAITS = 15
+"""An embedded command takes its worker with it, so a run stays a while for its news to go."""
+
+
+@workflow.defn(name="Notify")
+class NotifyWorkflow:
+    @workflow.run
+    async def run(self, notice: Notice) -> Done:
+        route, began = await find_route(notice.stack), now()
+        while True:
+            done = await call(route, NOTIFY, notice, "Post to the webhook")
+            waited = now() - began
+            if not (done.fault and done.fault.class_ == "transient" and waited < _GIVE_UP_AFTER):
+                return done
+            await workflow.sleep(min(max(waited, 0.5), 900), summary="Until another try")
+
+
+async def notify(
+    webhook: Webhook | None, stack: str, event: Event, lines: list[str]
+) -> workflow.ChildWorkflowHandle[NotifyWorkflow, Done] | None:
+    if webhook is None or event not in webhook.events:
+        return None
+    notice_id = f"{stack}/notify/{event}-{workflow.uuid4().hex[:6]}"
+    return await workflow.start_child_workflow(
+        NotifyWorkflow.run,
+        Notice(webhook=webhook, stack=stack, event=event, lines=lines, id=notice_id),
+        id=notice_id,
+        parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+        memo={"stack": stack},
+        static_summary=f"Tell the webhook: {event}",
+    )
+
+
+async def notify_and_wait(
+    webhook: Webhook | None, stack: str, event: Event, lines: list[str]
+) -> list[str]:
+    """Gives warnings for the report."""
+    sending = await notify(webhook, stack, event, lines)
+    if sending is None:
+        return []
+    with contextlib.suppress(TimeoutError):
+        await workflow.wait_condition(
+            sending.done, timeout=_RUN_WAITS, timeout_summary="Until the webhook is told"
+        )
+    if not sending.done():
+        return ["the webhook has not answered; it is retried for a day while a worker runs"]
+    why = None if sending.exception() else sending.result().fault
+    return [f"the webhook was not told: {why.message}"] if why else []
