@@ -1,4 +1,4 @@
-"""Simulated AWS: SageMaker hosting, its autoscaling and alarms, quotas and STS."""
+"""Simulated AWS: SageMaker hosting and its scaling, EKS and its Auto Scaling groups, quotas."""
 
 from moorage.sim.aws.cloud import AwsCloud
 

@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from moorage.sim.aws.eks_things import NodeGroup
 from moorage.sim.aws.endpoint import Endpoint
 from moorage.sim.aws.endpoints import update_endpoint_weights_and_capacities
 from moorage.sim.aws.errors import refused
+from moorage.sim.aws.group import Group
 from moorage.sim.aws.protocols import Protocol, protocol_of
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.services import SERVICES, Service
@@ -31,6 +33,11 @@ _TARGETS = (
     "AlarmNames",
     "ResourceArn",
     "ResourceARN",
+    "nodegroupName",
+    "name",
+    "clusterName",
+    "resourceArn",
+    "AutoScalingGroupName",
 )
 """The parameters that say what a call is about, the most telling first."""
 
@@ -38,7 +45,7 @@ _TARGETS = (
 @dataclass(frozen=True)
 class AwsAction(Action):
     protocol: Protocol
-    throttle_code: str
+    throttled: Refusal
 
 
 class AwsCloud:
@@ -58,8 +65,8 @@ class AwsCloud:
         if not (scope := _SCOPE.search(request.headers.get("authorization", ""))):
             return None
         service = SERVICES.get(scope["service"]) or Service(scope["service"])
-        region = self._regions.setdefault(scope["region"], Region(self._world, scope["region"]))
-        protocol = protocol_of(request)
+        region = self._region(scope["region"])
+        protocol = service.protocol or protocol_of(request)
         name = protocol.operation_name(request)
         params: Json = {}
         with suppress(Refusal):  # Running the action refuses it again, and that is recorded.
@@ -74,7 +81,7 @@ class AwsCloud:
             body=params,
             run=lambda: _run(service, protocol, request, region),
             protocol=protocol,
-            throttle_code=service.throttle_code,
+            throttled=Refusal(service.throttle_status, service.throttle_code, "Rate exceeded"),
         )
 
     def refuse(self, action: Action, refusal: Refusal) -> Reply:
@@ -86,7 +93,7 @@ class AwsCloud:
 
     def throttle(self, action: Action) -> Refusal:
         assert isinstance(action, AwsAction)
-        return refused(action.throttle_code, "Rate exceeded")
+        return action.throttled
 
     def scale(
         self, endpoint: str, count: int, *, variant: str | None = None, region: str | None = None
@@ -107,6 +114,34 @@ class AwsCloud:
         """Put an endpoint with no work under way in a status, and leave it there."""
         with self._world.present():
             self._endpoint(endpoint, region).force(status, reason)
+
+    def seed_group(
+        self, region: str, name: str, instances: int, tags: dict[str, str] | None = None
+    ) -> list[str]:
+        """Make or resize an Auto Scaling group that is not EKS's, and give its instances' ids."""
+        with self._world.present():
+            place = self._region(region)
+            new = Group(place, name, tags or {}, [f"{region}a"], ["m5.large"])
+            group = place.groups.setdefault(name, new)
+            group.resize({"maxSize": instances, "desiredSize": instances})
+            return [machine.id for machine in group.machines]
+
+    def autoscale(self, node_group: str, nodes: int) -> None:
+        """Play cluster-autoscaler."""
+        with self._world.present():
+            self._node_group(node_group).resize({"desiredSize": nodes})
+
+    def node_groups(self) -> list[NodeGroup]:
+        """The live objects: read them while holding the world's lock."""
+        clusters = (each for region in self._regions.values() for each in region.clusters.values())
+        return [each for cluster in clusters for each in cluster.node_groups.values()]
+
+    def _node_group(self, name: str) -> NodeGroup:
+        (found,) = (each for each in self.node_groups() if each.resource.name == name)
+        return found
+
+    def _region(self, name: str) -> Region:
+        return self._regions.setdefault(name, Region(self._world, name))
 
     def _endpoint(self, name: str, region: str | None) -> Endpoint:
         found = [

@@ -6,7 +6,7 @@ from moorage.sim.aws.errors import invalid
 from moorage.sim.wire import Json
 
 
-def page(field: str, items: Sequence[Json], params: Json, size: int) -> Json:
+def page(field: str, items: Sequence[object], params: Json, size: int) -> Json:
     """The page that the request's `NextToken` points at, under `field`."""
     token = params.get("NextToken") or "0"
     if not token.isdecimal() or size < 1:

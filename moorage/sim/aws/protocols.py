@@ -104,12 +104,12 @@ class Query(Protocol):
     def reply(self, operation: OperationModel, result: Json) -> Reply:
         shape = operation.output_shape
         content = project(shape, result, _text) if shape else {}
-        return _xml(f"{operation.name}Response", {f"{operation.name}Result": content})
+        return xml(f"{operation.name}Response", {f"{operation.name}Result": content})
 
     def refusal(self, error: Refusal) -> Reply:
         fault = "Sender" if error.status < 500 else "Receiver"
         details = {"Type": fault, "Code": error.code, "Message": error.message}
-        return _xml("ErrorResponse", {"Error": details}, error.status)
+        return xml("ErrorResponse", {"Error": details}, error.status)
 
 
 def _number(shape: Shape, value: Any) -> Any:
@@ -136,6 +136,10 @@ def _from_form(shape: Shape | None, node: Any) -> Any:
         items = node.get("member") if isinstance(node, dict) else node or {}
         if isinstance(items, dict):
             return [_from_form(shape.member, items[index]) for index in sorted(items, key=int)]
+    return scalar_from_form(shape, node)
+
+
+def scalar_from_form(shape: Shape | None, node: Any) -> Any:
     if shape is None or shape.type_name == "string" or not isinstance(node, str):
         return node
     if shape.type_name == "timestamp":
@@ -143,7 +147,7 @@ def _from_form(shape: Shape | None, node: Any) -> Any:
     return json.loads(node)
 
 
-def _xml(name: str, content: Json, status: int = 200) -> Reply:
+def xml(name: str, content: Json, status: int = 200) -> Reply:
     root = Element(name)
     _fill(root, content)
     return Reply(status, tostring(root), {"Content-Type": "text/xml"})

@@ -10,7 +10,9 @@ from moorage.sim.ledger import Resource
 from moorage.sim.wire import Json
 
 if TYPE_CHECKING:
+    from moorage.sim.aws.eks_things import Cluster
     from moorage.sim.aws.endpoint import Endpoint
+    from moorage.sim.aws.group import Group
     from moorage.sim.aws.scenario import AwsScenario
     from moorage.sim.aws.targets import Target
     from moorage.sim.world import World
@@ -28,6 +30,8 @@ class Region:
     """By resource id and dimension, as are `lingering_targets`."""
     lingering_targets: dict[tuple[str, str], Json] = field(default_factory=dict)
     alarms: dict[str, Resource] = field(default_factory=dict)
+    clusters: dict[str, Cluster] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
     _ids: int = 0
 
     @property

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from moorage.sim.settings import Seconds, Settings
+from moorage.sim.settings import Count, Seconds, Settings
 
 
 class AwsScenario(Settings):
@@ -13,9 +13,15 @@ class AwsScenario(Settings):
     """The regions of S3 buckets. Any other is in the region in its name, or else everywhere."""
     pending_update: Seconds = 0
     """How long a write to a scalable target lasts. One that overlaps it is refused."""
+    subnets: dict[str, str] = {}
+    """The zones of subnets. One whose id names a zone, as `subnet-us-east-1a`, needs no entry."""
+    eks_versions: list[str] = Field(default=["1.34", "1.33", "1.32", "1.31"], min_length=1)
+    """Those on sale, the default first."""
+    node_groups_per_cluster: Count = 30
 
     # Where the real service is known to vary, or is not known at all, either can be had.
     delete_orphans_targets: bool = False
     deregistered_target_lingers: bool = False
     pool_edit_changes_type: bool = True
     live_config_refused: bool = True
+    creating_group_deletable: bool = True

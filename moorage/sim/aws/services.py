@@ -9,7 +9,11 @@ from botocore.model import OperationModel
 from moorage.sim.aws import (
     account,
     alarms,
+    autoscaling,
     configs,
+    ec2,
+    eks_clusters,
+    eks_groups,
     endpoints,
     models,
     policies,
@@ -18,7 +22,9 @@ from moorage.sim.aws import (
     targets,
 )
 from moorage.sim.aws.errors import refused
+from moorage.sim.aws.protocols import Protocol
 from moorage.sim.aws.region import Region
+from moorage.sim.aws.rest import Ec2Query, RestJson
 from moorage.sim.aws.shapes import service_model
 from moorage.sim.wire import Json
 
@@ -32,6 +38,9 @@ class Service:
     """As boto3 and the ledger spell it."""
     handlers: tuple[Handler, ...] = ()
     throttle_code: str = "ThrottlingException"
+    throttle_status: int = 400
+    protocol: Protocol | None = None
+    """Where a request does not show it."""
 
     def operation(self, name: str) -> tuple[OperationModel, Handler]:
         for handler in self.handlers:
@@ -54,8 +63,18 @@ SERVICES = {
     ),
     "monitoring": Service("cloudwatch", alarms.OPERATIONS, "Throttling"),
     "servicequotas": Service(
-        "service-quotas", (account.list_service_quotas,), "TooManyRequestsException"
+        "service-quotas",
+        (account.list_service_quotas, ec2.get_service_quota),
+        "TooManyRequestsException",
     ),
+    "eks": Service(
+        "eks",
+        (*eks_clusters.OPERATIONS, *eks_groups.OPERATIONS),
+        throttle_status=429,
+        protocol=RestJson("application/json", "eks"),
+    ),
+    "ec2": Service("ec2", ec2.OPERATIONS, "RequestLimitExceeded", 503, Ec2Query()),
+    "autoscaling": Service("autoscaling", autoscaling.OPERATIONS, "Throttling"),
     "sts": Service("sts", (account.get_caller_identity,), "Throttling"),
 }
 """By the name that requests are signed for."""

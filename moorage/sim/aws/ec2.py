@@ -1,0 +1,84 @@
+"""EC2's subnets, what each zone sells, and the account's vCPU quotas."""
+
+import re
+
+from moorage.sim.aws.errors import refused
+from moorage.sim.aws.paging import page
+from moorage.sim.aws.region import Region
+from moorage.sim.rules import Capacity, Offer
+from moorage.sim.wire import Json
+
+_ZONE_LETTERS = "abcdef"
+_VCPU_QUOTAS = {
+    ("g", "on-demand"): ("L-DB2E81BA", "Running On-Demand G and VT instances"),
+    ("g", "spot"): ("L-3819A6DF", "All G and VT Spot Instance Requests"),
+    ("p", "on-demand"): ("L-417A185B", "Running On-Demand P instances"),
+    ("p", "spot"): ("L-7212CCBC", "All P Spot Instance Requests"),
+}
+
+
+def zone_of(region: Region, subnet: str) -> str | None:
+    """A subnet exists if the scenario lists it, or if its id names a zone: `subnet-us-east-1a`."""
+    zone = region.settings.subnets.get(subnet, subnet.removeprefix("subnet-"))
+    found = re.fullmatch(rf"({re.escape(region.name)}[{_ZONE_LETTERS}])(-.+)?", zone)
+    return found[1] if found else None
+
+
+def zones_of(region: Region, subnets: list[str]) -> list[str]:
+    """For EKS, which refuses a request that names an unknown subnet."""
+    for subnet in subnets:
+        if not zone_of(region, subnet):
+            message = f"The subnet ID '{subnet}' does not exist (Service: AmazonEC2)"
+            raise refused("InvalidParameterException", message)
+    return sorted({zone_of(region, subnet) or "" for subnet in subnets})
+
+
+def vcpus(instance_type: str) -> int:
+    size = re.search(r"\.(\d*)xlarge", instance_type)
+    return 4 * int(size[1] or 1) if size else 2
+
+
+def vcpu_quota(instance_type: str, capacity: Capacity) -> str:
+    """The name of the quota that counts it. Only those of GPU families are simulated."""
+    return _VCPU_QUOTAS.get((instance_type[0], capacity), ("", ""))[1]
+
+
+def get_service_quota(region: Region, params: Json) -> Json:
+    name = dict(_VCPU_QUOTAS.values()).get(params["QuotaCode"])
+    limit = region.world.market.quota(name, region.name) if name else None
+    if params["ServiceCode"] != "ec2" or limit is None:
+        raise refused("NoSuchResourceException", "The specified quota does not exist.")
+    return {"Quota": {**params, "QuotaName": name, "Value": limit}}
+
+
+def describe_subnets(region: Region, params: Json) -> Json:
+    """An unknown id is an error under `SubnetIds`, and is left out under a filter."""
+    for subnet in params.get("SubnetIds", []):
+        if not zone_of(region, subnet):
+            raise refused("InvalidSubnetID.NotFound", f"The subnet ID '{subnet}' does not exist")
+    subnets = [
+        {"SubnetId": subnet, "AvailabilityZone": zone, "VpcId": "vpc-simulated"}
+        for subnet in sorted({*params.get("SubnetIds", []), *_filter(params, "subnet-id")})
+        if (zone := zone_of(region, subnet))
+    ]
+    return page("Subnets", subnets, params, params.get("MaxResults", 1000))
+
+
+def describe_instance_type_offerings(region: Region, params: Json) -> Json:
+    by_zone = params.get("LocationType") == "availability-zone"
+    places = [region.name + letter for letter in _ZONE_LETTERS] if by_zone else [region.name]
+    offerings = [
+        {"InstanceType": name, "Location": place, "LocationType": params.get("LocationType")}
+        for name in _filter(params, "instance-type")
+        for place in places
+        if region.world.market.sells(Offer(place, (name,)))
+    ]
+    return page("InstanceTypeOfferings", offerings, params, params.get("MaxResults", 1000))
+
+
+def _filter(params: Json, name: str) -> list[str]:
+    filters = (each for each in params.get("Filters", []) if each.get("Name") == name)
+    return [value for each in filters for value in each.get("Values", [])]
+
+
+OPERATIONS = (describe_subnets, describe_instance_type_offerings)

@@ -1,0 +1,144 @@
+"""EKS's calls on clusters, and those that serve node groups too."""
+
+from moorage.sim.aws.ec2 import zones_of
+from moorage.sim.aws.eks_things import Cluster, Thing, absent, in_use
+from moorage.sim.aws.errors import refused
+from moorage.sim.aws.paging import page
+from moorage.sim.aws.region import Region
+from moorage.sim.aws.tags import merged_map
+from moorage.sim.rules import Offer
+from moorage.sim.wire import Json, Refusal
+
+_VPC_DEFAULTS = {
+    "securityGroupIds": [],
+    "endpointPublicAccess": True,
+    "endpointPrivateAccess": False,
+    "publicAccessCidrs": ["0.0.0.0/0"],
+}
+
+
+def bad_parameter(message: str) -> Refusal:
+    return refused("InvalidParameterException", message)
+
+
+def cluster_named(region: Region, name: str) -> Cluster:
+    if name not in region.clusters:
+        raise absent(f"No cluster found for name: {name}.")
+    return region.clusters[name]
+
+
+def listing(field: str, names: list[str], params: Json) -> Json:
+    asked = {"NextToken": params.get("nextToken")}
+    found = page(field, sorted(names), asked, params.get("maxResults", 100))
+    return {field: found[field], "nextToken": found["NextToken"]}
+
+
+def create_cluster(region: Region, params: Json) -> Json:
+    name, versions = params["name"], region.settings.eks_versions
+    if name in region.clusters:
+        raise in_use(f"Cluster already exists with name: {name}")
+    if params.setdefault("version", versions[0]) not in versions:
+        raise bad_parameter(f"unsupported Kubernetes version {params['version']}")
+    _check_subnets(region, name, params["resourcesVpcConfig"].get("subnetIds", []))
+    body = params | {
+        "arn": region.arn("eks", f"cluster/{name}"),
+        "createdAt": region.now,
+        "resourcesVpcConfig": _VPC_DEFAULTS | params["resourcesVpcConfig"],
+        "tags": merged_map({}, params.get("tags", {})),
+    }
+    cluster = region.clusters[name] = Cluster(region, region.record("eks.cluster", name, body))
+    cluster.begin()
+    return {"cluster": cluster.body}
+
+
+def describe_cluster(region: Region, params: Json) -> Json:
+    return {"cluster": cluster_named(region, params["name"]).body}
+
+
+def list_clusters(region: Region, params: Json) -> Json:
+    return listing("clusters", list(region.clusters), params)
+
+
+def update_cluster_version(region: Region, params: Json) -> Json:
+    cluster, new = _idle(region, params["name"]), params["version"]
+    old = cluster.body["version"]
+    if new != f"1.{int(old[2:]) + 1}" or new not in region.settings.eks_versions:
+        raise bad_parameter(f"Unsupported Kubernetes minor version update from {old} to {new}")
+    return cluster.update("UpdateClusterVersion", lambda: cluster.body.update(version=new))
+
+
+def update_cluster_config(region: Region, params: Json) -> Json:
+    cluster = _idle(region, params.pop("name"))
+    params.pop("clientRequestToken", None)
+    vpc = params.get("resourcesVpcConfig", {})
+    network = vpc.keys() & {"subnetIds", "securityGroupIds"}
+    if len(params) != 1 or (network and vpc.keys() - network):
+        raise bad_parameter("Only one type of update can be allowed.")
+    if "subnetIds" in vpc:
+        _check_subnets(region, cluster.resource.name, vpc["subnetIds"])
+    ((name, value),) = params.items()
+    whole = cluster.body.get(name, {}) | value if isinstance(value, dict) else value
+    return cluster.update("UpdateClusterConfig", lambda: cluster.body.update({name: whole}))
+
+
+def delete_cluster(region: Region, params: Json) -> Json:
+    name = params["name"]
+    cluster = cluster_named(region, name)
+    if cluster.node_groups:
+        raise in_use("Cluster has nodegroups attached")
+    if cluster.status in ("CREATING", "UPDATING"):
+        raise in_use(f"Cannot delete because cluster {name} currently has an update in progress")
+    cluster.delete(lambda: region.clusters.pop(name))
+    return {"cluster": cluster.body}
+
+
+def describe_update(region: Region, params: Json) -> Json:
+    cluster = cluster_named(region, params["name"])
+    thing = cluster.node_groups.get(params.get("nodegroupName", ""), cluster)
+    if params["updateId"] not in thing.updates:
+        raise absent(f"No update found for ID: {params['updateId']}")
+    return {"update": thing.updates[params["updateId"]]}
+
+
+def tag_resource(region: Region, params: Json) -> None:
+    body = _tagged(region, params["resourceArn"]).body
+    body["tags"] = merged_map(body["tags"], params["tags"])
+
+
+def untag_resource(region: Region, params: Json) -> None:
+    for key in params["tagKeys"]:
+        _tagged(region, params["resourceArn"]).body["tags"].pop(key, None)
+
+
+def _tagged(region: Region, arn: str) -> Thing:
+    for cluster in region.clusters.values():
+        for thing in (cluster, *cluster.node_groups.values()):
+            if arn in (thing.body.get("arn"), thing.body.get("nodegroupArn")):
+                return thing
+    raise Refusal(404, "NotFoundException", "The resource does not exist.")
+
+
+def _idle(region: Region, name: str) -> Cluster:
+    cluster = cluster_named(region, name)
+    if cluster.status != "ACTIVE":
+        raise in_use(f"Cannot update because cluster {name} currently has an update in progress")
+    return cluster
+
+
+def _check_subnets(region: Region, name: str, subnets: list[str]) -> None:
+    zones = zones_of(region, subnets)
+    if len(zones) < 2:
+        raise bad_parameter("Subnets specified must be in at least two different AZs")
+    for zone in zones:
+        if not region.world.market.sells(Offer(zone, ("eks",))):
+            raise refused(
+                "UnsupportedAvailabilityZoneException",
+                f"Cannot create cluster '{name}' because {zone}, the targeted availability zone, "
+                "does not currently have sufficient capacity to support the cluster.",
+            )
+
+
+OPERATIONS = (
+    *(create_cluster, describe_cluster, list_clusters, delete_cluster),
+    *(update_cluster_version, update_cluster_config, describe_update, tag_resource, untag_resource),
+)

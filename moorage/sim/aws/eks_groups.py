@@ -1,0 +1,132 @@
+"""EKS's calls on managed node groups."""
+
+import re
+
+from moorage.sim.aws.ec2 import zones_of
+from moorage.sim.aws.eks_clusters import bad_parameter, cluster_named, listing
+from moorage.sim.aws.eks_things import NodeGroup, absent, in_use
+from moorage.sim.aws.errors import refused
+from moorage.sim.aws.region import Region
+from moorage.sim.aws.tags import merged_map
+from moorage.sim.rules import Offer
+from moorage.sim.wire import Json
+
+_ARM = re.compile(r"[a-z]+\dg|p6e-gb")
+
+
+def create_nodegroup(region: Region, params: Json) -> Json:
+    cluster, name = cluster_named(region, params["clusterName"]), params["nodegroupName"]
+    cluster_name = cluster.resource.name
+    if name in cluster.node_groups:
+        raise in_use(f"NodeGroup already exists with name {name} and cluster name {cluster_name}")
+    if cluster.status != "ACTIVE":
+        message = f"Cluster '{cluster_name}' is not in ACTIVE status"
+        raise refused("InvalidRequestException", message)
+    if len(cluster.node_groups) >= region.settings.node_groups_per_cluster:
+        raise refused("ResourceLimitExceededException", "The cluster has too many node groups.")
+    body = _defaults(cluster.body, params) | params
+    zones = zones_of(region, body["subnets"])
+    _check_sizes(body["scalingConfig"])
+    _check_types(region, body, zones)
+    body["tags"] = merged_map({}, body["tags"])
+    body["nodegroupArn"] = region.arn("eks", f"nodegroup/{cluster_name}/{name}/{region.new_id()}")
+    body["createdAt"] = body["modifiedAt"] = region.now
+    resource = region.record("eks.node_group", name, body)
+    resource.place = ",".join(zones)
+    node_group = cluster.node_groups[name] = NodeGroup(region, resource)
+    node_group.begin(zones)
+    return {"nodegroup": node_group.body}
+
+
+def describe_nodegroup(region: Region, params: Json) -> Json:
+    return {"nodegroup": _named(region, params).body}
+
+
+def list_nodegroups(region: Region, params: Json) -> Json:
+    cluster = cluster_named(region, params["clusterName"])
+    return listing("nodegroups", list(cluster.node_groups), params)
+
+
+def update_nodegroup_config(region: Region, params: Json) -> Json:
+    node_group = _named(region, params)
+    body, labels, taints = node_group.body, params.get("labels", {}), params.get("taints", {})
+    if node_group.status not in ("ACTIVE", "DEGRADED"):
+        raise in_use("Nodegroup cannot be updated as it is currently not in Active State")
+    _check_sizes(body["scalingConfig"] | params.get("scalingConfig", {}))
+    added, removed = taints.get("addOrUpdateTaints", []), taints.get("removeTaints", [])
+    if set(map(_identity, added)) & set(map(_identity, removed)):
+        raise bad_parameter("A taint cannot be both updated and removed.")
+
+    def apply() -> None:
+        kept = {k: v for k, v in body["labels"].items() if k not in labels.get("removeLabels", [])}
+        body["labels"] = kept | labels.get("addOrUpdateLabels", {})
+        touched = set(map(_identity, [*added, *removed]))
+        body["taints"] = [each for each in body["taints"] if _identity(each) not in touched] + added
+        body.update({n: params[n] for n in ("updateConfig", "nodeRepairConfig") if n in params})
+        node_group.resize(params.get("scalingConfig", {}))
+
+    return node_group.update("UpdateNodegroupConfig", apply)
+
+
+def delete_nodegroup(region: Region, params: Json) -> Json:
+    node_group = _named(region, params)
+    if node_group.status == "CREATING" and not region.settings.creating_group_deletable:
+        raise in_use("Nodegroup cannot be deleted as its creation is in progress")
+
+    def forget() -> None:
+        node_group.close()
+        del region.clusters[params["clusterName"]].node_groups[params["nodegroupName"]]
+
+    node_group.delete(forget)
+    return {"nodegroup": node_group.body}
+
+
+def _named(region: Region, params: Json) -> NodeGroup:
+    node_groups = cluster_named(region, params["clusterName"]).node_groups
+    if params["nodegroupName"] not in node_groups:
+        raise absent(f"No node group found for name: {params['nodegroupName']}.")
+    return node_groups[params["nodegroupName"]]
+
+
+def _defaults(cluster: Json, params: Json) -> Json:
+    return {
+        "version": cluster["version"],
+        "instanceTypes": ["t3.medium"],
+        "amiType": "AL2023_x86_64_STANDARD",
+        "capacityType": "ON_DEMAND",
+        "diskSize": None if "launchTemplate" in params else 20,
+        "scalingConfig": {"minSize": 1, "maxSize": 2, "desiredSize": 2},
+        "updateConfig": {"maxUnavailable": 1},
+        "labels": {},
+        "taints": [],
+        "tags": {},
+    }
+
+
+def _identity(taint: Json) -> tuple[str, str]:
+    return taint.get("key", ""), taint.get("effect", "")
+
+
+def _check_sizes(sizes: Json) -> None:
+    least, desired, most = (sizes.get(f"{name}Size", -1) for name in ("min", "desired", "max"))
+    if not 0 <= least <= desired <= most:
+        raise bad_parameter(f"Desired size {desired} must be between min {least} and max {most}")
+
+
+def _check_types(region: Region, body: Json, zones: list[str]) -> None:
+    ami = body["amiType"]
+    if "launchTemplate" in body and body["diskSize"]:
+        raise bad_parameter("Disk size must be specified within the launch template.")
+    for name in body["instanceTypes"]:
+        if ami != "CUSTOM" and bool(_ARM.match(name)) != ("ARM" in ami):
+            raise bad_parameter(f"[{name}] is not a valid instance type for amiType {ami}")
+        for zone in zones:
+            if not region.world.market.sells(Offer(zone, (name,))):
+                message = f"Instance type {name} is not supported in Availability Zone {zone}"
+                raise refused("InvalidRequestException", message)
+
+
+OPERATIONS = (
+    *(create_nodegroup, describe_nodegroup, list_nodegroups),
+    *(update_nodegroup_config, delete_nodegroup),
+)

@@ -1,0 +1,172 @@
+"""The lives of EKS's clusters and node groups."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from moorage.sim.aws.group import Group, Machine
+from moorage.sim.aws.region import Region
+from moorage.sim.ledger import Resource
+from moorage.sim.rules import Failure
+from moorage.sim.wire import Json, Refusal
+
+
+def in_use(message: str) -> Refusal:
+    return Refusal(409, "ResourceInUseException", message)
+
+
+def absent(message: str) -> Refusal:
+    return Refusal(404, "ResourceNotFoundException", message)
+
+
+@dataclass(eq=False)
+class Thing:
+    region: Region
+    resource: Resource
+    updates: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def body(self) -> Json:
+        return self.resource.body
+
+    @property
+    def status(self) -> str:
+        return self.resource.state
+
+    def become(self, status: str, *issues: tuple[str, str]) -> None:
+        self.resource.state = self.body["status"] = status
+        self.body["health"] = {"issues": [{"code": c, "message": m} for c, m in issues]}
+
+    def later(self, seconds: float, event: Callable[[], object]) -> None:
+        """Unless its status has moved by then."""
+        status = self.status
+        self.region.world.clock.after(seconds, lambda: self.status == status and event())
+
+    def failure(self, call: str) -> Failure | None:
+        return self.region.world.faults.failure(f"eks:{call}", self.region.name, self.resource.name)
+
+    def update(self, call: str, apply: Callable[[], object]) -> Json:
+        """The change shows only when the update ends."""
+        update: Json = {"id": self.region.new_id(), "status": "InProgress", "errors": []}
+        self.updates[update["id"]] = update
+        failure = self.failure(call)
+
+        def end() -> None:
+            self.become("ACTIVE")
+            update["status"] = "Failed" if failure else "Successful"
+            if failure:
+                update["errors"] = [{"errorCode": failure.code, "errorMessage": failure.message}]
+            else:
+                apply()
+
+        self.become("UPDATING")
+        self.body["modifiedAt"] = self.region.now
+        self.later(self.region.world.scenario.durations.update, end)
+        return {"update": update}
+
+    def delete(self, forget: Callable[[], object]) -> None:
+        def end() -> None:
+            forget()
+            self.region.erase(self.resource)
+
+        if self.status != "DELETING":
+            self.become("DELETING")
+            self.later(self.region.world.scenario.durations.delete, end)
+
+
+@dataclass(eq=False)
+class NodeGroup(Thing):
+    group: Group | None = None
+    """It is made a moment after the node group."""
+
+    @property
+    def running(self) -> list[Machine]:
+        return self.group.running if self.group else []
+
+    def begin(self, zones: list[str]) -> None:
+        durations, failure = self.region.world.scenario.durations, self.failure("CreateNodegroup")
+        self.become("CREATING")
+        self.later(durations.node_pool / 4, lambda: self._make_group(zones))
+        if failure:
+            issue = (failure.code or "NodeCreationFailure", failure.message)
+            self.later(durations.node_pool, lambda: self.become("CREATE_FAILED", issue))
+        else:
+            self.later(durations.node_pool, self._await_nodes)
+
+    def resize(self, sizes: Json) -> None:
+        assert self.group
+        self.body["scalingConfig"] |= sizes
+        self.group.resize(self.body["scalingConfig"])
+        self.later(self.region.world.scenario.durations.stockout, self._degrade_if_short)
+
+    def close(self) -> None:
+        if self.group:
+            self.group.close()
+
+    def _make_group(self, zones: list[str]) -> None:
+        body = self.body
+        cluster, name = body["clusterName"], body["nodegroupName"]
+        tags = {
+            "eks:cluster-name": cluster,
+            "eks:nodegroup-name": name,
+            "k8s.io/cluster-autoscaler/enabled": "true",
+            f"k8s.io/cluster-autoscaler/{cluster}": "owned",
+            f"kubernetes.io/cluster/{cluster}": "owned",
+        }
+        group = Group(
+            self.region,
+            f"eks-{name}-{self.region.new_id()}",
+            tags,
+            zones,
+            body["instanceTypes"],
+            "spot" if body["capacityType"] == "SPOT" else "on-demand",
+            self.resource,
+        )
+        self.group = self.region.groups[group.name] = group
+        body["resources"] = {"autoScalingGroups": [{"name": group.name}]}
+        group.resize(body["scalingConfig"])
+
+    def _await_nodes(self) -> None:
+        durations = self.region.world.scenario.durations
+        self._activate_when_full("CREATING")
+        self.later(max(durations.stockout - durations.node_pool, 0), self._fail_if_short)
+
+    def _activate_when_full(self, status: str) -> None:
+        def attempt() -> bool:
+            if self.status == status and self.group and self.group.is_full:
+                self.become("ACTIVE")
+            return self.status != status
+
+        self.region.world.clock.keep_trying(attempt)
+
+    def _fail_if_short(self) -> None:
+        if self.group and self.group.trouble:
+            symptom = ("NodeCreationFailure", "Instances failed to join the kubernetes cluster")
+            self.become("CREATE_FAILED", symptom, ("AsgInstanceLaunchFailures", self.group.trouble))
+
+    def _degrade_if_short(self) -> None:
+        if self.status == "ACTIVE" and self.group and self.group.trouble:
+            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.group.trouble))
+            self._activate_when_full("DEGRADED")
+
+
+@dataclass(eq=False)
+class Cluster(Thing):
+    node_groups: dict[str, NodeGroup] = field(default_factory=dict)
+
+    def begin(self) -> None:
+        failure = self.failure("CreateCluster")
+
+        def end() -> None:
+            if failure:
+                self.become("FAILED", (failure.code or "Other", failure.message))
+            else:
+                self.become("ACTIVE")
+                self.body.update(self._access())
+
+        self.become("CREATING")
+        self.later(self.region.world.scenario.durations.cluster, end)
+
+    def _access(self) -> Json:
+        """Where its Kubernetes API is. Nothing answers there."""
+        endpoint = f"https://{self.region.new_id()}.eks.invalid"
+        return {"endpoint": endpoint, "certificateAuthority": {"data": ""}}

@@ -1,0 +1,159 @@
+"""An EC2 Auto Scaling group. It never stops trying to launch what it lacks."""
+
+from dataclasses import dataclass, field
+from itertools import product
+
+from moorage.sim.aws import ec2
+from moorage.sim.aws.instances import gpus
+from moorage.sim.aws.region import Region
+from moorage.sim.ledger import Resource
+from moorage.sim.rules import Capacity, Offer
+from moorage.sim.wire import Json
+
+_OUT_OF_STOCK = {
+    "on-demand": "InsufficientInstanceCapacity - We currently do not have sufficient {type} "
+    "capacity in the Availability Zone you requested ({zone}).",
+    "spot": "UnfulfillableCapacity - Unable to fulfill capacity due to your request configuration.",
+}
+_OVER_QUOTA = {
+    "on-demand": "VcpuLimitExceeded - You have requested more vCPU capacity than your current "
+    "vCPU limit allows for the instance bucket that the specified instance type belongs to.",
+    "spot": "MaxSpotInstanceCountExceeded - Max spot instance count exceeded.",
+}
+_NOT_SOLD = (
+    "Unsupported - Your requested instance type ({type}) is not supported in your requested "
+    "Availability Zone ({zone})."
+)
+
+
+@dataclass
+class Machine:
+    id: str
+    offer: Offer
+    in_service: bool = False
+
+    @property
+    def type(self) -> str:
+        return self.offer.types[0]
+
+    @property
+    def zone(self) -> str:
+        return self.offer.place
+
+    @property
+    def gpus(self) -> int:
+        return gpus(self.type)
+
+
+@dataclass(eq=False)
+class Group:
+    region: Region
+    name: str
+    tags: dict[str, str]
+    zones: list[str]
+    types: list[str]
+    capacity: Capacity = "on-demand"
+    owner: Resource | None = None
+    """The ledger's entry that its machines count towards."""
+    sizes: Json = field(default_factory=lambda: {"minSize": 0, "maxSize": 0, "desiredSize": 0})
+    machines: list[Machine] = field(default_factory=list)
+    activities: list[Json] = field(default_factory=list)
+    """The oldest first."""
+    trouble: str | None = None
+    """Why the last launch failed, while it still lacks machines."""
+    _launching: bool = False
+    _reported_at: float = 0
+
+    @property
+    def running(self) -> list[Machine]:
+        return [machine for machine in self.machines if machine.in_service]
+
+    @property
+    def is_full(self) -> bool:
+        return bool(len(self.running) >= self.sizes["desiredSize"])
+
+    def resize(self, sizes: Json) -> None:
+        self.sizes = self.sizes | sizes
+        self._reported_at = 0
+        self.terminate(len(self.machines) - self.sizes["desiredSize"])
+
+    def terminate(self, count: int) -> None:
+        for _ in range(min(count, len(self.machines))):
+            self.region.world.market.give_back(self.machines.pop().offer, 1)
+        self._count()
+        if not self._launching and not self._launch():
+            self.region.world.clock.keep_trying(self._launch)
+
+    def close(self) -> None:
+        self.resize({"minSize": 0, "desiredSize": 0})
+        del self.region.groups[self.name]
+
+    def _launch(self) -> bool:
+        self.trouble = None
+        while len(self.machines) < self.sizes["desiredSize"] and not self.trouble:
+            offers = [Offer(z, (t,), self.capacity) for t, z in product(self.types, self.zones)]
+            if offer := next((each for each in offers if not self._obstacle(each)), None):
+                self._start(offer)
+            else:
+                self._fail(offers[0])
+        self._launching = self.trouble is not None
+        return not self._launching
+
+    def _obstacle(self, offer: Offer) -> str | None:
+        market = self.region.world.market
+        if not market.sells(offer):
+            return _NOT_SOLD
+        if self._is_over_quota(offer.types[0]):
+            return _OVER_QUOTA[self.capacity]
+        return None if market.available(offer, 1) else _OUT_OF_STOCK[self.capacity]
+
+    def _is_over_quota(self, instance_type: str) -> bool:
+        quota = ec2.vcpu_quota(instance_type, self.capacity)
+        limit = self.region.world.market.quota(quota, self.region.name) if quota else None
+        return limit is not None and limit < ec2.vcpus(instance_type) + sum(
+            ec2.vcpus(machine.type)
+            for group in self.region.groups.values()
+            for machine in group.machines
+            if ec2.vcpu_quota(machine.type, group.capacity) == quota
+        )
+
+    def _start(self, offer: Offer) -> None:
+        world = self.region.world
+        world.market.take(offer, 1)
+        machine = Machine(f"i-{self.region.new_id().replace('-', '')[:17]}", offer)
+        self.machines.append(machine)
+        self._count()
+        self._note("Successful", f"Launching a new EC2 instance: {machine.id}")
+
+        def enter_service() -> None:
+            machine.in_service = True
+
+        world.clock.after(world.scenario.durations.node_pool / 2, enter_service)
+
+    def _fail(self, offer: Offer) -> None:
+        cause = (self._obstacle(offer) or "").format(type=offer.types[0], zone=offer.place)
+        bought = "Spot" if self.capacity == "spot" else "On-Demand"
+        self.trouble = (
+            f"Could not launch {bought} Instances. {cause} Launching EC2 instance failed."
+        )
+        if self.region.now >= self._reported_at + self.region.world.scenario.durations.node_pool:
+            self._reported_at = self.region.now
+            self._note("Failed", "Launching a new EC2 instance", self.trouble)
+
+    def _note(self, status: str, description: str, message: str | None = None) -> None:
+        self.activities.append(
+            {
+                "ActivityId": self.region.new_id(),
+                "AutoScalingGroupName": self.name,
+                "Description": description,
+                "Cause": "A difference between desired and actual capacity.",
+                "StartTime": self.region.now,
+                "StatusCode": status,
+                "StatusMessage": message,
+            }
+        )
+
+    def _count(self) -> None:
+        if self.owner:
+            self.owner.machines = len(self.machines)
+            self.owner.gpus = sum(machine.gpus for machine in self.machines)
