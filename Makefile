@@ -10,10 +10,10 @@ demo: $(VENV)/.installed
 	$(BIN)/moorage demo
 
 test: install
-	$(BIN)/pytest -n 4 -m 'not slow'
+	$(BIN)/pytest -n 4 --dist loadgroup -m 'not slow'
 
 test-slow: install
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 check: install
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from moorage.sim import Scenario, Simulator
+from tests.support.kubernetes import ControlPlane, Kubernetes
 from tests.support.temporal import TemporalServer
 from tests.support.world import World
 
@@ -24,6 +25,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    KUBECONFIG=os.devnull,
     NO_GCE_CHECK="true",
     TEMPORAL_VERSION_CHECK_DISABLED="1",
 )
@@ -41,3 +43,23 @@ async def world(temporal):
     with Simulator(Scenario.quick()) as sim:
         async with World(temporal, sim) as world:
             yield world
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("kubernetes")) as plane:
+        yield plane
+
+
+@pytest.fixture
+def kubernetes(control_plane):
+    with Kubernetes(control_plane) as kubernetes:
+        yield kubernetes
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of Kubernetes run in one process, so that one control plane serves them all."""
+    for item in items:
+        if "control_plane" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("kubernetes"))

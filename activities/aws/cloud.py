@@ -6,6 +6,8 @@ from typing import Any
 
 import botocore.session
 from botocore import xform_name
+from botocore.auth import SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.exceptions import NoCredentialsError
 
@@ -80,6 +82,22 @@ class Aws(Cloud):
             if not page.get("NextToken"):
                 return found
             request["NextToken"] = page["NextToken"]
+
+    async def proof_of_identity(self, region: str, headers: dict[str, str]) -> str:
+        """A presigned URL, with which whoever holds it can ask STS who we are."""
+
+        def sign() -> str:
+            with classified("sts:GetCallerIdentity"):
+                origin = self._client("sts", region).meta.endpoint_url.rstrip("/")
+                credentials = self._session and self._session.get_credentials()
+                assert credentials
+                url = f"{origin}/?Action=GetCallerIdentity&Version=2011-06-15"
+                request = AWSRequest("GET", url, headers)
+                frozen = credentials.get_frozen_credentials()
+                SigV4QueryAuth(frozen, "sts", region, expires=60).add_auth(request)
+                return str(request.url)
+
+        return await calls.send(calls.Call("sts", region, "Presign", write=False), sign)
 
     def _region_of(self, specs: list[Resource]) -> str:
         """STS must be asked in the stack's own partition."""

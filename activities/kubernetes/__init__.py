@@ -1,0 +1,1 @@
+"""Reaching Kubernetes clusters, and the kinds that live in them."""
