@@ -1,0 +1,95 @@
+"""Each error of the corpus, injected through the simulator, gets the behaviour of its class."""
+
+import json
+from collections import Counter
+
+from moorage.contracts.faults import INCURABLE, PASSING, SHORTAGES
+from tests.support.shared import shared
+from tests.support.stacks import ZONES, cluster, pool, stack
+from tests.support.world import explain, outcomes
+
+
+def corpus(classes):
+    lines = shared("corpus/gcp-errors.jsonl").read_text().splitlines()
+    return [case for case in map(json.loads, lines) if case["class"] in classes]
+
+
+async def run(world, cases, **fault):
+    """A pool with two zones for each case, whose create meets that case's error."""
+    await world.ready(stack("theirs", main=cluster(name="shared")))
+    for case in cases:
+        told = {"message": case["message"], "code": case["status"]}
+        effect = {"error": told | {"status": case["http_status"]}}
+        effect = effect if case["via"] == "http" else {"fail": told}
+        world.sim.inject("nodePools.create", target=case["id"], **effect, **fault)
+    theirs = {"name": "shared", "location": ZONES[0]}
+    pools = {case["id"]: pool(ZONES[:2], cluster=theirs, timeout="60s") for case in cases}
+    return await world.up(stack(**pools))
+
+
+def creates(world, case):
+    """How many were sent to each zone."""
+    calls = world.ledger.writes("nodePools.create")
+    return Counter(call.place for call in calls if case["id"] in call.target)
+
+
+async def test_a_passing_fault_is_waited_out_in_the_same_zone(world):
+    cases = corpus(PASSING)
+
+    report = await run(world, cases)
+
+    assert report.outcome == "ready", explain(report)
+    for case in cases:
+        assert list(creates(world, case)) == ZONES[:1], case["id"]
+        assert creates(world, case)[ZONES[0]] > 1, case["id"]
+
+
+async def test_a_shortage_falls_over_and_leaves_no_loser(world):
+    cases = corpus(SHORTAGES)
+
+    report = await run(world, cases, place=ZONES[0], times="always")
+
+    assert report.outcome == "ready", explain(report)
+    for case in cases:
+        assert outcomes(report, case["id"]) == [case["class"], "placed"], case["id"]
+    await world.cleaned("t")
+    assert [each.place for each in world.gpu_pools()] == [ZONES[1]] * len(cases)
+
+
+async def test_an_incurable_error_spares_the_other_candidates(world):
+    cases = corpus(INCURABLE - {"already_exists"})
+
+    report = await run(world, cases, times="always")
+
+    assert report.outcome == "failed"
+    for case in cases:
+        assert outcomes(report, case["id"]) == [case["class"]], case["id"]
+        assert list(creates(world, case)) == ZONES[:1], case["id"]
+    await world.cleaned("t")
+    assert world.gpu_pools() == []
+
+
+async def test_a_name_that_is_taken_but_never_shows_is_reported(world):
+    [case] = corpus({"already_exists"})
+    await world.ready(stack("theirs", main=cluster(name="shared")))
+    error = {"status": case["http_status"], "code": case["status"], "message": case["message"]}
+    world.sim.inject("nodePools.create", times="always", error=error)
+
+    theirs = {"name": "shared", "location": ZONES[0]}
+    report = await world.up(stack(**{case["id"]: pool(cluster=theirs, timeout="1s")}))
+
+    assert report.outcome == "failed"
+    assert "to be visible" in report.resources[case["id"]].error.message
+    assert creates(world, case) == {ZONES[0]: 1}
+
+
+async def test_an_unexplained_error_gets_a_few_tries_and_is_never_capacity(world):
+    cases = corpus({"internal"})
+
+    report = await run(world, cases, times="always")
+
+    assert report.outcome == "failed"
+    for case in cases:
+        row = report.resources[case["id"]]
+        assert (row.state, set(outcomes(report, case["id"]))) == ("failed", {"internal"})
+        assert 1 < creates(world, case)[ZONES[0]] <= 6, case["id"]
