@@ -52,7 +52,9 @@ class Surveyor:
         plan.steps = [self._steps[key] for key in keys]
         plan.specs = digest({key: node.spec for key, node in self._nodes.items()})
         plan.warnings += [str(unread) for unread in self._census.unread]
-        expiries = [latest_expiry(self._census.handles), record.expires]
+        doomed = self._inspector.doomed
+        marked = [handle for handle in self._census.handles if handle.id not in doomed]
+        expiries = [latest_expiry(marked), record.expires]
         survey = Survey(
             plan=plan,
             findings={key: self._findings[key] for key in keys},

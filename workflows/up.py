@@ -222,6 +222,8 @@ class Up(Run):
     async def _write_expiry(self, rollout: Rollout) -> None:
         expires = int(self.ending.expires or 0) or None
         standing = [result.seen.handle for result in rollout.home.results.values() if result.seen]
+        if self.report.outcome != "ready":
+            standing += [old for found in rollout.home.findings.values() for old in found.retired]
         markings = [
             Marking(handle=handle, mark=handle.mark.model_copy(update={"expires": expires}))
             for handle in standing
