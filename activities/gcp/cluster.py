@@ -116,8 +116,18 @@ class ClusterKind(GkeKind[Cluster]):
         seen.waiting_for, seen.quiet = "GKE to finish changing it", True
         if seen.status != "RUNNING":
             seen.note = f"GKE shows it as {seen.status}"
+        elif wanted:
+            seen.note = await self._system_pool_note(cluster, wanted.spec)
         if seen.changes and seen.phase == "ready":
             seen.fault = await self.gke.failed_update(seen.handle)
+
+    async def _system_pool_note(self, cluster: Json, spec: Cluster) -> str:
+        """The cluster serves without all these nodes, so a shortage is told and not awaited."""
+        pool = named(cluster.get("nodePools", []), spec.system_pool.name)
+        if pool is None or pool.get("status") == "RUNNING":
+            return ""
+        nodes = await headcount(self.cloud, pool)
+        return f"system pool: {nodes.note}" + (f": {nodes.fault.message}" if nodes.fault else "")
 
     async def edits(self, handle: Handle, wanted: Wanted[Cluster]) -> list[Edit]:
         return await self._edits(handle, await self._read(handle), wanted)

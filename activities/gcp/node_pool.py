@@ -153,7 +153,7 @@ class NodePoolKind(GkeKind[NodePool]):
             for each in entries_allowing(spec, candidate)
             if each.machine_type == candidate["machine"]
         )
-        first = next(iter((await self.gke.cluster(handle) or {}).get("nodePools", [])), {})
+        first: Json = next(iter((await self.gke.cluster(handle) or {}).get("nodePools", [])), {})
         request = node_pool(spec, entry, candidate, dig(first, "config.serviceAccount"))
         billing = Mark(stack=mark.stack, key=mark.key, generation=0).labels()
         marks = {"config": {"labels": mark.labels(), "resourceLabels": billing}}
@@ -235,7 +235,7 @@ def _edits_for(entry: PoolCandidate, pool: Json, target: int, spec: NodePool) ->
     if spec.hold and spec.autoscaling and _HELD_SINCE not in labels:
         request = {"labels": {"labels": labels | {_HELD_SINCE: str(int(time.time()))}}}
         edits.append(Edit([Change(field="hold", after="begins")], "update_node_pool", request))
-    gpu = next(iter(dig(pool, "config.accelerators", [])), {})
+    gpu: Json = next(iter(dig(pool, "config.accelerators", [])), {})
     driver = dig(gpu, "gpuDriverInstallationConfig.gpuDriverVersion")
     if gpu and (driver or "driver" in spec.model_fields_set):
         before = next((name for name, google in DRIVERS.items() if google == driver), None)

@@ -203,6 +203,17 @@ async def test_system_pool(sim, main):
     assert (hardware, system.recreations) == (["n2-standard-8", 50, "pd-ssd"], 3)
 
 
+async def test_a_system_pool_that_cannot_grow_says_so(google, sim, main):
+    await main.make()
+    sim.scenario.stock.append(StockRule())
+
+    await main.change(IN_PLACE, "system_pool.nodes", system_pool={"nodes": 3})
+
+    note = (await google.look(main.seen, main.wanted())).note
+    assert note.startswith("system pool: 1 of 3 nodes running: ")
+    assert "enough resources" in note
+
+
 async def test_pool_as_made(google, pool):
     email = (await google.up(want("gcp.service_account", "nodes"))).outputs["email"]
     await pool.make(
