@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -34,8 +35,11 @@ class Cli:
         return name
 
     def start(self, *arguments, **environ):
+        return self.spawn([sys.executable, "-m", "moorage", *map(str, arguments)], **environ)
+
+    def spawn(self, command, **environ):
         process = subprocess.Popen(
-            [sys.executable, "-m", "moorage", *map(str, arguments)],
+            command,
             cwd=self.folder,
             env=self.environ | environ,
             stdin=subprocess.DEVNULL,
@@ -56,7 +60,7 @@ class Cli:
     def _of_this_home(self):
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get("MOORAGE_HOME") == str(self.home):
+                if Path(process.environ().get("MOORAGE_HOME", "")).is_relative_to(self.home):
                     yield process
 
 

@@ -1,0 +1,76 @@
+"""`output`, completion, and Temporal's own command line."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from moorage.cli.exits import BadInput
+from moorage.cli.outputs import select
+from moorage.contracts.faults import CloudError
+from moorage.contracts.report import Report, Row
+from moorage.runtime.binary import temporal_binary
+from tests.support.checkout import run
+from tests.support.stacks import endpoint, stack
+
+REPORT = Report(
+    stack="t",
+    resources={
+        "ip": Row(kind="gcp.address", state="ready", outputs={"name": "t-ip"}),
+        "gone": Row(kind="gcp.address", state="deleted", outputs={"name": "t-gone"}),
+        "gpus": Row(kind="gke.node_pool", state="no_capacity"),
+    },
+)
+
+
+def test_a_key_selects_a_resource_or_one_output():
+    assert select(REPORT, "ip") == {"name": "t-ip"}
+    assert select(REPORT, "ip.name") == "t-ip"
+
+
+@pytest.mark.parametrize(
+    ("key", "error", "words"),
+    [
+        ("ipp", BadInput, "no resource `ipp`"),
+        ("ip.nmae", BadInput, "no output `nmae`"),
+        ("gone.name", CloudError, "deleted"),
+        ("gpus", CloudError, "no capacity"),
+    ],
+)
+def test_a_script_never_gets_an_empty_or_stale_value(key, error, words):
+    with pytest.raises(error, match=words):
+        select(REPORT, key)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("moorage ou", "output"), ("moorage up --det", "--detach")]
+)
+def test_bash_completes(typed, offered):
+    script = f"""
+        PATH="$1:$PATH"; eval "$(moorage completion bash)"
+        COMP_WORDS=({typed}); COMP_CWORD={typed.count(" ")}
+        _moorage_completion moorage; echo "${{COMPREPLY[@]}}"
+    """
+    assert run("bash", "-c", script, "bash", Path(sys.executable).parent).split() == [offered]
+
+
+async def test_the_temporal_command_returns_the_report_and_output_reads_it(world, cli):
+    file = cli.write(stack(chat=endpoint(name="chat")))
+    settings = {
+        "TEMPORAL_ADDRESS": world.temporal.address,
+        "TEMPORAL_NAMESPACE": world.client.namespace,
+    }
+    words = f"workflow execute --type Up --task-queue moorage --input-file {file} --output json"
+    printed = await asyncio.to_thread(
+        run, temporal_binary(), *words.split(), cwd=cli.folder, env=cli.environ | settings
+    )
+    report = json.loads(printed)["result"]
+    assert (report["stack"], report["outcome"]) == ("t", "ready")
+    assert world.names("sagemaker.endpoint") == ["chat"]
+
+    one = await asyncio.to_thread(cli.run, "output", file, "chat.name", **settings)
+    assert (one.returncode, one.stdout) == (0, "chat\n")
+    every = await asyncio.to_thread(cli.run, "output", "t", **settings)
+    assert json.loads(every.stdout)["chat"]["arn"] == report["resources"]["chat"]["outputs"]["arn"]
