@@ -18,6 +18,8 @@ _KINDS = {
     "gcp.address": ("gcp", "address:AddressKind"),
     "gke.cluster": ("gcp", "cluster:ClusterKind"),
     "gke.node_pool": ("gcp", "node_pool:NodePoolKind"),
+    "eks.cluster": ("aws", "eks_cluster:EksClusterKind"),
+    "eks.node_group": ("aws", "eks_node_group:NodeGroupKind"),
     "sagemaker.endpoint": ("aws", "endpoint:EndpointKind"),
     "sagemaker.scaling": ("aws", "scaling:ScalingKind"),
 }

@@ -1,7 +1,10 @@
 """One worker's connection to AWS."""
 
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import botocore.session
@@ -12,6 +15,7 @@ from botocore.config import Config
 from botocore.exceptions import NoCredentialsError
 
 from moorage.activities import calls
+from moorage.activities.aws.asg_index import GroupIndex, Membership
 from moorage.activities.aws.errors import classified
 from moorage.activities.aws.shapes import LOADER
 from moorage.activities.kind import Cloud
@@ -43,6 +47,7 @@ class Aws(Cloud):
         self._connecting = threading.Lock()
         self._account: str | None = None
         self._identities = SharedListing[Json]()
+        self._indexes: dict[str, GroupIndex] = {}
 
     async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
         if self._account is None:
@@ -76,12 +81,34 @@ class Aws(Cloud):
     ) -> list[Json]:
         """The `items` of every page."""
         found: list[Json] = []
+        token = "nextToken" if service == "eks" else "NextToken"
         while True:
             page = await self.call(service, region, operation, **request)
             found += page.get(items, [])
-            if not page.get("NextToken"):
+            if not page.get(token):
                 return found
-            request["NextToken"] = page["NextToken"]
+            request[token] = page[token]
+
+    async def list_groups(self, region: str) -> list[Json]:
+        listing = ("autoscaling", region, "DescribeAutoScalingGroups", "AutoScalingGroups")
+        return await self.collect(*listing, MaxRecords=100)
+
+    def groups(self, region: str) -> GroupIndex:
+        """The region's Auto Scaling groups, shared by everything in this process."""
+        if region not in self._indexes:
+            self._indexes[region] = GroupIndex(partial(self.list_groups, region), time.monotonic)
+        return self._indexes[region]
+
+    async def group_of(self, region: str, instance_id: str) -> Membership:
+        return await self.groups(region).group_of(instance_id)
+
+    @contextmanager
+    def changing_groups(self, region: str) -> Iterator[None]:
+        """A write that fails may still have landed."""
+        try:
+            yield
+        finally:
+            self.groups(region).invalidate()
 
     async def proof_of_identity(self, region: str, headers: dict[str, str]) -> str:
         """A presigned URL, with which whoever holds it can ask STS who we are."""

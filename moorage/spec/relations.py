@@ -91,7 +91,7 @@ def _places(resource: Resource, project: str | None) -> set[str]:
     if resource.parent_field:
         within = [fields[resource.parent_field]]
     elif "locations" in fields:
-        within = [location["location"] for location in fields["locations"]]
+        within = [place.get("location") or place["region"] for place in fields["locations"]]
     else:
         within = [place.get("region") for place in fields.get("candidates", [fields])]
     return {f"{fields.get('project') or project} {place}" for place in within}

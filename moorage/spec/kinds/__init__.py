@@ -4,6 +4,8 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
+from moorage.spec.kinds.eks_cluster import EksCluster
+from moorage.spec.kinds.eks_node_group import NodeGroup
 from moorage.spec.kinds.gcp import Address, ServiceAccount
 from moorage.spec.kinds.gke_cluster import Cluster
 from moorage.spec.kinds.gke_node_pool import NodePool
@@ -11,7 +13,7 @@ from moorage.spec.kinds.sagemaker_endpoint import Endpoint
 from moorage.spec.kinds.sagemaker_scaling import Scaling
 from moorage.spec.resource import Resource
 
-_Models = ServiceAccount | Address | Cluster | NodePool | Endpoint | Scaling
+_Models = ServiceAccount | Address | Cluster | NodePool | EksCluster | NodeGroup | Endpoint | Scaling
 AnyResource = Annotated[_Models, Field(discriminator="kind")]
 
 MODELS: dict[str, type[Resource]] = {

@@ -115,6 +115,11 @@ class NodeGroup(EksResource, Nodes):
     def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
         yield from super().problems(resources)
         yield from self.node_problems()
+        for key, value in self.labels.items():
+            if len(key) > 63 or not value:
+                yield Problem(
+                    ("labels", key), "EKS needs a value, and a key of up to 63 characters"
+                )
         if self.service_account:
             yield Problem(("service_account",), "is Google's", "EKS nodes act as `role`")
         if self.disk.type:

@@ -1,0 +1,180 @@
+"""An EKS managed node group."""
+
+from collections.abc import Iterator, Mapping
+
+from moorage.activities.aws import tags
+from moorage.activities.aws.asg_nodes import Headcount, headcount, shortage
+from moorage.activities.aws.eks_changes import TAG_GROUP, UPDATE, discovery_edits, group_edits
+from moorage.activities.aws.eks_edits import Edit, noted, replacement
+from moorage.activities.aws.eks_kind import EksKind, health_fault, mark_of
+from moorage.activities.aws.eks_options import Chooser
+from moorage.activities.aws.eks_requests import candidate_of, capacity_of, node_group_request
+from moorage.activities.aws.errors import accepting
+from moorage.activities.aws.shapes import api_problems
+from moorage.activities.kind import Territory, Wanted
+from moorage.contracts.base import Json
+from moorage.contracts.faults import CloudError
+from moorage.contracts.things import Change, Handle, Option, Seen
+from moorage.spec.kinds.eks_node_group import ExistingEksCluster, NodeGroup
+from moorage.spec.problems import Problem
+from moorage.spec.resource import Resource
+
+_RESERVED = (
+    *("clusterName", "nodegroupName", "nodeRole", "subnets", "instanceTypes", "capacityType"),
+    *("scalingConfig", "diskSize", "labels", "taints", "tags", "clientRequestToken"),
+)
+
+
+class NodeGroupKind(EksKind[NodeGroup]):
+    noun = "Nodegroup"
+
+    def address(self, handle: Handle) -> Json:
+        return {"clusterName": handle.where["cluster"], "nodegroupName": handle.name}
+
+    def check(self, spec: NodeGroup) -> Iterator[Problem]:
+        yield from api_problems((), spec.api, "eks", "CreateNodegroupRequest", _RESERVED)
+        for index, entry in enumerate(spec.candidates):
+            path = ("candidates", index)
+            yield from api_problems(path, entry.api, "eks", "CreateNodegroupRequest", _RESERVED)
+
+    async def require(self, wanted: Wanted[NodeGroup], resources: Mapping[str, Resource]) -> None:
+        theirs = wanted.spec.cluster
+        if isinstance(theirs, ExistingEksCluster):
+            with accepting("not_found"):
+                await self.cloud.call("eks", theirs.region, "DescribeCluster", name=theirs.name)
+                return
+            message = f"the cluster `{theirs.name}` does not exist in {theirs.region}"
+            raise CloudError("not_found", message)
+
+    async def homes(self, wanted: Wanted[NodeGroup], generation: int) -> list[Handle]:
+        spec = wanted.spec
+        return [Handle(kind=spec.kind, name=spec.name, where=_where(wanted))] if spec.name else []
+
+    async def options(self, wanted: Wanted[NodeGroup], generation: int) -> list[Option]:
+        return await Chooser(self.cloud, self.subnets, wanted, _where(wanted)).options(generation)
+
+    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+        handles: list[Handle] = []
+        for region in sorted(territory.regions):
+            for cluster in await self.cluster_names(region):
+                where = {"region": region, "cluster": cluster}
+                with accepting("not_found"):
+                    names = await self.cloud.collect(
+                        "eks", region, "ListNodegroups", "nodegroups", clusterName=cluster
+                    )
+                    handles += [
+                        Handle(kind="eks.node_group", name=name, where=where)
+                        for name in map(str, names)
+                        if tags.may_belong(name, stack) or tags.may_belong(cluster, stack)
+                    ]
+        return await self.marked(handles)
+
+    async def observe(self, handle: Handle, wanted: Wanted[NodeGroup] | None) -> Seen | None:
+        if (live := await self.describe(handle)) is None:
+            return None
+        region, size = handle.where["region"], live["scalingConfig"]["desiredSize"]
+        zones = await self.subnets.zones(region, live["subnets"])
+        candidate = candidate_of(live.get("instanceTypes", []), zones.values(), capacity_of(live))
+        real = {"candidate": candidate, "gpus": size * candidate.get("count", 0)}
+        seen = Seen(
+            handle=handle.model_copy(update=real).marked(mark_of(live)),
+            phase="pending",
+            status=live["status"],
+            outputs={"name": handle.name, **handle.where, **candidate, "nodes": size},
+        )
+        if seen.status == "DELETING":
+            seen.phase = "deleting"
+            return seen
+        nodes = await headcount(self.cloud, region, live)
+        await self._judge(seen, live, nodes, _enough(nodes, live, wanted))
+        if wanted:
+            await self.compare(seen, self._edits(seen.handle, live, nodes, wanted))
+        return seen
+
+    async def _judge(self, seen: Seen, live: Json, nodes: Headcount, enough: bool) -> None:
+        seen.note, seen.waiting_for = nodes.note, "its nodes to run"
+        if seen.status in ("ACTIVE", "DEGRADED", "UPDATING"):
+            seen.delivered, seen.delivered_at = True, live["createdAt"].timestamp()
+        if seen.status == "UPDATING":
+            seen.waiting_for = "EKS to finish changing it"
+            return
+        issue = health_fault(live)
+        if seen.delivered and enough:
+            seen.phase = "ready"
+            seen.note += f", although EKS reports: {issue.message}" if issue else ""
+            return
+        short = await shortage(self.cloud, seen.handle.where["region"], live, nodes)
+        seen.fault = issue if issue and issue.is_shortage else short or issue
+        if seen.status.endswith("_FAILED"):
+            seen.phase = "failed"  # It does not heal, even if its machines come later.
+
+    async def edits(self, handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[Edit]:
+        nodes = await headcount(self.cloud, handle.where["region"], live)
+        return self._edits(handle, live, nodes, wanted)
+
+    def _edits(
+        self, handle: Handle, live: Json, nodes: Headcount, wanted: Wanted[NodeGroup]
+    ) -> list[Edit]:
+        here, there = ("{cluster} in {region}".format(**w) for w in (handle.where, _where(wanted)))
+        edits = [*replacement("cluster", here, there), *group_edits(handle, live, wanted)]
+        if wanted.spec.autoscaling:
+            edits += discovery_edits(nodes.groups or [], live, wanted)
+        return edits
+
+    async def create(self, wanted: Wanted[NodeGroup], handle: Handle) -> None:
+        choices = await Chooser(self.cloud, self.subnets, wanted, handle.where).choices()
+        choice = next((each for each in choices if each.candidate == handle.candidate), None)
+        if choice is None:
+            raise CloudError("not_offered", "the cluster no longer has a subnet in that zone")
+        with self.cloud.changing_groups(handle.where["region"]):
+            await self.call(
+                handle,
+                "CreateNodegroup",
+                **self.address(handle),
+                **node_group_request(wanted, choice.entry, choice.candidate),
+                subnets=choice.subnets,
+                tags=noted(wanted.spec.tags, {}) | tags.labels(handle.mark),
+            )
+
+    async def send(self, handle: Handle, edit: Edit) -> None:
+        with self.cloud.changing_groups(handle.where["region"]):
+            if edit.operation == TAG_GROUP:
+                await self._tag_group(handle.where["region"], **edit.request)
+            else:
+                await super().send(handle, edit)
+
+    async def retreat(self, seen: Seen, changes: list[Change]) -> None:
+        for change in changes:
+            if change.field == "nodes" and change.before < change.after == seen.outputs["nodes"]:
+                now, size = (await self.read(seen.handle))["scalingConfig"], change.before
+                most = max(size, 1) if now["minSize"] == now["maxSize"] else now["maxSize"]
+                sizes = {"minSize": min(now["minSize"], size), "maxSize": most, "desiredSize": size}
+                await self.send(seen.handle, Edit([], UPDATE, {"scalingConfig": sizes}))
+
+    async def delete(self, handle: Handle) -> None:
+        with self.cloud.changing_groups(handle.where["region"]):
+            await super().delete(handle)
+
+    async def _tag_group(self, region: str, group: str, add: tags.Tags, remove: list[str]) -> None:
+        on = {"ResourceId": group, "ResourceType": "auto-scaling-group"}
+        if remove:
+            keys = [on | {"Key": key} for key in remove]
+            await self.cloud.call("autoscaling", region, "DeleteTags", Tags=keys)
+        if add:
+            written = [tag | on | {"PropagateAtLaunch": False} for tag in tags.as_list(add)]
+            await self.cloud.call("autoscaling", region, TAG_GROUP, Tags=written)
+
+
+def _where(wanted: Wanted[NodeGroup]) -> dict[str, str]:
+    theirs = wanted.spec.cluster
+    cluster = theirs.model_dump() if isinstance(theirs, ExistingEksCluster) else wanted.parent or {}
+    return {"region": cluster["region"], "cluster": cluster["name"]}
+
+
+def _enough(nodes: Headcount, live: Json, wanted: Wanted[NodeGroup] | None) -> bool:
+    """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
+    if nodes.groups is None:
+        return health_fault(live) is None
+    if wanted and wanted.spec.autoscaling:
+        return nodes.running >= min(nodes.target, wanted.spec.size)
+    return nodes.running >= nodes.target
