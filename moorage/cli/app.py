@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from moorage.cli import options
+from moorage.cli.autoscaling import autoscale
 from moorage.cli.entry import Program
 from moorage.cli.options import Source
 
@@ -242,3 +243,6 @@ def completion(shell: str) -> int:
     from moorage.cli import editing
 
     return editing.completion(main, shell)
+
+
+main.add_command(autoscale)

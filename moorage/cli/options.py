@@ -31,7 +31,7 @@ def stack_source(
         @click.argument("files", nargs=-1, required=required, metavar=metavar, type=_ANY_PATH)
         @click.option("--name", metavar="STACK", help="Use this name for the stack.")
         @click.option(
-            "--var", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable."
+            "--var", multiple=True, metavar="NAME=VALUE", callback=pairs, help="Set a variable."
         )
         @functools.wraps(command)
         def bundled(
@@ -44,12 +44,12 @@ def stack_source(
     return decorate
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = [each.partition("=") for each in given]
-    for name, equals, value in pairs:
+def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    parts = [each.partition("=") for each in given]
+    for name, equals, value in parts:
         if not (name and equals):
             raise click.BadParameter(f"`{name}{equals}{value}` is not NAME=VALUE")
-    return {name: value for name, _, value in pairs}
+    return {name: value for name, _, value in parts}
 
 
 as_json = click.option(
