@@ -38,6 +38,7 @@ class Converger:
         self._waiter = Waiter(task.want.node.timeout, memory, self._announce)
         self._seen: Seen | None = None
         self._created = False
+        self._told = ""
         self._kind: Kind[Any, Any]
 
     async def run(self) -> Convergence:
@@ -53,6 +54,7 @@ class Converger:
         except CloudError as error:
             early = self._seen.fault if self._seen and self._seen.phase == "pending" else None
             result = self._result(early if early and _is_timeout(error) else error.fault)
+            result.hopeless = self._waiter.ran_out == "not_ready"
         except asyncio.CancelledError:
             await self._vouch_if_never_made()
             raise
@@ -94,7 +96,7 @@ class Converger:
                 raise CloudError("not_found", f"`{name}` was deleted while the run waited for it")
             return await self._waiter.pause("absent", f"`{name}` to be visible")
         if self._created and self._waiter.waited("unseen") < _RESEND_AFTER:
-            return await self._waiter.pause("making", f"`{name}` to be visible")
+            return await self._waiter.pause("making", f"`{name}` to be visible{self._told}")
         return await _to_the_end(self._create())
 
     async def _create(self) -> None:
@@ -106,6 +108,7 @@ class Converger:
             if error.fault.class_ != "already_exists":
                 self._memory.unsettled = was_unsettled or error.fault.class_ == "transient"
                 raise
+            self._told = f": {error}"
         self._created = True
         self._waiter.restart("unseen")
 
@@ -205,8 +208,10 @@ class Converger:
             result.crowded = any(thing.handle.address != self._handle.address for thing in crowd)
         try:
             await self._tidy(result)
-        except CloudError:
-            if result.leaves == "nothing":
+        except CloudError as error:
+            if task.mode != "make":
+                result.warnings.append(f"tidying up after the change failed: {error}")
+            elif result.leaves == "nothing":
                 result.leaves = "something"  # So that clean-up sweeps again.
         return result
 

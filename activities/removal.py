@@ -35,7 +35,7 @@ class Remover:
         seen = await self._kind.observe(self._handle, None)
         if seen is None:
             return await self._when_absent()
-        if not self._is_the_same_thing(seen):
+        if not self._is_the_same_thing(seen) or (self._task.inherited and seen.delivered):
             return True
         self._memory.seen = True
         if seen.phase == "deleting" or self._just_sent():

@@ -17,7 +17,7 @@ from moorage.contracts.tasks import Finding, Survey, SurveyTask
 from moorage.contracts.things import Handle
 from moorage.decisions import budget
 from moorage.decisions.planning import plan_removal, plan_step
-from moorage.decisions.triage import is_working
+from moorage.decisions.triage import is_working, lodgers
 from moorage.spec.kinds import MODELS
 
 
@@ -52,6 +52,11 @@ class Surveyor:
         plan.steps = [self._steps[key] for key in keys]
         plan.specs = digest({key: node.spec for key, node in self._nodes.items()})
         plan.warnings += [str(unread) for unread in self._census.unread]
+        plan.warnings += [
+            f"`{loser.name}` is a loser of an earlier run, and is to be cleared away"
+            for key in keys
+            for loser in self._findings[key].losers
+        ]
         doomed = self._inspector.doomed
         marked = [handle for handle in self._census.handles if handle.id not in doomed]
         expiries = [latest_expiry(marked), record.expires]
@@ -81,6 +86,7 @@ class Surveyor:
             hint=None if thorough else blueprint.stack,
             kinds=self._kinds(),
             other_kinds=thorough or not remembered,
+            owner=blueprint.stack,
         )
         census.handles = [h for h in census.handles if h.mark and h.mark.stack == blueprint.stack]
         return census
@@ -160,8 +166,9 @@ class Surveyor:
             mark = seen.handle.mark
             if mark is None or mark.stack != self._blueprint.stack:
                 finding.gone += [h for h in handles if h.address == seen.handle.address]
-            elif down or is_working(seen, self._inspector.recorded):
+            elif down or seen.partly_running or is_working(seen, self._inspector.recorded):
                 finding.retired.append(seen.handle)
+                finding.lodgers += lodgers([seen], self._blueprint.stack)
             else:
                 finding.losers.append(seen.handle)
 

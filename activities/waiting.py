@@ -45,6 +45,8 @@ class Waiter:
         self._memory = memory or Memory()
         self._announce = announce
         self._said = ""
+        self.ran_out: str | None = None
+        """The clock whose deadline ended the wait."""
         self._failures = 0
         self._waits = contextlib.ExitStack()
         """Closing it ends the probe's view of the current wait."""
@@ -85,6 +87,7 @@ class Waiter:
         """Say what is awaited, unless time is up."""
         limit = min(self._timeout, limit or self._timeout)
         if self.waited(clock) >= limit:
+            self.ran_out = clock
             message = f"gave up after {_duration(limit)} of waiting for {waiting_for}"
             raise CloudError("timeout", message)
         if waiting_for != self._said:

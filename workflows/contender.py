@@ -61,7 +61,7 @@ class Contender:
             return Activity(candidate=candidate, state="waiting", waiting_for=self.waiting_for)
         return Activity(candidate=candidate, address=self.address)
 
-    def discard(self, result: Convergence | None) -> list[Thing]:
+    def discard(self, result: Convergence | None, *, undecided: bool = False) -> list[Thing]:
         """Give up what it recorded. Without a result, it is being stopped in mid-flight."""
         recorded, self.recorded = self.recorded, None
         if recorded is None:
@@ -71,7 +71,11 @@ class Contender:
         handle = result.handle if result else recorded
         unsettled = result.leaves == "unknown" if result else not self.slow
         self.task.doomed.append(handle)
-        return [Thing(handle=handle, role="doomed", unsettled=unsettled)]
+        inherited = undecided and self._is_inherited(handle)
+        return [Thing(handle=handle, role="doomed", unsettled=unsettled, inherited=inherited)]
+
+    def _is_inherited(self, handle: Handle) -> bool:
+        return handle.id in self.task.inherited
 
     async def _run(self) -> Convergence:
         old = self.task.finding.current
@@ -93,7 +97,8 @@ class Contender:
             return self._refused(why)
         handle = self.resumes or self.option.handle.marked(self._fresh_mark())
         self.recorded, self.resumes = handle, None
-        await self.publish([Thing(handle=handle, role="attempt")])
+        inherited = self._is_inherited(handle)
+        await self.publish([Thing(handle=handle, role="attempt", inherited=inherited)])
         return await self._converge(handle, "make")
 
     async def _converge(self, handle: Handle, mode: Literal["make", "redeploy"]) -> Convergence:

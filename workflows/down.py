@@ -8,13 +8,12 @@ from moorage.contracts.faults import fault
 from moorage.contracts.record import Intent, Post, Record, Standing, Thing
 from moorage.contracts.report import Report, Row
 from moorage.contracts.tasks import AWAIT_ROOM, MARK, Marking, MarkTask, RoomTask, Survey
+from moorage.decisions.pacing import RETRY_EXPIRY_AFTER
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import outcome
 from moorage.workflows.calling import call, now, post
 from moorage.workflows.run import Run, read_request
 from moorage.workflows.teardown import Teardown
-
-_RETRY_EXPIRY_AFTER = 15 * 60
 
 
 @workflow.defn(name="Down")
@@ -65,7 +64,7 @@ class Down(Run):
         self.ending.standing = Standing()  # Or a watch would put back what is deleted.
         news, going = Post(report=self.report, intent=intent), {}
         if self.options.errand:
-            intent.expires = None
+            intent.expires = now() + RETRY_EXPIRY_AFTER  # Should this run never end.
         for step in survey.plan.steps:
             found, row = survey.findings[step.key], Row(kind=step.kind, state="waiting")
             news.things += [Thing(handle=handle, role="gone") for handle in found.gone]
@@ -97,7 +96,7 @@ class Down(Run):
 
     def _try_expiry_again(self) -> None:
         if self.options.errand:
-            self.ending.sets_expiry, self.ending.expires = True, now() + _RETRY_EXPIRY_AFTER
+            self.ending.sets_expiry, self.ending.expires = True, now() + RETRY_EXPIRY_AFTER
 
     async def _release(self, survey: Survey) -> None:
         steps = {step.key: step for step in survey.plan.steps}

@@ -51,7 +51,7 @@ class Placement:
         except workflow.ContinueAsNewError:
             raise
         except BaseException:
-            await self._abandon("the run was cancelled")
+            await self._abandon("the run was cancelled", undecided=True)
             raise
         return await self._conclude()
 
@@ -161,6 +161,7 @@ class Placement:
             return
         self._live.remove(contender)
         self._news += contender.discard(result)
+        self._stopped |= result.hopeless
         crowded = result.crowded or contender.crowded
         self._refuse(contender.option, result.fault, crowded=crowded, contender=contender)
 
@@ -249,11 +250,11 @@ class Placement:
                 condition, timeout=timeout, timeout_summary="Until the next round of candidates"
             )
 
-    async def _abandon(self, why: str = "") -> None:
+    async def _abandon(self, why: str = "", *, undecided: bool = False) -> None:
         for loser in list(self._live):
             loser.running.cancel()
             self._live.remove(loser)
-            self._news += loser.discard(None)
+            self._news += loser.discard(None, undecided=undecided)
             if loser.shortage:
                 self._refuse(loser.option, loser.shortage, contender=loser)
             else:

@@ -25,6 +25,7 @@ from moorage.contracts.report import Report
 from moorage.contracts.tasks import AWAIT_CLOSED, RemoveTask
 from moorage.contracts.things import Handle
 from moorage.decisions import bookkeeping, telling
+from moorage.decisions.pacing import RETRY_EXPIRY_AFTER
 from moorage.workflows.calling import call, now
 from moorage.workflows.notify import notify
 
@@ -198,7 +199,11 @@ class RecordWorkflow:
         self._clearing.add(handle.id)
         was_stuck, thing.stuck = thing.stuck is not None, None
         task = RemoveTask(
-            stack=record.stack, scope=record.scope, handle=handle, unsettled=thing.unsettled
+            stack=record.stack,
+            scope=record.scope,
+            handle=handle,
+            unsettled=thing.unsettled,
+            inherited=thing.inherited,
         )
         removal = Removal(route=self._state.route, task=task)
         name = f"{handle.key}/clean-up/{handle.id}"
@@ -215,6 +220,7 @@ class RecordWorkflow:
             return
         options = RunOptions(errand=errand)
         if errand == "ttl":
+            state.alarms[errand] = now() + RETRY_EXPIRY_AFTER  # Unless this one succeeds.
             await self._start(
                 "Down", errand, "Delete the expired stack", state.record.stack, options
             )

@@ -4,11 +4,14 @@ Each host that is built stays until the question is settled, so a long wait goes
 without rebuilding any. Then all but one are doomed.
 """
 
+import asyncio
+
 from temporalio import workflow
 
 from moorage.contracts.faults import INCURABLE, SHORTAGES, Fault
-from moorage.contracts.record import Post, Role, Thing
+from moorage.contracts.record import Post, Thing
 from moorage.contracts.report import Row
+from moorage.contracts.things import Seen
 from moorage.decisions.pacing import cycle_pause
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import verdict
@@ -40,8 +43,14 @@ class Relocation:
         await workflow.wait_condition(lambda: home.results.keys() >= {*self._descendants})
         if not self._is_stranded(home):
             return
-        site = await self._search()
-        await self._commit(site)
+        staking = asyncio.create_task(self._stake_claim())
+        try:
+            await self._commit(await self._search())
+        except asyncio.CancelledError:
+            self._rollout.run.report.resources[self._host] = self._best().results[self._host].row
+            raise
+        finally:
+            staking.cancel()
         inside = {self._host, *self._tenants}
         again = [
             key
@@ -116,8 +125,7 @@ class Relocation:
         )
 
     def _holds_gpus(self, site: Site) -> bool:
-        seens = (site.results[key].seen for key in self._tenants)
-        return any(seen and seen.handle.gpus for seen in seens)
+        return any(seen.handle.gpus for seen in _standing(site, self._tenants))
 
     def _best(self) -> Site:
         """The first in order of preference, unless another is whole or holds GPUs."""
@@ -127,14 +135,24 @@ class Relocation:
 
         return max(self._sites, key=merit)
 
+    async def _stake_claim(self) -> None:
+        """GPUs settle where the host stays, so a cancel must not take them as provisional."""
+        await workflow.wait_condition(lambda: any(map(self._holds_gpus, self._sites)))
+        chosen = next(filter(self._holds_gpus, self._sites))
+        chosen.provisional = False
+        await post(self._rollout.run.stack, Post(things=self._fates(chosen)))
+
+    def _fates(self, chosen: Site) -> list[Thing]:
+        """They go in one post, so that no crash can leave both hosts, or neither."""
+        return [
+            Thing(handle=seen.handle, role="current" if site is chosen else "doomed")
+            for site in self._sites
+            for seen in _standing(site, [self._host, *self._tenants])
+        ]
+
     async def _commit(self, chosen: Site) -> None:
-        """One post, so that no crash can leave both hosts, or neither."""
         home, inside = self._rollout.home, [self._host, *self._tenants]
-        things = []
-        for site in self._sites:
-            role: Role = "current" if site is chosen else "doomed"
-            seens = (site.results[key].seen for key in inside)
-            things += [Thing(handle=seen.handle, role=role) for seen in seens if seen]
+        things = self._fates(chosen)
         rows = {key: self._final_row(key, chosen) for key in inside}
         for key in inside:
             home.results[key] = chosen.results[key]
@@ -146,7 +164,7 @@ class Relocation:
         row = chosen.results[key].row
         if key == self._host:
             return row
-        row.attempts = self._rollout.run.report.resources[key].attempts
+        row.attempts = self._rollout.attempts.get(key, [])
         regions = [site.results[self._host].region for site in self._sites]
         if row.error:
             whys = [site.results[key].row.error for site in self._sites]
@@ -165,3 +183,8 @@ class Relocation:
                 waiting = {"state": "waiting", "waiting_for": "capacity to come back"}
                 row = rows[key].model_copy(update={**waiting, "error": None, "finished": None})
                 await self._rollout.run.show(key, row)
+
+
+def _standing(site: Site, keys: list[str]) -> list[Seen]:
+    results = (site.results.get(key) for key in keys)
+    return [result.seen for result in results if result and result.seen]

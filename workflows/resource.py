@@ -102,7 +102,8 @@ class ResourceWorkflow:
         )
         result = await call(task.route, CONVERGE, request, f"Update `{handle.name}`")
         seen, why = result.seen or current, result.fault
-        if why and why.is_shortage:
+        task.row.warnings += result.warnings
+        if why and why.is_shortage and not result.warnings:
             why.advice = why.advice or (
                 f"It keeps what it had. `up --replace {self._key}` places it afresh."
             )

@@ -11,11 +11,14 @@ from moorage.contracts.blueprint import Node, Want
 from moorage.contracts.children import ResourceResult, ResourceTask
 from moorage.contracts.faults import fault
 from moorage.contracts.record import Record
-from moorage.contracts.report import Row
+from moorage.contracts.report import Attempt, Row
 from moorage.contracts.tasks import Finding, Survey
 from moorage.decisions.rows import settle_row, skipped_row, waiting_row
 from moorage.workflows.calling import now
 from moorage.workflows.run import Run, together
+
+_ATTEMPTS_CARRIED = 3
+"""From one turn's row to the next. Each is stored several times a round in the run's history."""
 
 
 @dataclass
@@ -36,6 +39,8 @@ class Rollout:
         self.home = Site(findings=dict(survey.findings))
         self.impatient: set[str] = set()
         """Those whose `wait` is spent by a move of region, not by themselves."""
+        self.attempts: dict[str, list[Attempt]] = {}
+        """Over all of a resource's turns."""
         self._allowances, self._expires = survey.allowances, expires
         self._doomed = {
             key: [*record.handles("doomed", key=key), *survey.findings[key].losers]
@@ -112,8 +117,9 @@ class Rollout:
         self._touched.add(key)
         if key in self.impatient:
             node.strategy = node.strategy.model_copy(update={"wait": 0})
-        if earlier := self.run.report.resources.get(key):
-            row.attempts = [attempt for attempt in earlier.attempts if key in self.impatient]
+        if key in self.impatient:
+            row.attempts = self.attempts.get(key, [])[-_ATTEMPTS_CARRIED:]
+        carried = len(row.attempts)
         task = ResourceTask(
             route=self.run.route,
             want=want,
@@ -128,6 +134,7 @@ class Rollout:
                 if found.current and other in self.nodes and self.nodes[other].parent == key
             ],
             doomed=self._doomed[key],
+            inherited=[handle.id for handle in finding.resumable],
             allowance=self._allowances.get(key),
             expires=self._expires,
             provisional=site.provisional,
@@ -142,6 +149,7 @@ class Rollout:
             why = fault("internal", f"its workflow ended early: {error.cause}")
             return ResourceResult(row=settle_row(row, None, why, now()))
         self._doomed[key] = result.doomed
+        self.attempts[key] = [*self.attempts.get(key, []), *result.row.attempts[carried:]][-100:]
         site.findings[key] = finding.model_copy(update={"resumable": []})
         if result.seen and result.row.state == "ready":
             site.findings[key] = Finding(

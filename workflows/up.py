@@ -191,7 +191,9 @@ class Up(Run):
             news.things += [Thing(handle=handle, role="gone") for handle in found.gone]
             news.things += [Thing(handle=handle, role="doomed") for handle in found.losers]
             news.things += [Thing(handle=handle, role="retired") for handle in found.retired]
-            news.things += [Thing(handle=handle, role="attempt") for handle in found.resumable]
+            news.things += [
+                Thing(handle=h, role="attempt", inherited=True) for h in found.resumable
+            ]
             if found.current and found.current.handle.mark:
                 news.things.append(Thing(handle=found.current.handle, role="current"))
             if found.current and rollout.steps[key].action == "none":

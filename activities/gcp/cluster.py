@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from moorage.activities.gcp import errors
 from moorage.activities.gcp.base import identity_changes, name_of, project_of, replacement
 from moorage.activities.gcp.cluster_requests import cluster_edits, cluster_request, labels_request
-from moorage.activities.gcp.documents import remarked
+from moorage.activities.gcp.documents import dig, remarked
 from moorage.activities.gcp.gke import cluster_path, ended_at, location_path, named
 from moorage.activities.gcp.gke_kind import GkeKind
 from moorage.activities.gcp.instance_groups import headcount
@@ -79,6 +79,7 @@ class ClusterKind(GkeKind[Cluster]):
             },
             commands=[shlex.join([*credentials, "--location", location, "--project", project])],
         )
+        seen.tenants = _added_pools(handle, cluster)
         if seen.status == "STOPPING":
             seen.phase = "deleting"
         elif seen.status == "ERROR":
@@ -209,6 +210,17 @@ def _handle(project: str, location: str, name: str) -> Handle:
 
 def _mark_of(cluster: Json) -> Mark | None:
     return Mark.from_labels(cluster.get("resourceLabels", {}))
+
+
+def _added_pools(handle: Handle, cluster: Json) -> list[Handle]:
+    """All but the pool that it was born with and those that it provisions for itself."""
+    where = handle.where | {"cluster": handle.name}
+    return [
+        Handle(kind="gke.node_pool", name=pool["name"], where=where, mark=mark)
+        for index, pool in enumerate(cluster.get("nodePools", []))
+        if (mark := Mark.from_labels(dig(pool, "config.labels", {})))
+        or (index and not dig(pool, "autoscaling.autoprovisioned"))
+    ]
 
 
 def _place(spec: Cluster, handle: Handle) -> Location:

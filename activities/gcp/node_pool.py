@@ -5,6 +5,7 @@ Its mark is in its Kubernetes node labels, since changing its cloud labels recre
 
 import time
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from moorage.activities.gcp import errors
 from moorage.activities.gcp.base import project_of, replacement
@@ -24,6 +25,8 @@ from moorage.activities.gcp.pool_requests import (
 )
 from moorage.activities.gcp.schema import api_problems
 from moorage.activities.kind import Territory, Wanted
+from moorage.activities.kubernetes.cloud import Kubernetes
+from moorage.activities.kubernetes.readiness import await_schedulable
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import MARK_PREFIX, Change, Handle, Mark, Option, Seen
@@ -38,6 +41,10 @@ _HELD_SINCE = f"{MARK_PREFIX}held-since"
 
 
 class NodePoolKind(GkeKind[NodePool]):
+    @cached_property
+    def _kubernetes(self) -> Kubernetes:
+        return Kubernetes(self.cloud.environ)
+
     def check(self, spec: NodePool) -> Iterator[Problem]:
         yield from api_problems(spec.api, "NodePool", ("api",))
         for index, entry in enumerate(spec.candidates):
@@ -106,6 +113,8 @@ class NodePoolKind(GkeKind[NodePool]):
             edits = _edits(handle, pool, size, wanted)
             seen.changes = [change for edit in edits for change in edit.changes]
             seen.revisit = _end_of_hold(pool, wanted.spec)
+            if wanted.spec.ready_when == "schedulable":
+                await await_schedulable(self._kubernetes, seen, min(size, wanted.spec.size))
         if seen.changes and seen.phase == "ready":
             seen.fault = await self.gke.failed_update(seen.handle)
         return seen
@@ -134,7 +143,7 @@ class NodePoolKind(GkeKind[NodePool]):
             seen.phase, seen.delivered = "ready", True
             seen.note += f", although GKE still shows {seen.status}"
         elif stillborn:
-            seen.phase, seen.fault = "failed", why
+            seen.phase, seen.fault, seen.partly_running = "failed", why, nodes.running > 0
         else:
             seen.delivered = True
             seen.phase, seen.fault = ("ready", None) if enough else ("pending", nodes.fault or why)

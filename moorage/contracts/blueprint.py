@@ -22,9 +22,12 @@ class Reach(Data):
 
     projects: list[str] = []
     regions: list[str] = []
+    clusters: list[dict[str, str]] = []
+    """Kubernetes clusters that it uses and does not own."""
 
     def __or__(self, other: "Reach") -> "Reach":
         return Reach(
+            clusters=list({digest(each): each for each in self.clusters + other.clusters}.values()),
             projects=sorted({*self.projects, *other.projects}),
             regions=sorted({*self.regions, *other.regions}),
         )

@@ -29,6 +29,8 @@ class ResourceTask(Data):
     """What lives in it or hangs on it."""
     doomed: list[Handle] = []
     """Its losers that may still exist."""
+    inherited: list[str] = []
+    """The ids of attempts that another install began."""
     allowance: int | None = None
     """The most GPUs that it may hold at once."""
     expires: int | None = None

@@ -22,6 +22,8 @@ class Thing(Data):
     role: Role
     unsettled: bool = False
     """A create may have been sent whose result nobody has seen."""
+    inherited: bool = False
+    """Another install began it, and this one has found no winner of its own."""
     waiting_for: str = ""
     stuck: Fault | None = None
     told: bool = False

@@ -52,6 +52,8 @@ class Finding(Data):
     """Attempts that an earlier run left in the making."""
     losers: list[Handle] = []
     retired: list[Handle] = []
+    lodgers: list[Handle] = []
+    """What lives in `current` or `retired` and is not the stack's."""
     gone: list[Handle] = []
     """In the record, but no longer in the cloud."""
     generation: int = 1
@@ -148,6 +150,9 @@ class Convergence(Data):
     leaves: Literal["nothing", "something", "unknown"] = "unknown"
     retry: bool = False
     """The cloud took the request and then failed in a way that may not repeat."""
+    hopeless: bool = False
+    """What it waited for in vain is needed by every other candidate too."""
+    warnings: list[str] = []
     crowded: bool = False
     """The stack's own racers or losers were using quota."""
     memory: Memory = Memory()
@@ -160,6 +165,8 @@ class RemoveTask(Data):
     timeout: float = 2 * 3600
     unsettled: bool = False
     """If it reads as absent, a create may yet land."""
+    inherited: bool = False
+    """Another install began it. If it delivers, it may be that one's winner, and is let be."""
 
 
 class Marking(Data):

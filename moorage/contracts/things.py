@@ -120,11 +120,15 @@ class Seen(Data):
     """While pending: there is nothing new to see until the status changes."""
     delivered: bool = False
     """It has worked at some time, so it is in use rather than an attempt."""
+    partly_running: bool = False
+    """It has failed, yet some of its machines run, and may be in use."""
     delivered_at: float | None = None
     """When, by the cloud's clock. Separate installs use it to agree on a winner."""
     fault: Fault | None = None
     """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
     changes: list[Change] = []
+    tenants: list[Handle] = []
+    """What lives in it and would be deleted with it, whoever owns that."""
     outputs: Json = {}
     note: str = ""
     """What a person should know at a glance: "2 of 2 nodes running"."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from moorage.contracts.blueprint import Node
 from moorage.contracts.plan import Step
 from moorage.contracts.tasks import Finding
+from moorage.contracts.things import Change
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
     if node is None or not node.gpus:
         return Demand(held, *[held + leaving] * 4)
     if finding.current and step.action != "replace":
-        after = min((gpus for gpus in node.gpus if gpus >= held), default=held)
-        after = after if finding.current.changes else held
+        after = _resized(held, finding.current.changes, max(node.gpus))
         second_fleet = held if node.redeploys and finding.current.changes else 0
         return Demand(after, *[after + second_fleet + leaving] * 4)
 
@@ -43,6 +43,14 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
         racing=base + sum(largest_first[: node.strategy.race]),
         peak=base + sum(largest_first),
     )
+
+
+def _resized(held: int, changes: list[Change], largest: int) -> int:
+    for change in changes:
+        counts = change.field.rpartition(".")[2] in ("nodes", "instances")
+        if counts and (change.after or 0) > (change.before or 0):
+            return held * change.after // change.before if change.before else largest
+    return held
 
 
 def share(limit: int, demands: Mapping[str, Demand]) -> dict[str, int] | None:

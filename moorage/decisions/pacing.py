@@ -4,6 +4,8 @@ Each pause is a share of the time already waited, which suits a six-second simul
 forty-minute stockout alike.
 """
 
+RETRY_EXPIRY_AFTER = 15 * 60
+
 
 def poll_interval(waited: float) -> float:
     return min(max(waited * 0.05, 0.5), 15)

@@ -27,6 +27,8 @@ def plan_step(
         step.action, step.reason = "wait", "an earlier run began making it"
     elif entry:
         step.reason = "it was deleted outside moorage"
+    elif finding.warnings:
+        step.reason = "it was not found, but not every place could be read"
 
     moved = step.action in ("create", "update", "replace") and not (replace or unsettled)
     step.drift = moved and entry is not None and entry.digest == node.digest
@@ -34,7 +36,8 @@ def plan_step(
     if finding.current and step.action == "replace":
         step.error = _protection(node, [finding.current.handle], "replaced")
     step.error = step.error or _protection(node, step.removes, "deleted")
-    return step
+    replaced = [finding.current.handle] if finding.current and step.action == "replace" else []
+    return _mind_lodgers(step, finding, [*replaced, *step.removes])
 
 
 def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reason: str) -> Step:
@@ -43,7 +46,7 @@ def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reaso
         return Step(key=key, kind=kind, action="unknown", error=finding.fault)
     if not finding.retired:
         return Step(key=key, kind=kind, action="none")
-    return Step(
+    step = Step(
         key=key,
         kind=kind,
         action="delete",
@@ -53,6 +56,19 @@ def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reaso
         removes=finding.retired,
         error=_protection(node, finding.retired, "deleted"),
     )
+    return _mind_lodgers(step, finding, step.removes)
+
+
+def _mind_lodgers(step: Step, finding: Finding, going: list[Handle]) -> Step:
+    lodgers = [each for each in finding.lodgers if any(host.holds(each) for host in going)]
+    for lodger in lodgers:
+        if lodger.mark:
+            message = f"it holds `{lodger.name}` of the stack `{lodger.mark.stack}`"
+            step.error = step.error or fault("denied", message, "Take that stack down first.")
+    if unmarked := [f"`{lodger.name}`" for lodger in lodgers if not lodger.mark]:
+        toll = f"{', '.join(unmarked)}, which moorage did not make, would go with it"
+        step.reason = "; ".join(filter(None, [step.reason, toll]))
+    return step
 
 
 def _compare(

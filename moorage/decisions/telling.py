@@ -9,6 +9,10 @@ from moorage.decisions.verdict import describe
 _ROWS_SHOWN = 50
 _LINES_SENT = 15
 _LONGEST_CELL = 300
+_MARKUP = re.compile(r"[\\`*_{}\[\]()#+\-.!:|&<>~^$]")
+"""All that the UI's Markdown gives a meaning to. Before anything else, it shows a backslash."""
+_NEXT_CELL = "\N{NO-BREAK SPACE}" * 3 + "|"
+"""The UI leaves no room between columns."""
 _HEADLINES = {
     "ready": "is ready",
     "no_capacity": "found no capacity",
@@ -35,7 +39,7 @@ def details(report: Report) -> str:
         blocks += ["Send the signal `approve` to apply this plan.", _table("Action", steps)]
     elif report.resources:
         rows = sorted(report.resources.items(), key=lambda item: _is_done(item[1]))
-        blocks.append(_table("State", ((key, row.state, _about(row)) for key, row in rows)))
+        blocks.append(_table("State", ((key, _state(row), _about(row)) for key, row in rows)))
     return "\n\n".join(blocks)
 
 
@@ -48,12 +52,16 @@ def announcement(report: Report) -> list[str]:
         lines.insert(1, f"To go ahead: moorage approve {report.stack}")
     for key, row in report.resources.items():
         if row.error or row.attempts:
-            lines.append(f"{key}: {row.state.replace('_', ' ')}, {_about(row)}")
+            lines.append(f"{key}: {_state(row)}, {_about(row)}")
     return [line[: 2 * _LONGEST_CELL] for line in lines[:_LINES_SENT]]
 
 
 def _is_done(row: Row) -> bool:
     return row.finished is not None and row.error is None
+
+
+def _state(row: Row) -> str:
+    return row.state.replace("_", " ")
 
 
 def _about(row: Row) -> str:
@@ -67,14 +75,13 @@ def _about(row: Row) -> str:
 
 def _table(second: str, rows: Iterable[tuple[str, str, str]]) -> str:
     listed = list(rows)
-    lines = [f"| Resource | {second} | |", "|---|---|---|"]
-    lines += [f"| {' | '.join(map(_literal, row))} |" for row in listed[:_ROWS_SHOWN]]
+    lines = [f"| {_NEXT_CELL.join(['Resource', second, 'Details'])} |", "|:--|:--|:--|"]
+    lines += [f"| {_NEXT_CELL.join(map(_literal, row))} |" for row in listed[:_ROWS_SHOWN]]
     if len(listed) > _ROWS_SHOWN:
         lines.append(f"| and {len(listed) - _ROWS_SHOWN} more | | |")
     return "\n".join(lines)
 
 
 def _literal(text: str) -> str:
-    """Markdown lets any ASCII punctuation be escaped, so all of it is."""
     printable = "".join(c if c.isprintable() else " " for c in text[:_LONGEST_CELL])
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable)
+    return _MARKUP.sub(r"\\\g<0>", printable)

@@ -40,6 +40,9 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
     own = [seen for seen in evidence.seen if _is_own(seen, node, evidence, homes)]
     foreign = [seen for seen in evidence.seen if seen not in own and seen.handle.address in homes]
     working = [seen for seen in own if is_working(seen, evidence.recorded)]
+    # With a winner beside it, a failed thing that partly runs is a loser. Alone, it may be all
+    # that someone has left.
+    working = working or [seen for seen in own if seen.partly_running]
 
     current = min(working, key=lambda seen: _rank(seen, evidence), default=None)
     if current is None and foreign:
@@ -54,7 +57,7 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
         if seen is current:
             continue
         if seen in working:
-            spare = current is not None and _is_spare_racer(seen, current, evidence)
+            spare = current is not None and _is_spare_racer(node, seen, current, evidence)
             (finding.losers if spare else finding.retired).append(seen.handle)
         elif seen.phase == "pending" and seen.fits and not stays:
             finding.resumable.append(seen.handle)
@@ -63,6 +66,7 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
 
     after = max((seen.handle.generation for seen in working), default=1 if current else 0) + 1
     finding.generation = max([after, *(handle.generation for handle in finding.resumable)])
+    finding.lodgers = lodgers([*working, *filter(None, [current])], evidence.stack)
     if current:
         finding.mark = _wanted_mark(node, evidence.stack, current.handle.mark)
     return finding
@@ -74,6 +78,11 @@ def is_working(seen: Seen, recorded: Collection[str]) -> bool:
         return False
     guarded = bool(seen.handle.mark and seen.handle.mark.adopted)
     return seen.phase == "ready" or seen.delivered or guarded or seen.handle.address in recorded
+
+
+def lodgers(hosts: Sequence[Seen], stack: str) -> list[Handle]:
+    tenants = {tenant.address: tenant for host in hosts for tenant in host.tenants}
+    return [tenant for tenant in tenants.values() if not tenant.mark or tenant.mark.stack != stack]
 
 
 def name_is_taken(handle: Handle) -> Fault:
@@ -105,13 +114,15 @@ def _rank(seen: Seen, evidence: Evidence) -> tuple[bool, bool, bool, int, int, f
     )
 
 
-def _is_spare_racer(seen: Seen, winner: Seen, evidence: Evidence) -> bool:
+def _is_spare_racer(node: Node, seen: Seen, winner: Seen, evidence: Evidence) -> bool:
     """It filled after the winner, in a race whose record is lost.
 
     With a record, a filled stranger is rather another install's winner, and is not ours to drop.
     """
+    raced = node.strategy.race > 1 or node.strategy.patience is not None or not node.redeploys
     return (
-        not evidence.recorded
+        raced
+        and not evidence.recorded
         and seen.handle.generation == winner.handle.generation
         and first_delivered(winner) < first_delivered(seen)
         and not _tenants(seen, evidence)

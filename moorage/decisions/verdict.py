@@ -40,9 +40,8 @@ def warnings_after_success(refusals: Sequence[Refusal]) -> list[str]:
 def outcome(rows: Iterable[Row], success: Outcome) -> Outcome:
     """The same rule over a whole stack."""
     states = {row.state for row in rows}
-    if "failed" in states:
-        return "failed"
-    return "no_capacity" if "no_capacity" in states else success
+    gravest_first: list[Outcome] = ["failed", "cancelled", "no_capacity"]
+    return next((state for state in gravest_first if state in states), success)
 
 
 def _errors(refusals: Sequence[Refusal]) -> list[Refusal]:

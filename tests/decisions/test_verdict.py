@@ -33,4 +33,4 @@ def test_a_stack_with_any_failure_is_failed(states):
     result = outcome([Row(kind="k", state=state) for state in states], "ready")
 
     assert (result == "failed") == ("failed" in states)
-    assert (result == "ready") == {"failed", "no_capacity"}.isdisjoint(states)
+    assert (result == "ready") == {"failed", "cancelled", "no_capacity"}.isdisjoint(states)

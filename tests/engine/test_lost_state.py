@@ -134,8 +134,14 @@ async def test_a_terminated_race_is_cleared_and_the_stack_stays_usable(world):
 
 
 async def test_a_create_that_lands_after_the_cancel_is_removed(world):
-    world.sim.inject("globalAddresses.insert", land_after=600)
-    world.sim.inject("globalAddresses.insert", error=THROTTLE, times="always")
+    insert = "globalAddresses.insert"
+    world.sim.inject(insert, land_after=600)
+
+    def refuse_any_resend(call):
+        if len(world.ledger.writes(insert)) > 1:
+            world.sim.inject(insert, error=THROTTLE)
+
+    world.sim.before(insert, refuse_any_resend, times=999)
     run = await world.start(stack(ingress=address()))
     await until(world.ledger.writes)
 
@@ -162,3 +168,36 @@ async def test_a_read_that_fails_is_never_taken_for_absence(world):
         assert (await install.up(document, yes=True)).outcome == "failed"
         assert (await install.down(document)).outcome == "failed"
     assert len(world.ledger.writes()) == writes
+
+
+async def test_a_failed_pool_that_still_runs_nodes_is_not_dropped_unasked(world):
+    document = stack(main=cluster(), gpus=pool(nodes=2))
+    world.set(stock=out(A, count=1), durations={"stockout": 600})
+    world.set(gcp={"shortage_shows_early": False})
+    lost = await world.other_install()
+    await lost.start(document)
+    await until(lambda: world.gpu_pools() and world.gpu_pools()[0].machines)
+    await lost.stop()
+    world.sim.skip(600)
+
+    [step] = (await world.plan(document)).pending
+
+    assert (step.action, step.needs_consent) == ("replace", True)
+
+
+async def test_one_installs_cancel_spares_the_others_winner(world):
+    document = stack(main=cluster(), gpus=pool())
+    world.set(durations={"node_pool": 600})
+    ours = await world.start(document)
+    await until(world.gpu_pools)
+    other = await world.other_install()
+    theirs = await other.start(document)
+    await other.row_when("t", "gpus", lambda row: row.trying)
+
+    await theirs.cancel()
+    await theirs.result()
+    world.sim.skip(600)
+    await other.cleaned("t")
+
+    assert (await ours.result()).outcome == "ready"
+    assert world.ledger.gpus == 1

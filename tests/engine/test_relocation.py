@@ -89,3 +89,17 @@ async def test_a_move_that_is_stopped_leaves_no_loser(world, step, end):
     await world.cleaned("t")
 
     assert (clusters(world), world.gpu_pools()) == ([WEST], [])
+
+
+async def test_a_cancel_keeps_the_gpus_that_a_move_has_won(world):
+    world.set(stock=[*out("us-central1"), *out("*", type="nvidia-tesla-v100")])
+    more = pool([WEST, EAST], gpu="nvidia-tesla-v100", placement={"wait": "1h"})
+    run = await world.start(movable(gpus=pool([WEST, EAST]), more=more))
+    await world.row_when("t", "gpus", lambda row: row.state == "ready")
+
+    await run.cancel()
+    report = await run.result()
+    await world.cleaned("t")
+
+    assert (clusters(world), world.ledger.gpus) == ([EAST], 1)
+    assert report.resources["main"].outputs["location"] == EAST

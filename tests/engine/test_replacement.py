@@ -202,3 +202,29 @@ async def test_a_renamed_key_keeps_a_resource_with_an_exact_name(world):
 
     assert len(world.ledger.created()) == 1
     assert (await world.down("t")).resources.keys() == {"new"}
+
+
+async def test_a_cluster_that_holds_another_stacks_pool_is_not_deleted(world):
+    await world.ready(stack(main=cluster(name="shared")))
+    await world.ready(stack("guest", gpus=pool(cluster={"name": "shared", "location": A})))
+
+    report = await world.down("t")
+    assert "of the stack `guest`" in report.resources["main"].error.message
+    assert world.ledger.gpus == 1
+
+    await world.down("guest", release=["gpus"])
+    [step] = (await world.plan("t", down=True)).pending
+    assert "which moorage did not make, would go with it" in step.reason
+
+
+async def test_growth_is_held_to_the_limit_on_the_candidate_that_won(world):
+    def grown(nodes):
+        candidates = [{"gpu": V100, "count": 2, "zones": [A]}, {"gpu": V100, "zones": [A]}]
+        gpus = pool(candidates=candidates, nodes=nodes)
+        return stack(top={"limits": {"gpus": 5}}, main=cluster(), gpus=gpus)
+
+    await world.ready(grown(2))
+    report = await world.up(grown(4))
+
+    assert "needs 8 GPUs" in report.resources["gpus"].error.message
+    assert world.ledger.peak_gpus == 4
