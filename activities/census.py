@@ -5,12 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from moorage.activities.kind import Territory
+from moorage.activities.kubernetes.address import address_of, describe
 from moorage.activities.registry import Registry, cloud_of, kinds_of
 from moorage.activities.waiting import patiently
 from moorage.contracts.blueprint import Reach, Scope
 from moorage.contracts.faults import CloudError, Fault
 from moorage.contracts.tasks import Expired, Reaping
 from moorage.contracts.things import Handle
+from moorage.spec.kinds.kubernetes import CLUSTER_KINDS
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,13 @@ async def take_census(
     hint: str | None,
     kinds: Collection[str],
     other_kinds: bool,
+    owner: str | None = None,
 ) -> Census:
     """Each place is asked apart, so that one that is down hides nothing in the others.
 
     `kinds` are retried and their faults kept. `other_kinds` adds one look at the rest, which the
-    credentials may rightly not cover.
+    credentials may rightly not cover. Only the clusters of `reach` and of the stack `owner` are
+    looked into, and only for `kinds`, as a worker often has no route to a cluster.
     """
     census = Census()
 
@@ -65,6 +69,19 @@ async def take_census(
             for cloud, place, territory in places
             for name in kinds_of(cloud)
             if name in kinds or other_kinds
+        )
+    )
+    owned = [
+        address_of(handle.name, handle.where)
+        for handle in census.handles
+        if handle.kind in CLUSTER_KINDS and handle.mark and handle.mark.stack == owner
+    ]
+    await asyncio.gather(
+        *(
+            look(name, describe(cluster), Territory(clusters=(cluster,)))
+            for cluster in [*reach.clusters, *owned]
+            for name in kinds_of("kubernetes")
+            if name in kinds
         )
     )
     return census

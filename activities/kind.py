@@ -56,6 +56,8 @@ class Territory:
     projects: frozenset[str] = field(default_factory=frozenset)
     regions: frozenset[str] = field(default_factory=frozenset)
     """AWS regions."""
+    clusters: tuple[dict[str, str], ...] = ()
+    """Kubernetes clusters' addresses, each perhaps narrowed to a `namespace`."""
 
 
 class Kind(ABC, Generic[C, S]):

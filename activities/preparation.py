@@ -6,6 +6,7 @@ from functools import partial
 
 from moorage.activities.registry import Registry, cloud_of
 from moorage.activities.waiting import patiently
+from moorage.contracts.base import digest
 from moorage.contracts.blueprint import Blueprint, Node, Reach, Scope, Strategy, Watch
 from moorage.contracts.faults import CloudError
 from moorage.contracts.notices import Webhook
@@ -73,6 +74,7 @@ def _reach(registry: Registry, stack: Stack, scope: Scope) -> Reach:
     return Reach(
         projects=sorted({project for territory in each for project in territory.projects}),
         regions=sorted({region for territory in each for region in territory.regions}),
+        clusters=list({digest(c): c for territory in each for c in territory.clusters}.values()),
     )
 
 

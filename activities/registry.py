@@ -12,7 +12,7 @@ from moorage.activities.kind import Cloud, Kind
 from moorage.activities.secrets import Secrets
 from moorage.contracts.blueprint import Scope
 
-_CLOUDS = {"gcp": "cloud:Google", "aws": "cloud:Aws"}
+_CLOUDS = {"gcp": "cloud:Google", "aws": "cloud:Aws", "kubernetes": "cloud:Kubernetes"}
 _KINDS = {
     "gcp.service_account": ("gcp", "service_account:ServiceAccountKind"),
     "gcp.address": ("gcp", "address:AddressKind"),
@@ -22,6 +22,7 @@ _KINDS = {
     "eks.node_group": ("aws", "eks_node_group:NodeGroupKind"),
     "sagemaker.endpoint": ("aws", "endpoint:EndpointKind"),
     "sagemaker.scaling": ("aws", "scaling:ScalingKind"),
+    "kubernetes.manifest": ("kubernetes", "manifest:ManifestKind"),
 }
 
 

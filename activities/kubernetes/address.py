@@ -1,6 +1,11 @@
 """Which cluster is meant, in a form that fits in a `Handle.where`."""
 
 from collections.abc import Mapping
+from typing import Any
+
+from moorage.activities.kind import Wanted
+from moorage.contracts.blueprint import Scope
+from moorage.spec.kinds.kubernetes import OutsideCluster
 
 Address = dict[str, str]
 """`{project, location, cluster}` on GKE, `{region, cluster}` on EKS, or `{context}`."""
@@ -25,6 +30,18 @@ def address_in(where: Mapping[str, str]) -> Address:
 def address_of(name: str, place: Mapping[str, str]) -> Address:
     """Of a GKE or EKS cluster, given its outputs or its handle's `where`."""
     return address_in({**place, "cluster": name})
+
+
+def outside(cluster: OutsideCluster, scope: Scope) -> Address:
+    given = {"project": scope.project or "", **cluster.model_dump(exclude_none=True)}
+    return address_of(cluster.name or "", given)
+
+
+def cluster_of(wanted: Wanted[Any]) -> Address:
+    """For a spec whose `cluster` is a key of the stack, or an `OutsideCluster`."""
+    if wanted.parent:
+        return address_of(wanted.parent["name"], wanted.parent)
+    return outside(wanted.spec.cluster, wanted.scope)
 
 
 def describe(address: Address) -> str:

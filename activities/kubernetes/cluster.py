@@ -58,9 +58,12 @@ class Cluster:
         query = {"fieldManager": manager}
         return await self.request("PATCH", path, body, query, "application/merge-patch+json")
 
-    async def delete(self, path: str, uid: str) -> None:
-        """Start deleting that very object and, first, what it owns. Absence is no error."""
-        options = {"propagationPolicy": "Foreground", "preconditions": {"uid": uid}}
+    async def delete(self, path: str, live: Json, *, dependents_first: bool = False) -> None:
+        """Start deleting the object, unless it has changed since `live`. Absence is no error."""
+        options = {
+            "propagationPolicy": "Foreground" if dependents_first else "Background",
+            "preconditions": {name: live["metadata"][name] for name in ("uid", "resourceVersion")},
+        }
         await self._if_there("DELETE", path, options)
 
     async def served(self, api_version: str, kind: str) -> Json | None:

@@ -61,6 +61,7 @@ class Doors:
         path = "projects/{project}/locations/{location}/clusters/{cluster}".format(**address)
         call = Call("container", "global", "get_cluster", write=False)
         cluster = await self.google.get(call, path)
+        _require_serving(address, cluster.get("status"))
 
         async def authorization() -> str:
             if not self.google.credentials().valid:
@@ -73,9 +74,9 @@ class Doors:
 
     async def _eks(self, address: Address) -> Door:
         region, name = address["region"], address["cluster"]
-        cluster: Json = (await self.aws.call("eks", region, "DescribeCluster", name=name))[
-            "cluster"
-        ]
+        reply = await self.aws.call("eks", region, "DescribeCluster", name=name)
+        cluster: Json = reply["cluster"]
+        _require_serving(address, cluster.get("status"))
 
         async def authorization() -> str:
             proof = await self.aws.proof_of_identity(region, {"x-k8s-aws-id": name})
@@ -99,10 +100,10 @@ class Doors:
     def _trust(self, address: Address, server: str | None, authority: str | None) -> Any:
         from kubernetes.client import Configuration
 
-        if not (server and authority):
+        if not server:
             raise CloudError("not_ready", f"{describe(address)} has no API server yet")
         try:
-            certificate = base64.b64decode(authority).decode()
+            certificate = base64.b64decode(authority or "").decode()
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificate)
         except (ValueError, ssl.SSLError):
             advice = "give the scenario a `kubernetes` section" if self._simulated else None
@@ -144,6 +145,13 @@ class Doors:
         if self._simulated and not is_loopback(server):
             message = f"this run is simulated, so {describe(address)} at {server} is not called"
             raise CloudError("invalid", message, "use an API server on this machine")
+
+
+def _require_serving(address: Address, status: str | None) -> None:
+    if status in ("STOPPING", "DELETING"):
+        raise NoSuchCluster(describe(address))
+    if status in ("PROVISIONING", "CREATING"):
+        raise CloudError("not_ready", f"{describe(address)} is still being made")
 
 
 def _tuned(configuration: Any) -> Any:

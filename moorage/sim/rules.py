@@ -116,3 +116,13 @@ class Chaos(Settings):
     slow_replies: Share = 0
     late_writes: Share = 0
     seconds: Seconds = 1
+
+
+class KubernetesLink(Settings):
+    """A real API server on this machine, which every simulated cluster gives as its own."""
+
+    server: str = Field(pattern=r"^https://(127\.0\.0\.1|localhost|\[::1\]):[0-9]{1,5}$")
+    authority: str
+    """Its CA certificate, in base64."""
+    token: str = Field(repr=False)
+    """With which the simulator registers its nodes."""

@@ -8,7 +8,15 @@ from pydantic import Field, ValidationError
 
 from moorage.sim.aws.scenario import AwsScenario
 from moorage.sim.gcp.scenario import GcpScenario
-from moorage.sim.rules import Chaos, Fault, MachineRule, QuotaRule, RateLimit, StockRule
+from moorage.sim.rules import (
+    Chaos,
+    Fault,
+    KubernetesLink,
+    MachineRule,
+    QuotaRule,
+    RateLimit,
+    StockRule,
+)
 from moorage.sim.settings import Seconds, Settings
 
 QUICK_SECONDS = 0.2
@@ -45,6 +53,7 @@ class Scenario(Settings):
     chaos: Chaos = Field(default_factory=Chaos)
     aws: AwsScenario = Field(default_factory=AwsScenario)
     gcp: GcpScenario = Field(default_factory=GcpScenario)
+    kubernetes: KubernetesLink | None = None
 
     @classmethod
     def quick(cls, **overrides: Any) -> Self:

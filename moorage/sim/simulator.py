@@ -7,7 +7,9 @@ from typing import Self
 from moorage.sim.aws import AwsCloud
 from moorage.sim.dispatch import Dispatcher, Hook
 from moorage.sim.gcp.cloud import GoogleCloud
+from moorage.sim.kubernetes import Registrar
 from moorage.sim.ledger import Call, Ledger
+from moorage.sim.nodes import eks_nodes, gke_nodes
 from moorage.sim.rules import CallRule, Fault
 from moorage.sim.scenario import Scenario
 from moorage.sim.server import Server
@@ -27,16 +29,21 @@ class Simulator:
         self.aws = AwsCloud(self._world)
         self._clouds: list[Cloud] = [self.aws, self.gcp]
         self._dispatcher = Dispatcher(self._world, self._clouds)
+        self._registrar = Registrar(
+            self._world, lambda: [*gke_nodes(self.gcp), *eks_nodes(self.aws)]
+        )
         self._server = Server(port, self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self) -> Self:
         serve = self._server.serve_forever
         threading.Thread(target=serve, args=[STOP_CHECK_SECONDS], daemon=True).start()
+        self._registrar.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._dispatcher.stopping.set()
+        self._registrar.stop()
         self._server.shutdown()
         self._server.server_close()
 

@@ -14,6 +14,7 @@ from moorage.spec import bounds, relations
 from moorage.spec.explaining import explain
 from moorage.spec.fields import Spec
 from moorage.spec.kinds import MODELS
+from moorage.spec.kinds.kubernetes import Manifest
 from moorage.spec.kinds.sagemaker_scaling import Scaling
 from moorage.spec.problems import InvalidStack, Path, Problem
 from moorage.spec.resource import Resource
@@ -147,8 +148,8 @@ def _candidate_excess(resource: Resource) -> Problem | None:
 def _own_problems(
     resource: Resource, valid: Mapping[str, Resource], check: Check | None
 ) -> Iterator[Problem]:
-    # Scaling has no name of its own: its endpoint and variant say which is meant.
-    if resource.adopt and resource.name is None and not isinstance(resource, Scaling):
+    # These need no name: an endpoint and a variant, or the objects, say what is meant.
+    if resource.adopt and resource.name is None and not isinstance(resource, Scaling | Manifest):
         yield Problem(("adopt",), "adopting needs the exact name in the cloud", "add `name:`")
     parent = resource.parent_key()
     if parent is None or (parent in valid and valid[parent].kind in resource.parent_kinds):

@@ -8,6 +8,7 @@ from typing import Any
 from moorage.spec import files, tree
 from moorage.spec.checking import Check
 from moorage.spec.importers.formats import is_foreign, translate
+from moorage.spec.inlining import inline_files
 from moorage.spec.loaded import Loaded, checked
 from moorage.spec.problems import InvalidStack, Problem
 
@@ -26,6 +27,7 @@ def load(
     documents = files.read_documents(sources, problems)
     if not any(map(is_foreign, documents)):
         written = _only_stack(documents)
+        inline_files(written, problems)
         return checked(written, problems, name=name, variables=variables, check=check)
     draft = translate(documents, variables, problems)
     advice = "remove it, or run `moorage import` to convert the rest"

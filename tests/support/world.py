@@ -12,14 +12,15 @@ from tests.support.waiting import until
 
 
 class World:
-    def __init__(self, temporal, sim):
+    def __init__(self, temporal, sim, environ=None):
         self.temporal, self.sim, self.ledger = temporal, sim, sim.ledger
+        self.environ = environ or {}
         self._exits = contextlib.AsyncExitStack()
 
     async def __aenter__(self):
         self.client = await self.temporal.namespace()
         self.stacks = Stacks(self.client)
-        registry = Registry(self.sim.environment())
+        registry = Registry(self.sim.environment() | self.environ)
         worker = build_worker(self.client, TASK_QUEUE, registry, embedded=False, heartbeat=5)
         await self._exits.enter_async_context(worker)
         return self
@@ -32,7 +33,7 @@ class World:
 
     async def other_install(self):
         """The same cloud, and none of this install's state: a fresh CI runner."""
-        return await self._exits.enter_async_context(World(self.temporal, self.sim))
+        return await self._exits.enter_async_context(World(self.temporal, self.sim, self.environ))
 
     def set(self, **scenario):
         """Change parts of the running scenario, spelled as in a scenario file."""

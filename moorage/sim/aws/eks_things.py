@@ -167,6 +167,8 @@ class Cluster(Thing):
         self.later(self.region.world.scenario.durations.cluster, end)
 
     def _access(self) -> Json:
-        """Where its Kubernetes API is. Nothing answers there."""
+        """Where its Kubernetes API is. Without a link, nothing answers there."""
+        if link := self.region.world.scenario.kubernetes:
+            return {"endpoint": link.server, "certificateAuthority": {"data": link.authority}}
         endpoint = f"https://{self.region.new_id()}.eks.invalid"
         return {"endpoint": endpoint, "certificateAuthority": {"data": ""}}

@@ -58,11 +58,13 @@ class GoogleCloud:
             for group in self._pool(pool).groups.values():
                 group.lose(nodes)
 
+    def pools(self) -> list[Pool]:
+        """The live objects: read them while holding the world's lock."""
+        clusters = (each for p in self._projects.values() for each in p.clusters.values())
+        return [pool for cluster in clusters for pool in cluster.pools.values()]
+
     def _pool(self, name: str) -> Pool:
-        clusters = [
-            each for project in self._projects.values() for each in project.clusters.values()
-        ]
-        pools = [cluster.pools[name] for cluster in clusters if name in cluster.pools]
+        pools = [pool for pool in self.pools() if pool.name == name]
         if len(pools) != 1:
             raise LookupError(f"{len(pools)} node pools are named {name}")
         return pools[0]

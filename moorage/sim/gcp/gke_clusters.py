@@ -103,14 +103,21 @@ def _filled(project: Project, location: str, asked: Json) -> Json:
         "locations": zones,
         "nodePools": [],
         "selfLink": f"{CONTAINER_URL}/{root}/locations/{location}/clusters/{name}",
-        "endpoint": "127.0.0.1",
-        "masterAuth": {"clusterCaCertificate": base64.b64encode(b"simulated").decode()},
+        **_access(project),
         "initialClusterVersion": version,
         "currentMasterVersion": version,
         "currentNodeVersion": version,
         "labelFingerprint": _label_fingerprint(labels),
         "createTime": timestamp(project.world.clock.now),
     }
+
+
+def _access(project: Project) -> Json:
+    """Where its Kubernetes API is. Without a link, nothing answers there."""
+    link = project.world.scenario.kubernetes
+    endpoint = link.server.removeprefix("https://") if link else "127.0.0.1"
+    authority = link.authority if link else base64.b64encode(b"simulated").decode()
+    return {"endpoint": endpoint, "masterAuth": {"clusterCaCertificate": authority}}
 
 
 def _label_fingerprint(labels: Json) -> str:

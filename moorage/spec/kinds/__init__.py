@@ -9,11 +9,22 @@ from moorage.spec.kinds.eks_node_group import NodeGroup
 from moorage.spec.kinds.gcp import Address, ServiceAccount
 from moorage.spec.kinds.gke_cluster import Cluster
 from moorage.spec.kinds.gke_node_pool import NodePool
+from moorage.spec.kinds.kubernetes import Manifest
 from moorage.spec.kinds.sagemaker_endpoint import Endpoint
 from moorage.spec.kinds.sagemaker_scaling import Scaling
 from moorage.spec.resource import Resource
 
-_Models = ServiceAccount | Address | Cluster | NodePool | EksCluster | NodeGroup | Endpoint | Scaling
+_Models = (
+    ServiceAccount
+    | Address
+    | Cluster
+    | NodePool
+    | EksCluster
+    | NodeGroup
+    | Endpoint
+    | Scaling
+    | Manifest
+)
 AnyResource = Annotated[_Models, Field(discriminator="kind")]
 
 MODELS: dict[str, type[Resource]] = {

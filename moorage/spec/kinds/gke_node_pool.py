@@ -126,6 +126,8 @@ class NodePool(GoogleResource, Nodes):
     candidates: Many[PoolCandidate] = Field(min_length=1)
     driver: Literal["default", "latest", "none"] = "default"
     placement: Placement = Placement()
+    ready_when: Literal["running", "schedulable"] = "running"
+    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
     hold: Duration | None = None
     """Keep an autoscaled pool at its delivered size for this long."""
 

@@ -1,0 +1,44 @@
+"""The simulated machines that would have joined a Kubernetes cluster."""
+
+from collections.abc import Iterator
+
+from moorage.sim.aws import AwsCloud
+from moorage.sim.gcp.cloud import GoogleCloud
+from moorage.sim.kubernetes import Node
+
+
+def gke_nodes(google: GoogleCloud) -> Iterator[Node]:
+    for pool in google.pools():
+        config = pool.body["config"]
+        driver = (config.get("accelerators") or [{}])[0].get("gpuDriverInstallationConfig", {})
+        has_driver = driver.get("gpuDriverVersion") != "INSTALLATION_DISABLED"
+        labels = config.get("labels", {}) | {"cloud.google.com/gke-nodepool": pool.name}
+        for zone, group in pool.groups.items():
+            shape = group.shape
+            gpu = {"cloud.google.com/gke-accelerator": shape.gpu} if shape.gpu else {}
+            for instance in (each for each in group.instances if each.running):
+                yield Node(
+                    name=instance.name,
+                    provider_id=f"gce://simulated/{zone}/{instance.name}",
+                    zone=zone,
+                    machine=shape.machine.name,
+                    gpus=shape.gpus if has_driver else 0,
+                    labels=labels | gpu,
+                    taints=config.get("taints", []),
+                )
+
+
+def eks_nodes(aws: AwsCloud) -> Iterator[Node]:
+    for group in aws.node_groups():
+        labels = group.body["labels"] | {"eks.amazonaws.com/nodegroup": group.resource.name}
+        for machine in group.running:
+            yield Node(
+                name=f"{machine.id}.ec2.internal",
+                provider_id=f"aws:///{machine.zone}/{machine.id}",
+                zone=machine.zone,
+                machine=machine.type,
+                gpus=machine.gpus,
+                labels=labels,
+                taints=group.body["taints"],
+                needs_plugin=True,
+            )

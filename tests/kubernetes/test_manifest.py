@@ -1,0 +1,152 @@
+import pytest
+
+from tests.support.kubernetes import deployment
+from tests.support.stacks import stack
+from tests.support.world import actions, explain
+
+
+@pytest.fixture
+def app(kubernetes):
+    """Makes a stack of one manifest, on a cluster with one node."""
+    kubernetes.add_node()
+
+    def app(*objects, name="t", **fields):
+        place = {"cluster": {"context": "test"}, "namespace": kubernetes.namespace}
+        manifest = {"kind": "kubernetes.manifest", **place, "objects": list(objects), **fields}
+        return stack(name, app=manifest)
+
+    return app
+
+
+def thing(kind, name, api="v1", **fields):
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, **fields}
+
+
+def settings(**data):
+    return thing("ConfigMap", "settings", data=data)
+
+
+def changes(plan):
+    return {c.field: (c.before, c.after, c.effect) for step in plan.steps for c in step.changes}
+
+
+def error_of(report):
+    assert report.outcome != "ready"
+    error = report.resources["app"].error
+    assert error, explain(report)
+    return error
+
+
+async def test_it_plans_by_field_prunes_and_goes_down_with_no_stored_state(world, kubernetes, app):
+    secret = thing("Secret", "hub", stringData={"token": "${secret.TOKEN}"})
+    first = app(deployment(), settings(a="1"), secret)
+    await world.ready(first)
+    assert kubernetes.get("deployments", "chat")["status"]["availableReplicas"] == 1
+    assert kubernetes.get("secrets", "hub")["data"] == {"token": "YS1yZWFsLXNlY3JldA=="}
+    assert actions(await world.plan(first)) == {}
+
+    other = await world.other_install()
+    second = app(deployment(image="chat:2"), thing("Secret", "hub", stringData={"token": "new"}))
+    assert changes(await other.plan(second)) == {
+        "Deployment/chat.spec.template.spec.containers.server.image": (
+            *("chat:1", "chat:2", "harmless"),
+        ),
+        "Secret/hub.data.token": ("(hidden)", "(hidden)", "harmless"),
+        "ConfigMap/settings": ("present", None, "disruptive"),
+    }
+    await other.ready(second, yes=True)
+    assert kubernetes.get("configmaps", "settings") is None
+    assert "settings" not in kubernetes.get("configmaps", "moorage-t-app")["data"]["objects"]
+
+    await (await world.other_install()).down(second, yes=True)
+    for plural in ("deployments", "pods", "secrets", "configmaps"):
+        assert kubernetes.items(plural) == []
+
+
+async def test_anothers_object_is_taken_only_by_adoption(world, kubernetes, app):
+    kubernetes.create("configmaps", settings(a="theirs", b="kept"))
+    refused = error_of(await world.up(app(settings(a="ours")), yes=True))
+    assert refused.message == "ConfigMap/settings exists and is not this stack's"
+    assert len(kubernetes.items("configmaps")) == 1
+
+    adopting = app(settings(a="ours"), adopt=True)
+    assert actions(await world.plan(adopting)) == {"app": "adopt"}
+    await world.ready(adopting, yes=True)
+    assert kubernetes.get("configmaps", "settings")["data"] == {"a": "ours", "b": "kept"}
+    rival = await world.plan(app(settings(), name="rival", adopt=True))
+    assert "belongs to the stack `t`" in rival.steps[0].error.message
+    assert "protected" in error_of(await world.down(adopting, yes=True)).message
+
+    await world.down(adopting, release=["app"])
+    (left,) = kubernetes.items("configmaps")
+    assert (left["metadata"]["name"], left["metadata"].get("annotations")) == ("settings", None)
+
+
+async def test_a_pod_that_cannot_start_is_reported_and_a_fix_rolls_over_it(world, kubernetes, app):
+    kubernetes.kubelet.failures = {"typo": "ImagePullBackOff", "crash": "CrashLoopBackOff"}
+    run = await world.start(app(deployment(image="typo")))
+    await world.row_when("t", "app", lambda row: "ImagePullBackOff" in row.model_dump_json())
+    del kubernetes.kubelet.failures["typo"]
+    assert (await run.result()).outcome == "ready"
+
+    crashed = error_of(await world.up(app(deployment(image="crash"))))
+    assert "cannot start (CrashLoopBackOff)" in crashed.message
+    await world.ready(app(deployment(image="fixed")))
+
+
+async def test_a_pod_with_no_gpu_to_run_on_gives_the_schedulers_words(world, kubernetes, app):
+    run = await world.start(app(deployment(gpus=1)))
+    lack = "Insufficient nvidia.com/gpu"
+    await world.row_when("t", "app", lambda row: lack in row.model_dump_json())
+    kubernetes.add_node("gpu", gpus=1)
+    assert (await run.result()).outcome == "ready"
+
+
+async def test_up_leaves_replicas_to_an_autoscaler(world, kubernetes, app):
+    await world.ready(app(deployment("a", replicas=2), deployment("b"), deployment("c")))
+    claim = {"metadata": {"annotations": {"moorage-autoscaled-by": "t/load"}}}
+    kubernetes.patch("deployments", "a", claim)
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "b"}
+    spec = {"scaleTargetRef": target, "maxReplicas": 5}
+    hpa = thing("HorizontalPodAutoscaler", "b", "autoscaling/v2", spec=spec)
+    kubernetes.create("horizontalpodautoscalers", hpa)
+    for name in "bc":
+        kubernetes.patch("deployments", name, {"spec": {"replicas": 2}})
+
+    await world.ready(app(*(deployment(name, image="chat:2") for name in "abc")), yes=True)
+    assert [each["spec"]["replicas"] for each in kubernetes.items("deployments")] == [2, 2, 1]
+
+
+async def test_a_fixed_field_remakes_its_object_with_consent(world, kubernetes, app):
+    await world.ready(app(settings(a="1") | {"immutable": True}))
+    edited = app(settings(a="2") | {"immutable": True})
+    assert (await world.plan(edited)).steps[0].needs_consent
+    await world.ready(edited, yes=True)
+    assert kubernetes.get("configmaps", "settings")["data"] == {"a": "2"}
+
+
+async def test_a_bad_object_fails_by_name_and_leaves_nothing(world, kubernetes, app):
+    typo = error_of(await world.up(app(settings(), deployment(nodeSelectr={}))))
+    assert typo.message.startswith("Deployment/chat: ") and "nodeSelectr" in typo.message
+    await world.cleaned("t")
+    assert kubernetes.items("configmaps") == []
+    unknown = error_of(await world.up(app(thing("Deploymnt", "chat", "apps/v1"))))
+    assert unknown.message == "the cluster has no kind Deploymnt in apps/v1"
+
+
+async def test_a_namespace_and_a_kind_come_before_what_needs_them(world, kubernetes, app):
+    schema = {"openAPIV3Schema": {"type": "object"}}
+    spec = {
+        "group": "test.example",
+        "scope": "Namespaced",
+        "names": {"kind": "Model", "plural": "models"},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+    }
+    kind = thing(
+        "CustomResourceDefinition", "models.test.example", "apiextensions.k8s.io/v1", spec=spec
+    )
+    own = f"{kubernetes.namespace}-own"
+    objects = [thing("Model", "m", "test.example/v1"), kind, thing("Namespace", own)]
+    await world.ready(app(*objects, name="crd", namespace=own))
+    assert kubernetes.call("GET", f"/apis/test.example/v1/namespaces/{own}/models/m")
+    assert kubernetes.call("DELETE", "/api/v1/namespaces/default/configmaps/moorage-crd-app")
