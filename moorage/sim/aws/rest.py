@@ -28,11 +28,14 @@ class RestJson(AwsJson):
         params = super().parse(shape, request)
         if not (isinstance(shape, StructureShape) and isinstance(params, dict)):
             return params
+        labels = self._route(request)[1]
         for name, member in shape.members.items():
-            if values := request.query.get(name):
+            if member.serialization.get("location") == "uri":
+                params[name] = labels[_wire_name(name, member)]
+            elif values := request.query.get(name):
                 many = isinstance(member, ListShape)
                 params[name] = values if many else scalar_from_form(member, values[0])
-        return params | self._route(request)[1]
+        return params
 
     def refusal(self, error: Refusal) -> Reply:
         headers = {"x-amzn-ErrorType": error.code or ""}
