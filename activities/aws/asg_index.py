@@ -42,7 +42,7 @@ class Group:
         return self.tags.get("eks:nodegroup-name")
 
     def serves(self, cluster: str) -> bool:
-        """EKS's own tag cannot be forged or copied, so it outranks those that people write."""
+        """The tag that EKS writes outranks those that people copy from group to group."""
         if "eks:cluster-name" in self.tags:
             return self.tags["eks:cluster-name"] == cluster
         # Every cluster's groups have the tag `enabled`, so it names none of them.
