@@ -16,6 +16,7 @@ from moorage.activities.checkup import check_up
 from moorage.activities.choices import choose
 from moorage.activities.converge import Converger
 from moorage.activities.inspection import inspect_again
+from moorage.activities.kubernetes.viewing import view_clusters
 from moorage.activities.marking import mark_all
 from moorage.activities.preparation import prepare
 from moorage.activities.records import Records
@@ -25,6 +26,7 @@ from moorage.activities.survey import Surveyor
 from moorage.activities.webhook import post_notice
 from moorage.contracts import tasks
 from moorage.contracts.blueprint import Reach
+from moorage.contracts.clusters import Clusters, ClustersTask
 from moorage.contracts.faults import CloudError
 from moorage.contracts.notices import Notice
 from moorage.contracts.record import Claim, Ending, Record, RunRef
@@ -103,6 +105,12 @@ class Verbs:
     async def check_up(self, task: tasks.CheckupTask) -> tasks.Checkup:
         async with _beating():
             return await check_up(self._registry.environ, task.clouds, activity.client().identity)
+
+    @activity.defn
+    async def view_clusters(self, task: ClustersTask) -> Clusters:
+        async with _beating():
+            record = await self._records.read(task.stack)
+            return await view_clusters(self._registry, record, nodes=task.nodes)
 
     @activity.defn
     async def notify(self, notice: Notice) -> Done:

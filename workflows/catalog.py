@@ -1,5 +1,6 @@
 """Every workflow that a worker registers."""
 
+from moorage.workflows.clusters import ClustersWorkflow
 from moorage.workflows.doctor import DoctorWorkflow
 from moorage.workflows.down import DownWorkflow
 from moorage.workflows.notify import NotifyWorkflow
@@ -17,6 +18,7 @@ WORKFLOWS: list[type] = [
     PlanWorkflow,
     ReapWorkflow,
     DoctorWorkflow,
+    ClustersWorkflow,
     ResourceWorkflow,
     RemoveWorkflow,
     CleanUpWorkflow,

@@ -1,6 +1,7 @@
 """An EKS managed node group."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from moorage.activities.aws import tags
 from moorage.activities.aws.asg_nodes import Headcount, headcount, shortage
@@ -12,6 +13,8 @@ from moorage.activities.aws.eks_requests import candidate_of, capacity_of, node_
 from moorage.activities.aws.errors import accepting
 from moorage.activities.aws.shapes import api_problems
 from moorage.activities.kind import Territory, Wanted
+from moorage.activities.kubernetes.cloud import Kubernetes
+from moorage.activities.kubernetes.readiness import await_schedulable
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Option, Seen
@@ -27,6 +30,10 @@ _RESERVED = (
 
 class NodeGroupKind(EksKind[NodeGroup]):
     noun = "Nodegroup"
+
+    @cached_property
+    def _kubernetes(self) -> Kubernetes:
+        return Kubernetes(self.cloud.environ)
 
     def address(self, handle: Handle) -> Json:
         return {"clusterName": handle.where["cluster"], "nodegroupName": handle.name}
@@ -89,6 +96,8 @@ class NodeGroupKind(EksKind[NodeGroup]):
         await self._judge(seen, live, nodes, _enough(nodes, live, wanted))
         if wanted:
             await self.compare(seen, self._edits(seen.handle, live, nodes, wanted))
+            if wanted.spec.ready_when == "schedulable":
+                await await_schedulable(self._kubernetes, seen, min(size, wanted.spec.size))
         return seen
 
     async def _judge(self, seen: Seen, live: Json, nodes: Headcount, enough: bool) -> None:

@@ -107,6 +107,25 @@ def output(source: Source, as_json: bool) -> int:
 @main.command()
 @click.argument("stack")
 @options.as_json
+def nodes(stack: str, as_json: bool) -> int:
+    """List the Kubernetes nodes of a stack's clusters, with their pools."""
+    from moorage.cli import clusters
+
+    return clusters.nodes(stack, as_json)
+
+
+@main.command()
+@click.argument("stack")
+def kubeconfig(stack: str) -> int:
+    """Print a kubeconfig for a stack's clusters. It holds no token."""
+    from moorage.cli import clusters
+
+    return clusters.kubeconfig(stack)
+
+
+@main.command()
+@click.argument("stack")
+@options.as_json
 def approve(stack: str, as_json: bool) -> int:
     """Let the plan that is waiting for consent go ahead."""
     from moorage.cli import steering

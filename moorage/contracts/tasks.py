@@ -5,6 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Blueprint, Reach, Route, RunOptions, Scope, Want
+from moorage.contracts.clusters import Clusters, ClustersTask
 from moorage.contracts.faults import Fault
 from moorage.contracts.notices import Notice, Webhook
 from moorage.contracts.plan import Plan, Step
@@ -238,5 +239,6 @@ CONVERGE = Verb("converge", ConvergeTask, Convergence)
 REMOVE = Verb("remove", RemoveTask, Done)
 MARK = Verb("mark", MarkTask, Done)
 CHECK_UP = Verb("check_up", CheckupTask, Checkup)
+VIEW_CLUSTERS = Verb("view_clusters", ClustersTask, Clusters)
 NOTIFY = Verb("notify", Notice, Done)
 FIND_EXPIRED = Verb("find_expired", Reach, Reaping)

@@ -15,6 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
 from moorage.contracts.base import Json, digest
 from moorage.contracts.blueprint import Reach, RunOptions
+from moorage.contracts.clusters import Clusters, ClustersTask, ClusterView
 from moorage.contracts.faults import CloudError, Fault, fault
 from moorage.contracts.plan import Plan
 from moorage.contracts.record import RunRef
@@ -130,6 +131,16 @@ class Stacks:
         )
         return reaping
 
+    async def clusters(self, task: ClustersTask, queue: str = TASK_QUEUE) -> list[ClusterView]:
+        found: Clusters = await self.client.execute_workflow(
+            "Clusters",
+            task,
+            id=f"{task.stack}/clusters-{uuid.uuid4().hex[:6]}",
+            task_queue=queue,
+            result_type=Clusters,
+        )
+        return found.clusters
+
     async def status(self, stack: str) -> Report | None:
         """The live or last report; None for a stack with no record."""
         report: Report | None = await self._ask(record_id(stack), "report", Report)
@@ -161,7 +172,7 @@ class Stacks:
                 task_queue=self._queue(name),
                 result_type=Report,
                 memo={"stack": name},
-                static_summary=f"{workflow} {name}",
+                static_summary=f"{'Bring up' if workflow == 'Up' else 'Delete'} the stack {name}",
             )
         except WorkflowAlreadyStartedError as error:
             return Run(self, name, self._handle(run_id, error.run_id), joined=True)

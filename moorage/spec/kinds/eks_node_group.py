@@ -81,6 +81,8 @@ class NodeGroup(EksResource, Nodes):
     kind: Literal["eks.node_group"]
     cluster: str | ExistingEksCluster
     candidates: Many[GroupCandidate] = Field(min_length=1)
+    ready_when: Literal["running", "schedulable"] = "running"
+    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
 
     outputs = (
         *("name", "cluster", "region", "zone"),

@@ -1,0 +1,32 @@
+# From nothing to a vLLM server on a GKE GPU pool.
+#   moorage up examples/vllm-gke.yaml --var project=my-project
+#   moorage kubeconfig vllm > vllm.kubeconfig
+#   kubectl --kubeconfig vllm.kubeconfig port-forward service/chat 8000
+name: vllm
+project: ${var.project}
+variables:
+  project: demo-project
+  model: Qwen/Qwen2.5-1.5B-Instruct
+resources:
+  nodes:
+    kind: gcp.service_account
+    roles: [roles/container.defaultNodeServiceAccount]
+
+  main:
+    kind: gke.cluster
+    locations: [us-central1-a]
+    service_account: ${nodes.email}
+
+  gpus:
+    kind: gke.node_pool
+    cluster: main
+    nodes: 1
+    ready_when: schedulable
+    candidates:
+      - {gpu: nvidia-l4, machine: g2-standard-8, zones: [us-central1-a, us-central1-b, us-central1-c]}
+
+  server:
+    kind: kubernetes.manifest
+    cluster: main
+    after: gpus
+    files: vllm/server.yaml

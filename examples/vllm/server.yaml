@@ -1,0 +1,43 @@
+# vLLM on whichever pool won the placement of `gpus`. Both vllm-*.yaml stacks read this file.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: chat
+spec:
+  replicas: 1
+  progressDeadlineSeconds: 1500  # The image and the weights take minutes to arrive.
+  strategy:  # An update needs no spare GPU, at the price of a pause in service.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels: {app: chat}
+  template:
+    metadata:
+      labels: {app: chat}
+    spec:
+      nodeSelector: {moorage-key: gpus}
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      containers:
+        - name: vllm
+          image: vllm/vllm-openai:v0.10.2
+          args: [--model, "${var.model}", --max-model-len, "8192"]
+          ports:
+            - {name: http, containerPort: 8000}
+          resources:
+            limits: {nvidia.com/gpu: 1}
+          readinessProbe:
+            httpGet: {path: /health, port: http}
+          volumeMounts:
+            - {name: shared-memory, mountPath: /dev/shm}
+      volumes:
+        - name: shared-memory
+          emptyDir: {medium: Memory}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: chat
+spec:
+  selector: {app: chat}
+  ports:
+    - {port: 8000, targetPort: http}
