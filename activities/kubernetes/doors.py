@@ -93,7 +93,8 @@ class Doors:
 
         async def authorization() -> str | None:
             # This may run the context's credential plugin.
-            return await asyncio.to_thread(configuration.get_api_key_with_prefix, "BearerToken")
+            header = await asyncio.to_thread(configuration.get_api_key_with_prefix, "BearerToken")
+            return str(header) if header else None
 
         return Door(configuration, authorization)
 

@@ -66,8 +66,8 @@ class Placed:
             await self.ref.delete(self.cluster, self.live)
             return
         request = await self._request(owner)
-        if self.live and request.get("spec") != self.body.get("spec"):
-            # The count that was copied from the cluster must not undo a later one.
+        if self.live:
+            # Since it was read, it may have been scaled, or have passed to someone else.
             request["metadata"]["resourceVersion"] = self.live["metadata"]["resourceVersion"]
         await self._send(request, dry_run=False)
 
@@ -114,8 +114,9 @@ class Placed:
             return False
         if annotation(live, AUTOSCALED_BY):
             return True
-        if spec.get("replicas") is None and not _we_set_replicas(live):
-            return False
+        asked = spec.get("replicas")
+        if asked == live["spec"]["replicas"] or (asked is None and not _we_set_replicas(live)):
+            return False  # The apply leaves the count as it is, whoever scales it.
         path = path_of("autoscaling/v2", "horizontalpodautoscalers", self.ref.namespace)
         targets = [each["spec"]["scaleTargetRef"] for each in await self.cluster.items(path)]
         return (self.ref.kind, self.ref.name) in [(each["kind"], each["name"]) for each in targets]

@@ -110,7 +110,7 @@ class Registrar:
             address = urlsplit(link.server).netloc
             self._connection = HTTPSConnection(address, timeout=30, context=trust)
         headers = {"Authorization": f"Bearer {link.token}", "Content-Type": "application/json"}
-        self._connection.request(method, path, body and dumps(body), headers)
+        self._connection.request(method, path, dumps(body) if body else None, headers)
         reply = self._connection.getresponse()
         answer: Json = loads(reply.read())
         if reply.status >= 400 and reply.status not in (404, 409):

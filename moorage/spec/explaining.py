@@ -40,6 +40,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]
     faults = [_trace(details, model) for details in error.errors(include_url=False)[:FAULTS]]
     entered = {fault.path[:end] for fault in faults for end in range(len(fault.path))}
     as_scalars = {fault.path for fault in faults if fault.error["type"] != "model_type"}
+    understood = {fault.path for fault in faults if fault.error["type"] == "value_error"}
     misspelt = {
         (fault.path[:-1], did_you_mean(str(fault.path[-1]), fault.fields))
         for fault in faults
@@ -48,6 +49,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]
     for fault in faults:
         kind, path = fault.error["type"], fault.path
         if fault.branch and (path in entered or (kind == "model_type" and path in as_scalars)):
+            continue
+        if fault.branch and kind == "string_type" and path in understood:
             continue
         if kind == "missing" and (path[:-1], did_you_mean(str(path[-1]), fault.fields)) in misspelt:
             continue

@@ -11,7 +11,9 @@ from moorage.spec.problems import InvalidStack, Problem
 def inline_files(written: Any, problems: list[Problem]) -> None:
     """Changes the stack as written, in which each object keeps its own file and line."""
     resources = written.get("resources") if isinstance(written, dict) else None
-    for key, fields in resources.items() if isinstance(resources, dict) else ():
+    if not isinstance(resources, dict):
+        return
+    for key, fields in resources.items():
         if not (isinstance(fields, dict) and fields.get("kind") == "kubernetes.manifest"):
             continue
         names = listed(fields.get("files") or [])

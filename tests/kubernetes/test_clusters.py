@@ -63,7 +63,7 @@ async def test_up_goes_through_a_stockout_to_a_server_and_down_reverses_it(
         assert kubernetes.items(plural) == []
 
 
-async def test_a_node_group_says_that_the_device_plugin_is_missing(world, kubernetes):
+async def test_eks_names_a_missing_device_plugin_and_self_managed_groups(world, kubernetes):
     group = eks.node_group(ready_when="schedulable")
     run = await world.start(stack(main=eks.eks_cluster(), gpus=group))
     lack = "device plugin is not installed"
@@ -72,6 +72,16 @@ async def test_a_node_group_says_that_the_device_plugin_is_missing(world, kubern
     plugin = yaml.safe_load((EXAMPLES / "vllm" / "device-plugin.yaml").read_text())
     kubernetes.create("daemonsets", plugin)
     assert (await run.result()).outcome == "ready"
+
+    for name, cluster_name in (("ours", "t-main"), ("theirs", "other")):
+        tags = {f"kubernetes.io/cluster/{cluster_name}": "owned"}
+        (instance,) = world.sim.aws.seed_group(eks.EAST, name, 1, tags)
+        kubernetes.add_node(name)
+        spec = {"providerID": f"aws:///us-east-1a/{instance}"}
+        kubernetes.call("PATCH", f"/api/v1/nodes/{name}", {"spec": spec})
+    (view,) = await world.stacks.clusters(ClustersTask(stack="t", nodes=True))
+    pools = {node.name: node.pool for node in view.nodes}
+    assert (pools["ours"], pools["theirs"]) == ("ours", None)
 
 
 async def test_a_manifest_goes_on_a_cluster_that_another_stack_owns(world, kubernetes):
