@@ -88,6 +88,15 @@ def reworded(value: Any, change: Callable[[Word], str]) -> Any:
     return Word(change(value), value.place, value.bare) if isinstance(value, Word) else value
 
 
+def quoted(value: Any, where: Callable[[Word], bool] = lambda word: True) -> Any:
+    """A copy in which those words stay text, as if they had been written in quotes."""
+    if isinstance(value, dict):
+        return Table({n: quoted(item, where) for n, item in value.items()}, place_of(value))
+    if isinstance(value, list):
+        return [quoted(item, where) for item in value]
+    return Word(value, value.place) if isinstance(value, Word) and where(value) else value
+
+
 def locate(root: Any, path: Path) -> Place:
     """Where the field was written, or else the nearest thing that holds it."""
     node, place = root, place_of(root)

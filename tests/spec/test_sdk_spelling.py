@@ -5,7 +5,7 @@ import yaml
 
 from moorage.activities.registry import Registry
 from moorage.spec.loading import load
-from tests.spec.samples import ACK, FOREIGN, STACKS, documents, dumped
+from tests.spec.samples import ACK, DEPLOYMENT_MANAGER, FOREIGN, STACKS, documents, dumped
 
 REGISTRY = Registry({})
 RARER_FIELDS = yaml.safe_load("""
@@ -20,6 +20,7 @@ container:
 variant:
   volumeSizeInGB: 100
   enableSSMAccess: true
+  inferenceAMIVersion: al2-ami-sagemaker-inference-gpu-2
   managedInstanceScaling: {status: ENABLED, minInstanceCount: 1, maxInstanceCount: 2}
   coreDumpConfig: {destinationS3URI: "s3://dumps/", kmsKeyID: key}
   capacityReservationConfig: {mlReservationARN: "arn:aws:sagemaker:r:123456789012:training-plan/p"}
@@ -38,6 +39,7 @@ rollout:
 target:
   roleARN: arn:aws:iam::123456789012:role/scaling
   suspendedState: {dynamicScalingInSuspended: true}
+  tags: {costCentre: 4100}
 """)
 
 
@@ -61,4 +63,13 @@ def test_the_rarer_fields_of_ack(loaded):
     made, scaling = loaded(dumped([everything]), check=check).stack.resources.values()
     assert made.model.containers[0].api["ModelDataUrl"] == "s3://models/all/"
     assert made.rollout.api["RollingUpdatePolicy"]["MaximumBatchSize"]["Type"] == "INSTANCE_COUNT"
-    assert scaling.api.keys() == {"RoleARN", "SuspendedState"}
+    assert scaling.api.keys() == {"RoleARN", "SuspendedState", "Tags"}
+    assert scaling.api["Tags"] == {"costCentre": "4100"}
+
+
+def test_fractions_in_deployment_manager_stay_as_typed(loaded):
+    fields = """management: {autoRepair: true}
+        version: 1.30
+        upgradeSettings: {blueGreenSettings: {standardRolloutPolicy: {batchPercentage: 0.50}}}"""
+    text = DEPLOYMENT_MANAGER.read_text().replace("management: {autoRepair: true}", fields)
+    assert loaded(text, check=check).stack.resources["vision-gpus"].api["version"] == "1.30"

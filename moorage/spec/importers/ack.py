@@ -8,7 +8,7 @@ from moorage.spec.importers import sagemaker
 from moorage.spec.importers.foreign import Fields, present
 from moorage.spec.importers.sagemaker import Hosting, Manifest, Target, aws_spelling
 from moorage.spec.suggestions import choose_from, shown
-from moorage.spec.tree import Table, Word, place_of
+from moorage.spec.tree import Table, Word, place_of, quoted
 
 _REGION_ANNOTATION = "services.k8s.aws/region"
 _IMAGE_REGION = re.compile(r"\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com")
@@ -159,5 +159,6 @@ def _scaling(kind: str, spec: Fields, region: str, hosting: Hosting) -> None:
         return
     spec.drop("roleRef", "it names a Kubernetes object; give `RoleARN` under `api` instead")
     api = aws_spelling(present({"suspendedState": spec.take("suspendedState")}))
-    hosting.set_bounds(target, spec, api | present({"RoleARN": spec.take("roleARN")}))
+    api |= present({"RoleARN": spec.take("roleARN"), "Tags": quoted(spec.take("tags"))})
+    hosting.set_bounds(target, spec, api)
     spec.finish()

@@ -10,7 +10,7 @@ from moorage.spec import yaml_reader
 from moorage.spec.importers import gke
 from moorage.spec.importers.foreign import Draft, Fields
 from moorage.spec.suggestions import choose_from, shown
-from moorage.spec.tree import Table, Word, place_of, reworded
+from moorage.spec.tree import Table, Word, place_of, quoted, reworded, typed
 
 _GKE = r"gcp-types/container-v1(beta1)?:projects\.(zones|locations)\.clusters"
 _TYPES = {
@@ -101,7 +101,9 @@ def _enter(fields: Fields, entries: dict[str, _Entry]) -> None:
     if type_.endswith((".jinja", ".py")) or "/composite:" in type_:
         raise fields.error("type", f"{shown(type_)} is a template, not yet expanded", _EXPAND)
     entry.kind = next((kind for kind, known in _TYPES.items() if re.fullmatch(known, type_)), None)
-    written = _camel_cased(fields.peek("properties"), fields)
+    # `1.30` must not become 1.3. Google reads a number from text, where it wants one.
+    written = quoted(fields.peek("properties"), lambda word: isinstance(typed(word), float))
+    written = _camel_cased(written, fields)
     names = Fields(written, (*fields.path, "properties"), fields.draft, fields.place)
     if entry.kind is None:
         fields.leave_out("type", f"moorage cannot make {shown(label)}, a {shown(type_)}")

@@ -101,7 +101,7 @@ def aws_spelling(node: Any) -> Any:
         return node
     table = Table(place=place_of(node))
     for written, value in node.items():
-        name = re.sub(r"ARN|UR[IL]|ID", lambda match: match[0].title(), written).rstrip("_")
+        name = re.sub(r"AMI|ARN|UR[IL]|ID", lambda match: match[0].title(), written).rstrip("_")
         table[Word(name[:1].upper() + name[1:], place_of(written))] = aws_spelling(value)
     return table
 
