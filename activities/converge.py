@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from moorage.activities.kind import Kind, Territory
+from moorage.activities.lending import Lending
 from moorage.activities.records import Records
 from moorage.activities.registry import Registry
 from moorage.activities.removal import Remover
@@ -15,11 +16,13 @@ from moorage.activities.waiting import Waiter, patiently
 from moorage.activities.wanted import wanted_from
 from moorage.contracts.base import digest
 from moorage.contracts.faults import INCURABLE, CloudError, Fault, fault
+from moorage.contracts.priority import SIZE_FIELDS
 from moorage.contracts.record import Progress
 from moorage.contracts.report import Activity, Working
 from moorage.contracts.stockouts import Sighting
 from moorage.contracts.tasks import Convergence, ConvergeTask, Memory, RemoveTask
-from moorage.contracts.things import Change, Seen
+from moorage.contracts.things import Change, Handle, Seen
+from moorage.decisions.budget import growth
 from moorage.decisions.triage import first_delivered, name_is_taken
 
 _RESEND_AFTER = 150
@@ -38,6 +41,7 @@ class Converger:
         self._waiter = Waiter(task.want.node.timeout, memory, self._announce)
         self._seen: Seen | None = None
         self._created = False
+        self._sent: list[Change] = []
         self._told = ""
         self._kind: Kind[Any, Any]
 
@@ -76,7 +80,7 @@ class Converger:
         if seen.phase == "failed":
             return self._when_failed(seen)
 
-        changes = self._changes(seen)
+        changes = self._permitted(await self._own_changes(seen))
         unsent = [change for change in changes if _id(change) not in self._memory.sent]
         if unsent and (seen.phase == "ready" or seen.delivered):
             await self._update(seen, unsent)
@@ -97,7 +101,12 @@ class Converger:
             return await self._waiter.pause("absent", f"`{name}` to be visible")
         if self._created and self._waiter.waited("unseen") < _RESEND_AFTER:
             return await self._waiter.pause("making", f"`{name}` to be visible{self._told}")
+        await self._mind_hold(self._handle)
         return await _to_the_end(self._create())
+
+    async def _mind_hold(self, handle: Handle) -> None:
+        if self._task.mode != "resize" and self._kind.draws(handle):
+            await Lending(self._registry, self._records).mind_hold(handle, self._task.want)
 
     async def _create(self) -> None:
         was_unsettled = self._memory.unsettled
@@ -134,22 +143,34 @@ class Converger:
         result.retry = not why.is_shortage and why.class_ not in INCURABLE
         return result
 
-    def _changes(self, seen: Seen) -> list[Change]:
+    async def _own_changes(self, seen: Seen) -> list[Change]:
+        """While a pool is preempted, its size is the preemptor's to change, and only its size."""
+        sizes = [change for change in seen.changes if change.field in SIZE_FIELDS]
+        if self._task.mode == "resize":
+            return sizes
+        if sizes and (await self._records.read(self._stack)).is_overridden(seen.handle):
+            return [change for change in seen.changes if change not in sizes]
+        return seen.changes
+
+    def _permitted(self, changes: list[Change]) -> list[Change]:
         if self._task.mode == "make":
-            return [change for change in seen.changes if change.effect != "replace"]
-        for change in seen.changes:
+            return [change for change in changes if change.effect != "replace"]
+        for change in changes:
             if change.effect == "replace" or (
                 change.effect != "harmless" and not self._task.consent
             ):
                 message = f"{change.field} changed in the cloud after the plan was made"
                 raise CloudError("invalid", message, "Run `moorage up` again to see the new plan.")
-        return seen.changes
+        return changes
 
     async def _update(self, seen: Seen, changes: list[Change]) -> None:
         if any(change.suspends for change in changes):
             for handle in self._task.attached:
                 await self._remove(RemoveTask(**self._place(), handle=handle))
+        if more := growth(seen.handle.gpus, changes, max(self._task.want.node.gpus, default=0)):
+            await self._mind_hold(seen.handle.model_copy(update={"gpus": more}))
         sent = await self._kind.update(self._wanted, seen, changes)
+        self._sent += sent
         self._memory.sent += [_id(change) for change in sent]
         self._waiter.restart("unseen")
         if not sent:
@@ -169,7 +190,7 @@ class Converger:
         short = seen.fault is not None and seen.fault.is_shortage
         if seen.fault and seen.fault.class_ in INCURABLE:
             return self._result(seen.fault)
-        if short and self._task.mode == "keep" and waited >= strategy.wait:
+        if short and self._task.mode in ("keep", "resize") and waited >= strategy.wait:
             return self._result(seen.fault)
         if short and "shortage" in self._task.hand_back:
             return self._result(seen.fault, lingering=True)
@@ -219,7 +240,7 @@ class Converger:
         task, seen = self._task, self._seen
         if task.mode != "make":
             if seen and result.fault and result.fault.is_shortage:
-                retreat = partial(self._kind.retreat, seen, task.planned)
+                retreat = partial(self._kind.retreat, seen, task.planned or self._sent)
                 await patiently(retreat, task.want.node.timeout)
             await patiently(partial(self._kind.sweep, self._handle))
         elif result.leaves == "nothing" and self._memory.asked:

@@ -12,6 +12,7 @@ from moorage.activities.waiting import patiently
 from moorage.activities.wanted import wanted_from
 from moorage.contracts.blueprint import Node, Scope, Want
 from moorage.contracts.faults import CloudError, Fault
+from moorage.contracts.priority import SIZE_FIELDS
 from moorage.contracts.tasks import Finding, Inspection, InspectTask
 from moorage.contracts.things import Handle, Seen
 from moorage.decisions.planning import plan_step
@@ -37,6 +38,8 @@ class Inspector:
     """The addresses that the record calls current."""
     doomed: Collection[str] = ()
     """Ids."""
+    overridden: Collection[str] = ()
+    """The ids of things whose size is another stack's to decide."""
     specs: Mapping[str, Resource] = field(default_factory=dict)
 
     async def look(self, handles: Sequence[Handle], wanted: Wanted[Any] | None = None) -> Looks:
@@ -57,6 +60,8 @@ class Inspector:
             elif result is None:
                 looks.absent.append(handle)
             elif result.handle.id not in self.doomed:
+                if result.handle.id in self.overridden:
+                    result.changes = [c for c in result.changes if c.field not in SIZE_FIELDS]
                 looks.seen.append(result)
         return looks
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
+from moorage.activities.limiter import Limiter
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
@@ -25,6 +26,7 @@ class Cloud(ABC):
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
+        self.limiter = Limiter()
 
     @abstractmethod
     async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
@@ -124,6 +126,14 @@ class Kind(ABC, Generic[C, S]):
         A check that cannot be read refuses nothing. Names are the same on every call.
         """
         return [Option(handle=home) for home in await self.homes(wanted, generation)]
+
+    def draws(self, handle: Handle) -> dict[str, float]:
+        """The GPU quotas that it uses when full, and how much of each. For kinds that yield."""
+        return {}
+
+    async def headroom(self, handle: Handle) -> dict[str, float | None]:
+        """What is free of each of those: None if the cloud will not say, left out if unlimited."""
+        return {}
 
     # Acting. None of these waits for the cloud to finish.
 

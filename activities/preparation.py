@@ -7,7 +7,7 @@ from functools import partial
 from moorage.activities.registry import Registry, cloud_of
 from moorage.activities.waiting import patiently
 from moorage.contracts.base import digest
-from moorage.contracts.blueprint import Blueprint, Node, Reach, Scope, Strategy, Watch
+from moorage.contracts.blueprint import Blueprint, Node, Reach, Scope, Strategy, Watch, Yields
 from moorage.contracts.faults import CloudError
 from moorage.contracts.notices import Webhook
 from moorage.contracts.tasks import Prepared, Request
@@ -15,7 +15,7 @@ from moorage.spec.checking import parse
 from moorage.spec.graph import needs, order
 from moorage.spec.kinds import MODELS
 from moorage.spec.problems import InvalidStack
-from moorage.spec.resource import Resource
+from moorage.spec.resource import Resource, Sharing
 from moorage.spec.stack import Stack
 
 _IDENTIFY_LIMIT = 8
@@ -44,7 +44,7 @@ async def prepare(registry: Registry, request: Request) -> Prepared:
         stack=stack.name,
         scope=scope,
         reach=_reach(registry, stack, scope),
-        nodes={key: _node(key, stack.resources[key]) for key in order(stack)},
+        nodes={key: _node(key, stack.resources[key], stack.priority) for key in order(stack)},
         gpu_limit=stack.limits.gpus,
         ttl=stack.ttl,
         watch=Watch(**dict(stack.watch)) if stack.watch else None,
@@ -78,7 +78,8 @@ def _reach(registry: Registry, stack: Stack, scope: Scope) -> Reach:
     )
 
 
-def _node(key: str, spec: Resource) -> Node:
+def _node(key: str, spec: Resource, priority: int) -> Node:
+    sharing = spec if isinstance(spec, Sharing) else Sharing()
     return Node(
         key=key,
         kind=spec.kind,
@@ -92,5 +93,8 @@ def _node(key: str, spec: Resource) -> Node:
         protect=spec.protect,
         gpus=spec.gpus_by_candidate(),
         regions=spec.regions(),
+        priority=priority,
+        yields=sharing.yields and Yields(**dict(sharing.yields)),
+        preempt=sharing.preempt,
         redeploys=spec.redeploys,
     )

@@ -10,13 +10,15 @@ from temporalio.client import (
     WithStartWorkflowOperation,
     WorkflowFailureError,
     WorkflowHandle,
+    WorkflowQueryRejectedError,
 )
-from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.activities.waiting import Waiter
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
 from moorage.contracts.faults import CloudError
+from moorage.contracts.priority import Hold, turn_id
 from moorage.contracts.record import Claim, Ending, Keeping, Lease, Progress, Record, RunRef, Thing
 from moorage.contracts.report import Report
 from moorage.contracts.stockouts import Sighting, Stockout
@@ -63,6 +65,21 @@ class Records:
     async def read(self, stack: str) -> Record:
         record: Record | None = await _query(self._record(stack), "record", Record)
         return record or Record(stack=stack)
+
+    async def every(self) -> list[Record]:
+        query = "WorkflowType = 'Record' AND ExecutionStatus = 'Running'"
+        stacks = [run.id.rpartition(":")[0] async for run in self._client.list_workflows(query)]
+        return await asyncio.gather(*map(self.read, dict.fromkeys(stacks)))
+
+    async def hold(self, domain: str) -> Hold | None:
+        turn = self._client.get_workflow_handle(turn_id(domain))
+        try:
+            hold: Hold | None = await _query(
+                turn, "hold", Hold | None, QueryRejectCondition.NOT_OPEN
+            )
+        except WorkflowQueryRejectedError:
+            return None
+        return hold
 
     async def await_room(self, task: RoomTask) -> None:
         waiter = Waiter(task.timeout)
@@ -128,7 +145,7 @@ class Records:
         return self._client.get_workflow_handle(record_id(stack))
 
     def _run(self, run: RunRef) -> WorkflowHandle[Any, Any]:
-        return self._client.get_workflow_handle(run.workflow_id, run_id=run.run_id)
+        return self._client.get_workflow_handle(run.workflow_id, run_id=run.run_id or None)
 
 
 def _in_the_way(record: Record, task: RoomTask) -> list[Thing]:
@@ -138,9 +155,14 @@ def _in_the_way(record: Record, task: RoomTask) -> list[Thing]:
     return [thing for thing in doomed if task.address in (None, thing.handle.address)]
 
 
-async def _query(handle: WorkflowHandle[Any, Any], name: str, result_type: type) -> Any:
+async def _query(
+    handle: WorkflowHandle[Any, Any],
+    name: str,
+    result_type: Any,
+    reject: QueryRejectCondition | None = None,
+) -> Any:
     try:
-        return await handle.query(name, result_type=result_type)
+        return await handle.query(name, result_type=result_type, reject_condition=reject)
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
             return None

@@ -42,6 +42,10 @@ class Remover:
             await self._waiter.begin("making", "it to be deleted")
             await self._watch(seen)
             return None
+        if self._task.inherited and seen.phase == "pending":
+            await self._waiter.begin("conflict", "the end of another install's attempt")
+            await self._watch(seen, "conflict")
+            return None
         try:
             await self._kind.delete(seen.handle)
         except CloudError as error:

@@ -5,6 +5,8 @@ from collections import defaultdict
 
 from moorage.activities.census import Census, latest_expiry, take_census
 from moorage.activities.inspection import Inspector
+from moorage.activities.lending import Lending
+from moorage.activities.records import Records
 from moorage.activities.registry import Registry
 from moorage.activities.wanted import wanted_from
 from moorage.contracts.base import Json, digest
@@ -22,7 +24,10 @@ from moorage.spec.kinds import MODELS
 
 
 class Surveyor:
-    def __init__(self, registry: Registry, task: SurveyTask, record: Record) -> None:
+    def __init__(
+        self, registry: Registry, records: Records, task: SurveyTask, record: Record
+    ) -> None:
+        self._lending = Lending(registry, records)
         self._registry, self._record, self._options = registry, record, task.options
         self._blueprint = task.blueprint
         self._nodes = {} if task.options.down else task.blueprint.nodes
@@ -47,6 +52,11 @@ class Surveyor:
             self._looks[key] = asyncio.create_task(self._look_at(node))
         await asyncio.gather(*self._looks.values())
         await self._look_at_strays()
+        for key, node in self._nodes.items():
+            if node.preempt and self._steps[key].action in ("create", "replace"):
+                self._steps[key].victims = await self._lending.forecast(
+                    blueprint, key, self._outputs, self._findings[key].generation
+                )
 
         keys = [*self._nodes, *sorted(self._steps.keys() - self._nodes.keys())]
         plan.steps = [self._steps[key] for key in keys]
@@ -102,6 +112,7 @@ class Surveyor:
             known=[*record.handles("current", "retired"), *found],
             recorded={handle.address for handle in record.handles("current")},
             doomed=doomed,
+            overridden={h.id for h in record.handles("current") if record.is_overridden(h)},
             specs={key: MODELS[n.kind].model_validate(n.spec) for key, n in self._nodes.items()},
         )
 

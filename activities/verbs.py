@@ -17,6 +17,7 @@ from moorage.activities.choices import choose
 from moorage.activities.converge import Converger
 from moorage.activities.inspection import inspect_again
 from moorage.activities.kubernetes.viewing import view_clusters
+from moorage.activities.lending import Lending
 from moorage.activities.marking import mark_all
 from moorage.activities.preparation import prepare
 from moorage.activities.records import Records
@@ -29,6 +30,7 @@ from moorage.contracts.blueprint import Reach
 from moorage.contracts.clusters import Clusters, ClustersTask
 from moorage.contracts.faults import CloudError
 from moorage.contracts.notices import Notice
+from moorage.contracts.priority import DryRun, DryRunTask, Refund, Restoration
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import Done, Memory
@@ -72,7 +74,7 @@ class Verbs:
     async def survey(self, task: tasks.SurveyTask) -> tasks.Survey:
         async with _beating():
             record = task.record or await self._records.read(task.blueprint.stack)
-            return await Surveyor(self._registry, task, record).run()
+            return await Surveyor(self._registry, self._records, task, record).run()
 
     @activity.defn
     async def inspect(self, task: tasks.InspectTask) -> tasks.Inspection:
@@ -111,6 +113,16 @@ class Verbs:
         async with _beating():
             record = await self._records.read(task.stack)
             return await view_clusters(self._registry, record, nodes=task.nodes)
+
+    @activity.defn
+    async def dry_run(self, task: DryRunTask) -> DryRun:
+        async with _beating():
+            return await Lending(self._registry, self._records).dry_run(task)
+
+    @activity.defn
+    async def next_refund(self, task: Restoration) -> Refund:
+        async with _beating():
+            return await Lending(self._registry, self._records).next_refund(task)
 
     @activity.defn
     async def notify(self, notice: Notice) -> Done:

@@ -1,10 +1,12 @@
 """Every workflow that a worker registers."""
 
+from moorage.workflows.autoscaler import AutoscalerWorkflow
 from moorage.workflows.clusters import ClustersWorkflow
 from moorage.workflows.doctor import DoctorWorkflow
 from moorage.workflows.down import DownWorkflow
 from moorage.workflows.notify import NotifyWorkflow
 from moorage.workflows.plan import PlanWorkflow
+from moorage.workflows.priority import PreemptWorkflow, RestoreWorkflow
 from moorage.workflows.reap import ReapWorkflow
 from moorage.workflows.record import RecordWorkflow
 from moorage.workflows.removal import CleanUpWorkflow, RemoveWorkflow
@@ -23,6 +25,9 @@ WORKFLOWS: list[type] = [
     RemoveWorkflow,
     CleanUpWorkflow,
     NotifyWorkflow,
+    PreemptWorkflow,
+    RestoreWorkflow,
     RecordWorkflow,
     StockoutsWorkflow,
+    AutoscalerWorkflow,
 ]

@@ -59,6 +59,7 @@ class Down(Run):
                 scope=self.blueprint.scope, reach=reach, expires=record.expires, deleting=True
             )
             await self._delete(survey, intent)
+            await self.give_quota_back(record)
 
     async def _delete(self, survey: Survey, intent: Intent) -> None:
         self.ending.standing = Standing()  # Or a watch would put back what is deleted.

@@ -5,27 +5,29 @@ from collections.abc import Callable
 
 from temporalio import workflow
 
-from moorage.contracts.base import Json, digest
-from moorage.contracts.children import Refused, ResourceResult, ResourceTask
+from moorage.contracts.base import Json
+from moorage.contracts.children import ResourceResult, ResourceTask
 from moorage.contracts.faults import INCURABLE, Fault, fault
+from moorage.contracts.priority import DryRun
 from moorage.contracts.record import Entry, Post, Thing
-from moorage.contracts.report import Attempt
 from moorage.contracts.tasks import AWAIT_ROOM, CHOOSE, ChoicesTask, Convergence, RoomTask
 from moorage.contracts.things import Option, Seen
 from moorage.decisions.pacing import cycle_pause
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import describe, verdict, warnings_after_success
+from moorage.workflows.borrowing import Borrowing
 from moorage.workflows.calling import call, now, post
 from moorage.workflows.contender import Contender
+from moorage.workflows.tally import Tally
 
-_ATTEMPTS_SHOWN = 100
 _HISTORY_LIMIT = 1000
 
 
 class Placement:
     """A cycle gives every candidate one turn. With `wait`, cycles repeat until one delivers."""
 
-    def __init__(self, task: ResourceTask) -> None:
+    def __init__(self, task: ResourceTask, borrowing: Borrowing) -> None:
+        self._borrowing, self._tally = borrowing, Tally(task)
         self._task, self._row, self._node = task, task.row, task.want.node
         self._options: list[Option] = []
         self._first_choice: Json = {}
@@ -41,7 +43,9 @@ class Placement:
     async def run(self) -> ResourceResult:
         try:
             while True:
+                await self._line_up()
                 await self._cycle()
+                await self._borrow()
                 if not self._worth_waiting():
                     break
                 await self._pause()
@@ -52,11 +56,11 @@ class Placement:
             raise
         except BaseException:
             await self._abandon("the run was cancelled", undecided=True)
+            await self._borrowing.settle(placed=False)
             raise
         return await self._conclude()
 
     async def _cycle(self) -> None:
-        await self._line_up()
         while True:
             self._collect()
             if self._winner:
@@ -71,16 +75,61 @@ class Placement:
             else:
                 return
 
+    async def _borrow(self) -> None:
+        """The last resort, and only where quota was what lacked: it does not cure a stockout."""
+        while self._node.preempt and not (self._winner or self._stopped):
+            options = [option for option in self._options if self._lacks_only_quota(option)]
+            # Nobody else is shrunk for quota that our own losers hold.
+            if not options or (self._has_rivals() and await self._clear_the_field()):
+                return
+            answer = await self._ask_for_room(options)
+            if answer is None or answer.handle is None:
+                await self._borrowing.settle(placed=False)
+                return
+            option = next(option for option in options if option.handle == answer.handle)
+            self._task.borrowed_for.append(option.handle.candidate)
+            self._queue = [option.model_copy(update={"refusal": None})]
+            await self._cycle()
+            if self._winner and self._borrowing.victims:
+                self._row.warnings.append(f"took quota from {', '.join(self._borrowing.victims)}")
+            if not self._winner:
+                await self._abandon()
+            await self._borrowing.settle(placed=self._winner is not None)
+
+    def _lacks_only_quota(self, option: Option) -> bool:
+        why = self._tally.last_fault(option.handle.candidate)
+        fresh = option.handle.candidate not in self._task.borrowed_for
+        over_quota = why is not None and why.class_ == "quota"
+        return fresh and over_quota and option.handle.gpus > 0 and self._fits_allowance(option)
+
+    async def _ask_for_room(self, options: list[Option]) -> DryRun | None:
+        borrowing = self._borrowing
+        await self._show_waiting("its turn to preempt")
+        await borrowing.ask([option.handle for option in options])
+        await self._until(lambda: borrowing.is_answered or bool(borrowing.victims))
+        if not borrowing.is_answered:
+            await self._show_waiting(f"{', '.join(borrowing.victims)} to yield")
+            await self._until(lambda: borrowing.is_answered)
+        for shortfall in borrowing.answer.shortfalls if borrowing.answer else []:
+            option = next(o for o in options if o.handle.candidate == shortfall.candidate)
+            earlier = self._tally.last_fault(shortfall.candidate)
+            if earlier and not shortfall.fault.advice:
+                shortfall.fault.advice = earlier.advice
+            self._tally.refused(option, shortfall.fault)
+        return borrowing.answer
+
+    async def _show_waiting(self, waiting_for: str) -> None:
+        self._row.state, self._row.waiting_for = "waiting", waiting_for
+        await self._publish()
+
     async def _line_up(self) -> None:
         task = self._task
         request = ChoicesTask(
             want=task.want, generation=task.finding.generation, as_written=task.replace
         )
         choices = await call(task.route, CHOOSE, request, "List and check the candidates")
-        task.refused.pop("", None)
-        if choices.fault:
-            task.refused[""] = Refused(candidate={}, fault=choices.fault)
-            self._stopped = choices.fault.class_ in INCURABLE
+        self._tally.listed(choices.fault)
+        self._stopped |= choices.fault is not None and choices.fault.class_ in INCURABLE
         self._first_choice, self._crowded = choices.first, choices.crowded
         self._options = [
             option
@@ -127,7 +176,7 @@ class Placement:
 
     def _start(self, option: Option) -> Contender:
         self._queue.remove(option)
-        rivals = [other.handle.address for other in self._options if other is not option]
+        rivals = [other.handle.address for other in self._options if other.handle != option.handle]
         contender = Contender(self._task, option, rivals, self._publish)
         contender.crowded = self._has_rivals()
         for other in self._live:
@@ -173,57 +222,41 @@ class Placement:
         crowded: bool = False,
         contender: Contender | None = None,
     ) -> None:
-        candidate = option.handle.candidate
-        earlier = self._task.refused.get(digest(candidate))
-        final = why.class_ == "quota" and (not crowded or bool(earlier and earlier.final))
-        self._task.refused[digest(candidate)] = Refused(candidate=candidate, fault=why, final=final)
-        if why.class_ == "quota" and crowded and not final:
+        if not self._tally.refused(option, why, crowded=crowded, contender=contender):
             self._deferred.append(option)
         self._stopped |= why.class_ in INCURABLE
-        attempt = Attempt(candidate=candidate, outcome=why.class_, message=why.message)
-        attempt.advice = why.advice
-        self._log(attempt, contender)
-
-    def _log(self, attempt: Attempt, contender: Contender | None) -> None:
-        if not attempt.candidate:
-            return
-        attempts = self._row.attempts
-        if contender:
-            attempt.name, attempt.seconds = contender.option.handle.name, now() - contender.began
-            attempts = [earlier for earlier in attempts if earlier is not contender.attempt]
-            contender.attempt = attempt
-        self._row.attempts = [*attempts, attempt][-_ATTEMPTS_SHOWN:]
 
     async def _make_room(self) -> None:
         """Only stocked-out attempts are live, and they hold a name or quota that others need."""
+        why = await self._clear_the_field()
+        waiting, self._deferred = [*self._deferred, *self._queue], []
+        if why:
+            self._queue = []
+            for option in waiting:
+                self._refuse(option, why)
+            return
+        await self._line_up()
+        candidates = [option.handle.candidate for option in waiting]
+        self._queue = [option for option in self._queue if option.handle.candidate in candidates]
+
+    async def _clear_the_field(self) -> Fault | None:
         task = self._task
         self._row.state, self._row.waiting_for = "waiting", "its own losers to be removed"
         await self._abandon()
         room = RoomTask(stack=task.want.stack, kind=self._node.kind, timeout=self._node.timeout)
         done = await call(task.route, AWAIT_ROOM, room, "Wait for losers to free their quota")
-        waiting, self._deferred = [*self._deferred, *self._queue], []
-        if done.fault:
-            self._queue = []
-            for option in waiting:
-                self._refuse(option, done.fault)
-            return
-        task.doomed = []
-        await self._line_up()
-        candidates = [option.handle.candidate for option in waiting]
-        self._queue = [option for option in self._queue if option.handle.candidate in candidates]
+        task.doomed = task.doomed if done.fault else []
+        return done.fault
 
     def _worth_waiting(self) -> bool:
-        may_return = any(
-            r.fault.class_ in ("stockout", "quota") for r in self._task.refused.values()
-        )
+        may_return = any(why.class_ in ("stockout", "quota") for _, why in self._tally.refusals())
         return may_return and not (self._winner or self._stopped) and self._time_left() > 0
 
     def _time_left(self) -> float:
         return self._node.strategy.wait - (now() - (self._row.started or 0))
 
     async def _pause(self) -> None:
-        self._row.state, self._row.waiting_for = "waiting", "capacity to come back"
-        await self._publish()
+        await self._show_waiting("capacity to come back")
         waited = now() - (self._row.started or 0)
         until = now() + min(cycle_pause(waited), self._time_left())
         while not self._winner and now() < until:
@@ -258,8 +291,7 @@ class Placement:
             if loser.shortage:
                 self._refuse(loser.option, loser.shortage, contender=loser)
             else:
-                candidate = loser.option.handle.candidate
-                self._log(Attempt(candidate=candidate, outcome="superseded", message=why), loser)
+                self._tally.superseded(loser, why)
         await self._publish()
 
     async def _conclude(self) -> ResourceResult:
@@ -267,7 +299,7 @@ class Placement:
         result = ResourceResult(row=self._row, seen=winner or old)
         if winner is None:
             await self._abandon()
-            settle_row(self._row, old, verdict(self._refusals()), now())
+            settle_row(self._row, old, verdict(self._tally.refusals()), now())
             if old:
                 self._row.warnings.append(f"`{old.handle.name}` stays as it was")
         else:
@@ -284,7 +316,7 @@ class Placement:
             self._live.remove(contender)
             contender.running.cancel()
         candidate = contender.option.handle.candidate if contender else handle.candidate
-        self._log(Attempt(candidate=candidate, outcome="placed", name=handle.name), contender)
+        self._tally.placed(candidate, handle.name, contender)
         result.region = next(o.region for o in self._options if o.handle.address == handle.address)
 
         self._news.append(
@@ -296,11 +328,8 @@ class Placement:
         if candidate != self._first_choice:
             placed, first = describe(candidate), describe(self._first_choice)
             self._row.warnings.append(f"placed on {placed}, not on its first choice, {first}")
-        self._row.warnings += warnings_after_success(self._refusals())
+        self._row.warnings += warnings_after_success(self._tally.refusals())
         settle_row(self._row, winner, None, now())
-
-    def _refusals(self) -> list[tuple[Json, Fault]]:
-        return [(refused.candidate, refused.fault) for refused in self._task.refused.values()]
 
     async def _publish(self, things: list[Thing] | None = None) -> None:
         key, row = self._node.key, self._row
@@ -308,6 +337,5 @@ class Placement:
         row.trying = [contender.activity() for contender in self._live]
         entries: dict[str, Entry | None] = {}
         if self._winner:
-            revisit = self._winner.revisit
-            entries[key] = Entry(needs=self._node.needs, digest=self._task.digest, revisit=revisit)
+            entries[key] = Entry.of(self._task.want, self._task.digest, self._winner.revisit)
         await post(self._task.want.stack, Post(things=news, entries=entries, rows={key: row}))

@@ -10,6 +10,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from moorage.contracts.blueprint import Errand, RunOptions
 from moorage.contracts.children import Removal
+from moorage.contracts.priority import Restoration, domain_of
 from moorage.contracts.record import (
     Claim,
     Ending,
@@ -25,9 +26,10 @@ from moorage.contracts.report import Report
 from moorage.contracts.tasks import AWAIT_CLOSED, RemoveTask
 from moorage.contracts.things import Handle
 from moorage.decisions import bookkeeping, telling
-from moorage.decisions.pacing import RETRY_EXPIRY_AFTER
+from moorage.decisions.pacing import RETRY_EXPIRY_AFTER, refund_interval
 from moorage.workflows.calling import call, now
 from moorage.workflows.notify import notify
+from moorage.workflows.priority import take_turn
 
 _HISTORY_LIMIT = 2000
 """Events. Every command that touches the stack replays this history, so it is kept short."""
@@ -81,7 +83,7 @@ class RecordWorkflow:
 
     @workflow.signal
     def post(self, news: Post) -> None:
-        bookkeeping.apply_post(self._state, news)
+        bookkeeping.apply_post(self._state, news, now())
 
     @workflow.signal
     def progress(self, progress: Progress) -> None:
@@ -218,6 +220,9 @@ class RecordWorkflow:
         state = self._state
         if state.alarms.pop(errand, None) is None:
             return
+        if errand == "yields":
+            await self._ask_for_nodes_back()
+            return
         options = RunOptions(errand=errand)
         if errand == "ttl":
             state.alarms[errand] = now() + RETRY_EXPIRY_AFTER  # Unless this one succeeds.
@@ -231,6 +236,15 @@ class RecordWorkflow:
             await self._start(
                 "Up", errand, f"Look after {errand}", state.standing.document, options
             )
+
+    async def _ask_for_nodes_back(self) -> None:
+        state, scope = self._state, self._state.record.scope
+        overrides = list(state.record.overrides.values())
+        shrunk_for = now() - max(override.at for override in overrides)
+        state.alarms["yields"] = now() + refund_interval(shrunk_for)
+        for domain in dict.fromkeys(domain_of(override.handle, scope) for override in overrides):
+            restoration = Restoration(route=state.route, scope=scope, domain=domain)
+            await take_turn(state.route, domain, "Restore", restoration, wait=False)
 
     async def _start(self, workflow_type: str, name: str, summary: str, *args: object) -> None:
         """Nothing started here is waited for: each outlives this workflow's current run."""

@@ -79,17 +79,28 @@ class Relocation:
             await self._fill(site)
             if not self._is_stranded(site):
                 return self._best()
+        if any(self._nodes[key].preempt for key in self._tenants):
+            self._rollout.may_preempt.update(self._tenants)
+            settled = await self._go_round()
+            self._rollout.may_preempt.difference_update(self._tenants)
+            if settled:
+                return self._best()
         while (left := began + wait - now()) > 0:
             await self._show_waiting()
-            await workflow.sleep(
-                min(cycle_pause(now() - began), left), summary="Until the next round"
-            )
-            for site in self._sites:
-                if self._holds_gpus(site) or not any(map(self._holds_gpus, self._sites)):
-                    await self._fill(site)
-                    if not self._is_stranded(site):
-                        return self._best()
+            pause = min(cycle_pause(now() - began), left)
+            await workflow.sleep(pause, summary="Until the next round")
+            if await self._go_round():
+                break
         return self._best()
+
+    async def _go_round(self) -> bool:
+        """Try each host that is still in question. True once one needs no more tries."""
+        for site in self._sites:
+            if self._holds_gpus(site) or not any(map(self._holds_gpus, self._sites)):
+                await self._fill(site)
+                if not self._is_stranded(site):
+                    return True
+        return False
 
     async def _build_next(self) -> Site | None:
         built = [site.results[self._host].region for site in self._sites]

@@ -6,6 +6,7 @@ from temporalio import workflow
 
 from moorage.contracts.children import ResourceResult, ResourceTask
 from moorage.contracts.faults import Fault, fault
+from moorage.contracts.priority import DryRun
 from moorage.contracts.record import Entry, Post, Thing
 from moorage.contracts.report import Activity, Working
 from moorage.contracts.tasks import (
@@ -19,6 +20,7 @@ from moorage.contracts.tasks import (
 )
 from moorage.contracts.things import Seen
 from moorage.decisions.rows import settle_row
+from moorage.workflows.borrowing import Borrowing
 from moorage.workflows.calling import call, now, post
 from moorage.workflows.placement import Placement
 from moorage.workflows.showing import set_attributes
@@ -30,6 +32,15 @@ class ResourceWorkflow:
     def __init__(self, task: ResourceTask) -> None:
         self._task = task
         self._stack, self._key = task.want.stack, task.want.node.key
+        self._borrowing = Borrowing(task)
+
+    @workflow.signal
+    def yielding(self, victims: list[str]) -> None:
+        self._borrowing.victims = victims
+
+    @workflow.signal
+    def granted(self, answer: DryRun) -> None:
+        self._borrowing.answer = answer
 
     @workflow.run
     async def run(self, task: ResourceTask) -> ResourceResult:
@@ -51,7 +62,7 @@ class ResourceWorkflow:
         current = task.finding.current
         if current and current.fits and current.phase != "failed" and not task.replace:
             return await self._keep(current)
-        return await Placement(task).run()
+        return await Placement(task, self._borrowing).run()
 
     async def _refresh(self) -> Fault | None:
         task = self._task
@@ -108,7 +119,7 @@ class ResourceWorkflow:
                 f"It keeps what it had. `up --replace {self._key}` places it afresh."
             )
         if why is None:
-            entry = Entry(needs=task.want.node.needs, digest=task.digest, revisit=seen.revisit)
+            entry = Entry.of(task.want, task.digest, seen.revisit)
             things = [Thing(handle=seen.handle, role="current")]
             await post(self._stack, Post(things=things, entries={self._key: entry}))
         return ResourceResult(row=settle_row(task.row, seen, why, now()), seen=seen)

@@ -10,11 +10,11 @@ from temporalio.exceptions import ChildWorkflowError
 from moorage.contracts.blueprint import Node, Want
 from moorage.contracts.children import ResourceResult, ResourceTask
 from moorage.contracts.faults import fault
-from moorage.contracts.record import Record
+from moorage.contracts.record import Entry, Post, Record
 from moorage.contracts.report import Attempt, Row
 from moorage.contracts.tasks import Finding, Survey
 from moorage.decisions.rows import settle_row, skipped_row, waiting_row
-from moorage.workflows.calling import now
+from moorage.workflows.calling import now, post
 from moorage.workflows.run import Run, together
 
 _ATTEMPTS_CARRIED = 3
@@ -39,6 +39,8 @@ class Rollout:
         self.home = Site(findings=dict(survey.findings))
         self.impatient: set[str] = set()
         """Those whose `wait` is spent by a move of region, not by themselves."""
+        self.may_preempt: set[str] = set()
+        """Those of them for whom every region has been tried."""
         self.attempts: dict[str, list[Attempt]] = {}
         """Over all of a resource's turns."""
         self._allowances, self._expires = survey.allowances, expires
@@ -109,6 +111,8 @@ class Rollout:
         stale = finding.inputs != want.digest or node.parent in self._touched
         row = Row(kind=node.kind, warnings=list(finding.warnings))
         if finding.current and step.action == "none" and not stale:
+            entry = Entry.of(want, self.nodes[key].digest, finding.current.revisit)
+            await post(want.stack, Post(entries={key: entry}))
             return ResourceResult(
                 row=settle_row(row, finding.current, None, now()), seen=finding.current
             )
@@ -117,6 +121,7 @@ class Rollout:
         self._touched.add(key)
         if key in self.impatient:
             node.strategy = node.strategy.model_copy(update={"wait": 0})
+            node.preempt &= key in self.may_preempt
         if key in self.impatient:
             row.attempts = self.attempts.get(key, [])[-_ATTEMPTS_CARRIED:]
         carried = len(row.attempts)

@@ -9,16 +9,18 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from temporalio import workflow
+from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
 from temporalio.exceptions import (
     ActivityError,
-    ApplicationError,
     ChildWorkflowError,
+    FailureError,
     is_cancelled_exception,
 )
 
 from moorage.contracts.blueprint import Blueprint, Route, RunOptions
 from moorage.contracts.faults import Fault, fault
 from moorage.contracts.notices import Event, Webhook
+from moorage.contracts.priority import Restoration, domain_of
 from moorage.contracts.record import Claim, Ending, Post, Record, RunRef, Thing
 from moorage.contracts.report import Report, Row
 from moorage.contracts.tasks import (
@@ -35,6 +37,7 @@ from moorage.decisions import telling
 from moorage.decisions.bookkeeping import cancel_rows
 from moorage.workflows.calling import call, find_route, now, post
 from moorage.workflows.notify import notify_and_wait
+from moorage.workflows.priority import take_turn
 from moorage.workflows.showing import set_attributes
 
 T = TypeVar("T")
@@ -60,8 +63,11 @@ def read_request(stack: Any, options: Any, *, name_will_do: bool) -> Request:
     return Request(stack=str(name) if plausible else "", document=stack, options=checked)
 
 
-def invalid(problems: list[str]) -> ApplicationError:
-    return ApplicationError("\n".join(problems), type="InvalidStack", non_retryable=True)
+def invalid(problems: list[str]) -> FailureError:
+    """Made whole here, or the SDK would bury the messages under a stack trace."""
+    info = ApplicationFailureInfo(type="InvalidStack", non_retryable=True)
+    failure = Failure(message="\n".join(problems), application_failure_info=info)
+    return FailureError(failure.message, failure=failure)
 
 
 async def prepare(route: Route, request: Request) -> Prepared:
@@ -106,6 +112,10 @@ class Run(ABC):
         except ActivityError as error:
             self.fail(fault("internal", f"`{error.activity_type}` broke: {error.cause}"))
             cancel_rows(self.report, now())
+        except FailureError as error:
+            self.fail(fault("invalid", error.message))
+            self.display("failed")
+            raise
         self.report.finished = now()
         finishing = call(self.route, FINISH, self.ending, "Give the stack back")
         report = await _despite_cancel(finishing)
@@ -126,6 +136,19 @@ class Run(ABC):
             if (own := self.report.resources.get(key)) and own.finished is None:
                 own.state, own.waiting_for, own.trying = row.state, row.waiting_for, row.trying
         self.display()
+
+    async def give_quota_back(self, record: Record) -> None:
+        """What this run has freed may be owed to stacks that it once preempted."""
+        entries, scope = record.entries, self.blueprint.scope
+        domains = [
+            domain_of(handle, scope)
+            for handle in record.handles("current")
+            if (entry := entries.get(handle.key)) and entry.want and entry.want.node.preempt
+        ]
+        for domain in dict.fromkeys(domains):
+            restoration = Restoration(route=self.route, scope=scope, domain=domain)
+            if restoring := await take_turn(self.route, domain, "Restore", restoration):
+                await workflow.wait_condition(restoring.done)
 
     async def announce(self, event: Event) -> list[str]:
         lines = telling.announcement(self.report)

@@ -129,6 +129,8 @@ class Up(Run):
         try:
             rollout = await self._roll_out(survey, record, expires, leave=set())
             await self._remove_what_is_left_over(rollout)
+            if any(step.needs_consent for step in survey.plan.steps):
+                await self.give_quota_back(record)
             self.ending.standing = Standing(document=self._document, watch=self.blueprint.watch)
             self.report.outcome = outcome(self.report.resources.values(), "ready")
         finally:
@@ -186,6 +188,7 @@ class Up(Run):
             scope=blueprint.scope, reach=blueprint.reach, expires=expires, webhook=self.webhook
         )
         news = Post(report=self.report, intent=intent)
+        outputs = {key: result.row.outputs for key, result in rollout.home.results.items()}
         news.entries = {key: None for key in record.entries if key not in rollout.steps}
         for key, found in rollout.home.findings.items():
             news.things += [Thing(handle=handle, role="gone") for handle in found.gone]
@@ -196,9 +199,9 @@ class Up(Run):
             ]
             if found.current and found.current.handle.mark:
                 news.things.append(Thing(handle=found.current.handle, role="current"))
-            if found.current and rollout.steps[key].action == "none":
-                node, revisit = rollout.nodes[key], found.current.revisit
-                news.entries[key] = Entry(needs=node.needs, digest=node.digest, revisit=revisit)
+            if found.current and key in outputs and rollout.steps[key].action == "none":
+                want, digest = blueprint.want(key, outputs), blueprint.nodes[key].digest
+                news.entries[key] = Entry.of(want, digest, found.current.revisit)
         return news
 
     async def _remove_what_is_left_over(self, rollout: Rollout) -> None:

@@ -1,19 +1,12 @@
 """What EC2 says before a create: where subnets are, what zones sell, and the vCPU quotas."""
 
 import contextlib
-import re
 from collections.abc import Collection
 
 from moorage.activities.aws.cloud import Aws
+from moorage.activities.aws.ec2_quota import quota_code
 from moorage.contracts.faults import CloudError, Fault, fault
 from moorage.spec.kinds.aws_instances import Instance
-
-_VCPU_QUOTAS = {
-    ("g", "on-demand"): "L-DB2E81BA",
-    ("g", "spot"): "L-3819A6DF",
-    ("p", "on-demand"): "L-417A185B",
-    ("p", "spot"): "L-7212CCBC",
-}
 
 
 class Subnets:
@@ -60,8 +53,8 @@ class Preflight:
 
     async def _over_quota(self, instance_type: str, capacity: str, nodes: int) -> Fault | None:
         """Usage is not counted: only what could not fit in an empty account is refused."""
-        family = re.match(r"([gp])r?\d", instance_type)
-        quota = await self._quota(_VCPU_QUOTAS[family[1], capacity]) if family else None
+        code = quota_code(instance_type, capacity)
+        quota = await self._quota(code) if code else None
         need = nodes * (Instance.of(instance_type).vcpus or 0)
         if quota is None or need <= quota[1]:
             return None

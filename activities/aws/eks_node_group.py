@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from moorage.activities.aws import tags
+from moorage.activities.aws import ec2_quota, tags
 from moorage.activities.aws.asg_nodes import Headcount, headcount, shortage
 from moorage.activities.aws.eks_changes import TAG_GROUP, UPDATE, discovery_edits, group_edits
 from moorage.activities.aws.eks_edits import Edit, noted, replacement
@@ -59,6 +59,12 @@ class NodeGroupKind(EksKind[NodeGroup]):
 
     async def options(self, wanted: Wanted[NodeGroup], generation: int) -> list[Option]:
         return await Chooser(self.cloud, self.subnets, wanted, _where(wanted)).options(generation)
+
+    def draws(self, handle: Handle) -> dict[str, float]:
+        return ec2_quota.draws(handle)
+
+    async def headroom(self, handle: Handle) -> dict[str, float | None]:
+        return await ec2_quota.headroom(self.cloud, handle)
 
     async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
         handles: list[Handle] = []

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from moorage.activities.gcp import errors
+from moorage.activities.gcp import errors, quota
 from moorage.activities.gcp.base import project_of, replacement
 from moorage.activities.gcp.documents import dig, remarked
 from moorage.activities.gcp.gke import cluster_path, ended_at, named
@@ -67,6 +67,12 @@ class NodePoolKind(GkeKind[NodePool]):
 
     async def options(self, wanted: Wanted[NodePool], generation: int) -> list[Option]:
         return await pool_options(self.cloud, wanted, _where(wanted), generation)
+
+    def draws(self, handle: Handle) -> dict[str, float]:
+        return quota.draws(handle)
+
+    async def headroom(self, handle: Handle) -> dict[str, float | None]:
+        return await quota.headroom(self.cloud, handle)
 
     async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
         return [

@@ -6,7 +6,7 @@ from typing import Literal
 from moorage.contracts.base import Data, Json, digest
 from moorage.contracts.references import resolve
 
-Errand = Literal["ttl", "watch", "hold"]
+Errand = Literal["ttl", "watch", "hold", "yields"]
 
 
 class Scope(Data):
@@ -49,6 +49,11 @@ class Strategy(Data):
     wait: float = 0
 
 
+class Yields(Data):
+    down_to: int = 0
+    grace: float = 0
+
+
 class Node(Data):
     key: str
     kind: str
@@ -67,6 +72,9 @@ class Node(Data):
     """The GPUs that each candidate would hold."""
     regions: list[str] | None = None
     """The regions that its candidates allow; None for any."""
+    priority: int = 0
+    yields: Yields | None = None
+    preempt: bool = False
     redeploys: bool = False
     """It can change candidate under one name, keeping the old until the new one runs."""
 

@@ -38,6 +38,8 @@ class ResourceTask(Data):
     regions: list[str] | None = None
     """Try only candidates in these."""
     row: Row
+    borrowed_for: list[Json] = []
+    """Candidates that others were shrunk for. That is not done to them twice in one run."""
     refused: dict[str, Refused] = {}
     """The latest failure of each candidate, carried over a continue-as-new."""
 

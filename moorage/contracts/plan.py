@@ -27,6 +27,8 @@ class Step(Data):
     """Its exact name leaves no room to make the new one before the old one goes."""
     removes: list[Handle] = []
     """Working things that go once everything else is ready."""
+    victims: list[str] = []
+    """Who would be shrunk to make room for it, in words."""
     error: Fault | None = None
     """Why the step cannot be taken. One such step stops an `up` before any write."""
 

@@ -4,10 +4,11 @@ from collections import Counter
 from typing import Literal
 
 from moorage.contracts.base import Data, Json
-from moorage.contracts.blueprint import Errand, Reach, Route, Scope, Watch
+from moorage.contracts.blueprint import Errand, Reach, Route, Scope, Want, Watch
 from moorage.contracts.faults import Fault
 from moorage.contracts.notices import Webhook
 from moorage.contracts.plan import Plan
+from moorage.contracts.priority import Override
 from moorage.contracts.report import Activity, Report, Row
 from moorage.contracts.things import Handle
 
@@ -20,6 +21,8 @@ not decided. Both are doomed if their run ends. A retired thing still works, and
 class Thing(Data):
     handle: Handle
     role: Role
+    since: float = 0
+    """When it was first recorded."""
     unsettled: bool = False
     """A create may have been sent whose result nobody has seen."""
     inherited: bool = False
@@ -36,6 +39,13 @@ class Entry(Data):
     needs: list[str] = []
     digest: str = ""
     revisit: float | None = None
+    want: Want | None = None
+    """Kept if it yields or preempts, so that another stack's run can resize it."""
+
+    @classmethod
+    def of(cls, want: Want, digest: str, revisit: float | None) -> "Entry":
+        kept = want if want.node.yields or want.node.preempt else None
+        return cls(needs=want.node.needs, digest=digest, revisit=revisit, want=kept)
 
 
 class Record(Data):
@@ -46,6 +56,8 @@ class Record(Data):
     things: dict[str, Thing] = {}
     """By address."""
     entries: dict[str, Entry] = {}
+    overrides: dict[str, Override] = {}
+    """By key."""
     expires: float | None = None
 
     def handles(self, *roles: Role, key: str | None = None) -> list[Handle]:
@@ -54,6 +66,10 @@ class Record(Data):
             for thing in self.things.values()
             if thing.role in roles and key in (None, thing.handle.key)
         ]
+
+    def is_overridden(self, handle: Handle) -> bool:
+        override = self.overrides.get(handle.key)
+        return bool(override and override.handle.id == handle.id and not override.in_grace)
 
     def crowding(self, kind: str) -> list[Thing]:
         """Losers and racers: they use quota now that will be free later."""
@@ -108,6 +124,7 @@ class Post(Data):
 
     things: list[Thing] = []
     entries: dict[str, Entry | None] = {}
+    overrides: dict[str, Override | None] = {}
     rows: dict[str, Row] = {}
     report: Report | None = None
     intent: Intent | None = None

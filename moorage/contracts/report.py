@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from moorage.contracts.autoscaling import Decision
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import Fault, FaultClass
@@ -78,6 +79,8 @@ class Report(Data):
     finished: float | None = None
     expires: float | None = None
     timers: list[str] = []
-    """Which of `ttl`, `watch` and `hold` are set. Each needs a worker to stay running."""
+    """Which of `ttl`, `watch`, `hold` and `yields` are pending. Each needs a worker to stay running."""
+    decisions: dict[str, list[Decision]] = {}
+    """Each autoscaler's latest, oldest first. Only `status` fills this in."""
     drift: Plan | None = None
     """What `watch` last found and did not repair."""

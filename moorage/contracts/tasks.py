@@ -9,6 +9,7 @@ from moorage.contracts.clusters import Clusters, ClustersTask
 from moorage.contracts.faults import Fault
 from moorage.contracts.notices import Notice, Webhook
 from moorage.contracts.plan import Plan, Step
+from moorage.contracts.priority import DryRun, DryRunTask, Refund, Restoration
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
@@ -128,7 +129,7 @@ class Memory(Data):
 class ConvergeTask(Data):
     want: Want
     handle: Handle
-    mode: Literal["make", "keep", "redeploy"]
+    mode: Literal["make", "keep", "redeploy", "resize"]
     consent: bool = False
     planned: list[Change] = []
     market: str = ""
@@ -240,5 +241,7 @@ REMOVE = Verb("remove", RemoveTask, Done)
 MARK = Verb("mark", MarkTask, Done)
 CHECK_UP = Verb("check_up", CheckupTask, Checkup)
 VIEW_CLUSTERS = Verb("view_clusters", ClustersTask, Clusters)
+DRY_RUN = Verb("dry_run", DryRunTask, DryRun)
+NEXT_REFUND = Verb("next_refund", Restoration, Refund)
 NOTIFY = Verb("notify", Notice, Done)
 FIND_EXPIRED = Verb("find_expired", Reach, Reaping)

@@ -1,20 +1,26 @@
 """How news changes a stack's record. Stored histories replay through this: docs/upgrading.md."""
 
+from datetime import UTC, datetime
+
+from moorage.contracts import autoscaling
 from moorage.contracts.faults import fault
+from moorage.contracts.priority import Override
 from moorage.contracts.record import Ending, Keeping, Post, Progress, Record, Thing
 from moorage.contracts.report import Leftover, Report, Row
+from moorage.decisions.pacing import refund_interval
 
 _WARN_AHEAD = 3600
 
 
-def apply_post(state: Keeping, news: Post) -> None:
+def apply_post(state: Keeping, news: Post, now: float) -> None:
     record = state.record
     if news.intent:
         record.scope, record.reach = news.intent.scope, record.reach | news.intent.reach
         state.webhook = news.intent.webhook or (state.webhook if news.intent.deleting else None)
         _set_expiry(state, news.intent.expires)
     for thing in news.things:
-        _note(record, thing)
+        _note(record, thing, now)
+    _override(state, news, now)
     for key, entry in news.entries.items():
         if entry is None:
             record.entries.pop(key, None)
@@ -98,11 +104,26 @@ def present(state: Keeping, report: Report) -> Report:
         for thing in state.record.things.values()
         if thing.role == "doomed"
     ]
-    known = {"cleanup": leftovers, "expires": state.record.expires, "drift": state.drift}
-    return report.model_copy(update={**known, "timers": sorted(state.alarms)})
+    rows = dict(report.resources)
+    for key, override in state.record.overrides.items():
+        row = rows.get(key, Row(kind=override.handle.kind))
+        told: dict[str, object] = {"warnings": [*row.warnings, _tell_of(override)]}
+        if not override.in_grace:
+            told["note"] = f"shrunk to {override.nodes} of {override.had} nodes"
+            told["outputs"] = row.outputs | {"nodes": override.nodes}
+        rows[key] = row.model_copy(update=told)
+    known = {
+        "resources": rows,
+        "cleanup": leftovers,
+        "expires": state.record.expires,
+        "drift": state.drift,
+    }
+    scaling = any(handle.kind == autoscaling.KIND for handle in state.record.handles("current"))
+    timers = sorted([*state.alarms, *([autoscaling.TIMER] if scaling else [])])
+    return report.model_copy(update={**known, "timers": timers})
 
 
-def _note(record: Record, thing: Thing) -> None:
+def _note(record: Record, thing: Thing, now: float) -> None:
     address = thing.handle.address
     known = record.things.get(address)
     same = known is not None and known.handle.id == thing.handle.id
@@ -110,7 +131,34 @@ def _note(record: Record, thing: Thing) -> None:
         if same:
             del record.things[address]
     elif not (same and known and known.role == "doomed"):  # Doomed is for good.
+        thing.since = known.since if known and same else now
         record.things[address] = thing
+
+
+def _override(state: Keeping, news: Post, now: float) -> None:
+    """An override lasts only as long as the thing that it is about."""
+    record = state.record
+    if not (record.overrides or news.overrides):
+        return
+    current = {handle.id for handle in record.handles("current")}
+    record.overrides = {
+        key: override
+        for key, override in (record.overrides | news.overrides).items()
+        if override and override.handle.id in current
+    }
+    if not record.overrides:
+        state.alarms.pop("yields", None)
+    elif news.overrides:
+        state.alarms["yields"] = now + refund_interval(0)
+
+
+def _tell_of(override: Override) -> str:
+    when = datetime.fromtimestamp(override.at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+    taker = f"`{override.by}`, of priority {override.priority},"
+    if override.in_grace:
+        return f"{taker} is to take nodes from it at {when}"
+    taken = f"{override.had - override.nodes} of its {override.had} nodes"
+    return f"{taker} took {taken} at {when}; they come back when quota is free"
 
 
 def _set_expiry(state: Keeping, expires: float | None) -> None:

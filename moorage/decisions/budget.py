@@ -28,7 +28,7 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
     if node is None or not node.gpus:
         return Demand(held, *[held + leaving] * 4)
     if finding.current and step.action != "replace":
-        after = _resized(held, finding.current.changes, max(node.gpus))
+        after = held + growth(held, finding.current.changes, max(node.gpus))
         second_fleet = held if node.redeploys and finding.current.changes else 0
         return Demand(after, *[after + second_fleet + leaving] * 4)
 
@@ -45,12 +45,13 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
     )
 
 
-def _resized(held: int, changes: list[Change], largest: int) -> int:
+def growth(held: int, changes: list[Change], largest: int) -> int:
+    """The GPUs that the changes add. From no machines at all, `largest` is assumed."""
     for change in changes:
         counts = change.field.rpartition(".")[2] in ("nodes", "instances")
         if counts and (change.after or 0) > (change.before or 0):
-            return held * change.after // change.before if change.before else largest
-    return held
+            return int(held * change.after // change.before) - held if change.before else largest
+    return 0
 
 
 def share(limit: int, demands: Mapping[str, Demand]) -> dict[str, int] | None:

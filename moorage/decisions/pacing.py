@@ -18,3 +18,8 @@ def backoff(failures: int) -> float:
 def cycle_pause(waited: float) -> float:
     """Between rounds of creates. It has no ceiling, so rounds grow with the log of the wait."""
     return max(1, min(waited * 0.2, 300), waited * 0.01)
+
+
+def refund_interval(shrunk_for: float) -> float:
+    """Between a victim's own looks at whether quota has come free."""
+    return min(max(shrunk_for * 0.1, 15), 300)

@@ -18,6 +18,22 @@ class Placement(Spec):
     """How long to keep cycling once all have lacked capacity."""
 
 
+class Yields(Spec):
+    down_to: int = Field(default=0, ge=0)
+    """The nodes that it keeps whatever happens."""
+    grace: Duration = 300
+    """How much notice it gets."""
+
+
+class Sharing(Spec):
+    """How a pool of nodes shares quota with other stacks. Both sides must opt in."""
+
+    yields: Yields | None = None
+    """Let stacks of higher priority shrink it."""
+    preempt: bool = False
+    """As a last resort, shrink yielding pools of lower priority to make room."""
+
+
 class Resource(Spec):
     kind: str
     name: str | None = Field(default=None, min_length=1)
@@ -41,10 +57,15 @@ class Resource(Spec):
     redeploys: ClassVar[bool] = False
     """It can change candidate under one name, keeping the old until the new one runs."""
 
+    @classmethod
+    def parents(cls) -> dict[str, tuple[str, ...]]:
+        """Each field that can name its parent, with the kinds that it can name."""
+        return {cls.parent_field: cls.parent_kinds} if cls.parent_field else {}
+
     def parent_key(self) -> str | None:
         """None also when the parent is not the stack's own."""
-        parent = getattr(self, self.parent_field) if self.parent_field else None
-        return parent if isinstance(parent, str) else None
+        given = (getattr(self, field) for field in self.parents())
+        return next((parent for parent in given if isinstance(parent, str)), None)
 
     def strategy(self) -> Placement:
         return Placement()

@@ -92,6 +92,8 @@ class Stack(Spec):
     variables: dict[str, Any] = {}
     resources: dict[str, AnyResource]
     limits: Limits = Limits()
+    priority: int = Field(default=0, ge=-(2**31), lt=2**31)
+    """Its pools that say `preempt` may shrink lower stacks' pools that say `yields`."""
     ttl: Duration | None = Field(default=None, gt=0)
     """Delete the stack this long after the end of the last `up`."""
     watch: Watch | None = None

@@ -138,7 +138,7 @@ async def test_a_create_that_lands_after_the_cancel_is_removed(world):
     world.sim.inject(insert, land_after=600)
 
     def refuse_any_resend(call):
-        if len(world.ledger.writes(insert)) > 1:
+        if world.ledger.writes(insert):
             world.sim.inject(insert, error=THROTTLE)
 
     world.sim.before(insert, refuse_any_resend, times=999)

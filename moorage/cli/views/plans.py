@@ -55,6 +55,7 @@ def _details(step: Step) -> Iterator[Text]:
     )
     yield text(step.reason)
     yield from map(_change, step.changes)
+    yield from (text(f"would shrink {victim}", "yellow") for victim in step.victims)
     if step.deletes_first:
         yield text("its exact name leaves no room for both, so the old one goes first", "yellow")
     if step.action != "delete":

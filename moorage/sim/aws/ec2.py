@@ -76,9 +76,24 @@ def describe_instance_type_offerings(region: Region, params: Json) -> Json:
     return page("InstanceTypeOfferings", offerings, params, params.get("MaxResults", 1000))
 
 
+def describe_instances(region: Region, params: Json) -> Json:
+    """Those of Auto Scaling groups, which are the only ones simulated."""
+    reservations = [
+        {
+            "Instances": [
+                {"InstanceId": machine.id, "InstanceType": machine.type}
+                | ({"InstanceLifecycle": "spot"} if group.capacity == "spot" else {})
+            ]
+        }
+        for group in region.groups.values()
+        for machine in group.machines
+    ]
+    return page("Reservations", reservations, params, params.get("MaxResults", 1000))
+
+
 def _filter(params: Json, name: str) -> list[str]:
     filters = (each for each in params.get("Filters", []) if each.get("Name") == name)
     return [value for each in filters for value in each.get("Values", [])]
 
 
-OPERATIONS = (describe_subnets, describe_instance_type_offerings)
+OPERATIONS = (describe_subnets, describe_instances, describe_instance_type_offerings)

@@ -13,7 +13,7 @@ from moorage.spec.kinds.eks import EksResource, Region, Subnet, spelled
 from moorage.spec.kinds.eks_cluster import EksCluster
 from moorage.spec.kinds.gke_nodes import Nodes
 from moorage.spec.problems import Problem
-from moorage.spec.resource import Resource
+from moorage.spec.resource import Resource, Sharing
 
 _MOST_ZONES_IN_A_REGION = 6
 _ARM = re.compile(r"a1|[a-z]+\dg[a-z]*|p6e-gb\d+")
@@ -75,7 +75,7 @@ def gpus_per_node(instance_types: list[str]) -> int:
     return max((Instance.of(each).gpus for each in instance_types), default=0)
 
 
-class NodeGroup(EksResource, Nodes):
+class NodeGroup(EksResource, Sharing, Nodes):
     """`api` takes further fields of CreateNodegroup."""
 
     kind: Literal["eks.node_group"]

@@ -13,7 +13,7 @@ from moorage.spec.kinds.gcp import GoogleResource, Zone, ZoneOrRegion, region_of
 from moorage.spec.kinds.gke_cluster import Cluster
 from moorage.spec.kinds.gke_nodes import Nodes
 from moorage.spec.problems import Problem
-from moorage.spec.resource import Placement, Resource
+from moorage.spec.resource import Placement, Resource, Sharing
 
 _MOST_ZONES_IN_A_REGION = 4
 
@@ -118,7 +118,7 @@ class PoolCandidate(Spec):
             yield Problem(("spread",), f"{size} nodes cannot be shared evenly by {zones} zones")
 
 
-class NodePool(GoogleResource, Nodes):
+class NodePool(GoogleResource, Sharing, Nodes):
     """`api` takes further fields of GKE's NodePool."""
 
     kind: Literal["gke.node_pool"]

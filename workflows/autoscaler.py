@@ -1,0 +1,30 @@
+"""Keeping one autoscaler running, on whichever worker is alive."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from moorage.contracts.autoscaling import ACTIVITY, AutoscaleTask
+from moorage.workflows.calling import find_route
+
+# Every try ends with a worker's death, so there is nothing to back off from.
+_RETRY = RetryPolicy(initial_interval=timedelta(seconds=1), backoff_coefficient=1)
+
+
+@workflow.defn(name="Autoscaler")
+class AutoscalerWorkflow:
+    """Heartbeats and retries add no events, so its history never grows. `down` ends it."""
+
+    @workflow.run
+    async def run(self, task: AutoscaleTask) -> None:
+        route = await find_route(task.stack)
+        await workflow.execute_activity(
+            ACTIVITY,
+            task,
+            task_queue=route.queue,
+            start_to_close_timeout=timedelta(days=365),
+            heartbeat_timeout=timedelta(seconds=route.heartbeat),
+            retry_policy=_RETRY,
+            summary="Read the load and scale",
+        )
