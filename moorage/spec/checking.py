@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from moorage.contracts.references import references
+from moorage.contracts.references import SECRET, references
 from moorage.spec import bounds, relations
 from moorage.spec.explaining import explain
 from moorage.spec.fields import Spec
@@ -69,7 +69,9 @@ def _stack(document: dict[str, Any], check: Check | None, problems: list[Problem
         head["resources"] = {}
     stack = _validated(Stack, head, (), problems)
     for path, key, _ in references(head):
-        if key != "var":
+        if key == SECRET and path not in (("notify",), ("notify", "url")):
+            problems.append(Problem(path, "a secret cannot be kept out of plans and reports here"))
+        elif key not in ("var", SECRET):
             problems.append(Problem(path, "only a resource can refer to another's outputs"))
     if not isinstance(written, dict):
         return None

@@ -6,8 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from moorage.sim import Scenario, Simulator
 from tests.support.stacks import address, endpoint, out, stack
+from tests.support.temporal import histories
 from tests.support.waiting import until
+from tests.support.world import World
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -66,6 +69,18 @@ async def test_expiry_and_stuck_clean_up_are_told_once(world, hook):
 
     assert sorted(events(hook)) == ["expiring", "stuck"]
     assert world.ledger.live() == []
+
+
+async def test_a_secret_url_is_posted_to_and_stays_out_of_history(temporal, hook):
+    hook.answers = [503]
+    with Simulator(Scenario.quick()) as sim:
+        async with World(temporal, sim, {"MOORAGE_SECRET_HOOK": hook.url}) as world:
+            await world.ready(stack(top={"notify": "${secret.HOOK}"}, a=address()))
+            history = await histories(world.client)
+
+    assert events(hook) == ["ready", "ready"]
+    assert b"the webhook answered 503" in history
+    assert hook.url.removeprefix("http://").encode() not in history
 
 
 async def test_a_webhook_that_refuses_is_a_warning_and_not_a_failure(world, hook):

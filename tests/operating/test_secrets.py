@@ -14,6 +14,7 @@ from moorage.spec.checking import parse
 from moorage.spec.problems import InvalidStack
 from tests.operating.workers import Worker
 from tests.support.stacks import address, endpoint, model, stack
+from tests.support.temporal import histories
 
 # Every spelling of a planted value holds this, whatever is done to the rest.
 TELLTALE = "pLaNtEd"
@@ -34,12 +35,6 @@ def chat(value="${secret.HF}", **fields):
 def deployed(sim):
     models = sim.ledger.live("sagemaker.model")
     return [each.body["PrimaryContainer"]["Environment"]["TOKEN"] for each in models]
-
-
-async def histories(client):
-    """Serialised, a history holds its payloads as plain JSON."""
-    found = [each async for each in client.list_workflows().map_histories()]
-    return b"".join(event.SerializeToString() for each in found for event in each.events)
 
 
 async def test_planted_values_reach_the_cloud_and_nothing_else(cli, sim, collector, client):

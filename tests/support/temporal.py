@@ -27,6 +27,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
+async def histories(client):
+    """Serialised, a history holds its payloads as plain JSON."""
+    found = [each async for each in client.list_workflows().map_histories()]
+    return b"".join(event.SerializeToString() for each in found for event in each.events)
+
+
 class TemporalServer:
     def __enter__(self):
         port = free_port()
