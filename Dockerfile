@@ -8,7 +8,6 @@ FROM python:3.12.12-slim-bookworm
 RUN useradd --create-home --uid 1000 moorage
 COPY --from=build /opt/moorage /opt/moorage
 ENV PATH=/opt/moorage/bin:$PATH \
-    MOORAGE_LOG=/dev/stderr \
     PYTHONUNBUFFERED=1
 USER 1000
 WORKDIR /home/moorage
