@@ -61,13 +61,14 @@ async def take_census(
             if name in kinds or error.fault.class_ != "denied":
                 census.unread.append(Unread(name, place, error.fault))
 
+    scalers = [name for name in kinds_of("autoscaler") if name in kinds]
     places = [("gcp", p, Territory(projects=frozenset([p]))) for p in reach.projects]
     places += [("aws", r, Territory(regions=frozenset([r]))) for r in reach.regions]
     await asyncio.gather(
         *(
             look(name, place, territory)
             for cloud, place, territory in places
-            for name in kinds_of(cloud)
+            for name in kinds_of(cloud) + (scalers if cloud == "aws" else [])
             if name in kinds or other_kinds
         )
     )
@@ -80,7 +81,7 @@ async def take_census(
         *(
             look(name, describe(cluster), Territory(clusters=(cluster,)))
             for cluster in [*reach.clusters, *owned]
-            for name in kinds_of("kubernetes")
+            for name in kinds_of("kubernetes") + scalers
             if name in kinds
         )
     )

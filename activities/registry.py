@@ -12,7 +12,12 @@ from moorage.activities.kind import Cloud, Kind
 from moorage.activities.secrets import Secrets
 from moorage.contracts.blueprint import Scope
 
-_CLOUDS = {"gcp": "cloud:Google", "aws": "cloud:Aws", "kubernetes": "cloud:Kubernetes"}
+_CLOUDS = {
+    "gcp": "cloud:Google",
+    "aws": "cloud:Aws",
+    "kubernetes": "cloud:Kubernetes",
+    "autoscaler": "cloud:Platforms",
+}
 _KINDS = {
     "gcp.service_account": ("gcp", "service_account:ServiceAccountKind"),
     "gcp.address": ("gcp", "address:AddressKind"),
@@ -23,6 +28,7 @@ _KINDS = {
     "sagemaker.endpoint": ("aws", "endpoint:EndpointKind"),
     "sagemaker.scaling": ("aws", "scaling:ScalingKind"),
     "kubernetes.manifest": ("kubernetes", "manifest:ManifestKind"),
+    "autoscaler": ("autoscaler", "kind:AutoscalerKind"),
 }
 
 

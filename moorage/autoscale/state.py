@@ -30,9 +30,7 @@ class State:
         return self.panicked_at is not None
 
     def raised_to(self, replicas: int, now: float) -> Self:
-        """Take a count that someone else set, or whose decision was lost, for a rise of our own."""
-        peak = max(self.panic_peak, replicas) if self.panicking else self.panic_peak
-        return replace(self, wanted=replicas, rose_at=now, progressed_at=now, panic_peak=peak)
+        return replace(self, wanted=replicas, rose_at=now, progressed_at=now)
 
 
 def initial_state(settings: Settings, *, now: float, ready: int) -> State:
@@ -46,3 +44,13 @@ def initial_state(settings: Settings, *, now: float, ready: int) -> State:
 def remember(peaks: Peaks, now: float, count: int, span: float) -> Peaks:
     """Add a count, and drop those that are `span` old or can never again be the largest."""
     return (*(peak for peak in peaks if now - peak[0] < span and peak[1] > count), (now, count))
+
+
+def reconciled(settings: Settings, state: State, *, now: float, replicas: int) -> State:
+    """A higher count that someone else set, or whose decision was lost, is held like any rise."""
+    if replicas <= state.wanted:
+        return state
+    state = state.raised_to(replicas, now)
+    if settings.policy == "knative":
+        return replace(state, panicked_at=now, panic_peak=replicas)
+    return state

@@ -79,7 +79,7 @@ class Report(Data):
     finished: float | None = None
     expires: float | None = None
     timers: list[str] = []
-    """Which of `ttl`, `watch`, `hold` and `yields` are pending. Each needs a worker to stay running."""
+    """Which of `ttl`, `watch`, `hold`, `yields` and `autoscaling` need a worker to stay."""
     decisions: dict[str, list[Decision]] = {}
     """Each autoscaler's latest, oldest first. Only `status` fills this in."""
     drift: Plan | None = None

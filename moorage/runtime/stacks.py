@@ -12,6 +12,8 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from moorage.activities.autoscaler import runs as autoscalers
+from moorage.contracts import autoscaling
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
 from moorage.contracts.base import Json, digest
 from moorage.contracts.blueprint import Reach, RunOptions
@@ -144,6 +146,11 @@ class Stacks:
     async def status(self, stack: str) -> Report | None:
         """The live or last report; None for a stack with no record."""
         report: Report | None = await self._ask(record_id(stack), "report", Report)
+        if report and report.finished:
+            for key, row in report.resources.items():
+                workflow = row.kind == autoscaling.KIND and row.outputs.get("workflow")
+                if workflow and (running := await autoscalers.find(self.client, workflow)):
+                    report.decisions[key] = running.checkpoint.decisions
         return report
 
     async def runs(self, stack: str) -> list[Run]:

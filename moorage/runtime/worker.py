@@ -7,6 +7,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from moorage.activities.autoscaler.verb import Autoscaling
 from moorage.activities.redaction import Redaction
 from moorage.activities.registry import Registry
 from moorage.activities.routing import Router
@@ -42,6 +43,7 @@ def build_worker(
     router = Router(client, embedded=embedded, heartbeat=heartbeat)
     redaction = Redaction(registry.secrets if registry else Secrets({}))
     verbs = Verbs(redaction.applied_to(client), registry).all() if registry else []
+    verbs += [Autoscaling(registry).autoscale] if registry else []
     return Worker(
         client,
         task_queue=queue,

@@ -24,9 +24,9 @@ def link_problems(written: dict[str, Any], kind: str, kinds: Kinds) -> Iterator[
     for index, other in enumerate(after if isinstance(after, list) else [after]):
         if isinstance(other, str) and other not in kinds:
             yield _no_such_key(("after", index), other, choose_from(other, kinds))
-    model = MODELS[kind]
-    if model.parent_field and isinstance(parent := written.get(model.parent_field), str):
-        yield from _parent_problems((model.parent_field,), parent, model.parent_kinds, kinds)
+    for field, wanted in MODELS[kind].parents().items():
+        if isinstance(parent := written.get(field), str):
+            yield from _parent_problems((field,), parent, wanted, kinds)
 
 
 def cycle_problems(resources: Mapping[str, Resource]) -> Iterator[Problem]:

@@ -23,7 +23,7 @@ class Scaler:
 
 def a_thousand_clients(policy, target, most_ready, combine):
     """Each answer over twenty minutes. Replicas start two to a decision, up to `most_ready`."""
-    scaler, windows, ready, answers = Scaler(1, policy=policy, target=target), Windows(), 1, []
+    scaler, windows, ready, answers = Scaler(3, policy=policy, target=target), Windows(), 3, []
     for now in range(2, 1200, 2):
         windows.add(scaler.settings, now, combine([1000 / ready] * ready))
         answers.append(scaler.at(now, windows.mean(now, 60), windows.mean(now, 6), ready))

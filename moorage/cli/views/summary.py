@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from moorage.cli.views import words
+from moorage.cli.views.decisions import decisions_view
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.rows import cells, removal, spoken
 from moorage.cli.views.words import candidate, duration, error_line, grid, joined, text
@@ -40,6 +41,7 @@ def summary(
         [plan_view(report.plan)] if held and with_plan and report.plan else [],
         _outputs(report),
         _attempts(report),
+        decisions_view(report, now),
         _faults(report),
         _cleanup(report),
         [plan_view(report.drift, "Drift")] if report.drift else [],

@@ -30,6 +30,7 @@ class Region:
     """By resource id and dimension, as are `lingering_targets`."""
     lingering_targets: dict[tuple[str, str], Json] = field(default_factory=dict)
     alarms: dict[str, Resource] = field(default_factory=dict)
+    metrics: dict[tuple[str, ...], list[tuple[float, float]]] = field(default_factory=dict)
     clusters: dict[str, Cluster] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
     _ids: int = 0

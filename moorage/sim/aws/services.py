@@ -15,6 +15,7 @@ from moorage.sim.aws import (
     eks_clusters,
     eks_groups,
     endpoints,
+    metrics,
     models,
     policies,
     sagemaker,
@@ -61,7 +62,7 @@ SERVICES = {
         "application-autoscaling",
         (*targets.OPERATIONS, *policies.OPERATIONS, *schedules.OPERATIONS),
     ),
-    "monitoring": Service("cloudwatch", alarms.OPERATIONS, "Throttling"),
+    "monitoring": Service("cloudwatch", (*alarms.OPERATIONS, *metrics.OPERATIONS), "Throttling"),
     "servicequotas": Service(
         "service-quotas",
         (account.list_service_quotas, ec2.get_service_quota),

@@ -4,6 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
+from moorage.spec.kinds.autoscaler import Autoscaler
 from moorage.spec.kinds.eks_cluster import EksCluster
 from moorage.spec.kinds.eks_node_group import NodeGroup
 from moorage.spec.kinds.gcp import Address, ServiceAccount
@@ -24,6 +25,7 @@ _Models = (
     | Endpoint
     | Scaling
     | Manifest
+    | Autoscaler
 )
 AnyResource = Annotated[_Models, Field(discriminator="kind")]
 

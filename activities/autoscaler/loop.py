@@ -1,0 +1,147 @@
+"""One autoscaler at work: look, read the load, decide, scale, and again."""
+
+import asyncio
+import logging
+import time
+from typing import NoReturn
+
+from moorage.activities.autoscaler.cloud import Platforms
+from moorage.activities.autoscaler.fleets import Fleet, Standing
+from moorage.activities.autoscaler.meters import Meter, QueryMeter
+from moorage.activities.autoscaler.pods import PodMeter
+from moorage.activities.autoscaler.workloads import Workload
+from moorage.activities.registry import Registry, WrongWorld
+from moorage.autoscale import decide, initial_state
+from moorage.autoscale.state import reconciled
+from moorage.autoscale.windows import Windows
+from moorage.contracts.autoscaling import KIND, Checkpoint, Decision, Orders
+from moorage.contracts.faults import CloudError
+from moorage.contracts.references import SECRET
+from moorage.spec.kinds.autoscaler import Autoscaler
+
+_KEPT_DECISIONS = 10
+_LONGEST_PROBLEM = 300
+_LOOKS_BETWEEN_RIVAL_CHECKS = 15
+
+_log = logging.getLogger(__name__)
+
+
+class Loop:
+    """It keeps `checkpoint` up to date in place, for the heartbeats to carry."""
+
+    def __init__(self, registry: Registry, orders: Orders, checkpoint: Checkpoint) -> None:
+        self._registry, self._orders, self._kept = registry, orders, checkpoint
+        self._spec = Autoscaler.model_validate(orders.spec)
+        self._settings = self._spec.settings()
+        self._opened: tuple[Fleet, Meter] | None = None
+        self._rival_check_in = 0
+
+    async def run(self) -> NoReturn:
+        kept, settings = self._kept, self._settings
+        if kept.decisions and time.time() - kept.decisions[-1].at > settings.stable_window:
+            kept.windows = Windows()
+        origin = time.monotonic() - kept.clock
+        while True:
+            began = time.monotonic()
+            kept.clock = began - origin
+            self._record(await self._try())
+            await asyncio.sleep(settings.interval - (time.monotonic() - began))
+
+    async def _try(self) -> Decision:
+        decision = Decision(at=time.time())
+        try:
+            await self._step(decision)
+        except CloudError as error:
+            decision.after, decision.problem = None, error.fault.message
+        except WrongWorld:
+            raise
+        except Exception as error:  # An odd reply must not end the scaling for good.
+            decision.after, decision.problem = None, repr(error)
+        return decision
+
+    async def _step(self, decision: Decision) -> None:
+        fleet, meter = self._opened = self._opened or await self._open()
+        standing = await self._look(fleet)
+        decision.ready, decision.before = standing.ready, standing.replicas
+        await self._measure(meter, standing, decision)
+
+        kept, settings, now = self._kept, self._settings, self._kept.clock
+        # What is still starting was wanted too, so a new autoscaler holds that as well.
+        state = kept.state or initial_state(settings, now=now, ready=standing.replicas)
+        state = kept.state = reconciled(settings, state, now=now, replicas=standing.replicas)
+        answer, state = decide(
+            settings,
+            state,
+            now=now,
+            stable=decision.stable,
+            panic=decision.panic,
+            ready=standing.ready,
+        )
+        decision.panicking = state.panicking
+        decision.after, decision.reason = answer, "" if answer is None else state.reason
+        replicas = settings.bounded(standing.replicas if answer is None else answer)
+        if replicas >= standing.replicas:
+            kept.state = state  # A rise stands even if it cannot be sent yet. A fall does not.
+        if replicas != standing.replicas:
+            await fleet.scale(standing, replicas)
+            kept.state, decision.after = state, replicas
+            _log.info(
+                "scaled %s from %d to %d", self._orders.handle.name, decision.before, replicas
+            )
+
+    async def _look(self, fleet: Fleet) -> Standing:
+        standing, name = await fleet.look(), self._orders.handle.name
+        if standing is None:
+            raise CloudError("not_found", f"{name} does not exist")
+        if not (standing.claim and standing.claim.token == self._orders.token):
+            message = (
+                f"{name} is no longer claimed by this autoscaler; `moorage up` claims it again"
+            )
+            raise CloudError("conflict", message)
+        if self._rival_check_in == 0:
+            if rival := await fleet.rival(standing):
+                raise CloudError("conflict", f"{name} is now scaled by {rival}")
+            self._rival_check_in = _LOOKS_BETWEEN_RIVAL_CHECKS
+        self._rival_check_in -= 1
+        return standing
+
+    async def _measure(self, meter: Meter, standing: Standing, decision: Decision) -> None:
+        windows, settings, now = self._kept.windows, self._settings, self._kept.clock
+        try:
+            reading = await meter.read(standing)
+            load, decision.problem = reading.load, reading.doubt
+        except CloudError as error:
+            load, decision.problem = None, error.fault.message
+        windows.add(settings, now, None if decision.problem else load)
+        decision.stable = windows.mean(now, settings.stable_window)
+        decision.panic = load if decision.problem else windows.mean(now, settings.panic_window)
+
+    async def _open(self) -> tuple[Fleet, Meter]:
+        platforms: Platforms = (await self._registry.open(KIND, self._orders.scope)).cloud
+        fleet, spec = platforms.fleet(self._orders.handle), self._spec
+        if spec.prometheus:
+            secret = spec.prometheus.token_secret
+            token = secret and self._registry.secrets.reveal(f"${{{SECRET}.{secret}}}")
+            return fleet, QueryMeter(spec.prometheus, token)
+        if isinstance(fleet, Workload):
+            assert spec.pods
+            return fleet, PodMeter(fleet, spec.pods, spec.metric)
+        from moorage.activities.autoscaler.cloudwatch import CloudWatchMeter
+        from moorage.activities.autoscaler.variants import Variant
+
+        assert isinstance(fleet, Variant)
+        return fleet, CloudWatchMeter(fleet, spec.metric)
+
+    def _record(self, decision: Decision) -> None:
+        """A run of like decisions is kept as one, so that the last changes stay in view."""
+        decision.problem = self._registry.secrets.hide(decision.problem)[:_LONGEST_PROBLEM]
+        earlier = self._kept.decisions
+        if earlier and _outcome(earlier[-1]) == _outcome(decision):
+            decision.count += earlier.pop().count
+        elif decision.problem:
+            _log.warning("autoscaling %s: %s", self._orders.handle.name, decision.problem)
+        self._kept.decisions = [*earlier, decision][-_KEPT_DECISIONS:]
+
+
+def _outcome(decision: Decision) -> tuple[object, ...]:
+    return decision.before, decision.after, decision.reason, bool(decision.problem)

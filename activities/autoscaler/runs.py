@@ -1,0 +1,58 @@
+"""An autoscaler's workflow, from outside. None of this needs a worker to answer."""
+
+from dataclasses import dataclass
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from moorage.contracts.autoscaling import AutoscaleTask, Checkpoint, Orders
+from moorage.contracts.things import Handle
+
+
+def workflow_id(stack: str, handle: Handle) -> str:
+    """By target and not by key, as a key has two targets while one replaces the other."""
+    return f"{stack}/autoscaler/{handle.address}"
+
+
+@dataclass(frozen=True)
+class Running:
+    orders: Orders
+    checkpoint: Checkpoint
+
+
+async def find(client: Client, workflow: str) -> Running | None:
+    try:
+        found = await client.get_workflow_handle(workflow).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return None
+        raise
+    if found.status != WorkflowExecutionStatus.RUNNING:
+        return None
+    checkpoint = Checkpoint()
+    for pending in found.raw_description.pending_activities:
+        if beats := pending.heartbeat_details.payloads:
+            [checkpoint] = await client.data_converter.decode(beats, [Checkpoint])
+    return Running(await found.memo_value("orders", type_hint=Orders), checkpoint)
+
+
+async def start(client: Client, queue: str, task: AutoscaleTask) -> None:
+    """In place of any that runs."""
+    await client.start_workflow(
+        "Autoscaler",
+        task,
+        id=workflow_id(task.stack, task.orders.handle),
+        task_queue=queue,
+        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
+        memo={"stack": task.stack, "orders": task.orders},
+        static_summary="Autoscale",
+    )
+
+
+async def end(client: Client, workflow: str) -> None:
+    try:
+        await client.get_workflow_handle(workflow).terminate(reason="the autoscaler was removed")
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise

@@ -1,0 +1,124 @@
+import itertools
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from moorage.activities.autoscaler.cloud import Platforms
+from moorage.activities.autoscaler.fleets import Standing
+from moorage.activities.autoscaler.meters import QueryMeter, Reading
+from moorage.activities.autoscaler.pods import SAMPLE, PodMeter
+from moorage.activities.autoscaler.servers import signal_of
+from moorage.activities.autoscaler.workloads import workload_handle
+from moorage.contracts.faults import CloudError
+from moorage.spec.kinds.autoscaler import Pods, Prometheus
+from tests.autoscale.servers import Pages, vector, vllm
+from tests.support.kubernetes import deployment, kubeconfig
+
+TRTLLM = 'nv_trt_llm_request_metrics{{model="m",request_type="{}"}} {}\n'
+
+
+@pytest.mark.parametrize(
+    ("server", "metric", "page", "sums"),
+    [
+        ("vllm", "concurrency", vllm(3, 4) + vllm(1), (8, 0)),
+        ("sglang", "concurrency", "sglang:num_running_reqs 3\nsglang:num_queue_reqs 4\n", (7, 0)),
+        ("tgi", "concurrency", "tgi_batch_current_size 3\ntgi_queue_size 4\n", (7, 0)),
+        ("tgi", "rate", "# TYPE tgi_request_count counter\ntgi_request_count 50\n", (0, 50)),
+        (
+            "triton",
+            "concurrency",
+            "nv_inference_pending_request_count 2\nnv_inference_compute_infer_duration_us 4e6\n",
+            (2, 4),
+        ),
+        (
+            "triton-trtllm",
+            "concurrency",
+            "".join(
+                TRTLLM.format(*each) for each in [("max", 64), ("scheduled", 3), ("waiting", 4)]
+            ),
+            (7, 0),
+        ),
+    ],
+)
+def test_each_servers_page_is_read(server, metric, page, sums):
+    assert signal_of(Pods(server=server), metric).read(page) == pytest.approx(sums)
+
+
+@pytest.mark.parametrize("page", ["", "<html>", vllm("NaN"), vllm(-1), vllm("many")])
+def test_a_page_without_the_load_is_not_zero(page):
+    with pytest.raises(CloudError):
+        signal_of(Pods(server="vllm"), "concurrency").read(page)
+
+
+@pytest.fixture
+def fleet_of(tmp_path):
+    """Reads pods through a stand-in for the API server's proxy, which refuses loopback pods."""
+    with Pages(None) as api:
+        (tmp_path / "config").write_text(kubeconfig({"server": api.url}, {"token": "fake"}))
+        handle = workload_handle({"context": "test"}, "default", "Deployment", "chat")
+        workload = Platforms({"KUBECONFIG": str(tmp_path / "config")}).fleet(handle)
+
+        def fleet_of(size, page_of, metric="concurrency"):
+            status = {"podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}
+            items = [{"metadata": {"name": f"p{n}"}, "status": status} for n in range(size)]
+            api.answer = lambda request: (
+                page_of(request.path.split("/")[6])
+                if ":8000/proxy/metrics" in request.path
+                else {"items": items, "metadata": {}}
+            )
+            meter = PodMeter(workload, Pods(server="vllm", via="api-server"), metric)
+            return lambda: meter.read(Standing(size, size, None, deployment()))
+
+        yield fleet_of
+
+
+async def test_a_large_fleet_is_sampled_and_a_failed_pod_is_replaced(fleet_of):
+    asked = itertools.count()
+    read = fleet_of(200, lambda pod: None if next(asked) < 2 else vllm(5))
+
+    assert await read() == Reading(1000)
+    assert next(asked) == SAMPLE + 2
+
+
+async def test_with_no_pod_to_spare_a_failure_leaves_a_lower_bound(fleet_of):
+    reading = await fleet_of(3, lambda pod: None if pod == "p1:8000" else vllm(5))()
+
+    assert reading.load == 10
+    assert reading.doubt.startswith("1 of 3 pods gave no load; p1: ")
+
+
+async def test_a_rate_is_unknown_at_first_and_after_a_restart(fleet_of):
+    counts = iter([100, 100, 150, 3])
+    read = fleet_of(1, lambda pod: f"vllm:request_success_total {next(counts)}\n", "rate")
+
+    with pytest.raises(CloudError, match="second reading"):
+        await read()
+    assert (await read()).load == 0
+    assert (await read()).load > 0
+    with pytest.raises(CloudError, match="second reading"):
+        await read()
+
+
+async def test_a_query_is_sent_whole_and_its_series_are_added():
+    def answer(request):
+        assert request.headers["Authorization"] == "Bearer fake-token"
+        assert parse_qs(urlsplit(request.path).query) == {"query": ['a{b="c&d"} + 1']}
+        return vector(2, 3.5)
+
+    with Pages(answer) as prometheus:
+        meter = QueryMeter(Prometheus(url=prometheus.url, query='a{b="c&d"} + 1'), "fake-token")
+        assert await meter.read(None) == Reading(5.5)
+
+
+@pytest.mark.parametrize(
+    ("answer", "why"),
+    [
+        (vector(), "matched no series"),
+        (vector("NaN"), "not a load"),
+        ({"status": "error", "error": "parse error"}, "parse error"),
+        (None, "HTTP 503"),
+    ],
+)
+async def test_a_query_without_a_load_is_unknown(answer, why):
+    with Pages(lambda _: answer) as prometheus, pytest.raises(CloudError, match=why):
+        await QueryMeter(Prometheus(url=prometheus.url, query="up"), None).read(None)
