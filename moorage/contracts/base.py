@@ -10,7 +10,8 @@ Json = dict[str, Any]
 
 
 class Data(BaseModel):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+    # A command uses few of the models, and building them all would be a fifth of its start-up.
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, defer_build=True)
 
 
 def digest(value: object, length: int = 10) -> str:

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from temporalio.client import Client
-from temporalio.worker import Worker
 
 from moorage.activities.registry import Registry
-from moorage.runtime.worker import build_worker
+
+if TYPE_CHECKING:
+    from temporalio.worker import Worker
 
 _STOP_SECONDS = 10
 
@@ -32,6 +33,8 @@ class Crew:
         return queue in self._workers and self._workers[queue].is_running
 
     def start(self, queue: str, registry: Registry | None) -> None:
+        from moorage.runtime.worker import build_worker  # A mere client never pays for it.
+
         if queue not in self._workers:
             worker = build_worker(
                 self._client, queue, registry, embedded=self._embedded, heartbeat=self.heartbeat

@@ -19,7 +19,7 @@ DURATION_PATTERN = f"^({_DURATION_PART.pattern})+$"
 
 
 class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

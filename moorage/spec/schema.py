@@ -4,7 +4,10 @@ The models' own schema describes a stack once it has been read. This one also ta
 durations and variables. It checks shape only: `moorage validate` has the last word.
 """
 
+import ast
+import inspect
 import re
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -76,6 +79,9 @@ class _AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: core.ModelSchema) -> Schema:
         found = super().model_schema(schema)
+        for name, text in _field_docstrings(schema["cls"]).items():
+            if name in found.get("properties", {}):
+                found["properties"][name]["description"] = text
         if _has_shorthand(schema["cls"]):
             found["type"] = ["object", "string"]
         return found
@@ -120,6 +126,18 @@ def _or_variable(schema: Schema) -> Schema:
 
 def _in_any_spelling(word: str) -> str:
     return re.sub("[a-z]", lambda c: f"[{c[0]}{c[0].upper()}]", word.replace("-", "[-_]"))
+
+
+def _field_docstrings(model: type[Any]) -> dict[str, str]:
+    """pydantic can read these too, but would do so at every start, and slowly."""
+    found = {}
+    for base in reversed([base for base in model.__mro__ if issubclass(base, Spec)]):
+        [definition] = ast.parse(inspect.getsource(base)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _has_shorthand(model: type[Any]) -> bool:
