@@ -84,6 +84,7 @@ async def test_eks_names_a_missing_device_plugin_and_self_managed_groups(world, 
     assert (pools["ours"], pools["theirs"]) == ("ours", None)
 
 
+@pytest.mark.slow
 async def test_a_manifest_goes_on_a_cluster_that_another_stack_owns(world, kubernetes):
     await world.ready(stack("base", main=cluster()))
     theirs = {"name": "base-main", "location": "us-central1-a"}

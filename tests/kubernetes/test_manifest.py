@@ -117,6 +117,7 @@ async def test_up_leaves_replicas_to_an_autoscaler(world, kubernetes, app):
     assert [each["spec"]["replicas"] for each in kubernetes.items("deployments")] == [2, 2, 1]
 
 
+@pytest.mark.slow
 async def test_a_fixed_field_remakes_its_object_with_consent(world, kubernetes, app):
     await world.ready(app(settings(a="1") | {"immutable": True}))
     edited = app(settings(a="2") | {"immutable": True})
@@ -134,6 +135,7 @@ async def test_a_bad_object_fails_by_name_and_leaves_nothing(world, kubernetes, 
     assert unknown.message == "the cluster has no kind Deploymnt in apps/v1"
 
 
+@pytest.mark.slow
 async def test_a_namespace_and_a_kind_come_before_what_needs_them(world, kubernetes, app):
     schema = {"openAPIV3Schema": {"type": "object"}}
     spec = {
@@ -150,3 +152,27 @@ async def test_a_namespace_and_a_kind_come_before_what_needs_them(world, kuberne
     await world.ready(app(*objects, name="crd", namespace=own))
     assert kubernetes.call("GET", f"/apis/test.example/v1/namespaces/{own}/models/m")
     assert kubernetes.call("DELETE", "/api/v1/namespaces/default/configmaps/moorage-crd-app")
+
+
+@pytest.mark.slow
+async def test_a_new_inventory_takes_the_objects_over_in_place(world, kubernetes, app):
+    await world.ready(app(settings(a="1")))
+    uid = kubernetes.get("configmaps", "settings")["metadata"]["uid"]
+    renamed = app(settings(a="1"))
+    renamed["resources"]["app"]["name"] = "other"
+    assert actions(await world.plan(renamed)) == {"app": "replace"}
+    await world.ready(renamed, yes=True)
+    assert kubernetes.get("configmaps", "settings")["metadata"]["uid"] == uid
+    assert kubernetes.get("configmaps", "moorage-t-app") is None
+
+
+@pytest.mark.slow
+async def test_a_cancelled_first_rollout_leaves_nothing(world, kubernetes, app):
+    kubernetes.kubelet.failures = {"typo": "ImagePullBackOff"}
+    stateful = deployment(image="typo") | {"kind": "StatefulSet"}
+    run = await world.start(app(stateful))
+    await world.row_when("t", "app", lambda row: "pod chat-0 cannot start" in row.model_dump_json())
+    await run.cancel()
+    await run.result()
+    await world.cleaned("t")
+    assert kubernetes.items("statefulsets") == kubernetes.items("configmaps") == []

@@ -2,7 +2,7 @@
 
 import threading
 
-_PAUSE = 0.15
+_PAUSE = 0.3
 
 
 class Kubelet:

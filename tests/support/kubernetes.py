@@ -83,13 +83,18 @@ class ControlPlane:
             "--authentication-token-webhook-config-file=reviewer",
             *("--service-account-key-file=sa.key", "--service-account-signing-key-file=sa.key"),
             *("--service-account-issuer=test", "--service-cluster-ip-range=10.0.0.0/24"),
+            "--enable-priority-and-fairness=false",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         )
 
     def _start(self, program, *arguments):
         with (self._folder / f"{program}.log").open("w") as log:
             process = self._processes[program] = subprocess.Popen(
-                [fetched(program, *PACKAGES), *arguments], cwd=self._folder, stdout=log, stderr=log
+                [fetched(program, *PACKAGES), *arguments],
+                cwd=self._folder,
+                env={"GOGC": "300", "GOMAXPROCS": "1"},  # Less CPU, for a little more memory.
+                stdout=log,
+                stderr=log,
             )
         self._exits.callback(process.wait)
         self._exits.callback(process.kill)
