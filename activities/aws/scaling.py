@@ -1,6 +1,7 @@
 """The verbs of `sagemaker.scaling`."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
@@ -8,7 +9,6 @@ from weakref import WeakValueDictionary
 from moorage.activities.aws import tags
 from moorage.activities.aws.alarms import Alarms
 from moorage.activities.aws.cloud import GATHER, Aws
-from moorage.activities.aws.errors import accepting
 from moorage.activities.aws.recent import Recent
 from moorage.activities.aws.scaling_changes import (
     BOUND_FIELDS,
@@ -133,8 +133,9 @@ class ScalingKind(Kind[Aws, Scaling]):
             writer = await self._register(wanted, target, tagged)
             unseen = _Unseen(handle, writer.dimension, tagged)
             self._unseen.put(target, unseen)
-            # Whatever AWS is not ready for shows up as a change, and goes through `update`.
-            with accepting("not_ready", "conflict"):
+            # An error from here would tell the engine that nothing was made. So whatever AWS
+            # refuses shows up as a change, and goes through `update`.
+            with contextlib.suppress(CloudError):
                 for policy in spec.policies:
                     await writer.put_policy(policy, handle.mark)
                     unseen.policies.add(policy.name)
