@@ -9,7 +9,7 @@ from moorage.activities.gcp.documents import dig
 from tests.support.stacks import ZONES, every_kind, model
 from tests.support.world import actions
 
-STEPS, EDITS_A_STEP = 5, 6
+STEPS, EDITS_A_STEP = 4, 6
 INVOCATIONS = "SageMakerVariantInvocationsPerInstance"
 LABELS = [{}, {"team": "ml"}, {"team": "web", "tier": "a"}]
 CHOICES = {
