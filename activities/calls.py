@@ -2,18 +2,22 @@
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from moorage.activities.limiter import Limiter
 from moorage.activities.probes import PROBE
+from moorage.contracts.faults import CloudError
 
 T = TypeVar("T")
 
 HTTP_TIMEOUT = 20.0
 """Seconds, for connecting and for reading. It bounds how late a create can land."""
 
+_TRIES_WHILE_PACED = 4
 _THREADS = ThreadPoolExecutor(32, thread_name_prefix="cloud")
 
 
@@ -25,8 +29,29 @@ class Call:
     write: bool
 
 
-async def send(call: Call, request: Callable[[], T]) -> T:
-    """Run a blocking SDK request, which raises `CloudError`, off the event loop."""
+async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = None) -> T:
+    """Run a blocking SDK request, which raises `CloudError`, off the event loop.
+
+    The limiter finds a limit by meeting it now and then. The call that does so queues again, or
+    its caller would have to repeat all the calls before it.
+    """
+    if limiter is None:
+        return await _run(call, request)
+    lane = limiter.lane(call.service, call.region, write=call.write)
+    asked, tries = time.monotonic(), 0
+    while True:
+        try:
+            async with lane.turn():
+                queued, tries = time.monotonic() - asked, tries + 1
+                return await _run(call, request)
+        except CloudError as error:
+            paced = error.fault.class_ == "throttled" and lane.pace.limited
+            if not paced or tries == _TRIES_WHILE_PACED:
+                error.queued = queued
+                raise
+
+
+async def _run(call: Call, request: Callable[[], T]) -> T:
     context = contextvars.copy_context()
     with PROBE.get().call(call):
         return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, request)

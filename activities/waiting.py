@@ -61,6 +61,8 @@ class Waiter:
             try:
                 result = await step()
             except CloudError as error:
+                if "outage" in self._memory.clocks:
+                    self._memory.clocks["outage"] += error.queued
                 await self._endure(error.fault)
             except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
                 _log.exception("a reply from the cloud could not be understood")

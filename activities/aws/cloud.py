@@ -19,6 +19,7 @@ from moorage.activities.aws.asg_index import GroupIndex, Membership
 from moorage.activities.aws.errors import classified
 from moorage.activities.aws.shapes import LOADER
 from moorage.activities.kind import Cloud
+from moorage.activities.limiter import Limiter
 from moorage.activities.listing import SharedListing
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
@@ -42,6 +43,7 @@ _IAM_PREFIXES = {"service-quotas": "servicequotas"}
 class Aws(Cloud):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
+        self._limiter = Limiter()
         self._session: botocore.session.Session | None = None
         self._clients: dict[tuple[str, str], Any] = {}
         self._connecting = threading.Lock()
@@ -74,7 +76,7 @@ class Aws(Cloud):
             return reply
 
         write = not operation.startswith(("Describe", "List", "Get"))
-        return await calls.send(calls.Call(service, region, operation, write), send)
+        return await calls.send(calls.Call(service, region, operation, write), send, self._limiter)
 
     async def collect(
         self, service: str, region: str, operation: str, items: str, /, **request: Any

@@ -14,6 +14,7 @@ from requests.adapters import HTTPAdapter
 from moorage.activities.calls import HTTP_TIMEOUT, Call, send
 from moorage.activities.gcp import errors, settings
 from moorage.activities.kind import Cloud
+from moorage.activities.limiter import Limiter
 from moorage.activities.listing import SharedListing
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
@@ -28,6 +29,7 @@ _CONNECTIONS = 32  # One for each thread that `send` has.
 class Google(Cloud):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
+        self._limiter = Limiter()
         self.reads: SharedListing[Json] = SharedListing()
         self._found: tuple[Credentials, str | None] | None = None
         self._sessions: dict[str, AuthorizedSession] = {}
@@ -50,7 +52,7 @@ class Google(Cloud):
             with _classifying(call.service):
                 return request()
 
-        return await send(call, classified)
+        return await send(call, classified, self._limiter)
 
     async def call(
         self,

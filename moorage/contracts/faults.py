@@ -41,3 +41,5 @@ class CloudError(Exception):
     def __init__(self, class_: FaultClass, message: str, advice: str | None = None) -> None:
         super().__init__(message)
         self.fault = fault(class_, message, advice)
+        self.queued = 0.0
+        """Seconds that the failed call was held back by our own limiter."""

@@ -82,14 +82,14 @@ def test_each_connection_service_region_and_direction_has_its_own_lane():
 
 async def test_time_in_the_queue_does_not_use_up_patience():
     limiter = Limiter()
-    faults = ["throttled", "throttled", "transient"]
+    faults = ["throttled", "throttled", "throttled", "transient"]
 
     def request():
         if faults:
             raise CloudError(faults.pop(0), "no")
         return "answer"
 
-    # The third try is queued for at least half a second, after a backoff of at most as much.
+    # The backoff is at most half a second, and the two calls after it queue for at least one.
     assert await patiently(lambda: send(READ, request, limiter), timeout=0.75) == "answer"
 
 
