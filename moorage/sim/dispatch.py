@@ -37,9 +37,9 @@ class Dispatcher:
         if cloud is None or action is None:
             message = f"The simulator does not serve {request.method} {request.path}."
             return Reply.json({"error": {"code": 501, "message": message}}, 501)
-        return self._call(cloud, action)
+        return self._call(cloud, request, action)
 
-    def _call(self, cloud: Cloud, action: Action) -> Reply | None:
+    def _call(self, cloud: Cloud, request: Request, action: Action) -> Reply | None:
         world = self._world
         body = deepcopy(action.body)
         call = Call(
@@ -48,7 +48,7 @@ class Dispatcher:
         self._run_hooks("before", call)
         with world.present():
             world.records.calls.append(call)
-            reply = self._attempt(cloud, action, call)
+            reply = self._attempt(cloud, request, action, call)
             if call.applied and world.faults.loses_reply(action):
                 reply = None
             call.status = reply.status if reply else None
@@ -59,7 +59,7 @@ class Dispatcher:
             self.stopping.wait(delay)
         return reply
 
-    def _attempt(self, cloud: Cloud, action: Action, call: Call) -> Reply | None:
+    def _attempt(self, cloud: Cloud, request: Request, action: Action, call: Call) -> Reply | None:
         faults = self._world.faults
         call.throttled = faults.throttles(action)
         if refusal := cloud.throttle(action) if call.throttled else faults.error(action):
@@ -68,7 +68,11 @@ class Dispatcher:
         if lateness := faults.lateness(action):
             self._world.clock.after(lateness, lambda: _apply(cloud, action, call))
             return None
-        return _apply(cloud, action, call)
+        reply = _apply(cloud, action, call)
+        if call.applied and (refusal := faults.error_after(action)):
+            call.error = refusal.message
+            return cloud.refuse(action, refusal)
+        return faults.perhaps_stale(request, action, reply)
 
     def _run_hooks(self, moment: Moment, call: Call) -> None:
         if not self.hooks:

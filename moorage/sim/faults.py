@@ -1,12 +1,13 @@
 """Decides which calls go wrong: by the scenario's faults, its chaos and its rate limits."""
 
+import math
 import random
 
 from moorage.sim.clock import Clock
 from moorage.sim.rules import Effect, Failure, Fault
 from moorage.sim.scenario import Scenario
 from moorage.sim.settings import covers
-from moorage.sim.wire import Action, Refusal
+from moorage.sim.wire import Action, Refusal, Reply, Request
 
 OUTAGES = (
     (500, "Internal error encountered."),
@@ -22,6 +23,7 @@ class Faults:
         self._clock = clock
         self._dice: dict[tuple[int, str, str], random.Random] = {}
         self._buckets: dict[tuple[str, str, bool], tuple[float, float]] = {}
+        self._answers: dict[str, tuple[float, Reply]] = {}
 
     def failure(self, call: str, place: str, target: str) -> Failure | None:
         """For a cloud to ask, once it has accepted a call: is the work to end badly?"""
@@ -31,10 +33,31 @@ class Faults:
     def error(self, action: Action) -> Refusal | None:
         if (fault := self._strike_action("error", action)) and fault.error:
             return Refusal.of(fault.error)
-        if dice := self._chance(self._scenario.chaos.errors, action):
-            status, message = dice.choice(OUTAGES)
-            return Refusal(status, None, message)
-        return None
+        return self._outage(self._scenario.chaos.errors, action)
+
+    def error_after(self, action: Action) -> Refusal | None:
+        """What a write that was carried out is answered with all the same."""
+        if not action.write:
+            return None
+        if (fault := self._strike_action("error_after", action)) and fault.error_after:
+            return Refusal.of(fault.error_after)
+        return self._outage(self._scenario.chaos.errors_after_writes, action)
+
+    def perhaps_stale(self, request: Request, action: Action, fresh: Reply) -> Reply:
+        """A lagging replica repeats what the same read was told a moment ago."""
+        chaos, now = self._scenario.chaos, self._clock.now
+        if action.write or not (chaos.stale_reads or any(f.stale for f in self._scenario.faults)):
+            return fresh
+        read = repr((action.name, action.region, request.path, request.query, request.body))
+        told_at, told = self._answers.get(read, (-math.inf, fresh))
+        fault = self._strike_action("stale", action) if told != fresh else None
+        lag = (
+            fault.stale if fault else chaos.seconds * bool(self._chance(chaos.stale_reads, action))
+        )
+        if now - told_at < lag:
+            return told
+        self._answers[read] = (now, fresh)
+        return fresh
 
     def throttles(self, action: Action) -> bool:
         return self._over_rate(action) or bool(self._chance(self._scenario.chaos.throttles, action))
@@ -56,6 +79,12 @@ class Faults:
         if fault := self._strike_action("land_after", action):
             return fault.land_after
         return self._random_seconds(self._scenario.chaos.late_writes, action)
+
+    def _outage(self, share: float, action: Action) -> Refusal | None:
+        if dice := self._chance(share, action):
+            status, message = dice.choice(OUTAGES)
+            return Refusal(status, None, message)
+        return None
 
     def _strike_action(self, effect: Effect, action: Action) -> Fault | None:
         return self._strike(effect, action.name, action.place, action.target)

@@ -90,10 +90,10 @@ class Ledger:
         with self._present():
             return _copies(list(self._records.live), kind)
 
-    def created(self, kind: str | None = None) -> list[Resource]:
+    def created(self, kind: str | None = None, *, named: str = "") -> list[Resource]:
         """Everything ever made, in order. What has since gone is in the state `deleted`."""
         with self._present():
-            return _copies(self._records.created, kind)
+            return _copies([each for each in self._records.created if named in each.name], kind)
 
     @property
     def gpus(self) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, PositiveFloat, model_validator
 
@@ -85,8 +85,8 @@ class CallRule(Settings):
         return fnmatchcase(call, self.call) and covers(self.place, place) and self.target in target
 
 
-Effect = Literal["error", "fail", "lose_reply", "delay", "land_after"]
-EFFECTS: tuple[Effect, ...] = ("error", "fail", "lose_reply", "delay", "land_after")
+Effect = Literal["error", "fail", "lose_reply", "delay", "land_after", "error_after", "stale"]
+EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 
 class Fault(CallRule):
@@ -98,6 +98,8 @@ class Fault(CallRule):
     lose_reply: bool = False
     delay: Seconds = 0
     land_after: Seconds = 0
+    error_after: ErrorReply | None = None
+    stale: Seconds = 0
 
     @model_validator(mode="after")
     def _has_one_effect(self) -> Self:
@@ -115,6 +117,8 @@ class Chaos(Settings):
     lost_replies: Share = 0
     slow_replies: Share = 0
     late_writes: Share = 0
+    errors_after_writes: Share = 0
+    stale_reads: Share = 0
     seconds: Seconds = 1
 
 
