@@ -13,7 +13,7 @@ _ROOTS = {
 def google(sim, method, path, body=None, *, api="container", project="demo-project"):
     reply = requests.request(
         method,
-        f"{sim.url}/{_ROOTS[api].format(project=project)}/{path}",
+        f"{sim.url}/{_ROOTS[api].format(project=project)}/{path}".replace("/:", ":"),
         json=body,
         headers={"Authorization": f"Bearer {sim.environment()['CLOUDSDK_AUTH_ACCESS_TOKEN']}"},
         timeout=30,

@@ -1,0 +1,63 @@
+"""What belongs to other people: things that have taken a stack's names, or nearly have."""
+
+from functools import cache
+
+from tests.chaos.stories import ROLES, project_of
+from tests.support import by_hand, stacks
+
+
+def plant(sim, story):
+    name, resources = story.name, story.commands[0].document["resources"]
+    for key, spec in resources.items():
+        if isinstance(host := spec.get("cluster"), dict):
+            cluster(sim, project_of(name), host["name"], host["location"])
+        if key in story.squatted:
+            _like(sim, spec, project_of(name), f"{name}-{key}")
+        elif spec["kind"] != "gke.cluster":
+            _like(sim, spec, project_of(name), f"{name}-{key}-2")
+
+
+def cluster(sim, project, name, location):
+    body = {"name": name, "nodePools": [{"name": f"{name}-pool", "initialNodeCount": 1}]}
+    path = f"locations/{location}/clusters"
+    by_hand.google(sim, "POST", path, {"cluster": body}, project=project)
+
+
+def _like(sim, spec, project, name):
+    match spec["kind"]:
+        case "gcp.address":
+            body = {"name": name}
+            by_hand.google(sim, "POST", "global/addresses", body, api="compute", project=project)
+        case "gcp.service_account":
+            _account(sim, project, name)
+        case "gke.cluster":
+            cluster(sim, project, name, spec["locations"][0])
+        case "sagemaker.endpoint":
+            _endpoint(sim, spec["candidates"][0]["region"], name)
+
+
+def _account(sim, project, name):
+    body = {"accountId": name}
+    made = by_hand.google(sim, "POST", "serviceAccounts", body, api="iam", project=project)
+    sim.skip(sim.scenario.durations.visibility)
+    members = [f"serviceAccount:{made['email']}"]
+    policy = {"bindings": [{"role": role, "members": members} for role in ROLES]}
+    by_hand.google(sim, "POST", ":setIamPolicy", {"policy": policy}, api="iam", project=project)
+
+
+def _endpoint(sim, region, name):
+    sagemaker, image = _sagemaker(sim, region), stacks.model(region)["image"]
+    sagemaker.create_model(
+        ModelName=name, ExecutionRoleArn=stacks.ROLE, PrimaryContainer={"Image": image}
+    )
+    variant = {"VariantName": "AllTraffic", "ModelName": name, "InitialInstanceCount": 1}
+    sagemaker.create_endpoint_config(
+        EndpointConfigName=name, ProductionVariants=[variant | {"InstanceType": "ml.m5.large"}]
+    )
+    sim.skip(sim.scenario.durations.visibility)
+    sagemaker.create_endpoint(EndpointName=name, EndpointConfigName=name)
+
+
+@cache
+def _sagemaker(sim, region):
+    return by_hand.aws(sim, "sagemaker", region)

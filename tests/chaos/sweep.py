@@ -1,0 +1,82 @@
+"""Kill the worker just before, and again just after, every cloud write of the examples."""
+
+import asyncio
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+from moorage.contracts.base import digest
+from moorage.sim import Scenario, Simulator
+from moorage.spec.loading import load
+from tests.chaos import neighbours
+from tests.chaos.promises import Auditor, Violation
+from tests.chaos.rig import Rig
+from tests.chaos.users import Client
+from tests.support.stacks import out
+
+EXAMPLES = ["gpu-pool", "llm-endpoint", "eks-gpu", "existing-cluster"]
+_FOLDER = Path(__file__).parents[2] / "examples"
+_LIMIT = 900
+_GATHER = 1
+"""Seconds for which a write is held, so that other examples' writes can share its kill."""
+
+
+class Executioner:
+    def __init__(self, rig):
+        self._rig, self._lock = rig, threading.Lock()
+        self.points = set()
+
+    def __call__(self, moment, call):
+        point = (moment, call.name, call.place, call.target, digest(_without_tokens(call.body)))
+        if point in self.points:
+            return
+        self.points.add(point)
+        kills = self._rig.kills["worker"]
+        time.sleep(_GATHER)
+        with self._lock:
+            if self._rig.kills["worker"] == kills:
+                self._rig.kill("worker")
+        if moment == "before":  # The request dies with its sender.
+            lost = {"status": 503, "message": "It never arrived."}
+            self._rig.sim.inject(call.name, place=call.place, target=call.target, error=lost)
+
+
+async def sweep(folder):
+    """Raises `Violation`. What stands must be what stands when nobody is killed."""
+    documents = [load([_FOLDER / f"{example}.yaml"]).document for example in EXAMPLES]
+    stock = [*out("us-central1-a"), *out("us-east-1", type="ml.g5.xlarge")]
+    with Simulator(Scenario.quick(stock=stock)) as sim:
+        neighbours.cluster(sim, "demo-project", "research", "us-central1")
+        sim.skip(5)
+        async with Rig(sim, folder, heartbeat=3) as rig:
+            undisturbed = await _up_and_down(rig, documents)
+            rig.watchers.append(executioner := Executioner(rig))
+            standing = await _up_and_down(rig, documents)
+    if standing != undisturbed:
+        raise Violation("no false ready, nothing left", f"{standing} in place of {undisturbed}")
+    return Counter(moment for moment, *_ in executioner.points), rig.kills["worker"]
+
+
+async def _up_and_down(rig, documents):
+    auditor = Auditor(rig.sim, "")
+    await asyncio.gather(*(_give(rig, "up", document, "ready") for document in documents))
+    standing = Counter((each.kind, each.machines) for each in rig.sim.ledger.live())
+    await asyncio.gather(*(_give(rig, "down", document, "deleted") for document in documents))
+    auditor.hold_made_once()
+    auditor.hold_remains(None, "deleted")
+    return standing
+
+
+async def _give(rig, verb, document, outcome):
+    user = Client(rig, document["name"])
+    async with asyncio.timeout(_LIMIT):
+        report = await user.give(verb, document, cancel_at=None)
+        await user.await_clean_up()
+    if report.outcome != outcome:
+        raise Violation("it finishes", report.model_dump_json(exclude={"plan"}))
+
+
+def _without_tokens(body):
+    """The SDK gives each try of one write a new token."""
+    return {name: value for name, value in body.items() if name != "clientRequestToken"}

@@ -1,0 +1,53 @@
+"""A seeded sample of the random runs, and proof that each promise's check can fail."""
+
+import asyncio
+
+import pytest
+
+from moorage.sim import Scenario
+from tests.chaos.bugs import BUGS
+from tests.chaos.rig import Rig
+from tests.chaos.stories import Command, Story, project_of, random_story
+from tests.chaos.trials import Tally, cloud_for, play, play_batch
+from tests.support.stacks import ZONES, address, endpoint, out, pool, stack
+
+pytestmark = pytest.mark.slow
+
+SAMPLE = range(8)
+
+
+def story_to_break(promise, name):
+    second_zone = pool(ZONES[:2], cluster={"name": f"{name}-shared", "location": ZONES[0]})
+    resources = {
+        "nothing left": {"chat": endpoint()},
+        "no false ready": {"gpus": second_zone},
+        "no false no-capacity": {"gpus": second_zone},
+    }.get(promise, {"ingress": address()})
+    document = stack(name, {"project": project_of(name)}, **resources)
+    return Story(name, [Command("up", document), Command("down", document)])
+
+
+async def test_a_sample_of_runs_keeps_every_promise(tmp_path):
+    stories, tally = [random_story(seed) for seed in SAMPLE], Tally()
+
+    await play_batch(stories, SAMPLE[0], tmp_path, tally, at_once=len(stories), calm=(3, 15))
+
+    assert tally.violations == {}
+    assert tally.clean == len(stories)
+    assert tally.kills.total() > 0
+
+
+async def test_each_planted_bug_is_caught_as_a_breach_of_its_own_promise(tmp_path):
+    bugged = {promise: f"bug{number}x" for number, promise in enumerate(BUGS)}
+    stories = [story_to_break(promise, name) for promise, name in bugged.items()]
+    twins = [story_to_break(promise, f"no{name[3:]}") for promise, name in bugged.items()]
+    scenario, tally = Scenario.quick(stock=out(ZONES[0]), durations={"stockout": 3}), Tally()
+
+    with cloud_for(stories + twins, scenario) as sim:
+        async with Rig(sim, tmp_path, bugged) as rig:
+            *ending, endless = stories
+            hanging = play(rig, endless, tally, limit=15)
+            await asyncio.gather(hanging, *(play(rig, each, tally) for each in ending + twins))
+
+    assert {found.promise: name for name, found in tally.violations.items()} == bugged
+    assert tally.clean == len(twins)

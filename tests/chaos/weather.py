@@ -1,0 +1,60 @@
+"""What the simulated cloud does to a batch of runs."""
+
+import random
+from itertools import product
+
+from moorage.sim import Scenario
+from moorage.sim.rules import Chaos, Offer, StockRule
+
+GKE_REGIONS = ["us-central1", "us-east4"]
+GPUS = ["nvidia-l4", "nvidia-tesla-t4"]
+AWS_REGIONS = ["us-east-1", "us-west-2", "us-east-2", "eu-west-1"]
+NODE_TYPES = ["g6.xlarge", "g5.xlarge"]
+ENDPOINT_TYPES = ["ml.g5.xlarge", "ml.g6.xlarge"]
+ANY = "any endpoint type"
+
+LAG = 2
+"""Seconds by which a write may be late, a read old, or a reply slow."""
+
+_FAULTS = [name for name in Chaos.model_fields if name not in ("seed", "seconds")]
+
+
+def zones(region):
+    return [f"{region}{'-' * (region in GKE_REGIONS)}{letter}" for letter in "ab"]
+
+
+def random_weather(seed):
+    dice = random.Random(f"weather {seed}")
+    scenario = Scenario.quick(durations={"stockout": dice.choice([1, 3]), "node_pool": 0.5})
+    for switches in (scenario.gcp, scenario.aws):
+        for name, value in switches:
+            if isinstance(value, bool):
+                setattr(switches, name, dice.random() < 0.5)
+    shares = {fault: dice.choice([0.02, 0.04]) for fault in _FAULTS}
+    for rarely_met in ("late_writes", "errors_after_writes", "stale_reads"):
+        shares[rarely_met] *= 3
+    scenario.chaos = Chaos(seed=seed, seconds=LAG, **shares)
+    markets = [
+        *product([zone for region in GKE_REGIONS for zone in zones(region)], GPUS),
+        *product([zone for region in AWS_REGIONS for zone in zones(region)], NODE_TYPES),
+        *product(AWS_REGIONS, ENDPOINT_TYPES),
+    ]
+    scenario.stock = [
+        StockRule(
+            place=place,
+            type=machine,
+            count=dice.choice([0, 0, 0, 1]),
+            returns_after=dice.choice([None, None, dice.uniform(10, 200)]),
+        )
+        for place, machine in dice.sample(markets, len(markets) // 2)
+    ]
+    return scenario
+
+
+def may_lack(scenario, place, machine, since):
+    """Whether a shortage was in force there at any time from `since` on."""
+    types = tuple(ENDPOINT_TYPES) if machine == ANY else (machine,)
+    return any(
+        rule.matches(Offer(place, types)) and (rule.returns_after or float("inf")) > since
+        for rule in scenario.stock
+    )

@@ -1,0 +1,20 @@
+"""`moorage worker`, in a process that may have bugs planted in it."""
+
+import os
+
+import moorage.activities.aws.eks_node_group
+import moorage.activities.gcp.node_pool
+import moorage.runtime.serving  # noqa: F401
+from moorage.cli import main
+from tests.chaos.bugs import BUGS
+
+
+def work(environ, log, heartbeat, bugs):
+    """`bugs` maps a promise to the one stack for which it is to be broken."""
+    os.environ.update(environ)
+    with log.open("a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    for promise, stack in bugs.items():
+        BUGS[promise](stack)
+    main(["worker", "--heartbeat", f"{heartbeat}s", "--log-level", "warning"], prog_name="moorage")
