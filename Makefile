@@ -1,10 +1,12 @@
 # Needs only Python 3.11 or later. The first target that is run makes .venv.
 PYTHON ?= python3
 VENV ?= .venv
+RUNS ?= 100
+SEED ?= 0
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test test-slow check install
+.PHONY: bench chaos demo test test-slow check install
 
 demo: $(VENV)/.installed
 	$(BIN)/moorage demo
@@ -14,6 +16,13 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow
+
+bench: $(VENV)/.installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+chaos: install
+	$(BIN)/python -m tests.chaos --sweep
+	$(BIN)/python -m tests.chaos --runs $(RUNS) --seed $(SEED)
 
 check: install
 	$(BIN)/ruff check .

@@ -53,6 +53,12 @@ class Simulator:
         with self._world.present():
             return self._world.scenario
 
+    @property
+    def elapsed(self) -> float:
+        """Seconds on the clock that times the ledger's calls."""
+        with self._world.present():
+            return self._world.clock.elapsed
+
     def environment(self) -> dict[str, str]:
         """The variables that point any client here, with credentials that work nowhere else."""
         variables: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""Measures moorage, and Terraform beside it, against the simulated cloud."""

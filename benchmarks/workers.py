@@ -1,0 +1,43 @@
+"""A team's install: one Temporal server and `moorage worker` processes."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Sequence
+
+import psutil
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+
+from benchmarks.rig import TIME_LIMIT, Broken, Rig
+from moorage.contracts.base import Json
+from moorage.runtime.binary import temporal_binary
+from moorage.runtime.stacks import Stacks
+
+
+async def start_server(rig: Rig) -> Client:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    rig.start(temporal_binary(), "server", "start-dev", "--headless", "--ip=127.0.0.1", f"-p{port}")
+    address = rig.environ["TEMPORAL_ADDRESS"] = f"127.0.0.1:{port}"
+    async with asyncio.timeout(60):
+        while True:
+            with contextlib.suppress(RuntimeError):
+                return await Client.connect(address, data_converter=pydantic_data_converter)
+            await asyncio.sleep(0.2)
+
+
+def start_worker(rig: Rig) -> psutil.Process:
+    worker = rig.moorage("worker")
+    worker.await_saying("Serving")
+    return psutil.Process(worker.pid)
+
+
+async def bring_up(client: Client, stacks: Sequence[Json]) -> None:
+    """All at once. Raises `Broken` unless every one gets ready."""
+    runs = [await Stacks(client).up(stack) for stack in stacks]
+    async with asyncio.timeout(TIME_LIMIT):
+        reports = await asyncio.gather(*(run.result() for run in runs))
+    if failed := [report for report in reports if report.outcome != "ready"]:
+        errors = [failed[0].error, *(row.error for row in failed[0].resources.values())]
+        raise Broken(f"{len(failed)} stacks are not ready: {next(filter(None, errors), None)}")
