@@ -52,14 +52,15 @@ def at_defaults(cases: dict[str, Case]) -> None:
 
 
 def at_equal_cost(cases: dict[str, Case]) -> None:
-    _heading("Case", "default", *(f"{policy}, tuned" for policy in RIVALS))
+    policies = (*RIVALS, "default")
+    _heading("Case", "default", *(f"{policy}, tuned" for policy in policies))
     for name, case in cases.items():
         ours = case.score("default")
-        _row(name, _cell(ours), *(_best_within(ours, case, policy) for policy in RIVALS))
+        _row(name, _cell(ours), *(_best_within(ours, case, policy) for policy in policies))
 
 
 def _best_within(ours: Score, case: Case, policy: str) -> str:
-    """The rival's best setting, picked with hindsight, that costs no more than ours."""
+    """The policy's best setting, picked with hindsight, that costs what `ours` does or less."""
     start = replay(case.requests, case.server, Settings(target=case.target)).timeline[0].ready
     tried = {
         f"target {target:.1f}, delay {delay} s": replace(case, start=start).score(
