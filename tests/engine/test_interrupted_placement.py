@@ -66,6 +66,7 @@ async def test_cancelling_a_race_leaves_no_racer_although_they_fill_later(any_gk
     assert report.outcome == "cancelled"
     assert len(report.cleanup) >= len(world.gpu_pools()) > 0
 
+    world.set(durations={"node_pool": 0.2})  # A racer that was held up may still get its turn.
     world.sim.restock()
     world.sim.skip(2100)
     await world.cleaned("t")
