@@ -11,6 +11,7 @@ from moorage.activities.calls import HTTP_TIMEOUT, Call, send
 from moorage.activities.kubernetes import errors
 from moorage.activities.kubernetes.address import Address, describe
 from moorage.activities.kubernetes.doors import Door, Doors
+from moorage.activities.limiter import Limiter
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 
@@ -28,6 +29,7 @@ class Cluster:
     def __init__(self, doors: Doors, address: Address) -> None:
         self.address = address
         self._doors = doors
+        self._limiter = Limiter()
         self._opened: tuple[Door, Any] | None = None
         self._stale_at = 0.0
         self._opening = asyncio.Lock()
@@ -82,24 +84,36 @@ class Cluster:
         query: Mapping[str, str] = {},
         content_type: str = "application/json",
     ) -> Json:
+        data = await self._exchange(method, path, body, query, content_type)
+        with errors.classified(describe(self.address)):
+            answer: Json = json.loads(data)
+        return answer
+
+    async def text(self, path: str) -> str:
+        """A page that the API server passes on, such as a pod's metrics."""
+        return (await self._exchange("GET", path, None, {}, "text/plain")).decode(errors="replace")
+
+    async def _exchange(
+        self, method: str, path: str, body: Json | None, query: Mapping[str, str], content_type: str
+    ) -> bytes:
         door, client = await self._open()
-        headers = {"Accept": "application/json", "Content-Type": content_type}
+        headers = {"Accept": "application/json, */*", "Content-Type": content_type}
         if authorization := await door.authorization():
             headers["Authorization"] = authorization
         url = f"{door.configuration.host.rstrip('/')}{path}?{urlencode(query)}"
 
-        def exchange() -> Json:
+        def exchange() -> bytes:
             with errors.classified(describe(self.address)):
                 reply = client.call_api(method, url, headers, body, _request_timeout=HTTP_TIMEOUT)
-                data = reply.read()
+                data: bytes = reply.read()
                 if not 200 <= reply.status < 300:
                     raise errors.refusal(reply.status, data)
-                answer: Json = json.loads(data)
-                return answer
+                return data
 
         write = method != "GET" and "dryRun" not in query
         try:
-            return await send(Call("kubernetes", "global", method.lower(), write), exchange)
+            call = Call("kubernetes", "global", method.lower(), write)
+            return await send(call, exchange, self._limiter)
         except CloudError as error:
             if error.fault.class_ in ("transient", "denied"):
                 self._stale_at = 0  # The cluster may have moved or gone.
