@@ -5,11 +5,13 @@ import contextvars
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
 from moorage.activities.limiter import Limiter
 from moorage.activities.probes import PROBE
+from moorage.activities.strays import tracking
 from moorage.contracts.faults import CloudError
 
 T = TypeVar("T")
@@ -53,5 +55,5 @@ async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = N
 
 async def _run(call: Call, request: Callable[[], T]) -> T:
     context = contextvars.copy_context()
-    with PROBE.get().call(call):
+    with PROBE.get().call(call), tracking(call.name) if call.write else nullcontext():
         return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, request)

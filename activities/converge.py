@@ -54,7 +54,8 @@ class Converger:
         except CloudError as error:
             return self._result(error.fault)
         try:
-            result = await self._waiter.until(self._step)
+            strays = self._registry.strays
+            result = await self._waiter.until_settled(self._step, strays, self._handle.address)
         except CloudError as error:
             early = self._seen.fault if self._seen and self._seen.phase == "pending" else None
             result = self._result(early if early and _is_timeout(error) else error.fault)
@@ -115,7 +116,8 @@ class Converger:
             await self._kind.create(self._wanted, self._handle)
         except CloudError as error:
             if error.fault.class_ != "already_exists":
-                self._memory.unsettled = was_unsettled or error.fault.class_ == "transient"
+                may_have_landed = error.fault.class_ in ("transient", "internal")
+                self._memory.unsettled = was_unsettled or may_have_landed
                 raise
             self._told = f": {error}"
         self._created = True

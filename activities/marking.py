@@ -43,4 +43,4 @@ async def _mark(registry: Registry, task: MarkTask, marking: Marking) -> None:
             waiter.restart("sent")
         return None
 
-    await waiter.until(step)
+    await waiter.until_settled(step, registry.strays, marking.handle.address)

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from moorage.activities.calls import HTTP_TIMEOUT
 from moorage.activities.kind import Cloud, Kind
 from moorage.activities.secrets import Secrets
+from moorage.activities.strays import Strays
 from moorage.contracts.blueprint import Scope
 
 _CLOUDS = {
@@ -63,6 +65,7 @@ class Registry:
         self.environ = environ
         self.secrets = Secrets(environ)
         self.simulated = is_simulated(environ)
+        self.strays = Strays(HTTP_TIMEOUT)
         self._trusted: set[tuple[str, str | None, str | None]] = set()
         self._clouds: dict[str, Cloud] = {}
         self._kinds: dict[str, Kind[Any, Any]] = {}

@@ -29,7 +29,7 @@ class Remover:
     async def run(self) -> None:
         opening = partial(self._registry.open, self._handle.kind, self._task.scope)
         self._kind = await patiently(opening)
-        await self._waiter.until(self._step)
+        await self._waiter.until_settled(self._step, self._registry.strays, self._handle.address)
 
     async def _step(self) -> bool | None:
         seen = await self._kind.observe(self._handle, None)

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from moorage.activities.probes import PROBE
+from moorage.activities.strays import Strays
 from moorage.contracts.faults import CloudError, Fault
 from moorage.contracts.tasks import Memory
 from moorage.decisions.pacing import backoff, poll_interval
@@ -55,6 +56,19 @@ class Waiter:
         """Repeat `step` until it gives something. It does its own pausing."""
         with self._waits:
             return await self._repeat(step)
+
+    async def until_settled(
+        self, step: Callable[[], Awaitable[T | None]], strays: Strays, address: str
+    ) -> T:
+        """As `until`, for steps that write. A result counts once no stray write can undo it."""
+        with strays.of(address):
+            while True:
+                result = await self.until(step)
+                if not (seconds := strays.time_left(address)):
+                    return result
+                self._said = "an unanswered request, which may still land"
+                await self._announce(self._said, True)
+                await asyncio.sleep(seconds)
 
     async def _repeat(self, step: Callable[[], Awaitable[T | None]]) -> T:
         while True:

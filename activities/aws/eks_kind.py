@@ -9,9 +9,9 @@ from moorage.activities.aws.cloud import Aws
 from moorage.activities.aws.ec2 import Subnets
 from moorage.activities.aws.eks_edits import Edit
 from moorage.activities.aws.errors import accepting, classify
-from moorage.activities.aws.recent import Recent
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
+from moorage.activities.recent import Recent
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError, Fault

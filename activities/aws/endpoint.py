@@ -18,10 +18,10 @@ from moorage.activities.aws.endpoint_requests import (
 )
 from moorage.activities.aws.endpoint_view import in_status, view
 from moorage.activities.aws.quotas import EndpointQuotas
-from moorage.activities.aws.recent import Recent
 from moorage.activities.aws.sagemaker import ENDPOINT_TAG, Part, SageMaker
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
+from moorage.activities.recent import Recent
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError

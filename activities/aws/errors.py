@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from botocore import exceptions as sdk
 
-from moorage.contracts.faults import CloudError, Fault, FaultClass, fault
+from moorage.contracts.faults import CloudError, Fault, FaultClass, Unanswered, fault
 
 NO_CREDENTIALS = "no AWS credentials were found"
 SIGN_IN = "sign in with `aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
@@ -129,7 +129,7 @@ def classified(call: str) -> Iterator[None]:
         found = classify(said.get("Message") or "", code=said.get("Code"), status=status, call=call)
         raise CloudError(found.class_, found.message, found.advice) from error
     except (sdk.ConnectionError, sdk.HTTPClientError, sdk.IncompleteReadError) as error:
-        raise CloudError("transient", str(error)) from error
+        raise Unanswered(str(error)) from error
     except sdk.NoCredentialsError as error:
         raise CloudError("denied", NO_CREDENTIALS, SIGN_IN) from error
     except (sdk.ParamValidationError, sdk.InvalidRegionError) as error:

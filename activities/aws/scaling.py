@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 from moorage.activities.aws import tags
 from moorage.activities.aws.alarms import Alarms
 from moorage.activities.aws.cloud import GATHER, Aws
-from moorage.activities.aws.recent import Recent
 from moorage.activities.aws.scaling_changes import (
     BOUND_FIELDS,
     SCHEDULES,
@@ -34,6 +33,7 @@ from moorage.activities.aws.scaling_requests import (
 from moorage.activities.aws.scaling_writes import Writer
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
+from moorage.activities.recent import Recent
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError

@@ -18,7 +18,7 @@ from moorage.activities.limiter import Limiter
 from moorage.activities.listing import SharedListing
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
-from moorage.contracts.faults import CloudError
+from moorage.contracts.faults import CloudError, Unanswered
 from moorage.spec.resource import Resource
 
 T = TypeVar("T")
@@ -138,7 +138,7 @@ def _classifying(service: str) -> Iterator[None]:
         raise CloudError("transient", f"Google's {service} API sent a garbled reply") from error
     except (requests.RequestException, TransportError) as error:
         message = f"no answer from Google's {service} API ({type(error).__name__})"
-        raise CloudError("transient", message) from error
+        raise Unanswered(message) from error
     except GoogleAuthError as error:
         if error.retryable:
             raise CloudError("transient", f"signing in to Google failed: {error}") from error

@@ -43,3 +43,10 @@ class CloudError(Exception):
         self.fault = fault(class_, message, advice)
         self.queued = 0.0
         """Seconds that the failed call was held back by our own limiter."""
+
+
+class Unanswered(CloudError):
+    """No reply came, so the request may have been carried out, or may be yet."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("transient", message)

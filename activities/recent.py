@@ -1,4 +1,4 @@
-"""What this worker has just written, for as long as AWS may not show it."""
+"""What this worker has just written, for as long as the cloud may not show it."""
 
 import time
 from collections.abc import Hashable

@@ -1,0 +1,60 @@
+"""Writes that got no answer and were sent again with success: the first copy may yet land.
+
+A stray create would bring back what has since been deleted, and a stray delete or update would undo
+what came after it. So work on a thing does not end while a stray for it may be on its way.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from moorage.activities.recent import Recent
+from moorage.contracts.faults import Unanswered
+
+
+class Strays:
+    """One worker's, by the address of the thing that the writes were for."""
+
+    def __init__(self, lifetime: float) -> None:
+        self._lifetime = lifetime
+        self._unanswered = Recent[float](lifetime)
+        self._repeated = Recent[float](lifetime)
+
+    @contextlib.contextmanager
+    def of(self, address: str) -> Iterator[None]:
+        """Writes that are sent within this block are for that thing."""
+        token = _SUBJECT.set((self, address))
+        try:
+            yield
+        finally:
+            _SUBJECT.reset(token)
+
+    def time_left(self, address: str) -> float:
+        """Until none can land any more."""
+        return max((self._repeated.get(address) or 0) - time.monotonic(), 0)
+
+    def unanswered(self, address: str, call: str) -> None:
+        self._unanswered.put((address, call), time.monotonic() + self._lifetime)
+
+    def accepted(self, address: str, call: str) -> None:
+        if until := self._unanswered.take((address, call)):
+            self._repeated.put(address, max(until, self._repeated.get(address) or 0))
+
+
+_SUBJECT: ContextVar[tuple[Strays, str] | None] = ContextVar("subject", default=None)
+
+
+@contextlib.contextmanager
+def tracking(write: str) -> Iterator[None]:
+    """Held around one write to a cloud."""
+    if (subject := _SUBJECT.get()) is None:
+        yield
+        return
+    strays, address = subject
+    try:
+        yield
+    except Unanswered:
+        strays.unanswered(address, write)
+        raise
+    strays.accepted(address, write)
