@@ -72,7 +72,9 @@ class Dispatcher:
         if call.applied and (refusal := faults.error_after(action)):
             call.error = refusal.message
             return cloud.refuse(action, refusal)
-        return faults.perhaps_stale(request, action, reply)
+        told = faults.perhaps_stale(request, action, reply)
+        call.stale = told != reply
+        return told
 
     def _run_hooks(self, moment: Moment, call: Call) -> None:
         if not self.hooks:

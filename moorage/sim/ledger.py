@@ -24,6 +24,8 @@ class Call:
     """Whether the cloud carried the call out, whatever the caller heard."""
     error: str | None = None
     throttled: bool = False
+    stale: bool = False
+    """The answer was out of date."""
 
 
 @dataclass(eq=False)

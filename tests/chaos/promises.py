@@ -187,7 +187,7 @@ def _is_served(spec, live, document):
     if kind == "sagemaker.endpoint":
         tag = spec["model"]["image"].rpartition(":")[2]
         return any(each.machines and _image(each, live).endswith(f":{tag}") for each in placed)
-    return any(each.machines == spec["nodes"] for each in placed)
+    return any(each.machines == spec.get("nodes", 1) for each in placed)
 
 
 def _image(endpoint, live):

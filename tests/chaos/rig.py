@@ -19,7 +19,7 @@ _FORKS.set_forkserver_preload(["tests.chaos.worker"])
 
 
 class Rig:
-    def __init__(self, sim, folder, bugs=None, heartbeat=6):
+    def __init__(self, sim, folder, bugs=None, heartbeat=12):
         self.sim, self.folder = sim, folder
         self.kills = Counter()
         self.watchers = []

@@ -30,7 +30,7 @@ def story_to_break(promise, name):
 async def test_a_sample_of_runs_keeps_every_promise(tmp_path):
     stories, tally = [random_story(seed) for seed in SAMPLE], Tally()
 
-    await play_batch(stories, SAMPLE[0], tmp_path, tally, at_once=len(stories), calm=(3, 15))
+    await play_batch(stories, SAMPLE[0], tmp_path, tally, at_once=len(stories), calm=(40, 80))
 
     assert tally.violations == {}
     assert tally.clean == len(stories)

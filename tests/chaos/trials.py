@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import random
 from collections import Counter
@@ -58,8 +59,11 @@ async def play(rig, story, tally, limit=LIMIT):
     except Violation as violation:
         tally.violations[story.name] = violation
         print(f"{story.name}, command {story.commands.index(command) + 1}: {violation}", flush=True)
+        ledger = json.dumps(rig.sim.ledger.as_json(), default=str)
+        (rig.folder / "ledger.json").write_text(ledger)
     else:
         tally.clean += 1
+        print(f"{story.name} is clean", flush=True)
 
 
 async def _obey(rig, story, command, target, user, auditor, tally):
@@ -83,8 +87,8 @@ async def _obey(rig, story, command, target, user, auditor, tally):
     return report
 
 
-async def play_batch(stories, seed, folder, tally, *, at_once, calm=(10, 40)):
-    """`calm` bounds the seconds from one kill to the next."""
+async def play_batch(stories, seed, folder, tally, *, at_once, calm=(80, 400)):
+    """`calm` bounds the gap between kills, counted in writes' arrivals and applications."""
     slots = asyncio.Semaphore(at_once)
 
     async def in_turn(story):
@@ -93,24 +97,19 @@ async def play_batch(stories, seed, folder, tally, *, at_once, calm=(10, 40)):
 
     with cloud_for(stories, weather.random_weather(seed)) as sim:
         async with Rig(sim, folder) as rig:
-            killing = asyncio.create_task(_keep_killing(rig, random.Random(seed), calm))
-            try:
-                await asyncio.gather(*map(in_turn, stories))
-            finally:
-                killing.cancel()
-                tally.kills += rig.kills
-                (folder / "ledger.json").write_text(json.dumps(sim.ledger.as_json(), default=str))
+            rig.watchers.append(_killer(rig, random.Random(seed), calm))
+            await asyncio.gather(*map(in_turn, stories))
+            tally.kills += rig.kills
 
 
-async def _keep_killing(rig, dice, calm):
-    """Each kill falls while a write is in flight."""
-    due = []
+def _killer(rig, dice, calm):
+    """Each kill falls while a write is in flight, just before it is applied or just after."""
+    moments, due = itertools.count(), dice.randint(*calm)
 
     def strike(moment, call):
-        with contextlib.suppress(IndexError):
-            rig.kill(due.pop())
+        nonlocal due
+        if next(moments) == due:
+            due += dice.randint(*calm)
+            rig.kill(dice.choice(["worker", "worker", "server"]))
 
-    rig.watchers.append(strike)
-    while True:
-        await asyncio.sleep(dice.uniform(*calm))
-        due[:] = [dice.choice(["worker", "worker", "server"])]
+    return strike
