@@ -62,12 +62,18 @@ def error_reply(service: str, refusal: Refusal) -> Reply:
     status = refusal.code
     if service == "compute":
         reason = reason or COMPUTE_REASONS.get(refusal.status, "backendError")
-        error["errors"] = [{"message": refusal.message, "domain": "global", "reason": reason}]
+        error["errors"] = _older_shape(refusal, reason)
     else:
         status = status or STATUS_BY_HTTP.get(refusal.status)
+        if status == "FAILED_PRECONDITION":  # Terraform waits for a busy cluster only on this.
+            error["errors"] = _older_shape(refusal, "failedPrecondition")
         if reason:
             kind = "type.googleapis.com/google.rpc.ErrorInfo"
             error["details"] = [{"@type": kind, "reason": reason, "domain": "googleapis.com"}]
     if status:
         error["status"] = status
     return Reply.json({"error": error}, refusal.status)
+
+
+def _older_shape(refusal: Refusal, reason: str) -> list[Json]:
+    return [{"message": refusal.message, "domain": "global", "reason": reason}]
