@@ -7,11 +7,15 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+_REST_PER_SHARER = 0.03
+_LONGEST_REST = 3
+
 
 @dataclass
 class _Round(Generic[T]):
     due: float
     answer: "asyncio.Future[T]"
+    sharers: int = 0
     hurry: asyncio.Event = field(default_factory=asyncio.Event)
     task: "asyncio.Task[None] | None" = None
 
@@ -20,7 +24,8 @@ class SharedListing(Generic[T]):
     """Merges reads without ever serving an old one.
 
     Each caller gets the answer of a read that starts after it asked, and no later than it was
-    willing to wait. All who are waiting by then get the same answer.
+    willing to wait. All who are waiting by then get the same answer. The exception is a short
+    rest after a read that many shared, or each newcomer to a crowd would set off one of its own.
     """
 
     def __init__(self) -> None:
@@ -34,7 +39,9 @@ class SharedListing(Generic[T]):
         if round_ is None:
             round_ = self._rounds[key] = _Round(due, loop.create_future())
             round_.task = asyncio.create_task(self._serve(key, round_, read))
-        elif due < round_.due:
+        else:
+            round_.sharers += 1
+        if due < round_.due:
             round_.due = due
             round_.hurry.set()
         return await asyncio.shield(round_.answer)
@@ -57,3 +64,4 @@ class SharedListing(Generic[T]):
             except Exception as error:
                 round_.answer.set_exception(error)
                 round_.answer.exception()  # Every waiter may have left by now.
+            await asyncio.sleep(min(round_.sharers * _REST_PER_SHARER, _LONGEST_REST))
