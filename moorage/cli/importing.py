@@ -1,12 +1,18 @@
 """`import`: another tool's files as a stack file."""
 
+import os
+
 import click
 
+from moorage.activities.registry import Registry
 from moorage.cli.exits import Exit
 from moorage.cli.options import Source
 from moorage.cli.screen import Screen
 from moorage.cli.views.words import error_line
+from moorage.contracts.base import Json
+from moorage.spec.checking import parse
 from moorage.spec.importers import convert
+from moorage.spec.problems import InvalidStack, Problem
 
 
 def import_files(source: Source, adopt: bool) -> Exit:
@@ -14,8 +20,18 @@ def import_files(source: Source, adopt: bool) -> Exit:
     converted = convert(source.files, name=source.name, variables=source.variables, adopt=adopt)
     # As bytes, so that the file is UTF-8 whatever the terminal's encoding.
     click.echo(converted.text.encode(), nl=False)
-    for problem in converted.problems:
+    # The file is still the best start, so what the SDKs would refuse in it is only pointed out.
+    for problem in [*converted.problems, *_refused_by_sdks(converted.document)]:
         screen.tell(error_line(str(problem), severity="warning"))
     for line in (converted.handover or "").splitlines():
         screen.note(line)
     return Exit.DONE
+
+
+def _refused_by_sdks(document: Json) -> list[Problem]:
+    registry = Registry(os.environ)
+    try:
+        parse(document, check=lambda resource: registry.kind(resource.kind).check(resource))
+    except InvalidStack as invalid:
+        return [problem for problem in invalid.problems if problem.severity == "error"]
+    return []

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from moorage.contracts.base import Json
 from moorage.spec import files
 from moorage.spec.importers.formats import is_foreign, translate
 from moorage.spec.importers.writing import write
@@ -21,6 +22,8 @@ class Converted:
     """Warnings, with all that was left out."""
     handover: str | None
     """When adopting: how to make the old tool let go without deleting anything."""
+    document: Json
+    """What `text` loads as."""
 
 
 def convert(
@@ -42,4 +45,6 @@ def convert(
     name = name or files.name_of(sources[0])
     loaded = checked(draft.stack(), [*problems, *draft.left_out], name=name)
     handover = "\n\n".join([*draft.handover, _THEN]) if adopt else None
-    return Converted(write(loaded.document, loaded.warnings), loaded.warnings, handover)
+    return Converted(
+        write(loaded.document, loaded.warnings), loaded.warnings, handover, loaded.document
+    )
