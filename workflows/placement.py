@@ -1,9 +1,11 @@
 """Getting one resource onto whichever of its candidates has capacity."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
 
 from temporalio import workflow
+from temporalio.exceptions import FailureError
 
 from moorage.contracts.base import Json
 from moorage.contracts.children import ResourceResult, ResourceTask
@@ -52,9 +54,7 @@ class Placement:
                 if self._winner or self._stopped:
                     break
                 self._shorten_history()
-        except workflow.ContinueAsNewError:
-            raise
-        except BaseException:
+        except (asyncio.CancelledError, FailureError):
             await self._abandon("the run was cancelled", undecided=True)
             await self._borrowing.settle(placed=False)
             raise
