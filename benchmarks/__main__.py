@@ -77,7 +77,7 @@ def _run(name: str, delay: float = 0) -> list[tuple[Row, float]]:
     except Exception:
         click.echo(f"{name}: could not be measured\n{traceback.format_exc()}", err=True)
         return []
-    click.echo(f"{name}: {'; '.join(row.moorage for row in rows)}", err=True)
+    click.echo(f"{name}: done", err=True)
     return [(row, _load()) for row in rows]
 
 

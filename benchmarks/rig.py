@@ -95,7 +95,7 @@ class Rig:
             self.environ |= {f"{name}_proxy": value, f"{name.upper()}_PROXY": value}
 
     def write(self, name: str, document: Json) -> str:
-        (self.folder / name).write_text(json.dumps(document))
+        (self.folder / name).write_text(json.dumps(document, indent=1))
         return name
 
     def start(self, *command: str | Path) -> Process:
