@@ -70,6 +70,7 @@ class Converger:
         if seen is None:
             await self._when_absent()
             return None
+        self._waiter.restart("absent")
         self._check_ownership(seen)
         if self._is_in_the_way(seen):
             await self._waiter.begin("conflict", f"the old `{seen.handle.name}` to go")
