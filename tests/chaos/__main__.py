@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 import shutil
 import sys
 import tempfile
@@ -46,4 +47,5 @@ if __name__ == "__main__":
     parser.add_argument("--at-once", type=int, default=20, help="how many run side by side")
     parser.add_argument("--sweep", action="store_true", help="kill at the examples' writes instead")
     given = parser.parse_args()
+    logging.getLogger("temporalio").setLevel(logging.CRITICAL)  # It is upset by every kill.
     sys.exit(asyncio.run(sweep_examples() if given.sweep else play_at_random(given)))

@@ -25,7 +25,7 @@ class Rig:
         self.watchers = []
         """Each is called with "before" or "after" and a write, while the write's caller waits."""
         self._bugs, self._heartbeat = bugs or {}, heartbeat
-        self._cli = Cli(folder, sim)
+        self._cli = Cli(folder, sim, GOGC="800")  # The server trades memory for CPU.
         self._exits = contextlib.ExitStack()
         self._worker = None
         self.now = 0

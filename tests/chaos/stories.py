@@ -8,7 +8,7 @@ from tests.chaos import weather
 from tests.support import eks, stacks
 
 ROLES = ["roles/logging.logWriter", "roles/monitoring.metricWriter", "roles/storage.objectViewer"]
-_CLI_SHARE = 0.03
+_CLI_SHARE = 0.02
 
 
 @dataclass
