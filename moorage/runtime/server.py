@@ -20,6 +20,7 @@ from moorage.runtime.presence import Presence
 HOST = "127.0.0.1"
 UI_PORT = 8233
 
+_RELEASE_SECONDS = 5
 _PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL")
 _SETTINGS = (
     # Without these two, every timer and retry takes at least a second.
@@ -88,6 +89,8 @@ class EmbeddedServer:
             if old and self._process:
                 self.ports = old
                 return
+            if old:
+                _await_release(old.grpc)
             grpc, ui = (old.grpc, old.ui) if old else (0, UI_PORT)
             self.ports = Ports(*_free_ports(grpc, ui))
             self._note.write_text(json.dumps(asdict(self.ports)))
@@ -146,6 +149,15 @@ class EmbeddedServer:
         if self._child:
             self._child.wait()
         self._note.unlink(missing_ok=True)
+
+
+def _await_release(port: int) -> None:
+    """A killed server stops being listed a moment before its last thread lets go of its port."""
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_server((HOST, port)):
+            return
+        time.sleep(0.02)
 
 
 def _free_ports(*wishes: int) -> list[int]:

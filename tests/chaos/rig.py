@@ -64,6 +64,8 @@ class Rig:
             if not self._server.is_running():
                 self._server.revive()
                 await connect_embedded(self._server)
+                if self._server.address != environ["TEMPORAL_ADDRESS"]:
+                    print("The server lost its port, so no run can finish.", flush=True)
             if not (self._worker and self._worker.is_alive()):
                 arguments = (environ, self.folder / "worker.log", self._heartbeat, self._bugs)
                 self._worker = _FORKS.Process(target=worker.work, args=arguments, daemon=True)

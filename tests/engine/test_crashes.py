@@ -1,10 +1,15 @@
 """kill -9 during each kind's create: the cloud has taken the request, and has not yet answered."""
 
 import asyncio
+import json
+import os
 import signal
+import socket
+import threading
 
 import pytest
 
+from moorage.runtime.server import HOST, EmbeddedServer
 from moorage.sim import Scenario, Simulator
 from tests.support.cli import Cli, finish
 from tests.support.stacks import every_kind
@@ -75,6 +80,17 @@ def test_killing_the_server(sim, tmp_path, one_after_another):
 
         assert result.returncode == 0, result.stderr
         assert_made_once(sim, killed)
+
+
+def test_a_server_comes_back_on_the_port_that_the_dying_one_still_holds(tmp_path):
+    dying = socket.create_server((HOST, 0))
+    port = dying.getsockname()[1]
+    (tmp_path / "ports.json").write_text(json.dumps({"grpc": port, "ui": 0}))
+    server = EmbeddedServer(tmp_path, os.environ)
+    threading.Timer(0.5, dying.close).start()
+
+    with server:
+        assert server.ports.grpc == port
 
 
 async def test_killing_the_worker(sim, tmp_path, temporal, one_after_another):
