@@ -31,6 +31,22 @@ def test_a_late_write_lands_after_its_connection_is_gone(google):
     assert [resource.name for resource in google.ledger.live()] == ["gke-nodes"]
 
 
+def test_an_error_can_follow_a_write_that_was_applied(google):
+    google.sim.inject("serviceAccounts.create", error_after={"status": 500, "message": "Broke."})
+    assert [google.create_account().status_code for _ in range(2)] == [500, 409]
+
+
+def test_a_stale_read_repeats_an_answer_until_that_is_too_old(google):
+    google.sim.inject("serviceAccounts.list", stale=10 * STEP, times="always")
+    before = google.http("GET", ACCOUNTS).json()
+    google.create_account()
+    google.sim.skip(2 * STEP)
+    assert google.http("GET", ACCOUNTS).json() == before
+    assert google.ledger.calls[-1].stale
+    google.sim.skip(10 * STEP)
+    assert len(google.http("GET", ACCOUNTS).json()["accounts"]) == 1
+
+
 def test_a_slow_reply_holds_up_no_other_call(google):
     google.sim.inject("serviceAccounts.create", delay=STEP)
     with pytest.raises(requests.ReadTimeout):
