@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 
+from moorage.activities.records import Records
 from moorage.activities.registry import Registry
 from moorage.activities.waiting import Waiter, patiently
 from moorage.contracts.faults import CloudError
@@ -14,31 +15,37 @@ _TIMEOUT = 3600
 _RESEND_AFTER = 60
 
 
-async def mark_all(registry: Registry, task: MarkTask) -> None:
+async def mark_all(registry: Registry, records: Records, task: MarkTask) -> None:
     """One failure does not keep the others from being marked."""
-    jobs = (_mark(registry, task, marking) for marking in task.markings)
+    jobs = (_mark(registry, records, task, marking) for marking in task.markings)
     for result in await asyncio.gather(*jobs, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
 
 
-async def _mark(registry: Registry, task: MarkTask, marking: Marking) -> None:
+async def _mark(registry: Registry, records: Records, task: MarkTask, marking: Marking) -> None:
     kind = await patiently(partial(registry.open, marking.handle.kind, task.scope))
     waiter, sent = Waiter(_TIMEOUT), False
 
     async def step() -> bool | None:
         nonlocal sent
         seen = await kind.observe(marking.handle, None)
-        if seen is None or seen.handle.mark == marking.mark:
+        if seen is None:
             return True
-        present = seen.handle.mark
+        present, mark = seen.handle.mark, marking.mark
+        if task.only_expiry and mark:
+            if not present or (await records.read(task.stack)).expires != mark.expires:
+                return True
+            mark = present.model_copy(update={"expires": mark.expires})
+        if present == mark:
+            return True
         if present.stack != task.stack if present else marking.handle.mark is not None:
             taken = name_is_taken(seen.handle)
             raise CloudError(taken.class_, taken.message, taken.advice)
         if sent and waiter.waited("sent") < _RESEND_AFTER:
             await waiter.pause("making", f"the mark on `{seen.handle.name}` to read back")
         else:
-            await kind.mark(seen.handle, marking.mark)
+            await kind.mark(seen.handle, mark)
             sent = True
             waiter.restart("sent")
         return None

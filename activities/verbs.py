@@ -101,7 +101,7 @@ class Verbs:
 
     @activity.defn
     async def mark(self, task: tasks.MarkTask) -> Done:
-        return await _done(mark_all(self._registry, task))
+        return await _done(mark_all(self._registry, self._records, task))
 
     @activity.defn
     async def check_up(self, task: tasks.CheckupTask) -> tasks.Checkup:

@@ -1,6 +1,7 @@
 """How workflows reach activities and the stack's record."""
 
 import asyncio
+import contextlib
 from datetime import timedelta
 
 from temporalio import workflow
@@ -10,7 +11,7 @@ from temporalio.exceptions import ActivityError, is_cancelled_exception
 from moorage.contracts.addresses import record_id
 from moorage.contracts.blueprint import Route
 from moorage.contracts.record import Post
-from moorage.contracts.tasks import ROUTE, In, Out, Verb
+from moorage.contracts.tasks import ROUTE, Done, In, Out, Verb
 from moorage.decisions import telling
 
 # Activities keep their own deadlines and return the cloud's faults as values. Temporal's retries
@@ -18,6 +19,7 @@ from moorage.decisions import telling
 _RETRY = RetryPolicy(
     initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
 )
+_LINGER = 20
 _FOR_EVER = timedelta(days=365)
 
 
@@ -51,6 +53,13 @@ async def post(stack: str, news: Post) -> None:
     """Once this returns the news is durable, so it is safe to act on it."""
     record = workflow.get_external_workflow_handle(record_id(stack))
     await asyncio.shield(record.signal("post", news))
+
+
+async def linger_for(child: "asyncio.Future[Done]", summary: str) -> Done | None:
+    """Stay a while for a child that can outlive the run: an embedded worker ends with the run."""
+    with contextlib.suppress(TimeoutError):
+        await workflow.wait_condition(child.done, timeout=_LINGER, timeout_summary=summary)
+    return child.result() if child.done() and not child.exception() else None
 
 
 def now() -> float:

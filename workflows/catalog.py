@@ -4,6 +4,7 @@ from moorage.workflows.autoscaler import AutoscalerWorkflow
 from moorage.workflows.clusters import ClustersWorkflow
 from moorage.workflows.doctor import DoctorWorkflow
 from moorage.workflows.down import DownWorkflow
+from moorage.workflows.expiry import ExpiryWorkflow
 from moorage.workflows.notify import NotifyWorkflow
 from moorage.workflows.plan import PlanWorkflow
 from moorage.workflows.priority import PreemptWorkflow, RestoreWorkflow
@@ -24,6 +25,7 @@ WORKFLOWS: list[type] = [
     ResourceWorkflow,
     RemoveWorkflow,
     CleanUpWorkflow,
+    ExpiryWorkflow,
     NotifyWorkflow,
     PreemptWorkflow,
     RestoreWorkflow,

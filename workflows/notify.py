@@ -1,16 +1,13 @@
 """Telling a stack's webhook, however long after its run that takes."""
 
-import contextlib
 
 from temporalio import workflow
 
 from moorage.contracts.notices import Event, Notice, Webhook
 from moorage.contracts.tasks import NOTIFY, Done
-from moorage.workflows.calling import call, find_route, now
+from moorage.workflows.calling import call, find_route, linger_for, now
 
 _GIVE_UP_AFTER = 24 * 3600
-_RUN_WAITS = 15
-"""An embedded command takes its worker with it, so a run stays a while for its news to go."""
 
 
 @workflow.defn(name="Notify")
@@ -49,11 +46,7 @@ async def notify_and_wait(
     sending = await notify(webhook, stack, event, lines)
     if sending is None:
         return []
-    with contextlib.suppress(TimeoutError):
-        await workflow.wait_condition(
-            sending.done, timeout=_RUN_WAITS, timeout_summary="Until the webhook is told"
-        )
-    if not sending.done():
+    done = await linger_for(sending, "Until the webhook is told")
+    if done is None:
         return ["the webhook has not answered; it is retried for a day while a worker runs"]
-    why = None if sending.exception() else sending.result().fault
-    return [f"the webhook was not told: {why.message}"] if why else []
+    return [f"the webhook was not told: {done.fault.message}"] if done.fault else []

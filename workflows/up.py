@@ -10,10 +10,11 @@ from moorage.contracts.faults import fault
 from moorage.contracts.plan import Plan
 from moorage.contracts.record import Entry, Intent, Post, Record, Standing, Thing
 from moorage.contracts.report import Report, Row
-from moorage.contracts.tasks import MARK, Marking, MarkTask, Request, Survey
+from moorage.contracts.tasks import Marking, MarkTask, Request, Survey
 from moorage.decisions.rows import settle_row, skipped_row
 from moorage.decisions.verdict import outcome
-from moorage.workflows.calling import call, now, post
+from moorage.workflows.calling import now, post
+from moorage.workflows.expiry import write_expiry
 from moorage.workflows.relocation import Relocation
 from moorage.workflows.rollout import Rollout
 from moorage.workflows.run import Run, read_request, together
@@ -235,6 +236,8 @@ class Up(Run):
             if handle.mark and handle.mark.expires != expires
         ]
         if markings:
-            task = MarkTask(stack=self.stack, scope=self.blueprint.scope, markings=markings)
-            if why := (await call(self.route, MARK, task, "Write the expiry on the marks")).fault:
-                self.report.warnings.append(f"a mark still has its old expiry: {why.message}")
+            scope, reach = self.blueprint.scope, self.blueprint.reach
+            intent = Intent(scope=scope, reach=reach, expires=expires, webhook=self.webhook)
+            await post(self.stack, Post(intent=intent))
+            task = MarkTask(stack=self.stack, scope=scope, markings=markings, only_expiry=True)
+            self.report.warnings += await write_expiry(task)

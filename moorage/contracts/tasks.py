@@ -181,6 +181,8 @@ class MarkTask(Data):
     stack: str
     scope: Scope
     markings: list[Marking]
+    only_expiry: bool = False
+    """Change nothing else, and stop once the record has another: this may outlive its run."""
 
 
 class RoomTask(Data):

@@ -1,10 +1,12 @@
 """ttl, reap, watch and hold."""
 
+import pytest
+
 from moorage.contracts.blueprint import Reach
 from moorage.sim import Scenario, Simulator
 from tests.support.by_hand import aws, google
 from tests.support.cli import Cli
-from tests.support.stacks import address, cluster, endpoint, pool, scaling, stack
+from tests.support.stacks import ZONES, address, cluster, endpoint, out, pool, scaling, stack
 from tests.support.waiting import until
 from tests.support.world import actions
 
@@ -113,3 +115,17 @@ async def test_hold_keeps_an_autoscaled_pool_at_its_size_for_a_time(world):
 
     await world.report_when("t", lambda report: not report.timers)
     assert minimum() == 0
+
+
+@pytest.mark.slow
+async def test_a_cluster_held_by_a_loser_gets_its_expiry_late_without_holding_up_the_run(world):
+    world.set(stock=out(ZONES[0]), durations={"stockout": 2100})
+
+    report = await world.ready(stack(top={"ttl": "1h"}, main=cluster(), gpus=pool(ZONES)))
+    world.sim.skip(2100)
+
+    def marked():
+        return world.ledger.live("gke.cluster")[0].body["resourceLabels"]["moorage-expires"]
+
+    assert "when the cloud allows" in report.warnings[0]
+    await until(lambda: int(marked()) == report.expires)
