@@ -21,7 +21,12 @@ if TYPE_CHECKING:
     from moorage.runtime.session import Session
     from moorage.runtime.stacks import Run
 
-_OUTAGE = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+_OUTAGE = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.UNKNOWN,  # The "transport error" of a connection that broke in mid-call.
+)
 
 
 def is_held(report: Report) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import random
 import signal
 
@@ -92,7 +93,7 @@ class Terminal(User):
                 out, err = await asyncio.to_thread(process.communicate)
                 if process.returncode != -signal.SIGKILL:
                     break
-        if "Traceback" in err or '"outcome"' not in out:
+        if "Traceback" in err or not out or json.loads(out)["stack"] is None:
             raise Violation("it finishes", f"exit {process.returncode}: {err[-1500:]}")
         return Report.model_validate_json(out)
 
