@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from google.protobuf import json_format
@@ -61,8 +62,10 @@ class Gke:
         return await if_there(self._read("get_cluster", {"name": cluster_path(handle)}))
 
     async def clusters(self, project: str, location: str = "-", within: float = 0) -> list[Json]:
-        request = {"parent": location_path(project, location)}
-        listing = await self._read("list_clusters", request, within)
+        """Read without the client, which spends long on turning each cluster into a message."""
+        path = f"{location_path(project, location)}/clusters"
+        read = partial(self._google.call, _gate("list_clusters", path, write=False), "GET", path)
+        listing = await self._google.reads.next(("container", path), read, within)
         if missing := listing.get("missingZones"):
             raise CloudError("transient", f"GKE could not list clusters in {', '.join(missing)}")
         return list(listing.get("clusters", []))
@@ -110,15 +113,12 @@ class Gke:
         self._updates.pop(handle.id, None)
         return errors.gke_failure(operation) if operation else None
 
-    async def _read(self, method: str, request: Json, within: float = 0) -> Json:
+    async def _read(self, method: str, request: Json) -> Json:
         key = (method, *request.values())
-        return await self._google.reads.next(key, lambda: self._call(method, request), within)
+        return await self._google.reads.next(key, lambda: self._call(method, request))
 
     async def _call(self, method: str, request: Json, write: bool = False) -> Json:
-        location = (request.get("name") or request["parent"]).split("/")[3]
-        call = Call(
-            "container", "global" if location == "-" else region_of(location), method, write
-        )
+        call = _gate(method, request.get("name") or request["parent"], write=write)
         return await self._google.send(call, lambda: self._request(method, request))
 
     def _request(self, method: str, fields: Json) -> Json:
@@ -150,6 +150,11 @@ class Gke:
                 )
                 tune(self._client.transport._session, origin)
             return self._client
+
+
+def _gate(method: str, path: str, *, write: bool) -> Call:
+    location = path.split("/")[3]
+    return Call("container", "global" if location == "-" else region_of(location), method, write)
 
 
 def _is_create(operation: Json) -> bool:
