@@ -29,6 +29,8 @@ class Auditor:
         self._sim, self._name = sim, name
         self._foreign = sim.ledger.created(named=name)
         self._since, self._before, self._made_before = 0, [], 0
+        self._unfinished = ()
+        """The names of the last run's losers, whose creates may land while this run goes on."""
 
     def begin(self, now):
         """A run is about to start."""
@@ -38,6 +40,7 @@ class Auditor:
     def hold_report(self, document, report, squatted):
         """At the moment that a run ends."""
         self.hold_made_once()
+        self._unfinished = tuple(loser.name for loser in report.cleanup)
         made = self._made()
         for key, spec in document["resources"].items():
             row = report.resources.get(key)
@@ -53,6 +56,7 @@ class Auditor:
 
     def hold_remains(self, document, outcome):
         """Once a run's losers are said to be gone."""
+        self._unfinished = ()
         live = [each for each in _live(self._made()) if each.state not in _GOING]
         if outcome == "deleted":
             left = _live(self._made())
@@ -84,7 +88,8 @@ class Auditor:
             if not self._may_lack(each.place, _machine(each))
             if not (short and each.kind in ("sagemaker.model", "sagemaker.endpoint_config"))
         )
-        if again := [thing for thing, count in counts.items() if count > 1]:
+        allowed = {thing: 1 + thing[1].startswith(self._unfinished) for thing in counts}
+        if again := [thing for thing, count in counts.items() if count > allowed[thing]]:
             raise Violation("nothing twice", again)
 
     def _hold_no_capacity(self, key, spec, document, live):
