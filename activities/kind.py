@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
-from moorage.activities.limiter import Limiter
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
@@ -26,7 +25,6 @@ class Cloud(ABC):
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
-        self.limiter = Limiter()
 
     @abstractmethod
     async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
@@ -162,6 +160,10 @@ class Kind(ABC, Generic[C, S]):
     @abstractmethod
     async def delete(self, handle: Handle) -> None:
         """Start deleting it, and whatever was made for it alone. Absence is no error."""
+
+    async def litter(self, handle: Handle) -> list[str]:
+        """The names of what `sweep` would remove now."""
+        return []
 
     async def sweep(self, handle: Handle) -> None:
         """Remove what was made for it and nothing uses now, such as a superseded config.

@@ -1,13 +1,16 @@
 """One observation of a whole stack, and the plan that follows from it. It writes nothing."""
 
 import asyncio
+import contextlib
 from collections import defaultdict
+from functools import partial
 
 from moorage.activities.census import Census, latest_expiry, take_census
 from moorage.activities.inspection import Inspector
 from moorage.activities.lending import Lending
 from moorage.activities.records import Records
 from moorage.activities.registry import Registry
+from moorage.activities.waiting import patiently
 from moorage.activities.wanted import wanted_from
 from moorage.contracts.base import Json, digest
 from moorage.contracts.blueprint import Node, Scope
@@ -127,6 +130,8 @@ class Surveyor:
         entry = self._record.entries.get(node.key)
         step = plan_step(node, finding, entry=entry, replace=replace, unsettled=unsettled)
         self._findings[node.key], self._steps[node.key] = finding, step
+        if finding.current and step.action == "none" and entry and entry.digest != node.digest:
+            await self._plan_tidying(finding.current.handle, step)
 
         if finding.current and step.action != "replace" and not unsettled:
             self._outputs[node.key] = finding.current.outputs
@@ -137,6 +142,12 @@ class Surveyor:
                 self._outputs[node.key] = kind.forecast(wanted, finding.generation)
             except CloudError as error:
                 step.error = error.fault
+
+    async def _plan_tidying(self, handle: Handle, step: Step) -> None:
+        """It fits a file that no run has seen it fit, so an update may have outlived its run."""
+        with contextlib.suppress(CloudError):  # Litter is not worth failing for.
+            if litter := await patiently(partial(self._registry.kind(handle.kind).litter, handle)):
+                step.action, step.reason = "update", f"an earlier run left {', '.join(litter)}"
 
     def _unsettled_input(self, node: Node) -> str | None:
         if node.parent and not (

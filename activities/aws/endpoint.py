@@ -145,6 +145,10 @@ class EndpointKind(Kind[Aws, Endpoint]):
         self._created.take(handle.address)
         await self._sagemaker(handle).delete("Endpoint", handle.name)
 
+    async def litter(self, handle: Handle) -> list[str]:
+        parts = await self._sagemaker(handle).unused_parts(handle.name, handle.mark)
+        return [part.name for part in parts]
+
     async def sweep(self, handle: Handle) -> None:
         self._prepared.take(handle.address)
         await self._sagemaker(handle).sweep(handle.name, handle.mark)

@@ -95,14 +95,18 @@ class SageMaker:
         return await self.parts("EndpointConfig", prefix) + await self.parts("Model", prefix)
 
     async def sweep(self, endpoint: str, mark: Mark | None) -> None:
+        for part in await self.unused_parts(endpoint, mark):
+            await self.delete(part.noun, part.name)
+
+    async def unused_parts(self, endpoint: str, mark: Mark | None) -> list[Part]:
         parts = await self.parts_for(endpoint)
-        if not parts:
-            return
-        used = await self._in_use(endpoint)
-        for part in parts:
-            unused = used is not None and (part.noun, part.name) not in used
-            if unused and tags.owned_with(await self.tags_of(part.arn) or {}, mark):
-                await self.delete(part.noun, part.name)
+        used = await self._in_use(endpoint) if parts else None
+        return [
+            part
+            for part in parts
+            if used is not None and (part.noun, part.name) not in used
+            if tags.owned_with(await self.tags_of(part.arn) or {}, mark)
+        ]
 
     async def _in_use(self, endpoint: str) -> set[tuple[str, str]] | None:
         """None when SageMaker does not say which configs it needs."""
