@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,6 +17,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+gc.set_threshold(100_000)  # As the command does.
 
 # Whatever the machine is set up for, no test may reach a real cloud or a real Temporal.
 for _name in list(os.environ):

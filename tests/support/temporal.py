@@ -1,5 +1,6 @@
 """A real Temporal server, in memory, with a namespace for each test."""
 
+import os
 import socket
 import subprocess
 import uuid
@@ -43,6 +44,7 @@ class TemporalServer:
                 *("server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"),
                 *(f"--dynamic-config-value={setting}" for setting in SETTINGS),
             ],
+            env=os.environ | {"GOGC": "400"},  # Memory is cheaper than CPU here.
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
