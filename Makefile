@@ -12,10 +12,10 @@ demo: $(VENV)/.installed
 	$(BIN)/moorage demo
 
 test: install
-	$(BIN)/pytest -n 4 --dist loadgroup -m 'not slow'
+	$(BIN)/pytest -n 6 --dist loadgroup -m 'not slow'
 
 test-slow: install
-	$(BIN)/pytest -n 2 --dist loadgroup -m slow
+	$(BIN)/pytest -n 4 --dist loadgroup -m slow --timeout 900
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks $(ONLY)

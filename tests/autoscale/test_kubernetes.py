@@ -97,6 +97,7 @@ async def test_a_surge_scales_up_and_up_does_not_fight_it(world, kubernetes, pod
     await until(none_runs)
 
 
+@pytest.mark.slow
 async def test_killing_the_worker_mid_panic_causes_no_drop(tmp_path, sim, kubernetes, pods, scaler):
     kubernetes.create("deployments", deployment(replicas=2))
     await until(lambda: kubernetes.get("deployments", "chat")["status"].get("readyReplicas") == 2)
@@ -148,6 +149,7 @@ async def test_a_query_scales_to_zero_and_back_with_no_history(world, kubernetes
     assert len((await handle.fetch_history()).events) < 12
 
 
+@pytest.mark.slow
 async def test_a_target_has_one_scaler_and_its_mark_outlives_the_record(world, kubernetes, scaler):
     async def refusal(name):
         return (await world.up(stack(name, scaler=scaler))).resources["scaler"].error.message

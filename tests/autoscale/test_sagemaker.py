@@ -44,6 +44,7 @@ async def test_a_variant_follows_cloudwatch(world, metric, name, value):
     assert (await world.down("t", yes=True)).outcome == "deleted"
 
 
+@pytest.mark.slow
 async def test_a_variant_has_one_scaler_and_its_mark_outlives_the_record(world):
     report = await world.ready(stack("theirs", chat=endpoint(), load=scaling()))
     theirs = {"name": report.resources["chat"].outputs["name"], "region": "us-east-1"}

@@ -111,6 +111,7 @@ async def test_growth_that_finds_no_stock_is_taken_back(world):
     assert world.ledger.gpus == 2
 
 
+@pytest.mark.slow
 async def test_what_others_made_is_taken_only_by_adoption_and_can_be_let_go(world):
     eks = by_hand.aws(world.sim, "eks")
     eks.create_cluster(name="theirs", roleArn=ROLE, resourcesVpcConfig={"subnetIds": subnets()})
@@ -169,6 +170,7 @@ async def test_a_write_whose_reply_is_lost_is_not_made_twice(world):
     assert (len(world.ledger.created()), world.ledger.live()) == (2, [])
 
 
+@pytest.mark.slow
 def test_killing_the_cli_during_each_create(tmp_path):
     with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
         file, commands = cli.write(on_eks()), []

@@ -99,6 +99,7 @@ async def test_every_field_that_a_node_group_changes_in_place(world):
     assert (len(world.ledger.created("eks.node_group")), world.ledger.gpus) == (1, 0)
 
 
+@pytest.mark.slow
 async def test_every_field_that_replaces_a_node_group(world):
     def document(**fields):
         return stack(main=eks_cluster(), other=eks_cluster(), gpus=node_group(**fields))

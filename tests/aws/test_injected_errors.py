@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from moorage.contracts.faults import PASSING, SHORTAGES
 from tests.aws.driver import EAST, G5, MODEL, NEW_MODEL, NIGHT, WEST, on
 from tests.support.by_hand import aws
@@ -113,6 +115,7 @@ def behaviour(case):
     return by_call.get(case["call"]) or by_class[case["class"]]
 
 
+@pytest.mark.slow
 async def test_every_case_gets_its_behaviour(world):
     lines = shared("corpus/aws-errors.jsonl").read_text().splitlines()
     services = ("sagemaker:", "application-autoscaling:")

@@ -4,6 +4,8 @@ import json
 import signal
 import stat
 
+import pytest
+
 from tests.support.cli import finish
 from tests.support.stacks import address, stack
 from tests.support.temporal import free_port
@@ -34,6 +36,7 @@ def test_an_unreachable_temporal_gets_one_line(cli):
     assert not cli.home.exists()
 
 
+@pytest.mark.slow
 async def test_a_cluster_needs_a_live_worker(cli, temporal):
     client = await temporal.namespace()
     cli.environ |= {"TEMPORAL_ADDRESS": temporal.address, "TEMPORAL_NAMESPACE": client.namespace}
@@ -77,6 +80,7 @@ async def test_a_detached_run_ends_and_its_worker_leaves(cli, sim):
     assert json.loads(cli.run("status", "t", "--json").stdout)["outcome"] == "ready"
 
 
+@pytest.mark.slow
 async def test_after_ctrl_c_another_file_replaces_the_run_and_can_need_approval(cli, sim):
     sim.scenario.durations.address = 3600
     up = cli.start("up", cli.write(stack(typo=address())))

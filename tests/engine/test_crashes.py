@@ -93,6 +93,7 @@ def test_a_server_comes_back_on_the_port_that_the_dying_one_still_holds(tmp_path
         assert server.ports.grpc == port
 
 
+@pytest.mark.slow
 async def test_killing_the_worker(sim, tmp_path, temporal, one_after_another):
     client = await temporal.namespace()
     cluster = {"TEMPORAL_ADDRESS": temporal.address, "TEMPORAL_NAMESPACE": client.namespace}

@@ -17,11 +17,12 @@ STEPS = ["clusters.create", "nodePools.create", "nodePools.delete", "clusters.de
     ("blocks", "early"),
     [
         pytest.param(False, True, id="parallel-early"),
-        pytest.param(False, False, id="parallel-silent", marks=pytest.mark.slow),
-        pytest.param(True, True, id="blocking-early", marks=pytest.mark.slow),
-        pytest.param(True, False, id="blocking-silent", marks=pytest.mark.slow),
+        pytest.param(False, False, id="parallel-silent"),
+        pytest.param(True, True, id="blocking-early"),
+        pytest.param(True, False, id="blocking-silent"),
     ],
 )
+@pytest.mark.slow
 def test_killing_the_cli_at_each_create_and_delete_of_a_move_and_a_race(tmp_path, blocks, early):
     switches = {"stuck_create_blocks_cluster": blocks, "shortage_shows_early": early}
     gpus = pool([WEST, *EAST], placement={"race": 2})

@@ -1,5 +1,7 @@
 """Falling over between candidates, and the verdict when none delivers."""
 
+import pytest
+
 from tests.support.stacks import ZONES, cluster, endpoint, model, out, pool, scaling, stack
 from tests.support.waiting import until
 from tests.support.world import explain, outcomes
@@ -47,6 +49,7 @@ async def test_racers_that_all_succeed_leave_one(any_gke):
     assert zones(world) == [report.resources["gpus"].outputs["zone"]]
 
 
+@pytest.mark.slow
 async def test_one_zone_answering_500_makes_the_verdict_failed_unless_another_delivers(any_gke):
     world = any_gke
     world.set(stock=out(A, C))

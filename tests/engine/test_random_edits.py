@@ -105,7 +105,8 @@ def stack_with(settings):
     return document
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 async def test_the_cloud_follows_the_file(world, seed):
     dice = random.Random(seed)
     settings = {field: dice.choice(values) for field, values in CHOICES.items()}

@@ -56,6 +56,7 @@ async def test_all_regions_out_keeps_one_cluster_and_no_failed_pool(world):
 
 
 @pytest.mark.parametrize("returns_in", [WEST, EAST])
+@pytest.mark.slow
 async def test_waiting_goes_round_the_regions_without_rebuilding(world, returns_in):
     world.set(stock=out("*"))
     run = await world.start(movable(gpus=pool([WEST, EAST], placement={"wait": "1h"})))

@@ -23,6 +23,7 @@ def outcomes(items):
     return {attributes(item)["moorage.outcome"] for item in items}
 
 
+@pytest.mark.slow
 async def test_a_run_outlives_its_worker_in_one_connected_trace(cli, sim, collector, client):
     cli.environ |= collector.environment
     sim.scenario.stock = [StockRule(type="ml.g5.xlarge")]

@@ -4,6 +4,7 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 STACKS = sorted((ROOT / "examples").glob("*.yaml"))
+STACK = ROOT / "examples/gpu-pool.yaml"
 FOREIGN = sorted((ROOT / "examples/import").glob("*.yaml"))
 ACK, DEPLOYMENT_MANAGER, OPERATOR = FOREIGN
 

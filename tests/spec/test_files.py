@@ -9,7 +9,7 @@ import pytest
 from moorage.spec import bounds
 from moorage.spec.loading import load
 from moorage.spec.problems import InvalidStack
-from tests.spec.samples import FOREIGN, OPERATOR, STACKS, documents
+from tests.spec.samples import FOREIGN, OPERATOR, STACK, documents
 
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -22,13 +22,13 @@ HEAD = "name: s\nresources:\n"
 
 
 @pytest.mark.parametrize("way", SAVED)
-@pytest.mark.parametrize("path", [STACKS[0], *FOREIGN], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [STACK, *FOREIGN], ids=lambda path: path.name)
 def test_each_way_of_saving_gives_the_same_stack(save, path, way):
     assert load([save(SAVED[way](path.read_text()), path.name)]).stack == load([path]).stack
 
 
 def test_json_with_tabs_and_escapes(loaded):
-    (document,) = documents(STACKS[0])
+    (document,) = documents(STACK)
     document["resources"]["a"] = {"kind": "gcp.address", "description": "é 🚀 \\ud83d\\ude80"}
     text = json.dumps(document, indent="\t").encode()
     assert loaded(text).stack.resources["a"].description == "é 🚀 \\ud83d\\ude80"
