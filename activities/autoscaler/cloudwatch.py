@@ -68,4 +68,6 @@ class CloudWatchMeter:
         [result] = reply["MetricDataResults"]
         if not result.get("Values"):
             raise unknown(f"CloudWatch has no recent {name}")
-        return result["Timestamps"][0].timestamp(), checked(result["Values"][0], name)
+        # The newest sum may still be filling up, so a fall counts only once a second confirms it.
+        values = result["Values"][: 2 if statistic == "Sum" else 1]
+        return result["Timestamps"][0].timestamp(), max(checked(each, name) for each in values)

@@ -25,6 +25,9 @@ _LOOKS_BETWEEN_RIVAL_CHECKS = 15
 
 _log = logging.getLogger(__name__)
 
+_LONGEST_STEP = 120
+"""Seconds. A credential plugin has no timeout of its own, and must not stop the scaling unseen."""
+
 
 class Loop:
     """It keeps `checkpoint` up to date in place, for the heartbeats to carry."""
@@ -50,7 +53,8 @@ class Loop:
     async def _try(self) -> Decision:
         decision = Decision(at=time.time())
         try:
-            await self._step(decision)
+            async with asyncio.timeout(_LONGEST_STEP):
+                await self._step(decision)
         except CloudError as error:
             decision.after, decision.problem = None, error.fault.message
         except WrongWorld:
