@@ -10,8 +10,9 @@ from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.cluster import path_of
 from moorage.activities.kubernetes.errors import NoSuchCluster
 from moorage.activities.kubernetes.inventory import INVENTORY_LABEL, Inventory
-from moorage.activities.kubernetes.objects import FOUNDATIONS, OWNER, Ref, is_going
+from moorage.activities.kubernetes.objects import FOUNDATIONS, Ref, is_going
 from moorage.activities.kubernetes.placing import Placed
+from moorage.activities.kubernetes.retiring import let_go, retire
 from moorage.activities.kubernetes.rollouts import Unready, unready
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
@@ -94,9 +95,7 @@ class ManifestKind(Kind[Kubernetes, Manifest]):
         if due:
             return [change for placed in due for change in placed.changes]
         dropped = await inventory.owned(ref for ref in inventory.refs if ref not in kept)
-        for ref, live in dropped.items():
-            await ref.delete(inventory.cluster, live)
-        return list(map(_pruning, dropped))
+        return list(map(_pruning, await retire(inventory.cluster, dropped)))
 
     async def mark(self, handle: Handle, mark: Mark | None) -> None:
         cluster, inventory = self.cloud.cluster(handle.where), await self._inventory(handle)
@@ -110,8 +109,7 @@ class ManifestKind(Kind[Kubernetes, Manifest]):
             await inventory.remark(mark)
         else:
             for ref in await inventory.owned(inventory.refs):
-                if path := await ref.path(cluster):
-                    await cluster.patch(path, {"metadata": {"annotations": {OWNER: None}}})
+                await let_go(cluster, ref)
             await inventory.delete()
 
     async def delete(self, handle: Handle) -> None:
@@ -243,7 +241,6 @@ async def _require_kinds(due: list[Placed], everything: list[Placed]) -> None:
 
 async def _empty(inventory: Inventory) -> None:
     owned = await inventory.owned(inventory.refs)
-    for ref in [ref for ref in owned if ref.kind not in FOUNDATIONS] or owned:
-        await ref.delete(inventory.cluster, owned[ref])
+    await retire(inventory.cluster, owned)
     if left := await inventory.owned(owned):
         raise CloudError("conflict", f"{next(iter(left))} is still being deleted")

@@ -1,7 +1,7 @@
 """One object of a manifest: how it stands against the cluster, and putting it there."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from moorage.activities.kubernetes.cluster import MANAGER, Cluster, path_of
 from moorage.activities.kubernetes.differences import differences
@@ -9,11 +9,12 @@ from moorage.activities.kubernetes.objects import (
     AUTOSCALED_BY,
     FOUNDATIONS,
     OWNER,
+    WORKLOADS,
     Ref,
     annotation,
     is_going,
 )
-from moorage.contracts.base import Json
+from moorage.contracts.base import Json, digest
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change
 
@@ -84,6 +85,7 @@ class Placed:
             is_fixed = any(words in error.fault.message for words in _FIXED_FIELD)
             if not is_fixed or self.ref.kind in _HOLD_DATA:
                 raise
+            await self._require_valid_afresh(owner)
             return [Change(field=name, after=_REMADE, effect="disruptive")]
         if applied["metadata"].get("resourceVersion") != live["metadata"]["resourceVersion"]:
             return None
@@ -93,6 +95,18 @@ class Placed:
             taken.effect = "harmless" if self.owner else "disruptive"
             changes.append(taken)
         return changes
+
+    async def _require_valid_afresh(self, owner: str) -> None:
+        """A slip can read as a change of a fixed field, and must not cost what is serving."""
+        if self.ref.kind in WORKLOADS:
+            name = f"x{digest(self.ref.name)}"
+            body = self.body | {"metadata": self.body["metadata"] | {"name": name}}
+            trial = Placed(self.cluster, replace(self.ref, name=name), body, live=None)
+            try:
+                await trial._send(await trial._request(owner), dry_run=True)
+            except CloudError as error:
+                why = error.fault
+                raise CloudError(why.class_, why.message.replace(name, self.ref.name)) from error
 
     async def _request(self, owner: str) -> Json:
         request = copy.deepcopy(self.body)

@@ -176,3 +176,29 @@ async def test_a_cancelled_first_rollout_leaves_nothing(world, kubernetes, app):
     await run.result()
     await world.cleaned("t")
     assert kubernetes.items("statefulsets") == kubernetes.items("configmaps") == []
+
+
+@pytest.mark.slow
+async def test_a_namespace_that_holds_someone_elses_object_is_let_go(world, kubernetes, app):
+    own = f"{kubernetes.namespace}-own"
+    await world.ready(app(thing("Namespace", own), settings(), name="ns", namespace=own))
+    maps = f"/api/v1/namespaces/{own}/configmaps"
+    kubernetes.call("POST", maps, thing("ConfigMap", "theirs"))
+
+    assert (await world.down("ns")).outcome == "deleted"
+
+    assert (
+        "deletionTimestamp" not in kubernetes.call("GET", f"/api/v1/namespaces/{own}")["metadata"]
+    )
+    names = {each["metadata"]["name"] for each in kubernetes.call("GET", maps)["items"]}
+    assert names - {"kube-root-ca.crt"} == {"theirs"}
+
+
+@pytest.mark.slow
+async def test_a_slip_in_a_selector_does_not_cost_the_deployment(world, kubernetes, app):
+    await world.ready(app(deployment()))
+    uid, slipped = kubernetes.get("deployments", "chat")["metadata"]["uid"], deployment()
+    slipped["spec"]["selector"] = {"matchLabels": {"app": "caht"}}
+
+    assert "does not match" in error_of(await world.up(app(slipped), yes=True)).message
+    assert kubernetes.get("deployments", "chat")["metadata"]["uid"] == uid
