@@ -1,6 +1,7 @@
 """Reading who could yield quota, and who is owed some. Nothing here writes."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -56,7 +57,7 @@ class Lending:
         workable: list[tuple[Victims, Handle, Amounts]] = []
         for handle in task.candidates:
             try:
-                workable.append(await self._try(handle, task.want, market))
+                workable.append(await self._try(handle, task, market))
             except CloudError as error:
                 result.shortfalls.append(Shortfall(candidate=handle.candidate, fault=error.fault))
         if workable:
@@ -77,7 +78,9 @@ class Lending:
         if not all(option.refusal for option in options):
             return []
         over = [o.handle for o in options if o.refusal and o.refusal.class_ == "quota"]
-        cuts = (await self.dry_run(DryRunTask(want=want, candidates=over))).cuts if over else []
+        refusals = {o.handle.address: o.refusal.message for o in options if o.refusal}
+        task = DryRunTask(want=want, candidates=over, refusals=refusals)
+        cuts = (await self.dry_run(task)).cuts if over else []
         return [
             f"{_name(cut.override.want)} from {cut.nodes_before} to {cut.override.nodes} nodes"
             for cut in cuts
@@ -104,18 +107,31 @@ class Lending:
             if override.handle.address not in task.tried
         ]
         for override in sorted(owed, key=lambda each: (-each.want.node.priority, each.at)):
-            if override.in_grace:  # Its preemption was ended from outside before any node went.
-                return Refund(override=override, nodes=override.had)
-            try:
-                free = await self._headroom(override.handle, override.want.scope)
-            except CloudError:
-                continue
-            # Where the room is unknown, asking for it is how to find out.
-            known = {quota: room for quota, room in free.items() if room is not None}
-            more = nodes_that_fit(known, override.each, override.had - override.nodes)
-            if more or override.nodes >= override.had:
-                return Refund(override=override, nodes=override.nodes + more)
+            with contextlib.suppress(CloudError):
+                if refund := await self._refund(override):
+                    return refund
         return Refund()
+
+    async def _refund(self, override: Override) -> Refund | None:
+        """Counted from the pool's real size, as a resize may have failed either way."""
+        if override.is_only_notice:  # Its preemption was ended from outside before any node went.
+            return Refund(override=override, nodes=override.had, grows=False)
+        want = override.want
+        kind = await self.registry.open(override.handle.kind, want.scope)
+        seen = await patiently(partial(kind.observe, override.handle, None))
+        if seen is None:
+            return None
+        nodes, owed = seen.outputs["nodes"], override.had
+        if not want.node.spec.get("autoscaling"):
+            owed = min(owed, want.node.spec.get("nodes", 1))
+        free = await self._headroom(override.handle, want.scope)
+        # Where the room is unknown, asking for it is how to find out.
+        known = {quota: room for quota, room in free.items() if room is not None}
+        more = nodes_that_fit(known, override.each, owed - nodes)
+        if not (more or nodes >= owed or override.in_grace):
+            return None
+        settled = override.model_copy(update={"had": owed, "in_grace": False})
+        return Refund(override=settled, nodes=nodes + more, grows=more > 0)
 
     async def mind_hold(self, handle: Handle, want: Want) -> None:
         """Wait rather than take quota that is being freed for someone else."""
@@ -129,11 +145,15 @@ class Lending:
                 raise CloudError("conflict", f"the quota is held for `{hold.by}`")
 
     async def _try(
-        self, handle: Handle, want: Want, market: _Market
+        self, handle: Handle, task: DryRunTask, market: _Market
     ) -> tuple[Victims, Handle, Amounts]:
         needs = self.registry.kind(handle.kind).draws(handle)
-        # It has just been refused, so a quota whose room is unknown is taken to be full.
-        free = {q: room or 0 for q, room in (await self._headroom(handle, want.scope)).items()}
+        want, refusal = task.want, task.refusals.get(handle.address, "")
+        room = await self._headroom(handle, want.scope)
+        # A quota whose room is unknown is taken to be full, but only if GPUs were what lacked.
+        if None in room.values() and "gpu" not in refusal.lower():
+            raise CloudError("quota", refusal)
+        free = {quota: amount or 0 for quota, amount in room.items()}
         lenders = [offer.lender for offer in market.offers.values()]
         chosen = victims(needs, free, want.node.priority, lenders)
         if chosen is not None:

@@ -19,10 +19,11 @@ class Borrowing:
         self.victims: list[str] = []
         self.answer: DryRun | None = None
 
-    async def ask(self, candidates: list[Handle]) -> None:
+    async def ask(self, candidates: list[Handle], refusals: dict[str, str]) -> None:
         want, route = self._task.want, self._task.route
         self.victims, self.answer = [], None
-        preemption = Preemption(route=route, task=DryRunTask(want=want, candidates=candidates))
+        task = DryRunTask(want=want, candidates=candidates, refusals=refusals)
+        preemption = Preemption(route=route, task=task)
         domain = domain_of(candidates[0], want.scope)
         self._preempt = await take_turn(route, domain, "Preempt", preemption)
 

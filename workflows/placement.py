@@ -105,12 +105,18 @@ class Placement:
     async def _ask_for_room(self, options: list[Option]) -> DryRun | None:
         borrowing = self._borrowing
         await self._show_waiting("its turn to preempt")
-        await borrowing.ask([option.handle for option in options])
+        handles = [option.handle for option in options]
+        whys = {handle.address: self._tally.last_fault(handle.candidate) for handle in handles}
+        await borrowing.ask(handles, {at: why.message for at, why in whys.items() if why})
         await self._until(lambda: borrowing.is_answered or bool(borrowing.victims))
         if not borrowing.is_answered:
             await self._show_waiting(f"{', '.join(borrowing.victims)} to yield")
             await self._until(lambda: borrowing.is_answered)
-        for shortfall in borrowing.answer.shortfalls if borrowing.answer else []:
+        if borrowing.answer is None:
+            for option in options:
+                self._tally.refused(option, fault("internal", "the preemption ended early"))
+            return None
+        for shortfall in borrowing.answer.shortfalls:
             option = next(o for o in options if o.handle.candidate == shortfall.candidate)
             earlier = self._tally.last_fault(shortfall.candidate)
             if earlier and not shortfall.fault.advice:

@@ -176,11 +176,11 @@ async def _restore(restoration: Restoration) -> None:
         if (override := refund.override) is None:
             return
         restoration.tried.append(override.handle.address)
-        if not override.in_grace and await _resize(route, override, refund.nodes):
+        if refund.grows and await _resize(route, override, refund.nodes):
             continue  # It stays owed, and its own timer tries again.
         if refund.nodes < override.had:
             await _record(override, override.model_copy(update={"nodes": refund.nodes}))
-        elif not await _resize(route, override, None):
+        elif override.is_only_notice or not await _resize(route, override, None):
             await _record(override, None)
 
 

@@ -39,6 +39,10 @@ class Override(Data):
     """When the nodes go, or went."""
     in_grace: bool = False
 
+    @property
+    def is_only_notice(self) -> bool:
+        return self.in_grace and self.nodes >= self.had
+
 
 class Cut(Data):
     override: Override
@@ -50,6 +54,8 @@ class Cut(Data):
 class DryRunTask(Data):
     want: Want
     candidates: list[Handle]
+    refusals: dict[str, str] = {}
+    """The cloud's words, by address."""
     among: list[str] | None = None
     """Consider only the things at these addresses."""
 
@@ -94,3 +100,4 @@ class Refund(Data):
 
     override: Override | None = None
     nodes: int = 0
+    grows: bool = True

@@ -69,7 +69,7 @@ class Record(Data):
 
     def is_overridden(self, handle: Handle) -> bool:
         override = self.overrides.get(handle.key)
-        return bool(override and override.handle.id == handle.id and not override.in_grace)
+        return bool(override and override.handle.id == handle.id and not override.is_only_notice)
 
     def crowding(self, kind: str) -> list[Thing]:
         """Losers and racers: they use quota now that will be free later."""

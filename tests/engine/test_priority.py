@@ -196,3 +196,15 @@ def test_killing_the_preemptor_at_every_write_shrinks_nobody_for_nothing(tmp_pat
         pools = {p.name.split("-")[0]: p.gpus for p in sim.ledger.live("gke.node_pool")}
         expected = {"low": 0, "prod": 4} if in_stock else {"low": 4}
         assert pools == {"system": 0, **expected}
+
+
+async def test_a_victim_that_cannot_be_shrunk_is_left_whole_and_free(world, quota):
+    await quota(team("low", 1, 8, yields=AT_ONCE))
+    denied = {"status": 403, "message": "Required permission is missing."}
+    world.sim.inject("nodePools.setSize", error=denied, times="always")
+
+    report = await world.up(prod())
+
+    assert "`low/gpus` could not be shrunk" in report.resources["gpus"].error.message
+    assert (report.outcome, sizes(world)) == ("failed", {"low": 8})
+    assert (await world.stacks.status("low")).resources["gpus"].warnings == []
