@@ -1,6 +1,5 @@
 """Telling a stack's webhook, however long after its run that takes."""
 
-
 from temporalio import workflow
 
 from moorage.contracts.notices import Event, Notice, Webhook
