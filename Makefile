@@ -6,6 +6,9 @@ SEED ?= 0
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
+# Tests start hundreds of commands, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: bench chaos demo test test-slow check install
 
 demo: $(VENV)/.installed

@@ -115,7 +115,8 @@ async def record():
 
 def _without_machine_details(value):
     if isinstance(value, dict):
-        private = ("identity", "stackTrace", "taskQueue", "lastWorkerIdentity")
+        sticky = value.get("kind") == "TASK_QUEUE_KIND_STICKY"  # Named after its worker.
+        private = ("identity", "stackTrace", "lastWorkerIdentity", *(["name"] if sticky else []))
         return {k: _without_machine_details(v) for k, v in value.items() if k not in private}
     return list(map(_without_machine_details, value)) if isinstance(value, list) else value
 
