@@ -19,8 +19,11 @@ T = TypeVar("T")
 HTTP_TIMEOUT = 20.0
 """Seconds, for connecting and for reading. It bounds how late a create can land."""
 
+THREADS = 32
+"""The most calls that are in flight at once."""
+
 _TRIES_WHILE_PACED = 4
-_THREADS = ThreadPoolExecutor(32, thread_name_prefix="cloud")
+_POOL = ThreadPoolExecutor(THREADS, thread_name_prefix="cloud")
 
 
 @dataclass(frozen=True)
@@ -56,4 +59,4 @@ async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = N
 async def _run(call: Call, request: Callable[[], T]) -> T:
     context = contextvars.copy_context()
     with PROBE.get().call(call), tracking(call.name) if call.write else nullcontext():
-        return await asyncio.get_running_loop().run_in_executor(_THREADS, context.run, request)
+        return await asyncio.get_running_loop().run_in_executor(_POOL, context.run, request)

@@ -35,7 +35,7 @@ _CONFIG = Config(
     retries={"mode": "standard", "total_max_attempts": 1},
     connect_timeout=calls.HTTP_TIMEOUT,
     read_timeout=calls.HTTP_TIMEOUT,
-    max_pool_connections=32,
+    max_pool_connections=calls.THREADS,
 )
 _IAM_PREFIXES = {"service-quotas": "servicequotas"}
 

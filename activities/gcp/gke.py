@@ -11,7 +11,7 @@ from google.protobuf import json_format
 
 from moorage.activities.calls import HTTP_TIMEOUT, Call
 from moorage.activities.gcp import errors, settings
-from moorage.activities.gcp.cloud import Google, if_there, tune
+from moorage.activities.gcp.cloud import Google, if_there
 from moorage.activities.gcp.schema import sdk
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError, Fault
@@ -145,10 +145,10 @@ class Gke:
                 origin = settings.endpoint(self._google.environ, "container")
                 self._client = sdk().ClusterManagerClient(
                     transport="rest",
-                    credentials=self._google.credentials(),
+                    credentials=self._google.connection.credentials(),
                     client_options={"api_endpoint": origin},
                 )
-                tune(self._client.transport._session, origin)
+                self._google.connection.tune(self._client.transport._session, origin)
             return self._client
 
 

@@ -64,9 +64,9 @@ class Doors:
         _require_serving(address, cluster.get("status"))
 
         async def authorization() -> str:
-            if not self.google.credentials().valid:
+            if not self.google.connection.credentials().valid:
                 await self.google.identify(Scope(project=address["project"]), [])
-            return f"Bearer {self.google.credentials().token}"
+            return f"Bearer {self.google.connection.credentials().token}"
 
         server = cluster.get("endpoint") and f"https://{cluster['endpoint']}"
         authority = cluster.get("masterAuth", {}).get("clusterCaCertificate")
