@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import platformdirs
+
 from moorage.runtime import logs, telemetry
 from moorage.runtime.binary import Progress
 from moorage.runtime.errors import Unavailable
@@ -38,15 +40,20 @@ async def open_session(
 
     With `command`, all that the session starts is in one trace of that name.
     """
-    settings = cluster_settings(environ)
+
+    def embedded() -> EmbeddedServer:
+        return EmbeddedServer(state_folder(environ), environ, progress)
+
     with contextlib.ExitStack() as held:
-        server = None
-        if settings is None:
-            server = held.enter_context(EmbeddedServer(state_folder(environ), environ, progress))
+        # The SDK has the last word on settings, but importing it takes as long as a server's start.
+        server = None if _may_have_cluster(environ) else held.enter_context(embedded())
+        if settings := cluster_settings(environ):
+            server = None
+        else:
+            server = server or held.enter_context(embedded())
             if log:
                 logs.keep_in(server.folder)
 
-        # These take about as long as the server does to start.
         from moorage.runtime.connection import connect_cluster, connect_embedded
         from moorage.runtime.session import Session
 
@@ -57,3 +64,9 @@ async def open_session(
             client = await connect_cluster({**(settings or {}), **tracing})
         async with Session(client, environ, server) as session:
             yield session
+
+
+def _may_have_cluster(environ: Mapping[str, str]) -> bool:
+    profiles = platformdirs.user_config_path("temporalio", appauthor=False, roaming=True)
+    given = {name for name in environ if name.startswith("TEMPORAL_")}
+    return bool(given - {"TEMPORAL_VERSION_CHECK_DISABLED"}) or profiles.exists()

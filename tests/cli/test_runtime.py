@@ -36,6 +36,16 @@ def test_an_unreachable_temporal_gets_one_line(cli):
     assert not cli.home.exists()
 
 
+def test_temporals_profile_file_names_a_cluster_too(cli):
+    profiles = cli.folder / "temporalio"
+    profiles.mkdir()
+    address = f"127.0.0.1:{free_port()}"
+    (profiles / "temporal.toml").write_text(f'[profile.default]\naddress = "{address}"\n')
+
+    assert_one_line(cli.run("status", XDG_CONFIG_HOME=str(cli.folder)), address)
+    assert not cli.home.exists()
+
+
 @pytest.mark.slow
 async def test_a_cluster_needs_a_live_worker(cli, temporal):
     client = await temporal.namespace()
