@@ -77,7 +77,7 @@ async def view(
         running = sum(_counts(live, "CurrentInstanceCount").values())
         seen.note = f"{running} of {total} instance{'s' if total > 1 else ''} running"
     elif variants:
-        seen.note = "serverless" if seen.outputs["serverless"] else "scaled to zero instances"
+        seen.note = "serverless" if "serverless" in seen.outputs else "scaled to zero instances"
     return seen
 
 
@@ -176,6 +176,7 @@ def _outputs(handle: Handle, live: Json, variants: dict[str, Json]) -> Json:
     instance_type = instance_type or next(iter(asked), None)
     instance = Instance.of(instance_type or "")
     domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    serverless = [name for name, each in variants.items() if "ServerlessConfig" in each]
     return {
         "name": handle.name,
         "arn": live["EndpointArn"],
@@ -185,7 +186,7 @@ def _outputs(handle: Handle, live: Json, variants: dict[str, Json]) -> Json:
         "gpu": instance.gpu,
         "count": instance.gpus,
         "url": f"https://runtime.sagemaker.{region}.{domain}/endpoints/{handle.name}/invocations",
-        "serverless": [name for name, each in variants.items() if "ServerlessConfig" in each],
+        **({"serverless": serverless} if serverless else {}),
     }
 
 

@@ -189,3 +189,16 @@ async def test_cancel_clears_what_is_half_made_and_keeps_what_works(world):
     assert [leftover.key for leftover in report.cleanup] == ["main"]
     await world.cleaned("t")
     assert world.names() == ["t-ingress"]
+
+
+async def test_a_serverless_variant_scales_its_provisioned_concurrency(world):
+    config = {"MemorySizeInMB": 2048, "MaxConcurrency": 5, "ProvisionedConcurrency": 1}
+    chat = endpoint(variants=[{"name": "main", "api": {"ServerlessConfig": config}}])
+    metric = "SageMakerVariantProvisionedConcurrencyUtilization"
+    load = scaling(policies=[{"name": "load", "target": 0.5, "metric": metric}])
+
+    report = await world.ready(stack(chat=chat, load=load))
+
+    assert report.resources["chat"].outputs["serverless"] == ["main"]
+    (target,) = world.ledger.live("scaling.target")
+    assert target.body["ScalableDimension"] == "sagemaker:variant:DesiredProvisionedConcurrency"
