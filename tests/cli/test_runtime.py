@@ -80,6 +80,7 @@ async def test_commands_share_a_server_and_the_last_stops_it(cli, sim):
     assert cli.server() is None
 
 
+@pytest.mark.slow
 async def test_a_detached_run_ends_and_its_worker_leaves(cli, sim):
     sim.scenario.durations.address = 3600
     result = cli.run("up", cli.write(stack(ip=address())), "--detach", "--json")
@@ -113,6 +114,7 @@ async def test_after_ctrl_c_another_file_replaces_the_run_and_can_need_approval(
     assert [each.name for each in sim.ledger.live()] == ["t-a"]
 
 
+@pytest.mark.slow
 def test_the_demo_survives_its_stockouts_and_ignores_real_settings(cli, sim):
     result = cli.run("demo", TEMPORAL_ADDRESS=f"127.0.0.1:{free_port()}", AWS_PROFILE="none")
     assert result.returncode == 0

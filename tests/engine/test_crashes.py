@@ -57,6 +57,7 @@ def assert_made_once(sim, killed):
     assert sim.ledger.gpus == 2
 
 
+@pytest.mark.slow
 def test_killing_the_cli(sim, tmp_path, one_after_another):
     with Cli(tmp_path, sim) as cli:
         file, commands = cli.write(one_after_another), []
@@ -72,6 +73,7 @@ def test_killing_the_cli(sim, tmp_path, one_after_another):
         assert cli.server() is None
 
 
+@pytest.mark.slow
 def test_killing_the_server(sim, tmp_path, one_after_another):
     with Cli(tmp_path, sim) as cli:
         killed = kill_during_each_create(sim, cli.server)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until
 
@@ -9,6 +11,7 @@ LATE = 12
 BROKE = {"status": 500, "message": "Internal error encountered."}
 
 
+@pytest.mark.slow
 async def test_a_write_that_was_sent_again_cannot_undo_what_follows_by_landing_late(world):
     remade, unmade = stack("remade", ingress=address()), stack("unmade", ingress=address())
     world.sim.inject("globalAddresses.insert", target="unmade-", land_after=LATE)

@@ -39,6 +39,7 @@ async def test_a_later_up_moves_or_removes_the_expiry(world):
     assert "moorage-expires" not in world.ledger.live()[0].body["labels"]
 
 
+@pytest.mark.slow
 async def test_a_ttl_outlives_a_killed_server_and_worker(tmp_path):
     with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
         assert cli.run("up", cli.write(stack(top={"ttl": "1s"}, a=address()))).returncode == 0

@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.operating.gateway import gateway
 from tests.operating.workers import Worker
 from tests.support.stacks import address, stack
@@ -27,6 +29,7 @@ async def test_a_worker_that_is_told_to_stop_hands_its_work_on(cli, sim, client)
     assert len(sim.ledger.created()) == 1
 
 
+@pytest.mark.slow
 async def test_doctor_and_a_worker_behind_mutual_tls_and_an_api_key(cli, temporal):
     with gateway(temporal.address, cli.folder) as settings:
         cli.environ |= settings
