@@ -12,7 +12,7 @@ from moorage.contracts.faults import INCURABLE, SHORTAGES, Fault
 from moorage.contracts.record import Post, Thing
 from moorage.contracts.report import Row
 from moorage.contracts.things import Seen
-from moorage.decisions.pacing import cycle_pause
+from moorage.decisions.pacing import cycle_pause, history_used, rationed
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import verdict
 from moorage.workflows.calling import now, post
@@ -75,23 +75,32 @@ class Relocation:
     async def _search(self) -> Site:
         began = min(self._rollout.home.results[key].row.started or now() for key in self._tenants)
         wait = max(self._nodes[key].strategy.wait for key in self._tenants)
-        while not self._holds_gpus(self._sites[-1]) and (site := await self._build_next()):
-            await self._fill(site)
-            if not self._is_stranded(site):
-                return self._best()
+        if await self._go_further():
+            return self._best()
         if any(self._nodes[key].preempt for key in self._tenants):
             self._rollout.may_preempt.update(self._tenants)
             settled = await self._go_round()
             self._rollout.may_preempt.difference_update(self._tenants)
             if settled:
                 return self._best()
+        used = _history_used()
         while (left := began + wait - now()) > 0:
             await self._show_waiting()
-            pause = min(cycle_pause(now() - began), left)
+            # These rounds are in the run's own history, and a run cannot continue as new.
+            cost, used = _history_used() - used, _history_used()
+            pause = rationed(cycle_pause(now() - began), left=left, used=used, cost=cost)
             await workflow.sleep(pause, summary="Until the next round")
-            if await self._go_round():
+            if await self._go_round() or await self._go_further():
                 break
         return self._best()
+
+    async def _go_further(self) -> bool:
+        """Try the regions that have no host yet. True once one needs no more tries."""
+        while not any(map(self._holds_gpus, self._sites)) and (site := await self._build_next()):
+            await self._fill(site)
+            if not self._is_stranded(site):
+                return True
+        return False
 
     async def _go_round(self) -> bool:
         """Try each host that is still in question. True once one needs no more tries."""
@@ -105,15 +114,16 @@ class Relocation:
     async def _build_next(self) -> Site | None:
         built = [site.results[self._host].region for site in self._sites]
         regions = [region for region in self._regions() if region not in built]
-        if not regions:
+        if not regions or any(why.class_ in INCURABLE for why in self._barren.values()):
             return None
         home = self._rollout.home
         site = Site(dict(home.results), provisional=True, regions={self._host: regions})
         for key in self._tenants:
             del site.results[key]
         await self._rollout.settle([self._host], site)
-        if why := site.results[self._host].row.error:
-            self._barren[", ".join(regions)] = why
+        why = site.results[self._host].row.error
+        self._barren = {", ".join(regions): why} if why else {}
+        if why:
             return None
         self._sites.append(site)
         return site
@@ -194,6 +204,11 @@ class Relocation:
                 waiting = {"state": "waiting", "waiting_for": "capacity to come back"}
                 row = rows[key].model_copy(update={**waiting, "error": None, "finished": None})
                 await self._rollout.run.show(key, row)
+
+
+def _history_used() -> float:
+    info = workflow.info()
+    return history_used(info.get_current_history_length(), info.get_current_history_size())
 
 
 def _standing(site: Site, keys: list[str]) -> list[Seen]:

@@ -4,7 +4,10 @@ Each pause is a share of the time already waited, which suits a six-second simul
 forty-minute stockout alike.
 """
 
+import math
+
 RETRY_EXPIRY_AFTER = 15 * 60
+_UNRATIONED = 0.25
 
 
 def poll_interval(waited: float) -> float:
@@ -18,6 +21,19 @@ def backoff(failures: int) -> float:
 def cycle_pause(waited: float) -> float:
     """Between rounds of creates. It has no ceiling, so rounds grow with the log of the wait."""
     return max(1, min(waited * 0.2, 300), waited * 0.01)
+
+
+def history_used(events: int, size: int) -> float:
+    """As a share of what a run allows itself, which is four fifths of Temporal's limits."""
+    return max(events / 40_000, size / 40_000_000)
+
+
+def rationed(pause: float, *, left: float, used: float, cost: float) -> float:
+    """Stretch a pause so that rounds of this `cost` in history last for the time that is `left`."""
+    if used < _UNRATIONED:
+        return min(pause, left)
+    rounds = (1 - used) / cost if cost else math.inf
+    return min(max(pause, left / max(rounds, 1)), left)
 
 
 def refund_interval(shrunk_for: float) -> float:

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from moorage.contracts.stockouts import Stockout
 from moorage.contracts.things import Handle, Option
 from moorage.decisions.budget import Demand, share
-from moorage.decisions.pacing import cycle_pause, poll_interval
+from moorage.decisions.pacing import cycle_pause, poll_interval, rationed
 from moorage.decisions.stockouts import FADES_AFTER, reorder
 
 OPTIONS = [Option(handle=Handle(kind="k", name=m, where={}), market=m) for m in "abcde"]
@@ -51,3 +51,13 @@ def test_shares_never_exceed_the_limit_and_starve_nobody(limit, wanted):
     else:
         assert sum(shares.values()) == min(limit, sum(demand.peak for demand in wanted.values()))
         assert all(d.least <= shares[key] <= d.peak for key, d in wanted.items())
+
+
+@given(st.floats(0.0005, 0.02), st.sampled_from([3600, 86_400, 366 * 86_400]))
+def test_rounds_of_any_cost_last_the_whole_wait_within_the_history(cost, wait):
+    waited, used = 0, 0
+    while (left := wait - waited) > 0:
+        waited += rationed(cycle_pause(waited), left=left, used=used, cost=cost)
+        used += cost
+
+    assert used <= 1 + 2 * cost

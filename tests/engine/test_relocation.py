@@ -45,7 +45,9 @@ async def test_a_cluster_that_holds_gpus_or_is_from_an_earlier_run_stays_put(wor
     assert world.ledger.gpus == 1
 
 
-async def test_all_regions_out_keeps_one_cluster_and_no_failed_pool(world):
+@pytest.mark.slow
+async def test_all_regions_out_keeps_one_cluster_and_no_failed_pool(any_gke):
+    world = any_gke
     world.set(stock=out("*"))
 
     report = await world.up(movable())
@@ -69,6 +71,35 @@ async def test_waiting_goes_round_the_regions_without_rebuilding(world, returns_
     assert len(world.ledger.created("gke.cluster")) == 2
     assert clusters(world) == [returns_in]
     assert [pool.gpus for pool in world.gpu_pools()] == [1]
+
+
+async def test_waiting_returns_to_a_region_where_the_cluster_could_not_be_built(world):
+    world.set(stock=out("us-central1"))
+    stockout = {"code": "RESOURCE_EXHAUSTED", "message": "GCE_STOCKOUT"}
+    world.sim.inject("clusters.create", place=EAST, fail=stockout)
+
+    report = await world.ready(movable(gpus=pool([WEST, EAST], placement={"wait": "1h"})))
+    await world.cleaned("t")
+
+    assert report.resources["main"].state == "ready"
+    assert [each.place for each in world.ledger.created("gke.cluster")] == [WEST, EAST, EAST]
+    assert (clusters(world), world.ledger.gpus) == ([EAST], 1)
+
+
+async def test_a_cancel_while_the_first_cluster_is_being_deleted_leaves_only_the_second(world):
+    world.set(stock=[*out("us-central1"), *out("*", type="nvidia-tesla-v100")])
+    world.sim.before("clusters.delete", lambda _: world.set(durations={"delete": 600}))
+    more = pool([WEST, EAST], gpu="nvidia-tesla-v100", placement={"wait": "1h"})
+    run = await world.start(movable(gpus=pool([WEST, EAST]), more=more))
+    await until(lambda: world.ledger.writes("clusters.delete"))
+
+    await run.cancel()
+    assert (await run.result()).outcome == "cancelled"
+    world.set(durations={"delete": 0.2})
+    world.sim.skip(600)
+    await world.cleaned("t")
+
+    assert (clusters(world), world.ledger.gpus) == ([EAST], 1)
 
 
 @pytest.mark.parametrize("end", ["cancel", "terminate"])
