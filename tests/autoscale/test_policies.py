@@ -41,6 +41,15 @@ def test_summed_load_never_falls_below_the_need_and_averaged_load_does(policy, t
     assert min(averaged) < needed
 
 
+@pytest.mark.parametrize("policy", ["default", "knative"])
+def test_panic_that_ends_with_forty_replicas_ready_keeps_what_the_load_needs(policy):
+    scaler = Scaler(40, policy=policy, target=1)
+    assert scaler.at(2, 1000, 1000, 40) == 1000
+
+    assert scaler.at(64, 1000, 79, 40) == 1000
+    assert not scaler.state.panicking
+
+
 def test_leaving_panic_is_a_cliff_for_knative_alone():
     answers = {}
     for policy in ("knative", "default"):

@@ -45,6 +45,25 @@ async def test_a_variant_follows_cloudwatch(world, metric, name, value):
 
 
 @pytest.mark.slow
+async def test_each_setting_is_changed_in_place(world):
+    edits = {"metric": "rate", "target": 12, "min": 2, "max": 6, "policy": "knative"}
+    edits |= {"interval": "1s", "stable_window": "90s", "panic_window": "5s", "panic_threshold": 3}
+    edits |= {"max_scale_up_rate": 4, "max_scale_down_rate": 3, "scale_down_delay": "1m"}
+    edits |= {"activation_scale": 2, "startup_timeout": "10m"}
+    await world.ready(stack(chat=endpoint(), scaler=SCALER))
+    for field, value in edits.items():
+        [step] = (await world.plan(stack(chat=endpoint(), scaler=SCALER | {field: value}))).pending
+        assert (step.action, [change.field for change in step.changes]) == ("update", [field])
+
+    edited = stack(chat=endpoint(), scaler=SCALER | edits)
+    await world.ready(edited)
+
+    await until(lambda: live(world)["ProductionVariants"][0]["CurrentInstanceCount"] == 2)
+    assert actions(await world.plan(edited)) == {}
+    assert len(world.ledger.created("sagemaker.endpoint")) == 1
+
+
+@pytest.mark.slow
 async def test_a_variant_has_one_scaler_and_its_mark_outlives_the_record(world):
     report = await world.ready(stack("theirs", chat=endpoint(), load=scaling()))
     theirs = {"name": report.resources["chat"].outputs["name"], "region": "us-east-1"}

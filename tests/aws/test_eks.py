@@ -1,12 +1,8 @@
 """EKS through Temporal: placement, moving region, retreat, adoption and down."""
 
-import signal
-
 import pytest
 
-from moorage.sim import Scenario, Simulator
 from tests.support import by_hand
-from tests.support.cli import Cli, finish
 from tests.support.eks import EAST, G6, ROLE, WEST, eks_cluster, location, node_group, subnets
 from tests.support.stacks import out, stack
 from tests.support.waiting import until
@@ -168,19 +164,3 @@ async def test_a_write_whose_reply_is_lost_is_not_made_twice(world):
         (c, None) for c in calls
     ]
     assert (len(world.ledger.created()), world.ledger.live()) == (2, [])
-
-
-@pytest.mark.slow
-def test_killing_the_cli_during_each_create(tmp_path):
-    with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
-        file, commands = cli.write(on_eks()), []
-        for create in CREATES:
-            sim.after(create, lambda _: commands[-1].kill())
-            commands.append(cli.start("up", file))
-            assert finish(commands[-1]).returncode == -signal.SIGKILL
-
-        result = cli.run("up", file)
-
-        assert result.returncode == 0, result.stderr
-        assert [call.name for call in sim.ledger.writes()] == CREATES
-        assert (len(sim.ledger.live()), sim.ledger.gpus) == (2, 1)

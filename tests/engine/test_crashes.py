@@ -12,6 +12,7 @@ import pytest
 from moorage.runtime.server import HOST, EmbeddedServer
 from moorage.sim import Scenario, Simulator
 from tests.support.cli import Cli, finish
+from tests.support.eks import eks_cluster, node_group
 from tests.support.stacks import every_kind
 from tests.support.waiting import until
 
@@ -22,6 +23,8 @@ CREATES = [
     "globalAddresses.insert",
     "sagemaker:CreateEndpoint",
     "application-autoscaling:RegisterScalableTarget",
+    "eks:CreateCluster",
+    "eks:CreateNodegroup",
 ]
 
 
@@ -36,6 +39,8 @@ def one_after_another():
     document = every_kind()
     document["resources"]["ingress"]["after"] = ["gpus"]
     document["resources"]["chat"]["after"] = ["ingress"]
+    document["resources"]["eks"] = eks_cluster(after=["load"])
+    document["resources"]["group"] = node_group(cluster="eks")
     return document
 
 
@@ -53,8 +58,8 @@ def kill_during_each_create(sim, victim):
 
 def assert_made_once(sim, killed):
     assert killed == CREATES
-    assert len(sim.ledger.created()) == len(sim.ledger.live()) == 11
-    assert sim.ledger.gpus == 2
+    assert len(sim.ledger.created()) == len(sim.ledger.live()) == 13
+    assert sim.ledger.gpus == 3
 
 
 @pytest.mark.slow

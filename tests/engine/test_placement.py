@@ -1,5 +1,7 @@
 """Falling over between candidates, and the verdict when none delivers."""
 
+import random
+
 import pytest
 
 from tests.support.stacks import ZONES, cluster, endpoint, model, out, pool, scaling, stack
@@ -230,3 +232,25 @@ async def test_replace_returns_to_the_first_choice_and_keeps_the_old_until_then(
 
     assert running == [2]
     assert zones(world) == [A]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+async def test_any_success_wins_whatever_the_other_candidates_meet(world, seed):
+    dice = random.Random(seed)
+    zones = dice.sample([*ZONES, "us-central1-f"], 4)
+    fates = [
+        {"fail": {"message": "GCE_STOCKOUT"}},
+        {"fail": {"message": "Something unheard of."}},
+        {"error": {"status": 403, "message": "Quota 'NVIDIA_L4_GPUS' exceeded."}},
+        {"error": {"status": 500, "message": "Internal error."}},
+    ]
+    for zone in zones[1:]:
+        world.sim.inject("nodePools.create", place=zone, times="always", **dice.choice(fates))
+
+    await world.ready(
+        stack(main=cluster(), gpus=pool(sorted(zones), placement={"race": dice.randint(1, 3)}))
+    )
+    await world.cleaned("t")
+
+    assert [each.place for each in world.gpu_pools()] == zones[:1]

@@ -100,6 +100,14 @@ async def test_two_preemptors_never_count_the_same_gpus(world, quota):
     assert sorted(sizes(world).values()) == [0, 4, 4]
 
 
+async def test_two_preemptors_each_get_a_victim_of_their_own(world, quota):
+    await quota(team("low", 1, yields={"grace": "1s"}), team("mid", 5, yields=AT_ONCE))
+
+    await asyncio.gather(world.ready(prod("one")), world.ready(prod("two")))
+
+    assert sizes(world) == {"low": 0, "mid": 0, "one": 4, "two": 4}
+
+
 async def test_freed_quota_is_held_against_other_stacks(world, quota):
     await quota(team("low", 1, yields=AT_ONCE), team("fixed", 1))
     busy = {"status": 429, "message": "Too many operations, please try again later."}
@@ -208,3 +216,63 @@ async def test_a_victim_that_cannot_be_shrunk_is_left_whole_and_free(world, quot
     assert "`low/gpus` could not be shrunk" in report.resources["gpus"].error.message
     assert (report.outcome, sizes(world)) == ("failed", {"low": 8})
     assert (await world.stacks.status("low")).resources["gpus"].warnings == []
+
+
+@pytest.mark.slow
+async def test_victims_grow_back_by_themselves_and_the_higher_first(world, quota):
+    watched = team("low", 1, yields=AT_ONCE) | {"watch": {"every": "1s", "repair": True}}
+    await quota(watched, team("mid", 5, yields=AT_ONCE))
+    await world.ready(prod(nodes=8))
+    before = len(world.ledger.writes())
+
+    world.set(quota=[{"metric": "NVIDIA_L4_GPUS", "limit": 12}])
+    await until(lambda: sizes(world)["mid"] == 4)
+
+    assert sizes(world) == {"low": 0, "mid": 4, "prod": 8}
+    assert writes_on(world, "low", before) == []
+
+
+async def test_a_victim_is_shrunk_in_the_middle_of_its_own_run(world, quota):
+    low = team("low", 1, 8, yields=AT_ONCE)
+    await quota(low)
+    world.set(stock=out("*", type="nvidia-tesla-v100"))
+    low["resources"]["more"] = pool(
+        cluster=SHARED, gpu="nvidia-tesla-v100", placement={"wait": "1h"}
+    )
+    run = await world.start(low)
+    await world.row_when("low", "more", lambda row: row.attempts)
+
+    await world.ready(prod())
+    world.sim.restock()
+
+    assert (await run.result()).outcome == "ready"
+    await world.cleaned("low")
+    assert sorted(each.gpus for each in world.gpu_pools()) == [1, 4, 4]
+
+
+async def test_a_lender_that_cannot_be_read_does_not_stop_one_that_suffices(world, quota):
+    before = await quota(team("low", 1, yields=AT_ONCE), team("mid", 5, yields=AT_ONCE))
+    denied = {"status": 403, "message": "Required permission is missing."}
+    world.sim.inject("instanceGroupManagers.*", target="low-", error=denied, times="always")
+
+    await world.ready(prod())
+
+    assert sizes(world) == {"low": 4, "mid": 0, "prod": 4}
+    assert writes_on(world, "low", before) == []
+
+
+@pytest.mark.slow
+def test_killing_the_preemptor_in_the_grace_loses_nothing(tmp_path):
+    scenario = Scenario.quick(quota=[{"metric": "NVIDIA_L4_GPUS", "limit": 4}])
+    low = team("low", 1, yields={"grace": "10s"})
+    with Simulator(scenario) as sim, Cli(tmp_path, sim) as cli:
+        for document in (stack("platform", main=cluster(name="shared")), low):
+            assert cli.run("up", cli.write(document)).returncode == 0
+        file = cli.write(prod())
+        preemptor = cli.start("up", file)
+        assert any("to yield" in line for line in preemptor.stderr)
+        preemptor.kill()
+
+        assert cli.run("up", file).returncode == 0
+        pools = {p.name.split("-")[0]: p.gpus for p in sim.ledger.live("gke.node_pool")}
+        assert pools == {"system": 0, "low": 0, "prod": 4}

@@ -111,7 +111,9 @@ async def test_the_cloud_follows_the_file(world, seed):
     dice = random.Random(seed)
     settings = {field: dice.choice(values) for field, values in CHOICES.items()}
 
+    edited = set()
     for _ in range(1 + STEPS):
+        assert edited <= actions(await world.plan(stack_with(settings))).keys()
         await world.ready(stack_with(settings), yes=True)
         await world.cleaned("t")
 
@@ -121,5 +123,7 @@ async def test_the_cloud_follows_the_file(world, seed):
         assert found == settings
         assert actions(await world.plan(stack_with(settings))) == {}
 
-        for field in dice.sample(list(CHOICES), EDITS_A_STEP):
+        fields = dice.sample(list(CHOICES), EDITS_A_STEP)
+        edited = {key for key, field in fields if (key, field) != ("gpus", "nodes")}
+        for field in fields:
             settings[field] = dice.choice([v for v in CHOICES[field] if v != settings[field]])

@@ -3,9 +3,11 @@
 import json
 from collections import Counter
 
+import pytest
+
 from moorage.contracts.faults import INCURABLE, PASSING, SHORTAGES
 from tests.support.shared import shared
-from tests.support.stacks import ZONES, cluster, pool, stack
+from tests.support.stacks import ZONES, account, cluster, pool, stack
 from tests.support.world import explain, outcomes
 
 
@@ -14,14 +16,17 @@ def corpus(classes):
     return [case for case in map(json.loads, lines) if case["class"] in classes]
 
 
+def effect(case):
+    told = {"message": case["message"], "code": case["status"]}
+    refusal = {"error": told | {"status": case["http_status"]}}
+    return refusal if case["via"] == "http" else {"fail": told}
+
+
 async def run(world, cases, **fault):
     """A pool with two zones for each case, whose create meets that case's error."""
     await world.ready(stack("theirs", main=cluster(name="shared")))
     for case in cases:
-        told = {"message": case["message"], "code": case["status"]}
-        effect = {"error": told | {"status": case["http_status"]}}
-        effect = effect if case["via"] == "http" else {"fail": told}
-        world.sim.inject("nodePools.create", target=case["id"], **effect, **fault)
+        world.sim.inject("nodePools.create", target=case["id"], **effect(case), **fault)
     theirs = {"name": "shared", "location": ZONES[0]}
     pools = {case["id"]: pool(ZONES[:2], cluster=theirs, timeout="60s") for case in cases}
     return await world.up(stack(**pools))
@@ -93,3 +98,32 @@ async def test_an_unexplained_error_gets_a_few_tries_and_is_never_capacity(world
         row = report.resources[case["id"]]
         assert (row.state, set(outcomes(report, case["id"]))) == ("failed", {"internal"})
         assert 1 < creates(world, case)[ZONES[0]] <= 6, case["id"]
+
+
+@pytest.mark.slow
+async def test_a_cluster_meets_each_of_its_errors_as_the_class_demands(world):
+    async def meet(case):
+        world.sim.inject(case["call"], **effect(case))
+        report = await world.up(stack(case["id"], main=cluster(locations=ZONES[:2])))
+        return report.outcome, outcomes(report, "main")
+
+    for case in corpus(PASSING | SHORTAGES | INCURABLE | {"internal"}):
+        if case["call"] == "clusters.create":
+            outcome, attempts = await meet(case)
+            assert outcome == ("failed" if case["class"] in INCURABLE else "ready"), case["id"]
+            if case["class"] in SHORTAGES | INCURABLE:
+                assert attempts[0] == case["class"], case["id"]
+
+
+async def test_a_busy_policy_update_or_delete_is_waited_out(world):
+    cases = [case for case in corpus({"conflict"}) if case["call"] != "nodePools.create"]
+    for case in cases:
+        world.sim.inject(case["call"], **effect(case))
+
+    for labels in ({}, {"team": "ml"}):
+        nodes = account(roles=["roles/viewer"])
+        await world.ready(stack(nodes=nodes, main=cluster(), gpus=pool(labels=labels)))
+    assert (await world.down("t")).outcome == "deleted"
+
+    assert [fault.times for fault in world.sim.scenario.faults] == [0] * len(cases)
+    assert world.ledger.live() == []

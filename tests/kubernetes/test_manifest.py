@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.kubernetes import deployment
 from tests.support.stacks import stack
+from tests.support.temporal import histories
 from tests.support.world import actions, explain
 
 
@@ -44,6 +45,10 @@ async def test_it_plans_by_field_prunes_and_goes_down_with_no_stored_state(world
     assert kubernetes.get("deployments", "chat")["status"]["availableReplicas"] == 1
     assert kubernetes.get("secrets", "hub")["data"] == {"token": "YS1yZWFsLXNlY3JldA=="}
     assert actions(await world.plan(first)) == {}
+    history = await histories(world.client)
+    assert b"secret.TOKEN" in history
+    assert b"a-real-secret" not in history
+    assert b"YS1yZWFsLXNlY3JldA" not in history
 
     other = await world.other_install()
     second = app(deployment(image="chat:2"), thing("Secret", "hub", stringData={"token": "new"}))
