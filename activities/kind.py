@@ -96,7 +96,8 @@ class Kind(ABC, Generic[C, S]):
         """Everything of this kind in the territory that carries a mark, with that mark.
 
         `stack` is a hint: where reading a mark costs a call for each thing, only names that could
-        be that stack's default names need be read.
+        be that stack's default names need be read. Make each such call `patiently`: retried as a
+        whole, a look at hundreds would seldom get through.
         """
 
     @abstractmethod

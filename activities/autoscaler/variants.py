@@ -1,11 +1,14 @@
 """A SageMaker variant, as something to scale."""
 
+from functools import partial
+
 from moorage.activities.autoscaler.fleets import Claim, Fleet, Standing
 from moorage.activities.aws.cloud import Aws
 from moorage.activities.aws.endpoint_changes import variants_of
 from moorage.activities.aws.sagemaker import SageMaker
 from moorage.activities.aws.scaling_reads import ScalingReads
 from moorage.activities.aws.scaling_requests import Target
+from moorage.activities.waiting import patiently
 from moorage.contracts.autoscaling import KIND
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import MARK_PREFIX, Handle
@@ -31,10 +34,14 @@ async def find_variant(aws: Aws, region: str, endpoint: str, variant: str | None
 
 async def claimed_variants(aws: Aws, region: str) -> list[Handle]:
     sagemaker = SageMaker(aws, region)
-    return [
-        _handle(region, each["EndpointName"], key.removeprefix(_TAG_PREFIX)).marked(claim.mark)
+    tagged = {
+        each["EndpointName"]: await patiently(partial(sagemaker.tags_of, each["EndpointArn"]))
         for each in await sagemaker.listing("Endpoint")
-        for key, text in (await sagemaker.tags_of(each["EndpointArn"]) or {}).items()
+    }
+    return [
+        _handle(region, endpoint, key.removeprefix(_TAG_PREFIX)).marked(claim.mark)
+        for endpoint, tags in tagged.items()
+        for key, text in (tags or {}).items()
         if key.startswith(_TAG_PREFIX) and (claim := Claim.parse(text))
     ]
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from moorage.activities.aws import tags
@@ -12,6 +13,7 @@ from moorage.activities.aws.errors import accepting, classify
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
 from moorage.activities.recent import Recent
+from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError, Fault
@@ -61,7 +63,10 @@ class EksKind(Kind[Aws, S]):
 
     async def marked(self, handles: Iterable[Handle]) -> list[Handle]:
         """EKS lists only names, so each mark costs a call. They are made in turn, to stay slow."""
-        found = [handle.marked(mark_of(await self.describe(handle) or {})) for handle in handles]
+        found = [
+            handle.marked(mark_of(await patiently(partial(self.describe, handle)) or {}))
+            for handle in handles
+        ]
         return [handle for handle in found if handle.mark]
 
     async def cluster_names(self, region: str) -> list[Any]:

@@ -1,7 +1,7 @@
 """An EKS managed node group."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from moorage.activities.aws import ec2_quota, tags
 from moorage.activities.aws.asg_nodes import Headcount, headcount, shortage
@@ -15,6 +15,7 @@ from moorage.activities.aws.shapes import api_problems
 from moorage.activities.kind import Territory, Wanted
 from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.readiness import await_schedulable
+from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Option, Seen
@@ -71,10 +72,9 @@ class NodeGroupKind(EksKind[NodeGroup]):
         for region in sorted(territory.regions):
             for cluster in await self.cluster_names(region):
                 where = {"region": region, "cluster": cluster}
+                listing = partial(self.cloud.collect, "eks", region, "ListNodegroups", "nodegroups")
                 with accepting("not_found"):
-                    names = await self.cloud.collect(
-                        "eks", region, "ListNodegroups", "nodegroups", clusterName=cluster
-                    )
+                    names = await patiently(partial(listing, clusterName=cluster))
                     handles += [
                         Handle(kind="eks.node_group", name=name, where=where)
                         for name in map(str, names)

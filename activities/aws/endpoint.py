@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 
 from moorage.activities.aws import tags
 from moorage.activities.aws.cloud import GATHER, Aws
@@ -22,6 +23,7 @@ from moorage.activities.aws.sagemaker import ENDPOINT_TAG, Part, SageMaker
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
 from moorage.activities.recent import Recent
+from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError
@@ -194,7 +196,7 @@ class EndpointKind(Kind[Aws, Endpoint]):
         families = tuple(family(name) for name in endpoints)
 
         async def marked(arn: str, name: str | None) -> Handle | None:
-            tagged = await sagemaker.tags_of(arn) or {}
+            tagged = await patiently(partial(sagemaker.tags_of, arn)) or {}
             name, mark = name or tagged.get(ENDPOINT_TAG), Mark.from_labels(tagged)
             return _handle(name, region).marked(mark) if name and mark else None
 

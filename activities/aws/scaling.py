@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from weakref import WeakValueDictionary
 
 from moorage.activities.aws import tags
@@ -34,6 +35,7 @@ from moorage.activities.aws.scaling_writes import Writer
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
 from moorage.activities.recent import Recent
+from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError
@@ -228,7 +230,7 @@ class ScalingKind(Kind[Aws, Scaling]):
         )
         arns = {Target.named_in(region, t["ResourceId"]): t["ScalableTargetARN"] for t in listed}
         reads = {
-            target: self._reads.tags(region, arn)
+            target: patiently(partial(self._reads.tags, region, arn))
             for target, arn in arns.items()
             if target and tags.may_belong(target.endpoint, stack)
         }
@@ -236,7 +238,7 @@ class ScalingKind(Kind[Aws, Scaling]):
         for name, alarm in found_alarms.items():
             target = Target.named_in(region, name.removeprefix(ALARM_PREFIX))
             if target and target not in arns:
-                tagged[target] = await alarms.tags_of(alarm)
+                tagged[target] = await patiently(partial(alarms.tags_of, alarm))
         marks = {target: Mark.from_labels(each or {}) for target, each in tagged.items()}
         return [target.handle.marked(mark) for target, mark in marks.items() if mark]
 

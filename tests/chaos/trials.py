@@ -14,6 +14,7 @@ from tests.chaos import neighbours, weather
 from tests.chaos.promises import Auditor, Violation, is_outage
 from tests.chaos.rig import Rig
 from tests.chaos.users import Client, Terminal
+from tests.support.world import explain
 
 LIMIT = 600
 """Seconds for one command and its clean-up."""
@@ -78,7 +79,7 @@ async def _obey(rig, story, command, target, user, auditor, tally):
         tally.outcomes["given again after an outage"] += 1
         target = command.document
     else:
-        raise Violation("it finishes", f"{command.verb} failed {_TRIES} times")
+        raise Violation("it finishes", f"{command.verb} failed {_TRIES} times: {explain(report)}")
     if report.outcome == "cancelled" and not command.cancel_at:
         raise Violation("it finishes", "it was cancelled, and nobody asked")
     if not command.hasty:

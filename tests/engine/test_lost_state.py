@@ -1,8 +1,22 @@
 """The marks are enough: fresh installs, rival installs, and runs ended from outside."""
 
 import asyncio
+import itertools
 
-from tests.support.stacks import ZONES, address, cluster, endpoint, every_kind, out, pool, stack
+import pytest
+
+from tests.support.eks import eks_cluster
+from tests.support.stacks import (
+    ZONES,
+    address,
+    cluster,
+    endpoint,
+    every_kind,
+    out,
+    pool,
+    scaling,
+    stack,
+)
 from tests.support.waiting import until
 from tests.support.world import actions, explain
 
@@ -201,3 +215,32 @@ async def test_one_installs_cancel_spares_the_others_winner(world):
 
     assert (await ours.result()).outcome == "ready"
     assert world.ledger.gpus == 1
+
+
+@pytest.mark.slow
+async def test_down_finds_its_own_among_many_although_every_fifth_read_fails(world):
+    crowd = {f"chat{n}": endpoint() for n in range(6)} | {
+        f"eks{n}": eks_cluster() for n in range(6)
+    }
+    crowd |= {f"load{n}": scaling(endpoint=f"chat{n}") for n in range(6)}
+    await world.ready(stack("theirs", **crowd))
+    theirs = world.names()
+    document = stack(chat=endpoint(), load=scaling(), main=eks_cluster())
+    await world.ready(document)
+
+    def fail_every_fifth(read):
+        count = itertools.count(1)
+
+        def strike(call):
+            if "theirs" in call.target and next(count) % 5 == 0:
+                error = {"status": 500, "message": "Internal error encountered."}
+                world.sim.inject(read, target=call.target, error=error)
+
+        world.sim.before(read, strike, times=9999)
+
+    for read in ("sagemaker:ListTags", "*:ListTagsForResource", "eks:DescribeCluster"):
+        fail_every_fifth(read)
+    report = await (await world.other_install()).down(document, yes=True)
+
+    assert report.outcome == "deleted", explain(report)
+    assert world.names() == theirs
