@@ -72,6 +72,8 @@ class Surveyor:
         ]
         doomed = self._inspector.doomed
         marked = [handle for handle in self._census.handles if handle.id not in doomed]
+        # A census passes over exact names where each mark costs a call.
+        marked += [handle for finding in self._findings.values() for handle in finding.retired]
         expiries = [latest_expiry(marked), record.expires]
         survey = Survey(
             plan=plan,

@@ -48,7 +48,7 @@ class Down(Run):
         elif not (reach.projects or reach.regions or record.things or self.blueprint.nodes):
             advice = "Give its stack file, so that what it made can be found by its marks."
             self.fail(fault("not_found", f"there is no record of a stack `{self.stack}`", advice))
-        elif self.options.errand and (survey.expires is None or survey.expires > now()):
+        elif self.options.errand and _is_renewed(survey):
             self.ending.quiet, self.report.outcome = True, "ready"
             self.ending.sets_expiry, self.ending.expires = True, survey.expires
             self.report.warnings.append("the stack has not expired after all")
@@ -114,12 +114,17 @@ class Down(Run):
         task = MarkTask(stack=self.stack, scope=self.blueprint.scope, markings=markings)
         if why := (await call(self.route, MARK, task, "Take the marks off")).fault:
             return self.fail(why)
+        for key in self.options.release:
+            row = Row(kind=steps[key].kind, outputs={"name": steps[key].name})
+            self.report.resources[key] = settle_row(row, None, None, now())
+            row.state, row.note = "released", "take it out of the stack file"
         things = [Thing(handle=handle, role="gone") for handle in handles]
-        await post(self.stack, Post(things=things, entries=dict.fromkeys(self.options.release)))
-        for key, step in steps.items():
-            row = settle_row(Row(kind=step.kind, outputs={"name": step.name}), None, None, now())
-            if key in self.options.release:
-                row.state, row.note = "released", "take it out of the stack file"
-                self.report.resources[key] = row
+        entries = dict.fromkeys(self.options.release)
+        await post(self.stack, Post(things=things, entries=entries, rows=self.report.resources))
         self.ending.quiet, self.report.outcome = True, "ready"
         return None
+
+
+def _is_renewed(survey: Survey) -> bool:
+    """A stack of which nothing is left has no expiry either, and counts as deleted."""
+    return bool(survey.plan.steps) if survey.expires is None else survey.expires > now()
