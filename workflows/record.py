@@ -98,7 +98,7 @@ class RecordWorkflow:
 
     @workflow.query
     def report(self) -> Report:
-        return bookkeeping.present(self._state, self._state.report)
+        return bookkeeping.latest(self._state)
 
     @workflow.query
     def record(self) -> Record:

@@ -159,6 +159,8 @@ class Keeping(Data):
     runs: list[RunRef] = []
     """The holder of the lease, then those waiting for it."""
     report: Report
+    outputs: dict[str, Json] = {}
+    """From earlier reports, by key: a run that is held, refused or cancelled gives none."""
     standing: Standing = Standing()
     alarms: dict[Errand, float] = {}
     """When each of the stack's timers is next due."""

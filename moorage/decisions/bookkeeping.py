@@ -27,7 +27,7 @@ def apply_post(state: Keeping, news: Post, now: float) -> None:
         else:
             record.entries[key] = entry
     if news.report:
-        state.report = news.report
+        _replace_report(state, news.report)
     for key, row in news.rows.items():
         _show(state.report, key, row)
 
@@ -49,7 +49,7 @@ def apply_ending(state: Keeping, ending: Ending, now: float) -> None:
     doom_unfinished(state.record)
     state.drift = ending.drift
     if not ending.quiet:
-        state.report = ending.report
+        _replace_report(state, ending.report)
     if ending.standing:
         state.standing = ending.standing
     if ending.sets_expiry:
@@ -121,6 +121,24 @@ def present(state: Keeping, report: Report) -> Report:
     scaling = any(handle.kind == autoscaling.KIND for handle in state.record.handles("current"))
     timers = sorted([*state.alarms, *([autoscaling.TIMER] if scaling else [])])
     return report.model_copy(update={**known, "timers": timers})
+
+
+def latest(state: Keeping) -> Report:
+    """The live or last report, with the outputs of whatever stands although that run has none."""
+    rows = dict(state.report.resources)
+    for handle in state.record.handles("current"):
+        row = rows.get(handle.key)
+        if (outputs := state.outputs.get(handle.key)) and not (row and row.outputs):
+            row = row or Row(kind=handle.kind, state="skipped", note="left as it was")
+            rows[handle.key] = row.model_copy(update={"outputs": outputs})
+    return present(state, state.report.model_copy(update={"resources": rows}))
+
+
+def _replace_report(state: Keeping, report: Report) -> None:
+    told = {key: row.outputs for key, row in state.report.resources.items() if row.outputs}
+    standing = {handle.key for handle in state.record.handles("current")}
+    state.outputs = {key: each for key, each in (state.outputs | told).items() if key in standing}
+    state.report = report
 
 
 def _note(record: Record, thing: Thing, now: float) -> None:

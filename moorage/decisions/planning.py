@@ -66,7 +66,7 @@ def _mind_lodgers(step: Step, finding: Finding, going: list[Handle]) -> Step:
             message = f"it holds `{lodger.name}` of the stack `{lodger.mark.stack}`"
             step.error = step.error or fault("denied", message, "Take that stack down first.")
     if unmarked := [f"`{lodger.name}`" for lodger in lodgers if not lodger.mark]:
-        toll = f"{', '.join(unmarked)}, which moorage did not make, would go with it"
+        toll = f"{', '.join(unmarked)}, which no stack owns, would go with it"
         step.reason = "; ".join(filter(None, [step.reason, toll]))
     return step
 

@@ -1,5 +1,6 @@
 """Replacing, dropping, protecting and approving: nothing that works goes without a reason."""
 
+from moorage.cli.outputs import outputs_of
 from tests.support.stacks import (
     ZONES,
     address,
@@ -214,7 +215,7 @@ async def test_a_cluster_that_holds_another_stacks_pool_is_not_deleted(world):
 
     await world.down("guest", release=["gpus"])
     [step] = (await world.plan("t", down=True)).pending
-    assert "which moorage did not make, would go with it" in step.reason
+    assert "which no stack owns, would go with it" in step.reason
 
 
 async def test_growth_is_held_to_the_limit_on_the_candidate_that_won(world):
@@ -228,3 +229,26 @@ async def test_growth_is_held_to_the_limit_on_the_candidate_that_won(world):
 
     assert "needs 8 GPUs" in report.resources["gpus"].error.message
     assert world.ledger.peak_gpus == 4
+
+
+async def test_outputs_outlast_a_run_that_is_held_cancelled_or_refused(world):
+    async def outputs():
+        return outputs_of(await world.stacks.status("t"))
+
+    await world.ready(stack(main=cluster(), gpus=pool(nodes=3), ingress=address()))
+    before, smaller = await outputs(), stack(main=cluster(), gpus=pool(), ingress=address())
+    assert (before["gpus"]["nodes"], (await world.plan(smaller)).gpus_wanted) == (3, 1)
+
+    run = await world.start(smaller)
+    await world.report_when("t", lambda report: report.outcome == "needs_approval")
+    assert await outputs() == before
+    await run.cancel()
+    await run.result()
+    assert await outputs() == before
+    assert (await world.up(smaller, reviewed="stale")).outcome == "needs_approval"
+    assert await outputs() == before
+
+    await world.ready(smaller, yes=True)
+    await world.down("t", release=["ingress"])
+    after = await outputs()
+    assert (after.keys(), after["gpus"]["nodes"]) == ({"main", "gpus"}, 1)
