@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from moorage.activities.calls import Call, send
 from moorage.activities.kubernetes.address import Address, describe, provider_of
-from moorage.activities.kubernetes.errors import NoSuchCluster
+from moorage.activities.kubernetes.errors import NoApiServer, NoSuchCluster
 from moorage.activities.registry import is_loopback, is_simulated
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
@@ -107,9 +107,10 @@ class Doors:
             certificate = base64.b64decode(authority or "").decode()
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificate)
         except (ValueError, ssl.SSLError):
-            advice = "give the scenario a `kubernetes` section" if self._simulated else None
+            if self._simulated:
+                raise NoApiServer(describe(address)) from None
             message = f"{describe(address)} has no API server with a certificate that can be read"
-            raise CloudError("invalid", message, advice) from None
+            raise CloudError("invalid", message) from None
         self._stay_local(address, server)
         return _tuned(Configuration(host=server, ca_cert_data=certificate))
 

@@ -30,6 +30,14 @@ class NoSuchCluster(CloudError):
         super().__init__("not_found", f"{cluster} does not exist")
 
 
+class NoApiServer(CloudError):
+    """Of a simulated cluster, which no wait will give one."""
+
+    def __init__(self, cluster: str) -> None:
+        advice = "give the scenario a `kubernetes` section, as in docs/kubernetes.md"
+        super().__init__("invalid", f"{cluster} is simulated, and has no API server", advice)
+
+
 def refusal(status: int, body: bytes) -> CloudError:
     try:
         reply = json.loads(body)

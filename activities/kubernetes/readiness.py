@@ -3,6 +3,7 @@
 from moorage.activities.kubernetes.address import provider_of
 from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.cluster import Cluster, path_of
+from moorage.activities.kubernetes.errors import NoApiServer
 from moorage.activities.kubernetes.objects import holds
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError, Fault, fault
@@ -23,6 +24,8 @@ async def await_schedulable(kubernetes: Kubernetes, seen: Seen, nodes: int) -> N
     cluster = kubernetes.cluster(seen.handle.where)
     try:
         why = await _obstacle(cluster, seen.handle.name, nodes, bool(seen.handle.gpus))
+    except NoApiServer:
+        raise
     except CloudError as error:
         # Being shut out of the cluster is no reason to give up machines that were hard to get.
         why = fault("not_ready", error.fault.message, error.fault.advice)
