@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
@@ -25,12 +26,13 @@ def load(
     source: str | Path | Mapping[str, Any],
     *,
     name: str | None = None,
-    variables: Mapping[str, str] = {},
+    variables: Mapping[str, Any] = {},
 ) -> Loaded:
     """Check a stack: a file, a folder, or the file's content as a mapping.
 
     Raises `InvalidStack`, with every fault that was found.
     """
+    variables = {k: v if isinstance(v, str) else json.dumps(v) for k, v in variables.items()}
     if isinstance(source, Mapping):
         document = {**source, **({"name": name} if name else {})}
         return checked(document, [], name=None, variables=variables, check=_against_the_sdks())
@@ -44,6 +46,8 @@ async def up(
 
     Without `yes`, a plan that needs consent is left held, with the outcome `needs_approval`.
     """
+    if not isinstance(stack, Loaded):
+        raise TypeError("`up` takes what `moorage.load` returns")
     async with _session() as session:
         run = await start_up(session, stack.document, RunOptions(yes=yes))
         return await _follow(session, run, on_progress, leave_held=not yes)

@@ -86,7 +86,9 @@ async def _connect(settings: Mapping[str, Any], runtime: Runtime) -> Client:
 
 def _runtime() -> Runtime:
     """By default the SDK's core writes straight to the terminal."""
-    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    logger = logging.getLogger("temporalio.core")
+    logger.handlers = logger.handlers or [logging.NullHandler()]
+    forwarding = LogForwardingConfig(logger)
     logs = LoggingConfig(LoggingConfig.default.filter, forwarding)
     return Runtime(telemetry=TelemetryConfig(logging=logs), worker_heartbeat_interval=None)
 

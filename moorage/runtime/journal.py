@@ -1,5 +1,6 @@
 """A worker's log: one JSON object a line."""
 
+import asyncio
 import json
 import logging
 import time
@@ -27,10 +28,18 @@ def log_as_json(level: str, secrets: Secrets) -> None:
 class Journal(worker.Interceptor):
     """Logs the end of each activity."""
 
+    def __init__(self) -> None:
+        logging.getLogger("temporalio.activity").addFilter(_is_news)
+
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
         return _Entries(next)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The SDK logs a traceback for each waiting activity whose workflow has ended without it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 class _Entries(worker.ActivityInboundInterceptor):

@@ -1,6 +1,5 @@
 """Keeping the SDKs' logs off the terminal."""
 
-import asyncio
 import functools
 import logging
 import os
@@ -22,18 +21,12 @@ def silence() -> None:
     """Drop logs and warnings, unless `MOORAGE_LOG` names a file for them."""
     logging.captureWarnings(True)
     logging.raiseExceptions = False
-    logging.getLogger("temporalio.activity").addFilter(_is_news)
     file = os.environ.get("MOORAGE_LOG")
     _add(logging.FileHandler(file) if file else logging.NullHandler())
 
 
 def keep_in(folder: Path) -> None:
     _add(RotatingFileHandler(folder / "moorage.log", maxBytes=2**22, backupCount=1, delay=True))
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """The SDK logs a traceback for each waiting activity whose workflow has ended without it."""
-    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _add(handler: logging.Handler) -> None:

@@ -35,6 +35,16 @@ def test_a_file_takes_a_name_and_variables():
     assert loaded.document["resources"]["chat"]["model"]["image"].endswith(":abc")
 
 
+def test_a_variable_need_not_be_text():
+    loaded = moorage.load(ROOT / "examples/gpu-pool.yaml", variables={"size": 4})
+    assert loaded.stack.resources["gpus"].nodes == 4
+
+
+async def test_up_says_what_it_takes():
+    with pytest.raises(TypeError, match=r"moorage\.load"):
+        await moorage.up("stack.yaml")
+
+
 def test_a_mapping_is_checked_against_the_sdks():
     with pytest.raises(moorage.InvalidStack, match=r"resources\.chat\.api"):
         moorage.load(stack(chat=endpoint(api={"Nonsense": 1})))
