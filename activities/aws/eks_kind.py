@@ -63,11 +63,12 @@ class EksKind(Kind[Aws, S]):
 
     async def marked(self, handles: Iterable[Handle]) -> list[Handle]:
         """EKS lists only names, so each mark costs a call. They are made in turn, to stay slow."""
-        found = [
-            handle.marked(mark_of(await patiently(partial(self.describe, handle)) or {}))
-            for handle in handles
-        ]
-        return [handle for handle in found if handle.mark]
+        found = []
+        for handle in handles:
+            live = await patiently(partial(self.describe, handle))
+            if mark := mark_of(live or {}):
+                found.append(handle.marked(mark))
+        return found
 
     async def cluster_names(self, region: str) -> list[Any]:
         return await self.cloud.collect("eks", region, "ListClusters", "clusters")

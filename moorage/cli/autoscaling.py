@@ -15,14 +15,35 @@ def autoscale() -> None:
 
 @autoscale.command()
 @click.argument("trace")
-@click.option("--target", default=11.2, show_default=True, help="Concurrent requests a replica.")
-@click.option("--slots", type=click.IntRange(1), default=16, show_default=True, help="Its most.")
-@click.option("--startup", default="3m", metavar="DURATION", show_default=True, help="Billed.")
+@click.option(
+    "--target",
+    default=11.2,
+    show_default=True,
+    help="Concurrent requests to aim for on each replica.",
+)
+@click.option(
+    "--slots",
+    type=click.IntRange(1),
+    default=16,
+    show_default=True,
+    help="Requests that a replica serves at once.",
+)
+@click.option(
+    "--startup",
+    default="3m",
+    metavar="DURATION",
+    show_default=True,
+    help="How long a replica takes to start. It is billed meanwhile.",
+)
 @click.option("--input-ms", default=0.2, show_default=True, help="Time for a token in.")
 @click.option("--output-ms", default=50.0, show_default=True, help="Time for a token out.")
 @click.option("--min", "min_replicas", default=1, show_default=True, help="The fewest replicas.")
 @click.option("--max", "max_replicas", type=int, help="The most replicas.")
-@click.option("--start", type=click.IntRange(0, 100_000), help="Replicas at first; else warm.")
+@click.option(
+    "--start",
+    type=click.IntRange(0, 100_000),
+    help="Replicas at first. By default, what the first five minutes need.",
+)
 @click.option(
     "--set",
     "tuning",

@@ -72,5 +72,5 @@ log_level = click.option(
 simulate = click.option(
     "--simulate",
     metavar="[=SCENARIO]",
-    help="Use a simulated cloud and throw-away state. Needs no account.",
+    help="Use a simulated cloud and throw-away state. A scenario needs the `=`: --simulate=FILE.",
 )

@@ -41,6 +41,10 @@ def down(source: Source, yes: bool, as_json: bool) -> Exit:
             if report.outcome == "deleted" and not report.cleanup:
                 screen.result(f"`{stack}` is already deleted.", report)
                 return Exit.DONE
+            if await session.stacks.owns_nothing(stack):
+                said = f"`{stack}` has nothing on record. If state was lost, {_GIVE_THE_FILE}."
+                screen.result(said, Report(stack=stack, outcome="deleted"))
+                return Exit.DONE
         if not yes and (refusal := await _ask_first(session, screen, target, running=bool(runs))):
             return refusal
         run = await start_down(session, target, screen.notice)

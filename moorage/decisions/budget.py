@@ -28,9 +28,9 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
     if node is None or not node.gpus:
         return Demand(held, *[held + leaving] * 4)
     if finding.current and step.action != "replace":
-        after = held + growth(held, finding.current.changes, max(node.gpus))
+        added = _added(held, finding.current.changes, max(node.gpus))
         second_fleet = held if node.redeploys and finding.current.changes else 0
-        return Demand(after, *[after + second_fleet + leaving] * 4)
+        return Demand(held + added, *[held + max(added, 0) + second_fleet + leaving] * 4)
 
     base = leaving + (0 if step.deletes_first else held)
     largest_first = sorted(node.gpus, reverse=True)
@@ -47,11 +47,16 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
 
 def growth(held: int, changes: list[Change], largest: int) -> int:
     """The GPUs that the changes add. From no machines at all, `largest` is assumed."""
+    return max(_added(held, changes, largest), 0)
+
+
+def _added(held: int, changes: list[Change], largest: int) -> int:
+    each = []
     for change in changes:
         counts = change.field.rpartition(".")[2] in ("nodes", "instances")
-        if counts and (change.after or 0) > (change.before or 0):
-            return int(held * change.after // change.before) - held if change.before else largest
-    return 0
+        if counts and (before := change.before or 0) != (after := change.after or 0):
+            each.append(int(held * after // before) - held if before else largest)
+    return max(each, default=0)
 
 
 def share(limit: int, demands: Mapping[str, Demand]) -> dict[str, int] | None:

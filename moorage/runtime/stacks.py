@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -152,6 +152,11 @@ class Stacks:
                 if workflow and (running := await autoscalers.find(self.client, workflow)):
                     report.decisions[key] = running.checkpoint.decisions
         return report
+
+    async def owns_nothing(self, stack: str) -> bool:
+        """For a stack that has a report. Its record ends when there is nothing left to keep."""
+        record = await self.client.get_workflow_handle(record_id(stack)).describe()
+        return record.status == WorkflowExecutionStatus.COMPLETED
 
     async def runs(self, stack: str) -> list[Run]:
         """The run that holds the stack, then those queued behind it."""

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from moorage.sim import Scenario
-from tests.support.stacks import ZONES, address, cluster, out, pool, stack
+from tests.support.checkout import ROOT
+from tests.support.stacks import ZONES, address, cluster, endpoint, out, pool, stack
 
 pytestmark = pytest.mark.slow
 
@@ -41,3 +42,40 @@ def test_a_rehearsal_leaves_the_configured_cloud_and_state_alone(cli, sim):
 
     assert json.loads(result.stdout)["outcome"] == "ready"
     assert (sim.ledger.calls, cli.home.exists()) == ([], False)
+
+
+def test_a_rehearsal_that_needs_an_api_server_says_so(cli):
+    scenario = cli.write({"durations": {"cluster": 0, "node_pool": 0, "busy": 0}}, "scenario.json")
+
+    result = cli.run("up", ROOT / "examples/vllm-gke.yaml", f"--simulate={scenario}")
+
+    assert result.returncode == 1
+    assert "give the scenario a `kubernetes` section" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("protect", "status", "outcome"), [(False, 0, "deleted"), (True, 1, "failed")]
+)
+def test_reap_tells_the_truth_when_the_stacks_own_timer_goes_first(
+    cli, sim, protect, status, outcome
+):
+    document = stack("t", {"ttl": "5s"}, chat=endpoint(name="chat", protect=protect))
+    assert cli.run("up", cli.write(document)).returncode == 0
+    while (listed := cli.run("reap", "--region", "us-east-1")).returncode != 4:
+        assert listed.returncode == 0, listed.stderr
+
+    result = cli.run("reap", "--region", "us-east-1", "--yes", "--json")
+
+    [reaped] = json.loads(result.stdout)["stacks"]
+    assert (result.returncode, reaped["report"]["outcome"]) == (status, outcome)
+    assert bool(sim.ledger.live()) == protect
+
+
+def test_down_has_nothing_to_do_after_an_up_that_made_nothing(cli, sim):
+    file = cli.write(stack(ip=address(name="ip")))
+    assert cli.run("up", file).returncode == 0
+    assert cli.run("up", file, "--name", "other").returncode == 1
+
+    assert cli.run("down", "other", "--yes").returncode == 0
+    assert "belongs to the stack `t`" in cli.run("status", "other").stdout
+    assert len(sim.ledger.live()) == 1

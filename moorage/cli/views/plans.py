@@ -33,7 +33,7 @@ def plan_view(plan: Plan, title: str = "Plan") -> RenderableType:
 
 def _cells(step: Step) -> list[Text]:
     symbol, style = _LOOKS[step.action]
-    action = {"none": "no change", "unknown": "unreadable"}.get(step.action, step.action)
+    action = {"none": "no change", "unknown": "blocked"}.get(step.action, step.action)
     return [
         joined(text(symbol, style), text(step.key, "bold")),
         text(action, style),
@@ -91,7 +91,6 @@ def _totals(plan: Plan) -> Text:
 def _gpus(plan: Plan) -> str:
     if not plan.gpus_wanted:
         return ""
-    return (
-        f"GPUs: {plan.gpus_wanted} wanted, {plan.gpus_racing} with racers, "
-        f"{plan.gpus_peak} at most."
-    )
+    races = plan.gpus_wanted < plan.gpus_racing < plan.gpus_peak
+    racing = f"{plan.gpus_racing} with racers, " if races else ""
+    return f"GPUs: {plan.gpus_wanted} wanted, {racing}{plan.gpus_peak} at most."

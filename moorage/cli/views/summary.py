@@ -34,7 +34,7 @@ def summary(
     with_plan: bool = False,
 ) -> RenderableType:
     """`kept`: a worker will stay running. `paused`: none is running now."""
-    held = report.outcome == "needs_approval"
+    held = report.outcome == "needs_approval" and report.finished is None
     rows = [] if held else [_cells(key, row, now) for key, row in report.resources.items()]
     sections: list[Iterable[RenderableType]] = [
         [_verdict(report, now, paused), *([grid(rows)] if rows else [])],
@@ -56,7 +56,9 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
     sentence, style = _VERDICTS[report.outcome]
     if paused and report.outcome is None:
         sentence, style = "… {} is paused, as no worker is running", "yellow"
-    if any(row.state == "released" for row in report.resources.values()):
+    if report.finished and report.outcome == "needs_approval":
+        sentence = "- {} was left as it was, as its plan had no approval"
+    if {row.state for row in report.resources.values()} == {"released"}:
         sentence = "✓ {} has let go"
     took = duration((report.finished or now) - report.started) if report.started else ""
     return joined(
