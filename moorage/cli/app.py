@@ -108,7 +108,7 @@ def output(source: Source, as_json: bool) -> int:
 @click.argument("stack")
 @options.as_json
 def nodes(stack: str, as_json: bool) -> int:
-    """List the Kubernetes nodes of a stack's clusters, with their pools."""
+    """List a stack's Kubernetes nodes, with their pools."""
     from moorage.cli import clusters
 
     return clusters.nodes(stack, as_json)
@@ -180,7 +180,7 @@ def reap(projects: tuple[str, ...], regions: tuple[str, ...], yes: bool, as_json
 @options.stack_source()
 @click.option("--adopt", is_flag=True, help="Mark everything for taking over what is live.")
 def import_files(source: Source, adopt: bool) -> int:
-    """Print the stack file for Deployment Manager, operator or ACK files."""
+    """Convert Deployment Manager, operator or ACK files."""
     from moorage.cli import importing
 
     return importing.import_files(source, adopt)

@@ -77,5 +77,5 @@ def test_down_has_nothing_to_do_after_an_up_that_made_nothing(cli, sim):
     assert cli.run("up", file, "--name", "other").returncode == 1
 
     assert cli.run("down", "other", "--yes").returncode == 0
-    assert "belongs to the stack `t`" in cli.run("status", "other").stdout
+    assert "of the stack `t`" in cli.run("status", "other").stdout
     assert len(sim.ledger.live()) == 1
