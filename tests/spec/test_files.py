@@ -138,3 +138,16 @@ EXCESSES = {
 def test_each_limit_is_stated_when_it_is_passed(faults, limit):
     (only,) = faults(EXCESSES[limit])
     assert limit in only
+
+
+@pytest.mark.parametrize("typed", ["no", "true", "8080", "1.30"])
+@pytest.mark.parametrize(
+    ("file", "quoted"), [("sagemaker-operator.yaml", '"32"'), ("ack.yaml", '"2048"')]
+)
+def test_an_imported_environment_value_stays_as_typed(save, file, quoted, typed):
+    text = (OPERATOR.parent / file).read_text()
+
+    def read(value):
+        return load([save(text.replace(quoted, value).encode(), file)]).stack
+
+    assert read(typed) == read(f"&value {typed}") == read(f'"{typed}"') != read(quoted)
