@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from moorage.activities.calls import Call, send
+from moorage.activities.calls import THREADS, Call, send
 from moorage.activities.kubernetes.address import Address, describe, provider_of
 from moorage.activities.kubernetes.errors import NoApiServer, NoSuchCluster
 from moorage.activities.registry import is_loopback, is_simulated
@@ -158,7 +158,7 @@ def _require_serving(address: Address, status: str | None) -> None:
 
 def _tuned(configuration: Any) -> Any:
     configuration.retries = False  # The engine retries. This also stops redirects being followed.
-    configuration.connection_pool_maxsize = 32
+    configuration.connection_pool_maxsize = THREADS
     if is_loopback(configuration.host):
         configuration.proxy = None
     return configuration
