@@ -68,16 +68,17 @@ class Lending:
     async def forecast(
         self, blueprint: Blueprint, key: str, outputs: Mapping[str, Json], generation: int
     ) -> list[str]:
-        """For a plan: who would be shrunk, if pre-flight already refuses every candidate."""
+        """For a plan: who would be shrunk, if no candidate fits as things stand."""
         try:
             want = blueprint.want(key, await self._with_parent(blueprint, key, outputs))
             kind = await self.registry.open(want.node.kind, want.scope)
             options = await kind.options(wanted_from(want, self.registry.secrets), generation)
         except (CloudError, KeyError):
             return []
-        if not all(option.refusal for option in options):
+        # Pre-flight may know only the limit, so those that it lets through are weighed as well.
+        if any(not (option.refusal or kind.draws(option.handle)) for option in options):
             return []
-        over = [o.handle for o in options if o.refusal and o.refusal.class_ == "quota"]
+        over = [o.handle for o in options if not o.refusal or o.refusal.class_ == "quota"]
         refusals = {o.handle.address: o.refusal.message for o in options if o.refusal}
         task = DryRunTask(want=want, candidates=over, refusals=refusals)
         cuts = (await self.dry_run(task)).cuts if over else []

@@ -22,7 +22,7 @@ from moorage.contracts.tasks import Finding, Survey, SurveyTask
 from moorage.contracts.things import Handle
 from moorage.decisions import budget
 from moorage.decisions.planning import plan_removal, plan_step
-from moorage.decisions.triage import is_working, lodgers
+from moorage.decisions.triage import is_working, note_lodgers
 from moorage.spec.kinds import MODELS
 
 
@@ -132,6 +132,9 @@ class Surveyor:
         entry = self._record.entries.get(node.key)
         step = plan_step(node, finding, entry=entry, replace=replace, unsettled=unsettled)
         self._findings[node.key], self._steps[node.key] = finding, step
+        if finding.current and self._record.is_overridden(finding.current.handle):
+            lent = self._record.overrides[node.key]
+            step.note = f"shrunk to {lent.nodes} of {lent.had} nodes for `{lent.by}`"
         if finding.current and step.action == "none" and entry and entry.digest != node.digest:
             await self._plan_tidying(finding.current.handle, step)
 
@@ -192,7 +195,7 @@ class Surveyor:
                 finding.gone += [h for h in handles if h.address == seen.handle.address]
             elif down or seen.partly_running or is_working(seen, self._inspector.recorded):
                 finding.retired.append(seen.handle)
-                finding.lodgers += lodgers([seen], self._blueprint.stack)
+                note_lodgers(finding, [seen], self._blueprint.stack)
             else:
                 finding.losers.append(seen.handle)
 

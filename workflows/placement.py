@@ -14,6 +14,7 @@ from moorage.contracts.priority import DryRun
 from moorage.contracts.record import Entry, Post, Thing
 from moorage.contracts.tasks import AWAIT_ROOM, CHOOSE, ChoicesTask, Convergence, RoomTask
 from moorage.contracts.things import Option, Seen
+from moorage.decisions.budget import redeployed
 from moorage.decisions.pacing import cycle_pause
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import describe, verdict, warnings_after_success
@@ -199,9 +200,11 @@ class Placement:
             return True
         # A loser counts as full, since it may fill before it can be deleted.
         held = [*task.doomed, *task.finding.retired, *(c.option.handle for c in self._live)]
-        if old and (old.handle.address != option.handle.address or self._node.redeploys):
+        in_place = old is not None and old.handle.address == option.handle.address
+        if old and (self._node.redeploys or not in_place):
             held.append(old.handle)
-        return sum(handle.gpus for handle in [*held, option.handle]) <= task.allowance
+        asked = redeployed(option.handle.gpus, old if in_place else None)
+        return sum(handle.gpus for handle in held) + asked <= task.allowance
 
     def _collect(self) -> None:
         for contender in list(self._live):
@@ -331,6 +334,8 @@ class Placement:
         if old and old.handle.address != handle.address:
             self._news.append(Thing(handle=old.handle, role="retired"))
             result.retired.append(old.handle)
+        if old and old.handle.id == handle.id and old.handle.candidate == candidate:
+            self._row.warnings.append("it stays on the candidate that it had")
         if candidate != self._first_choice:
             placed, first = describe(candidate), describe(self._first_choice)
             self._row.warnings.append(f"placed on {placed}, not on its first choice, {first}")

@@ -159,6 +159,8 @@ class Up(Run):
             await self._roll_out(survey, record, int(record.expires or 0) or None, leave)
             self.report.outcome = outcome(self.report.resources.values(), "ready")
         mended = {key for key in doable if self.report.resources[key].state == "ready"}
+        if repaired := sorted(mended - due):
+            self.report.warnings.append(f"`watch` repaired drift in {', '.join(repaired)}")
         if left := [step for step in plan.pending if step.key not in mended]:
             self.ending.drift = plan.model_copy(update={"steps": left})
         return None

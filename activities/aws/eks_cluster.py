@@ -3,12 +3,15 @@
 import contextlib
 import shlex
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from moorage.activities.aws import tags
 from moorage.activities.aws.eks_edits import Edit, api_edits, noted, replacement, tag_edit
 from moorage.activities.aws.eks_kind import EksKind, health_fault, mark_of
+from moorage.activities.aws.errors import accepting
 from moorage.activities.aws.shapes import api_problems, shape
 from moorage.activities.kind import Territory, Wanted
+from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Option, Seen
@@ -95,6 +98,7 @@ class EksClusterKind(EksKind[EksCluster]):
             seen.delivered, seen.delivered_at = True, live["createdAt"].timestamp()
             seen.phase = "ready" if status == "ACTIVE" else "pending"
             seen.waiting_for = "EKS to finish changing it"
+            seen.tenants, seen.must_be_empty = await self._groups(handle), True
         if wanted:
             await self.compare(seen, await self.edits(seen.handle, live, wanted))
         return seen
@@ -128,6 +132,18 @@ class EksClusterKind(EksKind[EksCluster]):
             "tags": noted(spec.tags, {}) | tags.labels(handle.mark),
         }
         await self.call(handle, "CreateCluster", **merged(_DEFAULTS, spec.api, place.api, ours))
+
+    async def _groups(self, handle: Handle) -> list[Handle]:
+        """Its node groups, but for those that are already going."""
+        groups, where = [], handle.where | {"cluster": handle.name}
+        describe = partial(self.call, handle, "DescribeNodegroup", clusterName=handle.name)
+        for name in await self.group_names(where["region"], handle.name):
+            with accepting("not_found"):
+                live = (await patiently(partial(describe, nodegroupName=name)))["nodegroup"]
+                if live["status"] != "DELETING":
+                    group = Handle(kind="eks.node_group", name=name, where=where)
+                    groups.append(group.marked(mark_of(live)))
+        return groups
 
 
 def cluster_handle(region: str, name: str) -> Handle:

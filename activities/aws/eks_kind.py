@@ -73,6 +73,12 @@ class EksKind(Kind[Aws, S]):
     async def cluster_names(self, region: str) -> list[Any]:
         return await self.cloud.collect("eks", region, "ListClusters", "clusters")
 
+    async def group_names(self, region: str, cluster: str) -> list[Any]:
+        listing = partial(self.cloud.collect, "eks", region, "ListNodegroups", "nodegroups")
+        with accepting("not_found"):
+            return await patiently(partial(listing, clusterName=cluster))
+        return []
+
     async def watch(self, handle: Handle, within: float) -> str | None:
         live = await self._statuses.next(handle.address, lambda: self.describe(handle), within)
         return live["status"] if live else None

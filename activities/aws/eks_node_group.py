@@ -1,7 +1,7 @@
 """An EKS managed node group."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 
 from moorage.activities.aws import ec2_quota, tags
 from moorage.activities.aws.asg_nodes import Headcount, headcount, shortage
@@ -15,7 +15,6 @@ from moorage.activities.aws.shapes import api_problems
 from moorage.activities.kind import Territory, Wanted
 from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.readiness import await_schedulable
-from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Option, Seen
@@ -68,18 +67,13 @@ class NodeGroupKind(EksKind[NodeGroup]):
         return await ec2_quota.headroom(self.cloud, handle)
 
     async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
-        handles: list[Handle] = []
-        for region in sorted(territory.regions):
-            for cluster in await self.cluster_names(region):
-                where = {"region": region, "cluster": cluster}
-                listing = partial(self.cloud.collect, "eks", region, "ListNodegroups", "nodegroups")
-                with accepting("not_found"):
-                    names = await patiently(partial(listing, clusterName=cluster))
-                    handles += [
-                        Handle(kind="eks.node_group", name=name, where=where)
-                        for name in map(str, names)
-                        if tags.may_belong(name, stack) or tags.may_belong(cluster, stack)
-                    ]
+        handles = [
+            Handle(kind="eks.node_group", name=name, where={"region": region, "cluster": cluster})
+            for region in sorted(territory.regions)
+            for cluster in await self.cluster_names(region)
+            for name in await self.group_names(region, cluster)
+            if tags.may_belong(name, stack) or tags.may_belong(cluster, stack)
+        ]
         return await self.marked(handles)
 
     async def observe(self, handle: Handle, wanted: Wanted[NodeGroup] | None) -> Seen | None:

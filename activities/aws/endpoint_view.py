@@ -60,12 +60,14 @@ async def view(
 ) -> Seen:
     fit = await _fit(sagemaker, handle, live, wanted)
     variants = variants_of(fit.config)
-    counts = {name: each.get("InitialInstanceCount", 0) for name, each in variants.items()}
-    counts |= _counts(live, "DesiredInstanceCount")
+    initial = _counts(fit.config, "InitialInstanceCount")
+    counts = dict.fromkeys(variants, 0) | initial | _counts(live, "DesiredInstanceCount")
     gpus = sum(counts[name] * _gpus(types_of(each)) for name, each in variants.items())
     actual = {"mark": Mark.from_labels(tags), "candidate": fit.candidate, "gpus": gpus}
     seen = in_status(handle.model_copy(update=actual), live["EndpointStatus"])
     seen.changes = fit.changes + (tag_changes(wanted.spec.tags, tags) if wanted else [])
+    if not any(change.field.endswith("instances") for change in fit.changes):
+        seen.scaled_by = max([1, *(counts[name] / n for name, n in initial.items() if n)])
     seen.outputs = _outputs(seen.handle, live, variants)
     if seen.phase == "failed" or (seen.phase == "ready" and fit.changes):
         seen.fault = _fault(live, seen)
@@ -112,10 +114,6 @@ async def _fit(
 
     fitting = [(offer, plan) for offer, plan in plans if offer.types in ((), types)]
     pinned = offers[0].candidate == wanted.candidate
-    if not fitting and not pinned:
-        choices = ", ".join(",".join(offer.types) for offer in here)
-        retype = Change(field="instance_type", before=",".join(types) or None, after=choices)
-        return _Fit(config, candidate, [retype.model_copy(update={"effect": "replace"})])
     known = {model: content for _, plan in plans for model, content in plan.models.items()}
     deployed = await sagemaker.deployment(str(name), config, known)
     running = _counts(live, "DesiredInstanceCount")
@@ -127,7 +125,12 @@ async def _fit(
         )
         for offer, plan in fitting or plans
     ]
-    return min(fits, key=lambda fit: len(fit.changes))
+    if fitting or pinned:
+        return min(fits, key=lambda fit: len(fit.changes))
+    before, after = ",".join(types) or None, ", ".join(",".join(offer.types) for offer in here)
+    retype = Change(field="instance_type", before=before, after=after, effect="replace")
+    others = [change for change in fits[0].changes if change.field != retype.field]
+    return _Fit(config, candidate, [retype, *others])
 
 
 def _moves(handle: Handle, wanted: Wanted[Endpoint], offers: list[Offer]) -> list[Change]:

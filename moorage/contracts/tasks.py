@@ -56,6 +56,7 @@ class Finding(Data):
     retired: list[Handle] = []
     lodgers: list[Handle] = []
     """What lives in `current` or `retired` and is not the stack's."""
+    must_be_empty: bool = False
     gone: list[Handle] = []
     """In the record, but no longer in the cloud."""
     generation: int = 1

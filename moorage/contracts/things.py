@@ -128,7 +128,11 @@ class Seen(Data):
     """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
     changes: list[Change] = []
     tenants: list[Handle] = []
-    """What lives in it and would be deleted with it, whoever owns that."""
+    """What lives in it, whoever owns that."""
+    must_be_empty: bool = False
+    """The cloud will not delete it with tenants. Otherwise they go with it."""
+    scaled_by: float = 1
+    """How far autoscaling has taken it beyond the file's size, which a redeployment keeps."""
     outputs: Json = {}
     note: str = ""
     """What a person should know at a glance: "2 of 2 nodes running"."""

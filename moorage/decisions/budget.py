@@ -1,12 +1,13 @@
 """How many GPUs a run can hold at once, and each resource's share of a limit."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from moorage.contracts.blueprint import Node
 from moorage.contracts.plan import Step
 from moorage.contracts.tasks import Finding
-from moorage.contracts.things import Change
+from moorage.contracts.things import Change, Seen
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,23 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
         return Demand(held + added, *[held + max(added, 0) + second_fleet + leaving] * 4)
 
     base = leaving + (0 if step.deletes_first else held)
-    largest_first = sorted(node.gpus, reverse=True)
+    in_place = finding.current if node.redeploys and finding.name_taken else None
+    gpus = [redeployed(each, in_place) for each in node.gpus]
+    largest_first = sorted(gpus, reverse=True)
     if node.redeploys and node.regions:  # One name, so one at a time in each region.
         largest_first = largest_first[: len(node.regions)]
     return Demand(
-        wanted=node.gpus[0],
-        least=base + min(node.gpus),
-        roomy=base + max(node.gpus),
+        wanted=gpus[0],
+        least=base + min(gpus),
+        roomy=base + max(gpus),
         racing=base + sum(largest_first[: node.strategy.race]),
         peak=base + sum(largest_first),
     )
+
+
+def redeployed(gpus: int, old: Seen | None) -> int:
+    """What a candidate of this size comes to when it takes the place of `old`."""
+    return math.ceil(gpus * old.scaled_by) if old else gpus
 
 
 def growth(held: int, changes: list[Change], largest: int) -> int:

@@ -66,8 +66,12 @@ def _mind_lodgers(step: Step, finding: Finding, going: list[Handle]) -> Step:
             message = f"it holds `{lodger.name}` of the stack `{lodger.mark.stack}`"
             step.error = step.error or fault("denied", message, "Take that stack down first.")
     if unmarked := [f"`{lodger.name}`" for lodger in lodgers if not lodger.mark]:
-        toll = f"{', '.join(unmarked)}, which no stack owns, would go with it"
-        step.reason = "; ".join(filter(None, [step.reason, toll]))
+        names = f"{', '.join(unmarked)}, which no stack owns"
+        if finding.must_be_empty:
+            refusal = fault("denied", f"it holds {names}", "Delete or adopt what it holds first.")
+            step.error = step.error or refusal
+        else:
+            step.reason = "; ".join(filter(None, [step.reason, f"{names}, would go with it"]))
     return step
 
 
@@ -80,6 +84,8 @@ def _compare(
         step.action, step.reason, step.needs_consent = "replace", reason, True
         in_place = node.redeploys and seen.phase != "failed"
         step.deletes_first = finding.name_taken and not in_place
+        if finding.name_taken and in_place:
+            step.reason += "; in its region it keeps its name, and serves meanwhile"
     elif unsettled:
         step.action, step.needs_consent = "update", True
         step.reason = f"it uses outputs of `{unsettled}`, so it may change or be replaced"

@@ -66,7 +66,7 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
 
     after = max((seen.handle.generation for seen in working), default=1 if current else 0) + 1
     finding.generation = max([after, *(handle.generation for handle in finding.resumable)])
-    finding.lodgers = lodgers([*working, *filter(None, [current])], evidence.stack)
+    note_lodgers(finding, [*working, *filter(None, [current])], evidence.stack)
     if current:
         finding.mark = _wanted_mark(node, evidence.stack, current.handle.mark)
     return finding
@@ -80,9 +80,10 @@ def is_working(seen: Seen, recorded: Collection[str]) -> bool:
     return seen.phase == "ready" or seen.delivered or guarded or seen.handle.address in recorded
 
 
-def lodgers(hosts: Sequence[Seen], stack: str) -> list[Handle]:
+def note_lodgers(finding: Finding, hosts: Sequence[Seen], stack: str) -> None:
     tenants = {tenant.address: tenant for host in hosts for tenant in host.tenants}
-    return [tenant for tenant in tenants.values() if not tenant.mark or tenant.mark.stack != stack]
+    finding.lodgers += [t for t in tenants.values() if not t.mark or t.mark.stack != stack]
+    finding.must_be_empty |= any(host.must_be_empty for host in hosts)
 
 
 def name_is_taken(handle: Handle) -> Fault:

@@ -164,3 +164,14 @@ async def test_a_write_whose_reply_is_lost_is_not_made_twice(world):
         (c, None) for c in calls
     ]
     assert (len(world.ledger.created()), world.ledger.live()) == (2, [])
+
+
+async def test_a_cluster_that_holds_someone_elses_group_is_not_deleted(world):
+    await world.ready(stack(main=eks_cluster()))
+    await world.ready(stack("guest", gpus=node_group(cluster={"name": "t-main", "region": EAST})))
+
+    assert "of the stack `guest`" in (await world.down("t")).resources["main"].error.message
+    await world.down("guest", release=["gpus"])
+    assert "which no stack owns" in (await world.down("t")).resources["main"].error.message
+
+    assert world.ledger.writes("eks:Delete*") == []

@@ -82,6 +82,14 @@ async def test_nobody_is_touched_unless_lower_willing_and_enough(world, quota):
     assert world.ledger.writes()[before:] == []
 
 
+async def test_a_plan_names_no_victim_while_there_is_room(world, quota):
+    await quota(team("low", 1, yields=AT_ONCE))
+
+    for gpu in ("nvidia-l4", "nvidia-h100-80gb"):  # Google lists no quota for the second.
+        [step] = (await world.plan(prod(nodes=1, gpu=gpu))).pending
+        assert step.victims == []
+
+
 async def test_a_stockout_is_no_reason_to_preempt(world, quota):
     before = await quota(team("low", 1, yields=AT_ONCE))
     world.set(stock=out(B))
@@ -171,7 +179,11 @@ async def test_node_groups_share_a_vcpu_quota_in_the_same_way(world):
     await world.ready(stack("platform", main=eks_cluster(name="shared")))
     await world.ready(group("low", 0, yields=AT_ONCE))
 
+    [step] = (await world.plan(group("prod", 1, preempt=True))).pending
+    assert step.victims == ["low/gpus from 2 to 1 nodes"]
     await world.ready(group("prod", 1, preempt=True))
+    [step] = (await world.plan(group("low", 0, yields=AT_ONCE))).steps
+    assert step.note == "shrunk to 1 of 2 nodes for `prod/gpus`"
     assert gpus() == {"low": 1, "prod": 2}
 
     await world.down("prod")

@@ -252,3 +252,30 @@ async def test_outputs_outlast_a_run_that_is_held_cancelled_or_refused(world):
     await world.down("t", release=["ingress"])
     after = await outputs()
     assert (after.keys(), after["gpus"]["nodes"]) == ({"main", "gpus"}, 1)
+
+
+async def test_a_change_of_type_counts_the_scaled_fleet_and_shows_every_edit(world):
+    def retyped(limit):
+        chat = endpoint(["ml.g6.12xlarge", "ml.g6.xlarge"], model=model(tag="2"))
+        return stack(top={"limits": {"gpus": limit}}, chat=chat, load=scaling())
+
+    await world.ready(stack(chat=endpoint(), load=scaling()))
+    world.sim.aws.scale("t-chat", 3)
+    await until(lambda: live_endpoint(world).machines == 3)
+
+    [chat, _] = (await world.plan(retyped(5))).steps
+    assert [change.field for change in chat.changes] == ["instance_type", "model.image"]
+    assert "needs 6 GPUs at once" in chat.error.message
+
+    report = await world.ready(retyped(8), yes=True)
+    assert report.resources["chat"].outputs["instance_type"] == "ml.g6.xlarge"
+    assert world.ledger.peak_gpus == 6
+
+
+async def test_an_endpoint_that_is_replaced_onto_its_own_candidate_says_that_it_stays(world):
+    await world.ready(stack(chat=endpoint()))
+
+    report = await world.ready(stack(chat=endpoint()), yes=True, replace=["chat"])
+
+    assert "stays on the candidate that it had" in str(report.resources["chat"].warnings)
+    assert world.ledger.writes("sagemaker:UpdateEndpoint") == []

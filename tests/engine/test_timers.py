@@ -100,6 +100,7 @@ async def test_watch_reports_drift_or_repairs_it(world):
     await world.ready(stack(top=repairing, main=cluster(), gpus=pool()))
     delete_pool_by_hand(world)
     await until(lambda: len(world.ledger.created("gke.node_pool")) == 4 and world.ledger.gpus)
+    await world.report_when("t", lambda report: "`watch` repaired drift in gpus" in report.warnings)
 
     assert (await world.down("t")).outcome == "deleted"
     assert world.ledger.live() == []
