@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 from datetime import timedelta
+from typing import TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -13,6 +15,8 @@ from moorage.contracts.blueprint import Route
 from moorage.contracts.record import Post
 from moorage.contracts.tasks import ROUTE, Done, In, Out, Verb
 from moorage.decisions import telling
+
+T = TypeVar("T")
 
 # Activities keep their own deadlines and return the cloud's faults as values. Temporal's retries
 # are for a worker that died, so they never run out.
@@ -53,6 +57,16 @@ async def post(stack: str, news: Post) -> None:
     """Once this returns the news is durable, so it is safe to act on it."""
     record = workflow.get_external_workflow_handle(record_id(stack))
     await asyncio.shield(record.signal("post", news))
+
+
+async def despite_cancel(work: Awaitable[T]) -> T:
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            continue
+    return task.result()
 
 
 async def linger_for(child: "asyncio.Future[Done]", summary: str) -> Done | None:

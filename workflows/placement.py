@@ -19,7 +19,7 @@ from moorage.decisions.pacing import cycle_pause
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import describe, verdict, warnings_after_success
 from moorage.workflows.borrowing import Borrowing
-from moorage.workflows.calling import call, now, post
+from moorage.workflows.calling import call, despite_cancel, now, post
 from moorage.workflows.contender import Contender
 from moorage.workflows.tally import Tally
 
@@ -59,7 +59,8 @@ class Placement:
             await self._abandon("the run was cancelled", undecided=True)
             await self._borrowing.settle(placed=False)
             raise
-        return await self._conclude()
+        # A cancel that comes now must not hide a winner from the run.
+        return await despite_cancel(self._conclude())
 
     async def _cycle(self) -> None:
         while True:

@@ -27,6 +27,7 @@ class Relocation:
         self._sites = [rollout.home]
         self._barren: dict[str, Fault] = {}
         """Why no further host could be built."""
+        self._decided = False
 
     @classmethod
     def for_new_hosts(cls, rollout: Rollout) -> list["Relocation"]:
@@ -59,6 +60,12 @@ class Relocation:
         ]
         await self._rollout.settle(again, home)
 
+    def withdraw_verdicts(self) -> None:
+        """After a cancel: one region's lack of capacity is no verdict while others are untried."""
+        for key in [] if self._decided else self._tenants:
+            if (row := self._rollout.run.report.resources[key]).state == "no_capacity":
+                row.state, row.error = "cancelled", None
+
     def _is_possible(self) -> bool:
         steps = self._rollout.steps
         new = all(steps[key].action == "create" for key in [self._host, *self._tenants])
@@ -85,7 +92,7 @@ class Relocation:
                 return self._best()
         used = _history_used()
         while (left := began + wait - now()) > 0:
-            await self._show_waiting()
+            await self._show_waiting("capacity to come back")
             # These rounds are in the run's own history, and a run cannot continue as new.
             cost, used = _history_used() - used, _history_used()
             pause = rationed(cycle_pause(now() - began), left=left, used=used, cost=cost)
@@ -120,6 +127,7 @@ class Relocation:
         site = Site(dict(home.results), provisional=True, regions={self._host: regions})
         for key in self._tenants:
             del site.results[key]
+        await self._show_waiting(f"{self._host} to be ready in another region")
         await self._rollout.settle([self._host], site)
         why = site.results[self._host].row.error
         self._barren = {", ".join(regions): why} if why else {}
@@ -173,7 +181,7 @@ class Relocation:
 
     async def _commit(self, chosen: Site) -> None:
         home, inside = self._rollout.home, [self._host, *self._tenants]
-        things = self._fates(chosen)
+        things, self._decided = self._fates(chosen), True
         rows = {key: self._final_row(key, chosen) for key in inside}
         for key in inside:
             home.results[key] = chosen.results[key]
@@ -197,11 +205,11 @@ class Relocation:
             row.warnings.append(f"placed in {region}, as {regions[0]} had no capacity")
         return row
 
-    async def _show_waiting(self) -> None:
+    async def _show_waiting(self, waiting_for: str) -> None:
         rows = self._rollout.run.report.resources
         for key in self._tenants:
             if rows[key].error:
-                waiting = {"state": "waiting", "waiting_for": "capacity to come back"}
+                waiting = {"state": "waiting", "waiting_for": waiting_for}
                 row = rows[key].model_copy(update={**waiting, "error": None, "finished": None})
                 await self._rollout.run.show(key, row)
 

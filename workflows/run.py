@@ -3,7 +3,6 @@
 import asyncio
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -35,7 +34,7 @@ from moorage.contracts.tasks import (
 )
 from moorage.decisions import telling
 from moorage.decisions.bookkeeping import cancel_rows
-from moorage.workflows.calling import call, find_route, now, post
+from moorage.workflows.calling import call, despite_cancel, find_route, now, post
 from moorage.workflows.notify import notify_and_wait
 from moorage.workflows.priority import take_turn
 from moorage.workflows.showing import set_attributes
@@ -118,10 +117,10 @@ class Run(ABC):
             raise
         self.report.finished = now()
         finishing = call(self.route, FINISH, self.ending, "Give the stack back")
-        report = await _despite_cancel(finishing)
+        report = await despite_cancel(finishing)
         self.display(report.outcome)
         if report.outcome in ("ready", "no_capacity", "failed") and not self.ending.quiet:
-            report.warnings += await _despite_cancel(self.announce(report.outcome))
+            report.warnings += await despite_cancel(self.announce(report.outcome))
         return report
 
     def display(self, state: str | None = None) -> None:
@@ -212,7 +211,7 @@ async def together(jobs: list["asyncio.Task[None]"]) -> None:
     except asyncio.CancelledError:
         for job in jobs:
             job.cancel()
-        await _despite_cancel(workflow.wait_condition(lambda: all(job.done() for job in jobs)))
+        await despite_cancel(workflow.wait_condition(lambda: all(job.done() for job in jobs)))
         raise
     for job in jobs:
         job.result()
@@ -221,13 +220,3 @@ async def together(jobs: list["asyncio.Task[None]"]) -> None:
 def _is_being_cancelled() -> bool:
     task = asyncio.current_task()
     return bool(task and task.cancelling())
-
-
-async def _despite_cancel(work: Awaitable[T]) -> T:
-    task = asyncio.ensure_future(work)
-    while not task.done():
-        try:
-            await asyncio.shield(task)
-        except asyncio.CancelledError:
-            continue
-    return task.result()

@@ -181,7 +181,12 @@ class Up(Run):
         unsettled = [key for key in rollout.nodes if key not in rollout.home.results]
         moves = Relocation.for_new_hosts(rollout)
         jobs = [rollout.settle(unsettled, rollout.home), *(move.run() for move in moves)]
-        await together([asyncio.create_task(job) for job in jobs])
+        try:
+            await together([asyncio.create_task(job) for job in jobs])
+        except asyncio.CancelledError:
+            for move in moves:
+                move.withdraw_verdicts()
+            raise
         return rollout
 
     def _opening(self, rollout: Rollout, record: Record, expires: int | None) -> Post:

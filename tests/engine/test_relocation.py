@@ -118,9 +118,10 @@ async def test_a_move_that_is_stopped_leaves_no_loser(world, step, end):
     await getattr(run.handle, end)()
     await world.report_when("t", lambda report: report.finished)
     world.sim.skip(600)
-    await world.cleaned("t")
+    report = await world.cleaned("t")
 
     assert (clusters(world), world.gpu_pools()) == ([WEST], [])
+    assert report.resources["gpus"].state == "cancelled"
 
 
 async def test_a_cancel_keeps_the_gpus_that_a_move_has_won(world):
