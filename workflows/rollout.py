@@ -90,8 +90,12 @@ class Rollout:
         self.run.report.resources[key] = result.row
         if result.row.state == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
-        site.results[key] = result
-        await self.run.show(key, result.row)
+        if result.row.error:  # Told first, or the news of a move of region could overtake it.
+            await self.run.show(key, result.row)
+            site.results[key] = result
+        else:
+            site.results[key] = result
+            await self.run.show(key, result.row)
 
     async def _await_needs(self, node: Node, site: Site) -> None:
         def open_needs() -> list[str]:
