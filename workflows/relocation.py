@@ -15,7 +15,7 @@ from moorage.contracts.things import Seen
 from moorage.decisions.pacing import cycle_pause, history_used, rationed
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import verdict
-from moorage.workflows.calling import now, post
+from moorage.workflows.calling import despite_cancel, now, post
 from moorage.workflows.rollout import Rollout, Site
 
 
@@ -49,6 +49,8 @@ class Relocation:
             await self._commit(await self._search())
         except asyncio.CancelledError:
             self._rollout.run.report.resources[self._host] = self._best().results[self._host].row
+            if any(map(self._holds_gpus, self._sites)):
+                await despite_cancel(staking)
             raise
         finally:
             staking.cancel()

@@ -9,12 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
-from temporalio.exceptions import (
-    ActivityError,
-    ChildWorkflowError,
-    FailureError,
-    is_cancelled_exception,
-)
+from temporalio.exceptions import ActivityError, FailureError
 
 from moorage.contracts.blueprint import Blueprint, Route, RunOptions
 from moorage.contracts.faults import Fault, fault
@@ -176,20 +171,24 @@ class Run(ABC):
         """Cancelling this waits for the child to wind up, so that nothing is left unrecorded."""
         self._children += 1
         serial = f"{workflow.info().run_id[-4:]}-{self._children}"
+        child = await workflow.start_child_workflow(
+            kind,
+            task,
+            id=f"{self.stack}/{key}/{serial}",
+            task_queue=self.route.queue,
+            task_timeout=timedelta(seconds=self.route.heartbeat),
+            result_type=gives,
+            static_summary=telling.summary(summary),
+        )
         try:
-            result: T = await workflow.execute_child_workflow(
-                kind,
-                task,
-                id=f"{self.stack}/{key}/{serial}",
-                task_queue=self.route.queue,
-                task_timeout=timedelta(seconds=self.route.heartbeat),
-                result_type=gives,
-                static_summary=telling.summary(summary),
-            )
-        except ChildWorkflowError as error:
-            if is_cancelled_exception(error) and _is_being_cancelled():
-                raise asyncio.CancelledError from None
-            raise
+            # Awaiting the child itself would drop a result that arrives together with a cancel.
+            await workflow.wait_condition(child.done)
+        except asyncio.CancelledError:
+            child.cancel()
+            await despite_cancel(workflow.wait_condition(child.done))
+            if child.cancelled() or child.exception():
+                raise
+        result: T = child.result()
         return result
 
     async def _prepare_and_act(self) -> None:
@@ -215,8 +214,3 @@ async def together(jobs: list["asyncio.Task[None]"]) -> None:
         raise
     for job in jobs:
         job.result()
-
-
-def _is_being_cancelled() -> bool:
-    task = asyncio.current_task()
-    return bool(task and task.cancelling())

@@ -35,8 +35,9 @@ def apply_post(state: Keeping, news: Post, now: float) -> None:
 def apply_progress(state: Keeping, progress: Progress) -> None:
     thing = state.record.things.get(progress.handle.address)
     if thing and thing.role == "doomed" and thing.handle.id == progress.handle.id:
-        thing.waiting_for = progress.activity.waiting_for
-        thing.stuck = progress.stuck
+        # Its attempt goes on talking until it hears that it was cancelled.
+        if progress.activity.state == "deleting":
+            thing.waiting_for, thing.stuck = progress.activity.waiting_for, progress.stuck
     elif row := state.report.resources.get(progress.handle.key):
         for activity in row.trying:
             if activity.address == progress.handle.address:
