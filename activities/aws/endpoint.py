@@ -83,9 +83,11 @@ class EndpointKind(Kind[Aws, Endpoint]):
         self._expected.add(handle.address)
         tagged = await sagemaker.tags_of(live["EndpointArn"])
         if tagged is None:
-            if live["EndpointStatus"] == "Deleting":
+            # With no mark to go by, it would pass for someone else's.
+            if live["EndpointStatus"] == "Deleting" and handle.mark:
                 return in_status(handle, "Deleting")
-            raise CloudError("not_ready", f"the tags of {handle.name} cannot be read yet")
+            message = f"{handle.name} is {live['EndpointStatus']}, and its tags cannot be read"
+            raise CloudError("not_ready", message)
         seen = await view(sagemaker, handle, live, tagged, wanted)
         if seen.phase == "ready" and self._updated.get(handle.address) == live["LastModifiedTime"]:
             seen.fault = None  # It is about an earlier update.

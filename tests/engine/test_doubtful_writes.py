@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.by_hand import aws
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until
 
@@ -66,3 +67,15 @@ async def _has_stopped_looking(world):
     calls = len(world.ledger.calls)
     await asyncio.sleep(2)
     return len(world.ledger.calls) == calls
+
+
+async def test_an_endpoint_that_goes_between_two_reads_is_not_taken_for_a_strangers(world):
+    await world.ready(stack(chat=endpoint()))
+    world.set(durations={"delete": 600})
+    aws(world.sim, "sagemaker").delete_endpoint(EndpointName="t-chat")
+    gone = {"status": 400, "code": "ValidationException", "message": 'Could not find endpoint "x".'}
+    world.sim.inject("sagemaker:ListTags", target="endpoint/t-chat", error=gone, times=2)
+
+    [step] = (await (await world.other_install()).plan(stack(chat=endpoint()))).steps
+
+    assert (step.action, step.error) == ("create", None)
