@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +20,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 gc.set_threshold(100_000)  # As the command does.
+
+# A shell's background job ignores Ctrl-C, and the commands that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Whatever the machine is set up for, no test may reach a real cloud or a real Temporal.
 for _name in list(os.environ):
