@@ -61,6 +61,8 @@ class Territory:
 
 
 class Kind(ABC, Generic[C, S]):
+    has_parts: ClassVar[bool] = False
+    """A create that is refused may still leave something for `sweep`."""
     lag: ClassVar[float] = 30
     """How long after a create was sent its result may still read as absent."""
 

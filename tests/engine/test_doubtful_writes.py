@@ -79,3 +79,23 @@ async def test_an_endpoint_that_goes_between_two_reads_is_not_taken_for_a_strang
     [step] = (await (await world.other_install()).plan(stack(chat=endpoint()))).steps
 
     assert (step.action, step.error) == ("create", None)
+
+
+@pytest.mark.slow
+async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(world):
+    def offer(region):
+        return {"region": region, "instance_types": ["ml.g5.xlarge"], "model": model(region)}
+
+    busy = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
+    world.sim.inject("sagemaker:CreateEndpoint", place="us-west-2", error=busy, times="always")
+    world.set(durations={"endpoint": 600})
+    chat = endpoint(candidates=[offer("us-east-1"), offer("us-west-2")], placement={"race": 2})
+    run = await world.start(stack(chat=chat))
+    await until(lambda: len({c.place for c in world.ledger.writes("*:CreateEndpoint")}) == 2)
+    await until(lambda: world.ledger.live("sagemaker.endpoint"))
+    world.sim.skip(600)
+
+    assert (await run.result()).outcome == "ready"
+    await world.cleaned("t")
+
+    assert {each.place for each in world.ledger.live()} == {"us-east-1"}
