@@ -31,6 +31,13 @@ def live_endpoint(world):
     return live
 
 
+async def scale_to(world, instances):
+    """The machines are counted a moment before the endpoint is in service again."""
+    world.sim.aws.scale("t-chat", instances)
+    await until(lambda: live_endpoint(world).machines == instances)
+    await until(lambda: live_endpoint(world).body["EndpointStatus"] == "InService")
+
+
 async def held(world):
     report = await world.report_when(
         "t", lambda r: r.outcome == "needs_approval" and not r.finished
@@ -97,8 +104,7 @@ async def test_a_scaled_endpoint_keeps_its_count_and_policies_through_updates(wo
         return stack(chat=endpoint(types, model=model(tag=tag)), load=scaling())
 
     await world.ready(serving("1"))
-    world.sim.aws.scale("t-chat", 4)
-    await until(lambda: live_endpoint(world).machines == 4)
+    await scale_to(world, 4)
     assert not (await world.plan(serving("1"))).pending
 
     await world.ready(serving("2"))
@@ -260,8 +266,7 @@ async def test_a_change_of_type_counts_the_scaled_fleet_and_shows_every_edit(wor
         return stack(top={"limits": {"gpus": limit}}, chat=chat, load=scaling())
 
     await world.ready(stack(chat=endpoint(), load=scaling()))
-    world.sim.aws.scale("t-chat", 3)
-    await until(lambda: live_endpoint(world).machines == 3)
+    await scale_to(world, 3)
 
     [chat, _] = (await world.plan(retyped(5))).steps
     assert [change.field for change in chat.changes] == ["instance_type", "model.image"]
