@@ -1,15 +1,14 @@
 """Which adapter serves each kind. An SDK is imported only when a stack needs it."""
 
 import asyncio
-import ipaddress
 import pkgutil
 import threading
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from moorage.activities.calls import HTTP_TIMEOUT
 from moorage.activities.kind import Cloud, Kind
+from moorage.activities.loopback import is_simulated
 from moorage.activities.secrets import Secrets
 from moorage.activities.strays import Strays
 from moorage.contracts.blueprint import Scope
@@ -40,20 +39,6 @@ def kinds_of(cloud: str) -> list[str]:
 
 def cloud_of(kind: str) -> str:
     return _KINDS[kind][0]
-
-
-def is_simulated(environ: Mapping[str, str]) -> bool:
-    """Whether a cloud's endpoint is overridden to this machine."""
-    overrides = ("AWS_ENDPOINT_URL", "CLOUDSDK_API_ENDPOINT_OVERRIDES_")
-    return any(is_loopback(url) for name, url in environ.items() if name.startswith(overrides))
-
-
-def is_loopback(url: str) -> bool:
-    try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 class WrongWorld(Exception):

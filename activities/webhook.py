@@ -5,7 +5,8 @@ import html
 from urllib.parse import urlsplit
 
 from moorage.activities.calls import HTTP_TIMEOUT
-from moorage.activities.registry import Registry, is_loopback
+from moorage.activities.loopback import is_loopback
+from moorage.activities.registry import Registry
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.notices import Notice

@@ -15,7 +15,7 @@ from requests.adapters import HTTPAdapter
 
 from moorage.activities.calls import THREADS
 from moorage.activities.gcp import errors, settings
-from moorage.activities.registry import is_loopback
+from moorage.activities.loopback import is_loopback
 from moorage.contracts.faults import CloudError, Unanswered
 
 

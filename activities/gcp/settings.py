@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from moorage.activities.registry import is_loopback
+from moorage.activities.loopback import is_loopback
 from moorage.contracts.faults import CloudError
 
 CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"

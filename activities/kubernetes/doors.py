@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from moorage.activities.calls import THREADS, Call, send
 from moorage.activities.kubernetes.address import Address, describe, provider_of
 from moorage.activities.kubernetes.errors import NoApiServer, NoSuchCluster
-from moorage.activities.registry import is_loopback, is_simulated
+from moorage.activities.loopback import is_loopback, is_simulated
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import CloudError

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-from moorage.activities.registry import is_simulated
+from moorage.activities.loopback import is_simulated
 from moorage.runtime.errors import Unavailable
 
 

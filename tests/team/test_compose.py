@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from moorage.activities.registry import is_simulated
+from moorage.activities.loopback import is_simulated
 from moorage.runtime.binary import temporal_binary
 from moorage.runtime.programs import fetched
 from tests.support.checkout import ROOT, run
