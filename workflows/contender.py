@@ -80,7 +80,7 @@ class Contender:
     async def _run(self) -> Convergence:
         old = self.task.finding.current
         if old and old.handle.address == self.address:
-            if self.task.want.node.redeploys and old.phase != "failed":
+            if self.task.want.node.can_redeploy(old):
                 await self.publish([])
                 return await self._converge(self.option.handle.marked(old.handle.mark), "redeploy")
             if why := await self._delete_first(old.handle):

@@ -201,10 +201,12 @@ class Placement:
             return True
         # A loser counts as full, since it may fill before it can be deleted.
         held = [*task.doomed, *task.finding.retired, *(c.option.handle for c in self._live)]
-        in_place = old is not None and old.handle.address == option.handle.address
-        if old and (self._node.redeploys or not in_place):
+        asked = option.handle.gpus
+        if old and old.handle.address != option.handle.address:
             held.append(old.handle)
-        asked = redeployed(option.handle.gpus, old if in_place else None)
+        elif old and self._node.can_redeploy(old):
+            held.append(old.handle)
+            asked = redeployed(asked, old)
         return sum(handle.gpus for handle in held) + asked <= task.allowance
 
     def _collect(self) -> None:

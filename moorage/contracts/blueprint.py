@@ -5,6 +5,7 @@ from typing import Literal
 
 from moorage.contracts.base import Data, Json, digest
 from moorage.contracts.references import resolve
+from moorage.contracts.things import Seen
 
 Errand = Literal["ttl", "watch", "hold", "yields"]
 
@@ -81,6 +82,10 @@ class Node(Data):
     @property
     def digest(self) -> str:
         return digest(self.spec)
+
+    def can_redeploy(self, old: Seen) -> bool:
+        """Otherwise a replacement at the address of `old` must delete it first."""
+        return self.redeploys and old.phase != "failed"
 
 
 class Watch(Data):

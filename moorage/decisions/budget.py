@@ -34,8 +34,9 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
         return Demand(held + added, *[held + max(added, 0) + second_fleet + leaving] * 4)
 
     base = leaving + (0 if step.deletes_first else held)
-    in_place = finding.current if node.redeploys and finding.name_taken else None
-    gpus = [redeployed(each, in_place) for each in node.gpus]
+    gpus, old = node.gpus, finding.current
+    if old and finding.name_taken and node.can_redeploy(old):
+        gpus = [redeployed(each, old) for each in gpus]
     largest_first = sorted(gpus, reverse=True)
     if node.redeploys and node.regions:  # One name, so one at a time in each region.
         largest_first = largest_first[: len(node.regions)]
@@ -48,9 +49,9 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
     )
 
 
-def redeployed(gpus: int, old: Seen | None) -> int:
+def redeployed(gpus: int, old: Seen) -> int:
     """What a candidate of this size comes to when it takes the place of `old`."""
-    return math.ceil(gpus * old.scaled_by) if old else gpus
+    return math.ceil(gpus * old.scaled_by)
 
 
 def growth(held: int, changes: list[Change], largest: int) -> int:

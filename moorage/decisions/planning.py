@@ -82,7 +82,7 @@ def _compare(
     step.changes = seen.changes + _mark_changes(seen.handle.mark, finding.mark)
     if reason := _why_replace(node, seen, replace, unsettled):
         step.action, step.reason, step.needs_consent = "replace", reason, True
-        in_place = node.redeploys and seen.phase != "failed"
+        in_place = node.can_redeploy(seen)
         step.deletes_first = finding.name_taken and not in_place
         if finding.name_taken and in_place:
             step.reason += "; in its region it keeps its name, and serves meanwhile"

@@ -1,5 +1,7 @@
 """Replacing, dropping, protecting and approving: nothing that works goes without a reason."""
 
+import pytest
+
 from moorage.cli.outputs import outputs_of
 from tests.support.stacks import (
     ZONES,
@@ -284,3 +286,16 @@ async def test_an_endpoint_that_is_replaced_onto_its_own_candidate_says_that_it_
 
     assert "stays on the candidate that it had" in str(report.resources["chat"].warnings)
     assert world.ledger.writes("sagemaker:UpdateEndpoint") == []
+
+
+@pytest.mark.parametrize("status", ["Failed", "OutOfService"])
+async def test_a_failed_endpoint_goes_first_so_its_replacement_needs_no_gpus_beside_it(
+    world, status
+):
+    document = stack(top={"limits": {"gpus": 1}}, chat=endpoint())
+    await world.ready(document)
+    world.sim.aws.set_status("t-chat", status)
+
+    await world.ready(document, yes=True)
+
+    assert (live_endpoint(world).machines, world.ledger.peak_gpus) == (1, 1)
