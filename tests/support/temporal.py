@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import tempfile
 import uuid
 from datetime import timedelta
 
@@ -38,6 +39,7 @@ class TemporalServer:
     def __enter__(self):
         port = free_port()
         self.address = f"127.0.0.1:{port}"
+        self._log = tempfile.TemporaryFile("w+")
         self._process = subprocess.Popen(
             [
                 temporal_binary(),
@@ -46,13 +48,18 @@ class TemporalServer:
             ],
             env=os.environ | {"GOGC": "400"},  # Memory is cheaper than CPU here.
             stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stderr=self._log,
         )
         return self
 
     def __exit__(self, *exception):
         self._process.kill()
         self._process.wait()
+        self._log.close()
+
+    def _last_words(self):
+        self._log.seek(0)
+        return self._log.read()[-20_000:]
 
     async def namespace(self):
         """A client of a new, empty namespace."""
@@ -60,7 +67,7 @@ class TemporalServer:
         retention = Duration(seconds=int(timedelta(days=1).total_seconds()))
 
         async def register():
-            assert self._process.poll() is None, "the Temporal server has exited"
+            assert self._process.poll() is None, f"the server has exited: {self._last_words()}"
             try:
                 client = await Client.connect(
                     self.address, namespace=name, data_converter=pydantic_data_converter
