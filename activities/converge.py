@@ -272,9 +272,7 @@ class Converger:
 
     async def _vouch_if_never_made(self) -> None:
         """Spares clean-up the pause that it leaves for a create to land late."""
-        memory = self._memory
-        traces = memory.seen or memory.unsettled or (memory.asked and self._kind.has_parts)
-        if self._task.mode == "make" and not traces:
+        if self._task.mode == "make" and not (self._memory.seen or self._memory.unsettled):
             await self._records.never_made(self._stack, self._handle)
 
     def _result(self, why: Fault | None, *, lingering: bool = False) -> Convergence:

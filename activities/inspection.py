@@ -65,6 +65,17 @@ class Inspector:
                 looks.seen.append(result)
         return looks
 
+    async def note_lodgers(self, finding: Finding, going: Sequence[Handle]) -> None:
+        for host in going:
+            kind = self.registry.kind(host.kind)
+            try:
+                tenants = await patiently(partial(kind.tenants, host))
+            except CloudError as error:
+                finding.fault = error.fault
+                return
+            finding.lodgers += [t for t in tenants if not t.mark or t.mark.stack != self.stack]
+            finding.must_be_empty |= kind.must_be_empty
+
     async def inspect(self, node: Node, want: Want | None, *, replace: bool) -> Finding:
         """Without `want`, whose inputs are not known yet, only existence is established."""
         try:
@@ -85,6 +96,9 @@ class Inspector:
         evidence = Evidence(self.stack, looks.seen, homes, self.recorded, self.specs, tenants)
         finding = triage(node, evidence, replace=replace)
         finding.inputs = want.digest if want else None
+        old = finding.current
+        replaced = [old.handle] if old and (replace or not old.can_stay) else []
+        await self.note_lodgers(finding, [*replaced, *finding.retired])
 
         addresses = {handle.address: handle for handle in known}
         for handle in (addresses[h.address] for h in looks.absent if h.address in addresses):

@@ -61,10 +61,10 @@ class Territory:
 
 
 class Kind(ABC, Generic[C, S]):
-    has_parts: ClassVar[bool] = False
-    """A create that is refused may still leave something for `sweep`."""
     lag: ClassVar[float] = 30
     """How long after a create was sent its result may still read as absent."""
+    must_be_empty: ClassVar[bool] = False
+    """The cloud will not delete it with tenants. Otherwise they go with it."""
 
     def __init__(self, cloud: C) -> None:
         self.cloud = cloud
@@ -115,6 +115,10 @@ class Kind(ABC, Generic[C, S]):
         waiters (see `SharedListing`). None means "unknown or absent: observe it"."""
         await asyncio.sleep(within)
         return None
+
+    async def tenants(self, handle: Handle) -> list[Handle]:
+        """What lives in it, whoever owns that. Asked only of a thing that is to go."""
+        return []
 
     async def require(self, wanted: Wanted[S], resources: Mapping[str, Resource]) -> None:
         """Raise, in words that name the likely slip, if it leans on something that the stack does

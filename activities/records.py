@@ -16,7 +16,7 @@ from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.activities.waiting import Waiter
-from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
+from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, clean_up_id, record_id
 from moorage.contracts.faults import CloudError
 from moorage.contracts.priority import Hold, turn_id
 from moorage.contracts.record import Claim, Ending, Keeping, Lease, Progress, Record, RunRef, Thing
@@ -96,7 +96,7 @@ class Records:
 
     async def never_made(self, stack: str, handle: Handle) -> None:
         with contextlib.suppress(RPCError):  # Clean-up finds that out too, after its pause.
-            await self._record(stack).signal("never_made", handle)
+            await self._client.get_workflow_handle(clean_up_id(stack, handle)).signal("never_made")
 
     async def stockouts(self) -> list[Stockout]:
         """Empty if the memory cannot be read, as it only ever reorders."""

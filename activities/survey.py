@@ -22,7 +22,7 @@ from moorage.contracts.tasks import Finding, Survey, SurveyTask
 from moorage.contracts.things import Handle
 from moorage.decisions import budget
 from moorage.decisions.planning import plan_removal, plan_step
-from moorage.decisions.triage import is_working, note_lodgers
+from moorage.decisions.triage import is_working
 from moorage.spec.kinds import MODELS
 
 
@@ -195,9 +195,9 @@ class Surveyor:
                 finding.gone += [h for h in handles if h.address == seen.handle.address]
             elif down or seen.partly_running or is_working(seen, self._inspector.recorded):
                 finding.retired.append(seen.handle)
-                note_lodgers(finding, [seen], self._blueprint.stack)
             else:
                 finding.losers.append(seen.handle)
+        await self._inspector.note_lodgers(finding, finding.retired)
 
         node, entry = self._blueprint.nodes.get(key), self._record.entries.get(key)
         hosts = MODELS[handles[0].kind].parent_kinds

@@ -8,6 +8,7 @@ from functools import partial
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
+from moorage.contracts.addresses import clean_up_id
 from moorage.contracts.blueprint import Errand, RunOptions
 from moorage.contracts.children import Removal
 from moorage.contracts.priority import Restoration, domain_of
@@ -24,7 +25,6 @@ from moorage.contracts.record import (
 )
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import AWAIT_CLOSED, RemoveTask
-from moorage.contracts.things import Handle
 from moorage.decisions import bookkeeping, telling
 from moorage.decisions.pacing import RETRY_EXPIRY_AFTER, refund_interval
 from moorage.workflows.calling import call, now
@@ -89,12 +89,6 @@ class RecordWorkflow:
     def progress(self, progress: Progress) -> None:
         bookkeeping.apply_progress(self._state, progress)
         self._has_news = True
-
-    @workflow.signal
-    def never_made(self, handle: Handle) -> None:
-        thing = self._state.record.things.get(handle.address)
-        if thing and thing.role == "doomed":
-            self.post(Post(things=[Thing(handle=handle, role="gone")]))
 
     @workflow.query
     def report(self) -> Report:
@@ -208,13 +202,11 @@ class RecordWorkflow:
             inherited=thing.inherited,
         )
         removal = Removal(route=self._state.route, task=task)
-        name = f"{handle.key}/clean-up/{handle.id}"
-        await self._start("CleanUp", name, f"Remove the loser `{handle.name}`", removal)
+        clean_up = clean_up_id(record.stack, handle)
+        await self._start("CleanUp", clean_up, f"Remove the loser `{handle.name}`", removal)
         if was_stuck:
             with contextlib.suppress(ApplicationError):
-                await workflow.get_external_workflow_handle(f"{record.stack}/{name}").signal(
-                    "hurry"
-                )
+                await workflow.get_external_workflow_handle(clean_up).signal("hurry")
 
     async def _start_errand(self, errand: Errand) -> None:
         state = self._state
@@ -223,18 +215,17 @@ class RecordWorkflow:
         if errand == "yields":
             await self._ask_for_nodes_back()
             return
-        options = RunOptions(errand=errand)
+        stack, options = state.record.stack, RunOptions(errand=errand)
+        workflow_id = f"{stack}/{errand}"
         if errand == "ttl":
             state.alarms[errand] = now() + RETRY_EXPIRY_AFTER  # Unless this one succeeds.
-            await self._start(
-                "Down", errand, "Delete the expired stack", state.record.stack, options
-            )
+            await self._start("Down", workflow_id, "Delete the expired stack", stack, options)
             return
         # In case this errand never takes the lease, which is what sets the next alarm.
         state.alarms[errand] = now() + (state.standing.watch.every if state.standing.watch else 60)
         if not state.runs:
             await self._start(
-                "Up", errand, f"Look after {errand}", state.standing.document, options
+                "Up", workflow_id, f"Look after {errand}", state.standing.document, options
             )
 
     async def _ask_for_nodes_back(self) -> None:
@@ -246,14 +237,16 @@ class RecordWorkflow:
             restoration = Restoration(route=state.route, scope=scope, domain=domain)
             await take_turn(state.route, domain, "Restore", restoration, wait=False)
 
-    async def _start(self, workflow_type: str, name: str, summary: str, *args: object) -> None:
+    async def _start(
+        self, workflow_type: str, workflow_id: str, summary: str, *args: object
+    ) -> None:
         """Nothing started here is waited for: each outlives this workflow's current run."""
         stack, route = self._state.record.stack, self._state.route
         with contextlib.suppress(WorkflowAlreadyStartedError):
             await workflow.start_child_workflow(
                 workflow_type,
                 args=args,
-                id=f"{stack}/{name}",
+                id=workflow_id,
                 task_queue=route.queue,
                 task_timeout=timedelta(seconds=route.heartbeat),
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,

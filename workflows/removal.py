@@ -1,5 +1,6 @@
 """Deleting one thing: for a run that waits for it, or as clean-up that outlives the run."""
 
+import asyncio
 import contextlib
 
 from temporalio import workflow
@@ -27,11 +28,11 @@ class CleanUpWorkflow:
     """It never gives up: a loser that is left may fill, and be billed for."""
 
     def __init__(self) -> None:
-        self._hurry = False
+        self._hurry = self._never_made = False
 
     @workflow.run
     async def run(self, removal: Removal) -> None:
-        done = await remove(removal)
+        done = await self._remove(removal)
         if done.fault is None:
             return
         activity = Activity(state="deleting", waiting_for="another try")
@@ -49,6 +50,21 @@ class CleanUpWorkflow:
     def hurry(self) -> None:
         """A new run has begun, perhaps because someone has mended what was wrong."""
         self._hurry = True
+
+    @workflow.signal
+    def never_made(self) -> None:
+        """The attempt has stopped, and knows that no create of its own can land late."""
+        self._never_made = True
+
+    async def _remove(self, removal: Removal) -> Done:
+        if removal.task.unsettled:
+            warily = asyncio.create_task(remove(removal))
+            await workflow.wait_condition(lambda: warily.done() or self._never_made)
+            if warily.done():
+                return warily.result()
+            warily.cancel()
+            removal.task.unsettled = False
+        return await remove(removal)
 
 
 async def remove(removal: Removal) -> Done:

@@ -60,7 +60,7 @@ class ResourceWorkflow:
         if why := await self._refresh() or await self._take_ownership():
             return ResourceResult(row=settle_row(task.row, None, why, now()))
         current = task.finding.current
-        if current and current.fits and current.phase != "failed" and not task.replace:
+        if current and current.can_stay and not task.replace:
             return await self._keep(current)
         return await Placement(task, self._borrowing).run()
 

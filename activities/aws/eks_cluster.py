@@ -29,6 +29,7 @@ _DEFAULTS = {"accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"}}
 
 class EksClusterKind(EksKind[EksCluster]):
     noun = "Cluster"
+    must_be_empty = True
 
     def address(self, handle: Handle) -> Json:
         return {"name": handle.name}
@@ -98,7 +99,6 @@ class EksClusterKind(EksKind[EksCluster]):
             seen.delivered, seen.delivered_at = True, live["createdAt"].timestamp()
             seen.phase = "ready" if status == "ACTIVE" else "pending"
             seen.waiting_for = "EKS to finish changing it"
-            seen.tenants, seen.must_be_empty = await self._groups(handle), True
         if wanted:
             await self.compare(seen, await self.edits(seen.handle, live, wanted))
         return seen
@@ -133,7 +133,7 @@ class EksClusterKind(EksKind[EksCluster]):
         }
         await self.call(handle, "CreateCluster", **merged(_DEFAULTS, spec.api, place.api, ours))
 
-    async def _groups(self, handle: Handle) -> list[Handle]:
+    async def tenants(self, handle: Handle) -> list[Handle]:
         """Its node groups, but for those that are already going."""
         groups, where = [], handle.where | {"cluster": handle.name}
         describe = partial(self.call, handle, "DescribeNodegroup", clusterName=handle.name)

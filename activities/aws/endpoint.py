@@ -33,8 +33,6 @@ from moorage.spec.problems import Problem
 
 
 class EndpointKind(Kind[Aws, Endpoint]):
-    has_parts = True
-
     def __init__(self, cloud: Aws) -> None:
         super().__init__(cloud)
         self._quotas = EndpointQuotas(cloud)

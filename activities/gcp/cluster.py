@@ -79,7 +79,6 @@ class ClusterKind(GkeKind[Cluster]):
             },
             commands=[shlex.join([*credentials, "--location", location, "--project", project])],
         )
-        seen.tenants = _added_pools(handle, cluster)
         if seen.status == "STOPPING":
             seen.phase = "deleting"
         elif seen.status == "ERROR":
@@ -91,6 +90,17 @@ class ClusterKind(GkeKind[Cluster]):
         else:
             await self._while_serving(seen, cluster, wanted)
         return seen
+
+    async def tenants(self, handle: Handle) -> list[Handle]:
+        """All but the pool that it was born with and those that it provisions for itself."""
+        cluster = await self.gke.cluster(handle) or {}
+        where = handle.where | {"cluster": handle.name}
+        return [
+            Handle(kind="gke.node_pool", name=pool["name"], where=where, mark=mark)
+            for index, pool in enumerate(cluster.get("nodePools", []))
+            if (mark := Mark.from_labels(dig(pool, "config.labels", {})))
+            or (index and not dig(pool, "autoscaling.autoprovisioned"))
+        ]
 
     async def _while_provisioning(
         self, seen: Seen, cluster: Json, wanted: Wanted[Cluster] | None
@@ -210,17 +220,6 @@ def _handle(project: str, location: str, name: str) -> Handle:
 
 def _mark_of(cluster: Json) -> Mark | None:
     return Mark.from_labels(cluster.get("resourceLabels", {}))
-
-
-def _added_pools(handle: Handle, cluster: Json) -> list[Handle]:
-    """All but the pool that it was born with and those that it provisions for itself."""
-    where = handle.where | {"cluster": handle.name}
-    return [
-        Handle(kind="gke.node_pool", name=pool["name"], where=where, mark=mark)
-        for index, pool in enumerate(cluster.get("nodePools", []))
-        if (mark := Mark.from_labels(dig(pool, "config.labels", {})))
-        or (index and not dig(pool, "autoscaling.autoprovisioned"))
-    ]
 
 
 def _place(spec: Cluster, handle: Handle) -> Location:

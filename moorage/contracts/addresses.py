@@ -1,5 +1,7 @@
 """Task queues and workflow ids."""
 
+from moorage.contracts.things import Handle
+
 TASK_QUEUE = "moorage"
 SEARCH_ATTRIBUTES = ("MoorageStack", "MoorageKind", "MoorageState")
 STOCKOUTS_ID = "moorage:stockouts"
@@ -12,3 +14,7 @@ def stack_queue(stack: str) -> str:
 
 def record_id(stack: str) -> str:
     return f"{stack}:record"
+
+
+def clean_up_id(stack: str, loser: Handle) -> str:
+    return f"{stack}/{loser.key}/clean-up/{loser.id}"

@@ -55,7 +55,7 @@ class Finding(Data):
     losers: list[Handle] = []
     retired: list[Handle] = []
     lodgers: list[Handle] = []
-    """What lives in `current` or `retired` and is not the stack's."""
+    """What is not the stack's, and lives in something that is to go."""
     must_be_empty: bool = False
     gone: list[Handle] = []
     """In the record, but no longer in the cloud."""

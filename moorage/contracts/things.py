@@ -127,10 +127,6 @@ class Seen(Data):
     fault: Fault | None = None
     """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
     changes: list[Change] = []
-    tenants: list[Handle] = []
-    """What lives in it, whoever owns that."""
-    must_be_empty: bool = False
-    """The cloud will not delete it with tenants. Otherwise they go with it."""
     scaled_by: float = 1
     """How far autoscaling has taken it beyond the file's size, which a redeployment keeps."""
     outputs: Json = {}
@@ -144,3 +140,7 @@ class Seen(Data):
     @property
     def fits(self) -> bool:
         return all(change.effect != "replace" for change in self.changes)
+
+    @property
+    def can_stay(self) -> bool:
+        return self.fits and self.phase != "failed"

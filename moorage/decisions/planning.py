@@ -36,8 +36,7 @@ def plan_step(
     if finding.current and step.action == "replace":
         step.error = _protection(node, [finding.current.handle], "replaced")
     step.error = step.error or _protection(node, step.removes, "deleted")
-    replaced = [finding.current.handle] if finding.current and step.action == "replace" else []
-    return _mind_lodgers(step, finding, [*replaced, *step.removes])
+    return _mind_lodgers(step, finding)
 
 
 def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reason: str) -> Step:
@@ -56,16 +55,15 @@ def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reaso
         removes=finding.retired,
         error=_protection(node, finding.retired, "deleted"),
     )
-    return _mind_lodgers(step, finding, step.removes)
+    return _mind_lodgers(step, finding)
 
 
-def _mind_lodgers(step: Step, finding: Finding, going: list[Handle]) -> Step:
-    lodgers = [each for each in finding.lodgers if any(host.holds(each) for host in going)]
-    for lodger in lodgers:
+def _mind_lodgers(step: Step, finding: Finding) -> Step:
+    for lodger in finding.lodgers:
         if lodger.mark:
             message = f"it holds `{lodger.name}` of the stack `{lodger.mark.stack}`"
             step.error = step.error or fault("denied", message, "Take that stack down first.")
-    if unmarked := [f"`{lodger.name}`" for lodger in lodgers if not lodger.mark]:
+    if unmarked := [f"`{lodger.name}`" for lodger in finding.lodgers if not lodger.mark]:
         names = f"{', '.join(unmarked)}, which no stack owns"
         if finding.must_be_empty:
             refusal = fault("denied", f"it holds {names}", "Delete or adopt what it holds first.")

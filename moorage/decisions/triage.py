@@ -52,7 +52,7 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
             return Finding(fault=name_is_taken(foreign[0].handle))
 
     finding = Finding(current=current, needs=node.needs)
-    stays = current is not None and current.fits and current.phase != "failed" and not replace
+    stays = current is not None and current.can_stay and not replace
     for seen in own:
         if seen is current:
             continue
@@ -66,7 +66,6 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
 
     after = max((seen.handle.generation for seen in working), default=1 if current else 0) + 1
     finding.generation = max([after, *(handle.generation for handle in finding.resumable)])
-    note_lodgers(finding, [*working, *filter(None, [current])], evidence.stack)
     if current:
         finding.mark = _wanted_mark(node, evidence.stack, current.handle.mark)
     return finding
@@ -78,12 +77,6 @@ def is_working(seen: Seen, recorded: Collection[str]) -> bool:
         return False
     guarded = bool(seen.handle.mark and seen.handle.mark.adopted)
     return seen.phase == "ready" or seen.delivered or guarded or seen.handle.address in recorded
-
-
-def note_lodgers(finding: Finding, hosts: Sequence[Seen], stack: str) -> None:
-    tenants = {tenant.address: tenant for host in hosts for tenant in host.tenants}
-    finding.lodgers += [t for t in tenants.values() if not t.mark or t.mark.stack != stack]
-    finding.must_be_empty |= any(host.must_be_empty for host in hosts)
 
 
 def name_is_taken(handle: Handle) -> Fault:
