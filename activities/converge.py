@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable
 from functools import partial
 from typing import Any
 
+from moorage.activities.calls import to_the_end
 from moorage.activities.kind import Kind, Territory
 from moorage.activities.lending import Lending
 from moorage.activities.records import Records
@@ -104,7 +104,7 @@ class Converger:
         if self._created and self._waiter.waited("unseen") < _RESEND_AFTER:
             return await self._waiter.pause("making", f"`{name}` to be visible{self._told}")
         await self._mind_hold(self._handle)
-        return await _to_the_end(self._create())
+        return await to_the_end(self._create())
 
     async def _mind_hold(self, handle: Handle) -> None:
         if self._task.mode != "resize" and self._kind.draws(handle):
@@ -305,13 +305,3 @@ def _id(change: Change) -> str:
 
 def _is_timeout(error: CloudError) -> bool:
     return error.fault.class_ == "timeout"
-
-
-async def _to_the_end(write: Awaitable[None]) -> None:
-    """Let a write finish even if the activity is cancelled, so that its effect is known."""
-    task = asyncio.ensure_future(write)
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise

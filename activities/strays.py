@@ -1,4 +1,4 @@
-"""Writes that got no answer and were sent again with success: the first copy may yet land.
+"""Writes that got no answer, and may yet land although they were sent again or given up.
 
 A stray create would bring back what has since been deleted, and a stray delete or update would undo
 what came after it. So work on a thing does not end while a stray for it may be on its way.
@@ -19,6 +19,7 @@ class Strays:
     def __init__(self, lifetime: float) -> None:
         self._lifetime = lifetime
         self._unanswered = Recent[float](lifetime)
+        self._latest = Recent[float](lifetime)
         self._repeated = Recent[float](lifetime)
 
     @contextlib.contextmanager
@@ -31,15 +32,25 @@ class Strays:
             _SUBJECT.reset(token)
 
     def time_left(self, address: str) -> float:
-        """Until none can land any more."""
-        return max((self._repeated.get(address) or 0) - time.monotonic(), 0)
+        """Until none that was sent again with success can land a second time."""
+        return _until(self._repeated.get(address))
+
+    def doubt_left(self, address: str) -> float:
+        """Until none at all can land."""
+        return _until(self._latest.get(address))
 
     def unanswered(self, address: str, call: str) -> None:
-        self._unanswered.put((address, call), time.monotonic() + self._lifetime)
+        until = time.monotonic() + self._lifetime
+        self._unanswered.put((address, call), until)
+        self._latest.put(address, until)
 
     def accepted(self, address: str, call: str) -> None:
         if until := self._unanswered.take((address, call)):
             self._repeated.put(address, max(until, self._repeated.get(address) or 0))
+
+
+def _until(moment: float | None) -> float:
+    return max(moment - time.monotonic(), 0) if moment else 0
 
 
 _SUBJECT: ContextVar[tuple[Strays, str] | None] = ContextVar("subject", default=None)

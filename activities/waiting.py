@@ -8,6 +8,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from temporalio import activity
+
 from moorage.activities.probes import PROBE
 from moorage.activities.strays import Strays
 from moorage.contracts.faults import CloudError, Fault
@@ -60,15 +62,24 @@ class Waiter:
     async def until_settled(
         self, step: Callable[[], Awaitable[T | None]], strays: Strays, address: str
     ) -> T:
-        """As `until`, for steps that write. A result counts once no stray write can undo it."""
-        with strays.of(address):
-            while True:
-                result = await self.until(step)
-                if not (seconds := strays.time_left(address)):
-                    return result
-                self._said = "an unanswered request, which may still land"
-                await self._announce(self._said, True)
-                await asyncio.sleep(seconds)
+        """As `until`, for steps that write. Neither a result nor a cancel counts until no stray
+        write can undo what comes next."""
+        try:
+            with strays.of(address):
+                while True:
+                    result = await self.until(step)
+                    if not (seconds := strays.time_left(address)):
+                        return result
+                    await self._sit_out_strays(seconds)
+        except asyncio.CancelledError:
+            if _run_was_cancelled() and (seconds := strays.doubt_left(address)):
+                await self._sit_out_strays(seconds)
+            raise
+
+    async def _sit_out_strays(self, seconds: float) -> None:
+        self._said = "an unanswered request, which may still land"
+        await self._announce(self._said, True)
+        await asyncio.sleep(seconds)
 
     async def _repeat(self, step: Callable[[], Awaitable[T | None]]) -> T:
         while True:
@@ -149,6 +160,12 @@ async def patiently(read: Callable[[], Awaitable[T]], timeout: float = _SURVEY_L
         return (await read(),)
 
     return (await Waiter(timeout).until(boxed))[0]
+
+
+def _run_was_cancelled() -> bool:
+    """A worker that stops cancels its activities too, and must not be held up."""
+    why = activity.cancellation_details() if activity.in_activity() else None
+    return why is not None and why.cancel_requested
 
 
 def _duration(seconds: float) -> str:

@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
+from temporalio.workflow import ActivityCancellationType
 
 from moorage.contracts.addresses import record_id
 from moorage.contracts.blueprint import Route
@@ -35,22 +36,41 @@ async def find_route(stack: str) -> Route:
 
 
 async def call(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out:
+    """A cancel returns at once, and the activity goes on until its next heartbeat."""
     try:
-        result: Out = await workflow.execute_activity(
-            verb.name,
-            task,
-            result_type=verb.gives,
-            task_queue=route.queue,
-            start_to_close_timeout=_FOR_EVER,
-            heartbeat_timeout=timedelta(seconds=route.heartbeat),
-            retry_policy=_RETRY,
-            summary=telling.summary(summary),
-        )
+        return await _start(route, verb, task, summary, ActivityCancellationType.TRY_CANCEL)
     except ActivityError as error:
         if is_cancelled_exception(error):
             raise asyncio.CancelledError from None
         raise
-    return result
+
+
+async def change(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out:
+    """For writes to a thing that may stay. A cancel waits, or one could land on the next run."""
+    waiting = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
+    activity = _start(route, verb, task, summary, waiting)
+    try:
+        await workflow.wait_condition(activity.done)
+    except asyncio.CancelledError:
+        await stop(activity)
+        raise
+    return activity.result()
+
+
+def _start(
+    route: Route, verb: Verb[In, Out], task: In, summary: str, on_cancel: ActivityCancellationType
+) -> "asyncio.Task[Out]":
+    return workflow.start_activity(
+        verb.name,
+        task,
+        result_type=verb.gives,
+        task_queue=route.queue,
+        start_to_close_timeout=_FOR_EVER,
+        heartbeat_timeout=timedelta(seconds=route.heartbeat),
+        retry_policy=_RETRY,
+        cancellation_type=on_cancel,
+        summary=telling.summary(summary),
+    )
 
 
 async def post(stack: str, news: Post) -> None:
@@ -67,6 +87,13 @@ async def despite_cancel(work: Awaitable[T]) -> T:
         except asyncio.CancelledError:
             continue
     return task.result()
+
+
+async def stop(*jobs: "asyncio.Task[Any]") -> None:
+    """Cancel them, and see each one end."""
+    for job in jobs:
+        job.cancel()
+    await despite_cancel(asyncio.gather(*jobs, return_exceptions=True))
 
 
 async def linger_for(child: "asyncio.Future[Done]", summary: str) -> Done | None:

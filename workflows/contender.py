@@ -22,7 +22,7 @@ from moorage.contracts.tasks import (
 from moorage.contracts.things import Handle, Mark, Option
 from moorage.decisions.triage import is_protected
 from moorage.decisions.verdict import describe
-from moorage.workflows.calling import call, now
+from moorage.workflows.calling import call, change, now
 from moorage.workflows.removal import remove
 
 _TRIES = 3
@@ -113,7 +113,8 @@ class Contender:
             hand_back=["shortage", "patience"] if mode == "make" else [],
         )
         summary = f"Make `{handle.name}` {describe(handle.candidate)}".strip()
-        while (result := await call(self.task.route, CONVERGE, request, summary)).lingering:
+        ask = call if mode == "make" else change  # What a stopped attempt makes is doomed.
+        while (result := await ask(self.task.route, CONVERGE, request, summary)).lingering:
             self.slow, self.shortage = True, result.fault
             request.hand_back = [] if result.fault else ["shortage"]
             request.memory = result.memory

@@ -11,7 +11,7 @@ from moorage.contracts.tasks import AWAIT_ROOM, MARK, Marking, MarkTask, RoomTas
 from moorage.decisions.pacing import RETRY_EXPIRY_AFTER
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import outcome
-from moorage.workflows.calling import call, now, post
+from moorage.workflows.calling import call, change, now, post
 from moorage.workflows.run import Run, read_request
 from moorage.workflows.teardown import Teardown
 
@@ -112,7 +112,7 @@ class Down(Run):
         handles = [handle for key in self.options.release for handle in steps[key].removes]
         markings = [Marking(handle=handle, mark=None) for handle in handles]
         task = MarkTask(stack=self.stack, scope=self.blueprint.scope, markings=markings)
-        if why := (await call(self.route, MARK, task, "Take the marks off")).fault:
+        if why := (await change(self.route, MARK, task, "Take the marks off")).fault:
             return self.fail(why)
         for key in self.options.release:
             row = Row(kind=steps[key].kind, outputs={"name": steps[key].name})

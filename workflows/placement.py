@@ -296,15 +296,16 @@ class Placement:
             )
 
     async def _abandon(self, why: str = "", *, undecided: bool = False) -> None:
-        for loser in list(self._live):
+        losers, self._live = self._live, []
+        for loser in losers:
             loser.running.cancel()
-            self._live.remove(loser)
             self._news += loser.discard(None, undecided=undecided)
             if loser.shortage:
                 self._refuse(loser.option, loser.shortage, contender=loser)
             else:
                 self._tally.superseded(loser, why)
         await self._publish()
+        await workflow.wait_condition(lambda: all(loser.running.done() for loser in losers))
 
     async def _conclude(self) -> ResourceResult:
         task, winner, old = self._task, self._winner, self._task.finding.current

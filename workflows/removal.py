@@ -11,7 +11,7 @@ from moorage.contracts.children import Removal
 from moorage.contracts.record import Post, Progress, Thing
 from moorage.contracts.report import Activity
 from moorage.contracts.tasks import REMOVE, Done
-from moorage.workflows.calling import call, post
+from moorage.workflows.calling import change, post, stop
 
 _RETRY_STUCK_AFTER = 300
 
@@ -62,14 +62,14 @@ class CleanUpWorkflow:
             await workflow.wait_condition(lambda: warily.done() or self._never_made)
             if warily.done():
                 return warily.result()
-            warily.cancel()
+            await stop(warily)
             removal.task.unsettled = False
         return await remove(removal)
 
 
 async def remove(removal: Removal) -> Done:
     task = removal.task
-    done = await call(removal.route, REMOVE, task, f"Delete `{task.handle.name}`")
+    done = await change(removal.route, REMOVE, task, f"Delete `{task.handle.name}`")
     if done.fault is None:
         # The record of an emptied stack has ended, and needs no telling.
         with contextlib.suppress(ApplicationError):

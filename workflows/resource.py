@@ -13,15 +13,17 @@ from moorage.contracts.tasks import (
     CONVERGE,
     INSPECT,
     MARK,
+    REMOVE,
     ConvergeTask,
     InspectTask,
     Marking,
     MarkTask,
+    RemoveTask,
 )
 from moorage.contracts.things import Seen
 from moorage.decisions.rows import settle_row
 from moorage.workflows.borrowing import Borrowing
-from moorage.workflows.calling import call, now, post
+from moorage.workflows.calling import call, change, now, post
 from moorage.workflows.placement import Placement
 from moorage.workflows.showing import set_attributes
 
@@ -57,12 +59,27 @@ class ResourceWorkflow:
 
     async def _converge(self) -> ResourceResult:
         task = self._task
+        await self._sweep_after_the_gone()
         if why := await self._refresh() or await self._take_ownership():
             return ResourceResult(row=settle_row(task.row, None, why, now()))
         current = task.finding.current
         if current and current.can_stay and not task.replace:
             return await self._keep(current)
         return await Placement(task, self._borrowing).run()
+
+    async def _sweep_after_the_gone(self) -> None:
+        """Deleted by hand, or by a cancelled run, a thing leaves parts. Litter fails no run."""
+        task = self._task
+        while task.finding.gone:
+            handle = task.finding.gone.pop()
+            request = RemoveTask(
+                stack=self._stack,
+                scope=task.want.scope,
+                handle=handle,
+                timeout=task.want.node.timeout,
+                inherited=True,  # If it is there after all, it stays.
+            )
+            await change(task.route, REMOVE, request, f"Clear what `{handle.name}` left")
 
     async def _refresh(self) -> Fault | None:
         task = self._task
@@ -92,7 +109,7 @@ class ResourceWorkflow:
         await post(self._stack, Post(rows={self._key: task.row}))
         marking = Marking(handle=current.handle, mark=mark)
         request = MarkTask(stack=self._stack, scope=task.want.scope, markings=[marking])
-        done = await call(task.route, MARK, request, f"Mark `{current.handle.name}`")
+        done = await change(task.route, MARK, request, f"Mark `{current.handle.name}`")
         current.handle = current.handle.marked(mark)
         return done.fault
 
@@ -111,7 +128,7 @@ class ResourceWorkflow:
             planned=current.changes,
             attached=task.attached,
         )
-        result = await call(task.route, CONVERGE, request, f"Update `{handle.name}`")
+        result = await change(task.route, CONVERGE, request, f"Update `{handle.name}`")
         seen, why = result.seen or current, result.fault
         task.row.warnings += result.warnings
         if why and why.is_shortage and not result.warnings:

@@ -29,7 +29,7 @@ from moorage.contracts.tasks import (
 )
 from moorage.decisions import telling
 from moorage.decisions.bookkeeping import cancel_rows
-from moorage.workflows.calling import call, despite_cancel, find_route, now, post
+from moorage.workflows.calling import call, despite_cancel, find_route, now, post, stop
 from moorage.workflows.notify import notify_and_wait
 from moorage.workflows.priority import take_turn
 from moorage.workflows.showing import set_attributes
@@ -208,9 +208,7 @@ async def together(jobs: list["asyncio.Task[None]"]) -> None:
     try:
         await workflow.wait_condition(lambda: all(job.done() for job in jobs))
     except asyncio.CancelledError:
-        for job in jobs:
-            job.cancel()
-        await despite_cancel(workflow.wait_condition(lambda: all(job.done() for job in jobs)))
+        await stop(*jobs)
         raise
     for job in jobs:
         job.result()

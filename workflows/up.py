@@ -197,7 +197,11 @@ class Up(Run):
         )
         news = Post(report=self.report, intent=intent)
         outputs = {key: result.row.outputs for key, result in rollout.home.results.items()}
-        news.entries = {key: None for key in record.entries if key not in rollout.steps}
+        for key, entry in record.entries.items():
+            if key not in rollout.steps:
+                news.entries[key] = None
+            elif key in rollout.nodes and entry.digest != rollout.nodes[key].digest:
+                news.entries[key] = entry.model_copy(update={"digest": ""})
         for key, found in rollout.home.findings.items():
             news.things += [Thing(handle=handle, role="gone") for handle in found.gone]
             news.things += [Thing(handle=handle, role="doomed") for handle in found.losers]

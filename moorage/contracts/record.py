@@ -38,6 +38,7 @@ class Entry(Data):
 
     needs: list[str] = []
     digest: str = ""
+    """Of its spec. Empty from when a run sets out to change it until that is done."""
     revisit: float | None = None
     want: Want | None = None
     """Kept if it yields or preempts, so that another stack's run can resize it."""

@@ -45,30 +45,6 @@ async def test_a_create_that_was_answered_with_a_500_may_have_happened(world):
     assert world.names() == (["t-ingress"] if report.outcome == "ready" else [])
 
 
-async def test_what_an_update_supersedes_goes_even_if_its_run_was_cancelled(world):
-    await world.ready(stack(chat=endpoint()))
-    edited = stack(chat=endpoint(model=model(tag="2")))
-    world.set(durations={"update": 600, "endpoint": 600})
-    run = await world.start(edited, yes=True)
-    await until(lambda: any(c.applied for c in world.ledger.writes("sagemaker:UpdateEndpoint")))
-    await run.cancel()
-    assert (await run.result()).outcome == "cancelled"
-    await until(lambda: _has_stopped_looking(world))
-    world.sim.skip(1200)
-
-    report = await world.ready(edited)
-
-    assert "an earlier run left" in report.plan.steps[0].reason
-    assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
-
-
-async def _has_stopped_looking(world):
-    """A cancelled activity goes on until its next heartbeat."""
-    calls = len(world.ledger.calls)
-    await asyncio.sleep(2)
-    return len(world.ledger.calls) == calls
-
-
 async def test_an_endpoint_that_goes_between_two_reads_is_not_taken_for_a_strangers(world):
     await world.ready(stack(chat=endpoint()))
     world.set(durations={"delete": 600})

@@ -1,0 +1,123 @@
+"""A run that is cancelled while it changes something that stands, and the run after it."""
+
+import threading
+import time
+
+import pytest
+
+from tests.support.stacks import address, cluster, endpoint, model, pool, stack
+from tests.support.waiting import until
+
+SLOW_CLOUD = 2
+SLOW_DOWN = {"status": 429, "message": "Rate Limit Exceeded"}
+BUSY = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
+
+
+def slow_down(world, call):
+    """Gives an event that is set when the call has reached the cloud, which then takes its time."""
+    arrived = threading.Event()
+    world.sim.before(call, lambda _: (arrived.set(), time.sleep(SLOW_CLOUD)))
+    return arrived
+
+
+async def cancel(run):
+    await run.cancel()
+    assert (await run.result()).outcome == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "write"),
+    [
+        ({"gpus": pool()}, {"gpus": pool(nodes=2)}, "*nodePools.setSize"),
+        ({"chat": endpoint()}, {"chat": endpoint(["ml.g6.xlarge"])}, "sagemaker:UpdateEndpoint"),
+        ({"ip": address()}, {"ip": address(protect=True)}, "*globalAddresses.setLabels"),
+        ({"ip": address()}, {}, "*globalAddresses.delete"),
+        (
+            {"gpus": pool(name="x")},
+            {"gpus": pool(name="x", disk={"size_gb": 300})},
+            "*nodePools.delete",
+        ),
+    ],
+    ids=["update", "redeploy", "mark", "delete", "delete first"],
+)
+async def test_it_holds_the_stack_until_its_last_write_has_landed(world, before, after, write):
+    await world.ready(stack(main=cluster(), **before))
+    arrived, earlier = slow_down(world, write), len(world.ledger.writes(write))
+    run = await world.start(stack(main=cluster(), **after), yes=True)
+    await until(arrived.is_set)
+
+    await cancel(run)
+
+    assert [call.applied for call in world.ledger.writes(write)[earlier:]] == [True]
+
+
+@pytest.mark.slow
+async def test_a_delete_that_got_no_answer_cannot_land_on_the_next_run(world):
+    document = stack(ingress=address())
+    await world.ready(document)
+    world.sim.inject("globalAddresses.delete", land_after=12)
+    run = await world.stacks.down(document)
+    await until(lambda: world.ledger.writes("*globalAddresses.delete"))
+    world.sim.inject("globalAddresses.delete", error=SLOW_DOWN, times="always")
+    await cancel(run)
+
+    await world.ready(document)
+
+    await until(lambda: world.ledger.writes("*globalAddresses.delete")[0].applied)
+    assert world.names() == ["t-ingress"]
+
+
+async def test_what_it_prepared_goes_when_the_file_is_put_back(world):
+    original = stack(chat=endpoint())
+    await world.ready(original)
+    made = world.names()
+    world.sim.inject("sagemaker:UpdateEndpoint", error=BUSY, times="always")
+    run = await world.start(stack(chat=endpoint(model=model(tag="2"))), yes=True)
+    await until(lambda: world.ledger.writes("sagemaker:UpdateEndpoint"))
+    await cancel(run)
+
+    await world.ready(original)
+
+    assert world.names() == made
+    assert (await world.plan(original)).pending == []
+
+
+async def test_what_it_changed_is_not_called_drift_when_the_file_is_put_back(world):
+    original = stack(main=cluster(), gpus=pool())
+    await world.ready(original)
+    world.set(stock=[{"type": "nvidia-l4", "count": 0}], durations={"stockout": 600})
+    run = await world.start(stack(main=cluster(), gpus=pool(nodes=2, placement={"wait": "1h"})))
+    await until(lambda: world.ledger.writes("*nodePools.setSize"))
+    await cancel(run)
+
+    [step] = (await world.plan(original)).pending
+
+    assert (step.action, step.drift) == ("update", False)
+
+
+async def test_what_it_supersedes_goes_with_the_next_run(world):
+    await world.ready(stack(chat=endpoint()))
+    edited = stack(chat=endpoint(model=model(tag="2")))
+    world.set(durations={"update": 600, "endpoint": 600})
+    run = await world.start(edited, yes=True)
+    await until(lambda: any(c.applied for c in world.ledger.writes("sagemaker:UpdateEndpoint")))
+    await cancel(run)
+    world.sim.skip(1200)
+
+    report = await world.ready(edited)
+
+    assert "an earlier run left" in report.plan.steps[0].reason
+    assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
+
+
+async def test_the_parts_of_what_it_began_to_delete_go_when_another_is_made(world):
+    await world.ready(stack(chat=endpoint()))
+    world.set(durations={"delete": 600})
+    run = await world.stacks.down("t")
+    await until(lambda: world.ledger.writes("sagemaker:DeleteEndpoint"))
+    await cancel(run)
+    world.sim.skip(600)
+
+    await world.ready(stack(chat=endpoint(model=model(tag="2"))))
+
+    assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
