@@ -234,20 +234,21 @@ class Converger:
             await self._tidy(result)
         except CloudError as error:
             if task.mode != "make":
-                result.warnings.append(f"tidying up after the change failed: {error}")
+                result.untidy = f"tidying up after the change failed: {error}"
             elif result.leaves == "nothing":
                 result.leaves = "something"  # So that clean-up sweeps again.
         return result
 
     async def _tidy(self, result: Convergence) -> None:
         task, seen = self._task, self._seen
+        sweep, timeout = partial(self._kind.sweep, self._handle), task.want.node.timeout
         if task.mode != "make":
             if seen and result.fault and result.fault.is_shortage:
                 retreat = partial(self._kind.retreat, seen, task.planned or self._sent)
-                await patiently(retreat, task.want.node.timeout)
-            await patiently(partial(self._kind.sweep, self._handle))
+                await patiently(retreat, timeout)
+            await patiently(sweep, timeout)
         elif result.leaves == "nothing" and self._memory.asked:
-            await patiently(partial(self._kind.sweep, self._handle))
+            await patiently(sweep)
         elif seen and result.fault is None and task.rivals:
             result.seen = await patiently(partial(self._first_to_deliver, seen))
 

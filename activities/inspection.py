@@ -92,8 +92,8 @@ class Inspector:
             await patiently(partial(kind.require, wanted, self.specs))
             homes = await patiently(partial(kind.homes, wanted, 1))
         looks = await self.look([*homes, *known], wanted)
-        tenants = await self._tenants(looks.seen)
-        evidence = Evidence(self.stack, looks.seen, homes, self.recorded, self.specs, tenants)
+        inside = await self._own_tenants(looks.seen)
+        evidence = Evidence(self.stack, looks.seen, homes, self.recorded, self.specs, inside)
         finding = triage(node, evidence, replace=replace)
         finding.inputs = want.digest if want else None
         old = finding.current
@@ -117,7 +117,7 @@ class Inspector:
             finding.name_taken = node.spec.get("name") is not None and node.parent is None
         return finding
 
-    async def _tenants(self, hosts: list[Seen]) -> list[Seen]:
+    async def _own_tenants(self, hosts: list[Seen]) -> list[Seen]:
         if len(hosts) < 2:
             return []
         inside = [h for h in self.known if any(host.handle.holds(h) for host in hosts)]

@@ -136,7 +136,7 @@ class Surveyor:
             lent = self._record.overrides[node.key]
             step.note = f"shrunk to {lent.nodes} of {lent.had} nodes for `{lent.by}`"
         if finding.current and step.action == "none" and entry and entry.digest != node.digest:
-            await self._plan_tidying(finding.current.handle, step)
+            await self._plan_tidying(finding.current.handle, step, node.timeout)
 
         if finding.current and step.action != "replace" and not unsettled:
             self._outputs[node.key] = finding.current.outputs
@@ -148,10 +148,11 @@ class Surveyor:
             except CloudError as error:
                 step.error = error.fault
 
-    async def _plan_tidying(self, handle: Handle, step: Step) -> None:
+    async def _plan_tidying(self, handle: Handle, step: Step, timeout: float) -> None:
         """It fits a file that no run has seen it fit, so an update may have outlived its run."""
+        look = partial(self._registry.kind(handle.kind).litter, handle)
         with contextlib.suppress(CloudError):  # Litter is not worth failing for.
-            if litter := await patiently(partial(self._registry.kind(handle.kind).litter, handle)):
+            if litter := await patiently(look, timeout):
                 step.action, step.reason = "update", f"an earlier run left {', '.join(litter)}"
 
     def _unsettled_input(self, node: Node) -> str | None:

@@ -176,7 +176,7 @@ class Placement:
                 started = True
             elif self._has_rivals():
                 break
-            else:
+            elif not self._old_one_will_go():
                 self._queue.remove(option)
                 message = f"{option.handle.gpus} more GPUs would exceed limits.gpus"
                 self._refuse(option, fault("quota", message, "Raise limits.gpus."), crowded=False)
@@ -194,6 +194,15 @@ class Placement:
 
     def _has_rivals(self) -> bool:
         return bool(self._live or self._task.doomed)
+
+    def _old_one_will_go(self) -> bool:
+        """A candidate in the queue deletes it first, which leaves its GPUs to the others."""
+        old = self._task.finding.current
+        if old is None or self._node.can_redeploy(old):
+            return False
+        return any(
+            o.handle.address == old.handle.address and self._fits_allowance(o) for o in self._queue
+        )
 
     def _fits_allowance(self, option: Option) -> bool:
         task, old = self._task, self._task.finding.current
@@ -217,6 +226,7 @@ class Placement:
                 self._refuse(contender.option, contender.shortage, contender=contender)
 
     def _judge(self, contender: Contender, result: Convergence) -> None:
+        self._task.note_untidy(result.untidy)
         if result.fault is None:
             self._winner = self._winner or result.seen
             return

@@ -130,8 +130,8 @@ class ResourceWorkflow:
         )
         result = await change(task.route, CONVERGE, request, f"Update `{handle.name}`")
         seen, why = result.seen or current, result.fault
-        task.row.warnings += result.warnings
-        if why and why.is_shortage and not result.warnings:
+        task.note_untidy(result.untidy)
+        if why and why.is_shortage and not result.untidy:
             why.advice = why.advice or (
                 f"It keeps what it had. `up --replace {self._key}` places it afresh."
             )

@@ -126,7 +126,6 @@ class Rollout:
         if key in self.impatient:
             node.strategy = node.strategy.model_copy(update={"wait": 0})
             node.preempt &= key in self.may_preempt
-        if key in self.impatient:
             row.attempts = self.attempts.get(key, [])[-_ATTEMPTS_CARRIED:]
         carried = len(row.attempts)
         task = ResourceTask(

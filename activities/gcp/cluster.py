@@ -93,7 +93,8 @@ class ClusterKind(GkeKind[Cluster]):
 
     async def tenants(self, handle: Handle) -> list[Handle]:
         """All but the pool that it was born with and those that it provisions for itself."""
-        cluster = await self.gke.cluster(handle) or {}
+        # It has just been seen, so one 404 is not believed.
+        cluster = await self.gke.cluster(handle) or await self.gke.cluster(handle) or {}
         where = handle.where | {"cluster": handle.name}
         return [
             Handle(kind="gke.node_pool", name=pool["name"], where=where, mark=mark)

@@ -43,6 +43,12 @@ class ResourceTask(Data):
     refused: dict[str, Refused] = {}
     """The latest failure of each candidate, carried over a continue-as-new."""
 
+    def note_untidy(self, warning: str) -> None:
+        """With no digest in its entry, the next run looks for what was left."""
+        if warning:
+            self.row.warnings.append(warning)
+            self.digest = ""
+
 
 class ResourceResult(Data):
     row: Row

@@ -155,7 +155,8 @@ class Convergence(Data):
     """The cloud took the request and then failed in a way that may not repeat."""
     hopeless: bool = False
     """What it waited for in vain is needed by every other candidate too."""
-    warnings: list[str] = []
+    untidy: str = ""
+    """A warning that tidying up after a change failed."""
     crowded: bool = False
     """The stack's own racers or losers were using quota."""
     memory: Memory = Memory()

@@ -19,7 +19,7 @@ class Evidence:
     keys: Collection[str] = ()
     """Every key in the stack file."""
     tenants: Sequence[Seen] = field(default=())
-    """What lives in any of `seen`."""
+    """The stack's own things that live in any of `seen`."""
 
 
 def first_delivered(seen: Seen) -> tuple[float, str]:

@@ -4,6 +4,12 @@ import asyncio
 
 import pytest
 
+from moorage.activities.records import Records
+from moorage.contracts.addresses import TASK_QUEUE, clean_up_id
+from moorage.contracts.blueprint import Route, Scope
+from moorage.contracts.children import Removal
+from moorage.contracts.tasks import RemoveTask
+from moorage.contracts.things import Handle
 from tests.support.by_hand import aws
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until
@@ -74,3 +80,49 @@ async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(
     await world.cleaned("t")
 
     assert {each.place for each in world.ledger.live()} == {"us-east-1"}
+
+
+async def test_clean_up_stops_waiting_for_a_create_that_is_known_not_to_land(world):
+    loser = Handle(kind="sagemaker.endpoint", name="t-chat", where={"region": "us-east-1"})
+    task = RemoveTask(stack="t", scope=Scope(simulated=True), handle=loser, unsettled=True)
+    removal = Removal(route=Route(queue=TASK_QUEUE, heartbeat=5), task=task)
+    clean_up = await world.client.start_workflow(
+        "CleanUp", removal, id=clean_up_id("t", loser), task_queue=TASK_QUEUE
+    )
+    await until(lambda: any(c.name == "sagemaker:DescribeEndpoint" for c in world.ledger.calls))
+
+    await Records(world.client).never_made("t", loser)
+    await clean_up.result()
+
+    events = (await clean_up.fetch_history()).events
+    assert any(event.HasField("activity_task_canceled_event_attributes") for event in events)
+    assert [call.name for call in world.ledger.calls].count("sagemaker:ListModels") == 1
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"model": model(tag="2")}, {"types": ["ml.g6.xlarge"], "model": model(tag="2")}],
+    ids=["update", "redeploy"],
+)
+async def test_what_could_not_be_tidied_after_a_change_is_told_and_goes_next_time(world, edit):
+    await world.ready(stack(chat=endpoint()))
+    edited = stack(chat=endpoint(**edit))
+    denied = {"status": 400, "code": "AccessDeniedException", "message": "Not today"}
+    world.sim.inject("sagemaker:DeleteModel", error=denied)
+
+    report = await world.ready(edited, yes=True)
+    assert len([w for w in report.resources["chat"].warnings if "Not today" in w]) == 1
+    assert len(world.names("sagemaker.model")) == 2
+
+    await world.ready(edited)
+    assert len(world.names("sagemaker.model")) == 1
+
+
+@pytest.mark.slow
+async def test_tidying_up_after_a_change_outlasts_an_outage_that_would_end_a_survey(world):
+    await world.ready(stack(chat=endpoint()))
+    world.sim.inject("sagemaker:DeleteModel", error=BROKE | {"status": 503}, times=8)
+
+    await world.ready(stack(chat=endpoint(model=model(tag="2"))), yes=True)
+
+    assert len(world.names("sagemaker.model")) == 1

@@ -299,3 +299,31 @@ async def test_a_failed_endpoint_goes_first_so_its_replacement_needs_no_gpus_bes
     await world.ready(document, yes=True)
 
     assert (live_endpoint(world).machines, world.ledger.peak_gpus) == (1, 1)
+
+
+async def test_a_failed_endpoint_that_has_gone_leaves_its_gpus_to_an_earlier_candidate(world):
+    east, west = "us-east-1", "us-west-2"
+    offers = [
+        {"region": region, "instance_types": ["ml.g5.xlarge"], "model": model(region)}
+        for region in (east, west)
+    ]
+    document = stack(top={"limits": {"gpus": 1}}, chat=endpoint(candidates=offers))
+    world.set(stock=out(east, type="ml.*"))
+    await world.ready(document)
+    await world.cleaned("t")
+    world.sim.aws.set_status("t-chat", "Failed", region=west)
+    world.set(stock=out(west, type="ml.*"))
+
+    report = await world.ready(document, yes=True, replace=["chat"])
+
+    assert (report.resources["chat"].outputs["region"], world.ledger.peak_gpus) == (east, 1)
+
+
+async def test_one_404_does_not_hide_another_stacks_pool(world):
+    await world.ready(stack(main=cluster(name="shared")))
+    await world.ready(stack("guest", gpus=pool(cluster={"name": "shared", "location": A})))
+    absent = {"status": 404, "code": "NOT_FOUND", "message": "Not found"}
+    world.sim.after("*clusters.get", lambda call: world.sim.inject(call.name, error=absent))
+
+    assert "of the stack `guest`" in (await world.down("t")).resources["main"].error.message
+    assert world.ledger.gpus == 1
