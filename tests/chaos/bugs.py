@@ -5,6 +5,7 @@ from functools import partial
 from moorage.activities import verbs
 from moorage.activities.aws.endpoint import EndpointKind
 from moorage.activities.converge import Converger
+from moorage.activities.inspection import Inspector
 from moorage.activities.removal import Remover
 
 
@@ -64,6 +65,16 @@ def try_only_the_first_candidate(stack):
     _plant(verbs, "choose", lambda *arguments: arguments[-1].want.stack == stack, bug)
 
 
+def replace_what_is_sound(stack):
+    async def bug(sound, inspector, node, want, replace):
+        finding = await sound(inspector, node, want, replace)
+        if finding.current:
+            finding.current.phase = "failed"
+        return finding
+
+    _plant(Inspector, "_inspect", lambda inspector, *_: inspector.stack == stack, bug)
+
+
 def wait_for_a_create_never_sent(stack):
     async def bug(sound, converger):
         converger._created = True
@@ -75,6 +86,7 @@ BUGS = {
     "nothing twice": create_again_under_a_new_name,
     "nothing left": forget_models_and_configs,
     "nothing foreign touched": delete_a_similar_name,
+    "nothing lost": replace_what_is_sound,
     "no false ready": take_pending_for_ready,
     "no false no-capacity": try_only_the_first_candidate,
     "it finishes": wait_for_a_create_never_sent,

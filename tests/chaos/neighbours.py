@@ -1,18 +1,26 @@
 """What belongs to other people: things that have taken a stack's names, or nearly have."""
 
+import random
 from functools import cache
 
 from tests.chaos.stories import ROLES, project_of
-from tests.support import by_hand, stacks
+from tests.support import by_hand, eks, stacks
+
+_EKS_SHARE = 0.3
+"""Each EKS cluster costs every stack in its region a call, whenever that stack looks around."""
 
 
 def plant(sim, story):
     name, resources = story.name, story.commands[0].document["resources"]
+    dice = random.Random(name)
     for key, spec in resources.items():
         if isinstance(host := spec.get("cluster"), dict):
             cluster(sim, project_of(name), host["name"], host["location"])
         if key in story.squatted:
             _like(sim, spec, project_of(name), f"{name}-{key}")
+        elif spec["kind"] == "eks.cluster":
+            if dice.random() < _EKS_SHARE:
+                _eks_cluster(sim, spec["locations"][0], f"{name}-{key}-2", f"{name}-group-2")
         elif spec["kind"] != "gke.cluster":
             _like(sim, spec, project_of(name), f"{name}-{key}-2")
 
@@ -46,7 +54,7 @@ def _account(sim, project, name):
 
 
 def _endpoint(sim, region, name):
-    sagemaker, image = _sagemaker(sim, region), stacks.model(region)["image"]
+    sagemaker, image = _client(sim, "sagemaker", region), stacks.model(region)["image"]
     sagemaker.create_model(
         ModelName=name, ExecutionRoleArn=stacks.ROLE, PrimaryContainer={"Image": image}
     )
@@ -58,6 +66,17 @@ def _endpoint(sim, region, name):
     sagemaker.create_endpoint(EndpointName=name, EndpointConfigName=name)
 
 
-@cache
-def _sagemaker(sim, region):
-    return by_hand.aws(sim, "sagemaker", region)
+def _eks_cluster(sim, location, name, group):
+    client, subnets = _client(sim, "eks", location["region"]), location["subnets"]
+    client.create_cluster(name=name, roleArn=eks.ROLE, resourcesVpcConfig={"subnetIds": subnets})
+    sim.skip(sim.scenario.durations.cluster + sim.scenario.durations.busy)
+    client.create_nodegroup(
+        clusterName=name,
+        nodegroupName=group,
+        subnets=subnets,
+        nodeRole=eks.ROLE,
+        instanceTypes=["m5.large"],
+    )
+
+
+_client = cache(by_hand.aws)

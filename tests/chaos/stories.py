@@ -49,11 +49,15 @@ def random_story(seed):
     for document in [first, _edited(dice, first)][: dice.choice([1, 2, 2])]:
         if dice.random() < 0.25:
             commands.append(Command("up", document, dice.randint(1, 4), dice.random() < 0.5))
+            if dice.random() < 0.4:
+                document = first  # The edit is taken back.
         if not commands or dice.random() < 0.85:
             commands.append(Command("up", document, hasty=dice.random() < 0.3))
     last = commands[-1]
     if dice.random() < 0.1:
         commands.append(Command("down", last.document, dice.randint(1, 2), hasty=True))
+        if dice.random() < 0.5:
+            commands.append(Command("up", last.document))
     commands.append(Command("down", last.document, by_name=dice.random() < 0.5))
     return Story(name, commands, squatted, embedded=dice.random() < _CLI_SHARE)
 

@@ -24,7 +24,8 @@ def story_to_break(promise, name):
         "no false no-capacity": {"gpus": second_zone},
     }.get(promise, {"ingress": address()})
     document = stack(name, {"project": project_of(name)}, **resources)
-    return Story(name, [Command("up", document), Command("down", document)])
+    verbs = ["up", "up", "down"] if promise == "nothing lost" else ["up", "down"]
+    return Story(name, [Command(verb, document) for verb in verbs])
 
 
 async def test_a_sample_of_runs_keeps_every_promise(tmp_path):

@@ -69,7 +69,7 @@ async def play(rig, story, tally, limit=LIMIT):
 
 async def _obey(rig, story, command, target, user, auditor, tally):
     for _ in range(_TRIES):
-        auditor.begin(rig.now)
+        auditor.begin(rig.now, command.verb, command.document)
         report = await user.give(command.verb, target, command.cancel_at)
         tally.outcomes[report.outcome] += 1
         auditor.hold_report(command.document, report, story.squatted)

@@ -1,0 +1,112 @@
+"""What the ledger's resources amount to, in the terms of a stack file."""
+
+from collections import Counter
+
+from tests.chaos import weather
+
+MACHINES = ("gke.node_pool", "eks.node_group", "sagemaker.endpoint")
+PARTS = ("sagemaker.model", "sagemaker.endpoint_config")
+HOSTS = {"gke.node_pool": "gke.cluster", "eks.node_group": "eks.cluster"}
+_GOING = ("STOPPING", "DELETING", "Deleting")
+_WORKING = {
+    "gke.cluster": ("RUNNING", "RECONCILING"),
+    "eks.cluster": ("ACTIVE", "UPDATING"),
+    "gke.node_pool": ("RUNNING", "RECONCILING"),
+    "eks.node_group": ("ACTIVE", "UPDATING"),
+    "sagemaker.endpoint": ("InService",),
+    "gcp.address": ("RESERVED",),
+    "gcp.service_account": ("enabled",),
+}
+
+
+def live(resources):
+    return [each for each in resources if each.state != "deleted"]
+
+
+def staying(resources):
+    return [each for each in live(resources) if each.state not in _GOING]
+
+
+def listed(resources):
+    return [f"{e.kind} {e.name} in {e.place}, {e.state} with {e.machines}" for e in resources]
+
+
+def essence(resource):
+    """A cluster's description changes with the pools that others put in it."""
+    if resource.kind == "gke.cluster":
+        return resource.state in (*_GOING, "deleted"), resource.body.get("resourceLabels")
+    return resource.state, resource.machines, resource.body
+
+
+def twins(resources):
+    """Those that carry the same description, and so the same stamp, as another."""
+    marks = Counter(each.body.get("description") for each in resources)
+    return [e for e in resources if (mark := e.body.get("description")) and marks[mark] > 1]
+
+
+def machine(resource):
+    body = resource.body
+    match resource.kind:
+        case "gke.node_pool":
+            return body["config"].get("accelerators", [{}])[0].get("acceleratorType", "")
+        case "eks.node_group":
+            return body["instanceTypes"][0]
+        case "sagemaker.endpoint":
+            # One that never served does not say, so any shortage in its region may be its own.
+            return (body.get("ProductionVariants") or [{}])[0].get("InstanceType", weather.ANY)
+    return ""
+
+
+def offers(spec, document):
+    """Each (place, machine) that the file allows."""
+    candidates = spec["candidates"]
+    match spec["kind"]:
+        case "gke.node_pool":
+            return [(zone, each["gpu"]) for each in candidates for zone in each["zones"]]
+        case "eks.node_group":
+            locations = document["resources"][spec["cluster"]]["locations"]
+            zones = [zone for at in locations for zone in weather.zones(at["region"])]
+            return [(z, t) for each in candidates for t in each["instance_types"] for z in zones]
+    return [(each["region"], t) for each in candidates for t in each["instance_types"]]
+
+
+def inventory(document):
+    """How many things of each of the ledger's kinds a ready stack is made of."""
+    kinds = Counter()
+    for spec in document["resources"].values():
+        kinds[spec["kind"]] += 1
+        kinds["gcp.role_binding"] += len(spec.get("roles", []))
+        if spec["kind"] == "sagemaker.endpoint":
+            kinds.update(PARTS)
+        if spec["kind"] == "sagemaker.scaling":
+            kinds.update(["scaling.target", *["scaling.policy"] * len(spec["policies"])])
+    return kinds
+
+
+def is_served(spec, resources, document):
+    def of(kind):
+        return [each for each in staying(resources) if each.kind == kind]
+
+    kind = spec["kind"]
+    if kind == "sagemaker.scaling":
+        regions = {each.place for each in of("sagemaker.endpoint") if each.machines}
+        bounds = [t.body["MaxCapacity"] for t in of("scaling.target") if t.place in regions]
+        policies = [policy for policy in of("scaling.policy") if policy.place in regions]
+        return spec["max"] in bounds and len(policies) >= len(spec["policies"])
+    working = [each for each in of(kind) if each.state in _WORKING[kind]]
+    if kind not in MACHINES:
+        roles = {binding.body["role"] for binding in of("gcp.role_binding")}
+        return bool(working) and roles >= set(spec.get("roles", []))
+    placed = [each for each in working if (each.place, machine(each)) in offers(spec, document)]
+    if kind == "sagemaker.endpoint":
+        tag = spec["model"]["image"].rpartition(":")[2]
+        placed = [
+            each for each in placed if _image(each, of("sagemaker.model")).endswith(f":{tag}")
+        ]
+    return any(each.machines == spec.get("nodes", spec.get("instances", 1)) for each in placed)
+
+
+def _image(endpoint, models):
+    name = endpoint.body["ProductionVariants"][0]["ModelName"]
+    named = [each for each in models if (each.name, each.place) == (name, endpoint.place)]
+    return named[0].body["PrimaryContainer"]["Image"] if named else ""
