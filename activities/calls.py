@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -56,19 +56,16 @@ async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = N
                 raise
 
 
-async def to_the_end(write: Awaitable[T]) -> T:
-    """Let a write finish even if the activity is cancelled, so that its effect is known."""
-    task = asyncio.ensure_future(write)
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise
-
-
 async def _run(call: Call, request: Callable[[], T]) -> T:
-    exchange = _exchange(call, request)
-    return await (to_the_end(exchange) if call.write else exchange)
+    if not call.write:
+        return await _exchange(call, request)
+    # A cancel waits for a write that has left, so that nothing is in flight once it is confirmed.
+    write = asyncio.create_task(_exchange(call, request))
+    try:
+        return await asyncio.shield(write)
+    except asyncio.CancelledError:
+        await asyncio.gather(write, return_exceptions=True)
+        raise
 
 
 async def _exchange(call: Call, request: Callable[[], T]) -> T:

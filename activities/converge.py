@@ -6,7 +6,6 @@ import time
 from functools import partial
 from typing import Any
 
-from moorage.activities.calls import to_the_end
 from moorage.activities.kind import Kind, Territory
 from moorage.activities.lending import Lending
 from moorage.activities.records import Records
@@ -104,7 +103,7 @@ class Converger:
         if self._created and self._waiter.waited("unseen") < _RESEND_AFTER:
             return await self._waiter.pause("making", f"`{name}` to be visible{self._told}")
         await self._mind_hold(self._handle)
-        return await to_the_end(self._create())
+        return await self._create()
 
     async def _mind_hold(self, handle: Handle) -> None:
         if self._task.mode != "resize" and self._kind.draws(handle):

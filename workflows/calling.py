@@ -46,7 +46,7 @@ async def call(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out
 
 
 async def change(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out:
-    """For writes to a thing that may stay. A cancel waits, or one could land on the next run."""
+    """For an activity that writes. A cancel waits for it, or a write could land on the next run."""
     waiting = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
     activity = _start(route, verb, task, summary, waiting)
     try:

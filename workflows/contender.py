@@ -19,7 +19,7 @@ from moorage.contracts.tasks import (
     RemoveTask,
     RoomTask,
 )
-from moorage.contracts.things import Handle, Mark, Option
+from moorage.contracts.things import Handle, Mark, Option, Seen
 from moorage.decisions.triage import is_protected
 from moorage.decisions.verdict import describe
 from moorage.workflows.calling import call, change, now
@@ -55,6 +55,12 @@ class Contender:
     def address(self) -> str:
         return self.option.handle.address
 
+    @property
+    def displaces(self) -> Seen | None:
+        """What stands at its address, and must be redeployed or deleted first."""
+        old = self.task.finding.current
+        return old if old and old.handle.address == self.address else None
+
     def activity(self) -> Activity:
         candidate = self.option.handle.candidate
         if self.waiting_for:
@@ -78,8 +84,7 @@ class Contender:
         return handle.id in self.task.inherited
 
     async def _run(self) -> Convergence:
-        old = self.task.finding.current
-        if old and old.handle.address == self.address:
+        if old := self.displaces:
             if self.task.want.node.can_redeploy(old):
                 await self.publish([])
                 return await self._converge(self.option.handle.marked(old.handle.mark), "redeploy")
@@ -113,8 +118,7 @@ class Contender:
             hand_back=["shortage", "patience"] if mode == "make" else [],
         )
         summary = f"Make `{handle.name}` {describe(handle.candidate)}".strip()
-        ask = call if mode == "make" else change  # What a stopped attempt makes is doomed.
-        while (result := await ask(self.task.route, CONVERGE, request, summary)).lingering:
+        while (result := await change(self.task.route, CONVERGE, request, summary)).lingering:
             self.slow, self.shortage = True, result.fault
             request.hand_back = [] if result.fault else ["shortage"]
             request.memory = result.memory

@@ -315,7 +315,9 @@ class Placement:
             else:
                 self._tally.superseded(loser, why)
         await self._publish()
-        await workflow.wait_condition(lambda: all(loser.running.done() for loser in losers))
+        # A winner is not held up by mere attempts, as whatever they still make is doomed.
+        awaited = [loser.running for loser in losers if undecided or loser.displaces]
+        await workflow.wait_condition(lambda: all(running.done() for running in awaited))
 
     async def _conclude(self) -> ResourceResult:
         task, winner, old = self._task, self._winner, self._task.finding.current

@@ -26,8 +26,6 @@ _GRANT_FIELDS = ("roles", "workload_identity")
 
 
 class ServiceAccountKind(GoogleKind[ServiceAccount]):
-    lag = 120
-
     lag = _VISIBLE_WITHIN
 
     def __init__(self, cloud: Google) -> None:
@@ -78,13 +76,14 @@ class ServiceAccountKind(GoogleKind[ServiceAccount]):
         }
         path = f"projects/{handle.where['project']}/serviceAccounts"
         body = {"accountId": handle.name, "serviceAccount": account}
+        # Noted first: clean-up may see the account, and delete it, before a slow reply comes.
+        self._unseen_since[handle.address] = time.monotonic()
         try:
             await self.cloud.call(_call("create", write=True), "POST", path, body)
-        except CloudError as error:
-            if error.fault.class_ == "already_exists":
-                self._unseen_since[handle.address] = time.monotonic()
+        except BaseException as error:
+            if not (isinstance(error, CloudError) and error.fault.class_ == "already_exists"):
+                self._unseen_since.pop(handle.address, None)
             raise
-        self._unseen_since[handle.address] = time.monotonic()
 
     async def update(
         self, wanted: Wanted[ServiceAccount], seen: Seen, changes: list[Change]

@@ -100,9 +100,7 @@ class Auditor:
             if not self._may_lack(each.place, machine(each))
             if not (short and each.kind in PARTS)
         )
-        # A role binding's name ends in its account's.
-        owners = {thing: thing[1].rpartition(" serviceAccount:")[2] for thing in counts}
-        allowed = {thing: 1 + owners[thing].startswith(self._unfinished) for thing in counts}
+        allowed = {thing: 1 + thing[1].startswith(self._unfinished) for thing in counts}
         if again := [thing for thing, count in counts.items() if count > allowed[thing]]:
             raise Violation("nothing twice", again)
 

@@ -1,22 +1,21 @@
-"""A run that is cancelled while it changes something that stands, and the run after it."""
+"""A run that is cancelled in the middle of a change, and the run after it."""
 
 import threading
 import time
 
 import pytest
 
-from tests.support.stacks import address, cluster, endpoint, model, pool, stack
+from tests.support.stacks import account, address, cluster, endpoint, model, pool, stack
 from tests.support.waiting import until
 
-SLOW_CLOUD = 2
 SLOW_DOWN = {"status": 429, "message": "Rate Limit Exceeded"}
 BUSY = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
 
 
-def slow_down(world, call):
+def slow_down(world, call, seconds=2):
     """Gives an event that is set when the call has reached the cloud, which then takes its time."""
     arrived = threading.Event()
-    world.sim.before(call, lambda _: (arrived.set(), time.sleep(SLOW_CLOUD)))
+    world.sim.before(call, lambda _: (arrived.set(), time.sleep(seconds)))
     return arrived
 
 
@@ -28,6 +27,7 @@ async def cancel(run):
 @pytest.mark.parametrize(
     ("before", "after", "write"),
     [
+        ({}, {"ip": address()}, "*globalAddresses.insert"),
         ({"gpus": pool()}, {"gpus": pool(nodes=2)}, "*nodePools.setSize"),
         ({"chat": endpoint()}, {"chat": endpoint(["ml.g6.xlarge"])}, "sagemaker:UpdateEndpoint"),
         ({"ip": address()}, {"ip": address(protect=True)}, "*globalAddresses.setLabels"),
@@ -38,7 +38,7 @@ async def cancel(run):
             "*nodePools.delete",
         ),
     ],
-    ids=["update", "redeploy", "mark", "delete", "delete first"],
+    ids=["create", "update", "redeploy", "mark", "delete", "delete first"],
 )
 async def test_it_holds_the_stack_until_its_last_write_has_landed(world, before, after, write):
     await world.ready(stack(main=cluster(), **before))
@@ -121,3 +121,32 @@ async def test_the_parts_of_what_it_began_to_delete_go_when_another_is_made(worl
     await world.ready(stack(chat=endpoint(model=model(tag="2"))))
 
     assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
+
+
+async def test_an_account_that_is_cleared_before_its_create_is_answered_can_be_made_again(world):
+    document = stack(nodes=account())
+    answered = threading.Event()
+    world.sim.after("serviceAccounts.create", lambda _: answered.wait(10))
+    world.sim.after("serviceAccounts.delete", lambda _: answered.set())
+    run = await world.start(document)
+    await until(lambda: world.ledger.live())
+    await cancel(run)
+    await world.cleaned("t")
+
+    await world.ready(document)
+
+    assert [each.state for each in world.ledger.created()] == ["deleted", "enabled"]
+
+
+@pytest.mark.slow
+async def test_a_create_of_several_calls_sends_no_more_once_the_cancel_is_heard(world):
+    arrived = slow_down(world, "sagemaker:CreateModel", seconds=8)
+    run = await world.start(stack(chat=endpoint()))
+    await until(arrived.is_set)
+
+    await cancel(run)
+    await world.cleaned("t")
+
+    assert [(each.kind, each.state) for each in world.ledger.created()] == [
+        ("sagemaker.model", "deleted")
+    ]
