@@ -23,7 +23,7 @@ class Remover:
         self._registry, self._records, self._task, self._memory = registry, records, task, memory
         self._handle = task.handle
         self._waiter = Waiter(task.timeout, memory, self._announce)
-        self._sent = False
+        self._tried = self._sent = False
         self._kind: Kind[Any, Any]
 
     async def run(self) -> None:
@@ -46,6 +46,10 @@ class Remover:
             await self._waiter.begin("conflict", "the end of another install's attempt")
             await self._watch(seen, "conflict")
             return None
+        if not self._tried and (doubt := self._registry.strays.doubt_left(self._handle.address)):
+            await self._waiter.sit_out_strays(doubt)  # Or a late create would make it again.
+            return None
+        self._tried = True
         try:
             await self._kind.delete(seen.handle)
         except CloudError as error:

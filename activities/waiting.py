@@ -70,13 +70,13 @@ class Waiter:
                     result = await self.until(step)
                     if not (seconds := strays.time_left(address)):
                         return result
-                    await self._sit_out_strays(seconds)
+                    await self.sit_out_strays(seconds)
         except asyncio.CancelledError:
             if _run_was_cancelled() and (seconds := strays.doubt_left(address)):
-                await self._sit_out_strays(seconds)
+                await self.sit_out_strays(seconds)
             raise
 
-    async def _sit_out_strays(self, seconds: float) -> None:
+    async def sit_out_strays(self, seconds: float) -> None:
         self._said = "an unanswered request, which may still land"
         await self._announce(self._said, True)
         await asyncio.sleep(seconds)

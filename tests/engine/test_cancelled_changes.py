@@ -150,3 +150,16 @@ async def test_a_create_of_several_calls_sends_no_more_once_the_cancel_is_heard(
     assert [(each.kind, each.state) for each in world.ledger.created()] == [
         ("sagemaker.model", "deleted")
     ]
+
+
+@pytest.mark.slow
+async def test_a_create_that_was_sent_again_does_not_bring_back_what_the_cancel_cleared(world):
+    world.sim.inject("globalAddresses.insert", land_after=12)
+    run = await world.start(stack(ingress=address()))
+    await until(lambda: world.ledger.live())
+
+    await cancel(run)
+    await world.cleaned("t")
+
+    assert len(world.ledger.writes("*globalAddresses.insert")) == 2
+    assert [each.state for each in world.ledger.created()] == ["deleted"]
