@@ -102,8 +102,16 @@ class Converger:
             return await self._waiter.pause("absent", f"`{name}` to be visible")
         if self._created and self._waiter.waited("unseen") < _RESEND_AFTER:
             return await self._waiter.pause("making", f"`{name}` to be visible{self._told}")
+        if self._memory.unsettled or self._created:
+            await self._check_still_wanted()
         await self._mind_hold(self._handle)
         return await self._create()
+
+    async def _check_still_wanted(self) -> None:
+        """Clean-up may have deleted what an earlier create made, before a cancel is heard here."""
+        attempts = (await self._records.read(self._stack)).handles("attempt")
+        if all(attempt.id != self._handle.id for attempt in attempts):
+            raise CloudError("not_found", f"`{self._handle.name}` has been given up")
 
     async def _mind_hold(self, handle: Handle) -> None:
         if self._task.mode != "resize" and self._kind.draws(handle):

@@ -39,11 +39,13 @@ class Policies:
             await self._write(resource, policy, bindings)
 
     async def expel(self, resource: str, member: str) -> None:
-        """Take a member out of every binding."""
+        """Take a member out of every binding. The `?uid=` of a deleted one is disregarded."""
         async with self._editing[resource]:
             policy = await self._read(resource)
-            bindings = [_keeping(each, {member}) for each in policy.get("bindings", [])]
-            await self._write(resource, policy, bindings)
+            bindings = policy.get("bindings", [])
+            named = {m for each in bindings for m in each.get("members", [])}
+            going = {m for m in named if m.partition("?uid=")[0] == member}
+            await self._write(resource, policy, [_keeping(each, going) for each in bindings])
 
     async def _read(self, resource: str) -> Json:
         call, path = _call(resource, "getIamPolicy"), f"{resource}:getIamPolicy"

@@ -119,6 +119,15 @@ class ServiceAccountKind(GoogleKind[ServiceAccount]):
                 raise
         await if_there(self.cloud.call(_call("delete", write=True), "DELETE", _path(handle)))
 
+    async def sweep(self, handle: Handle) -> None:
+        """A role that an account still had when it went stays in the policy, under another name."""
+        project, member = _member_of_project(handle)
+        try:
+            await self._policies.expel(project, f"deleted:{member}")
+        except CloudError as error:
+            if error.fault.class_ != "denied":
+                raise
+
     async def _list(self, project: str) -> list[Json]:
         path = f"projects/{project}/serviceAccounts?pageSize=100"
         pages = await self.cloud.pages(_call("list"), path)

@@ -11,8 +11,6 @@ _GOING = ("STOPPING", "DELETING", "Deleting")
 _WORKING = {
     "gke.cluster": ("RUNNING", "RECONCILING"),
     "eks.cluster": ("ACTIVE", "UPDATING"),
-    "gke.node_pool": ("RUNNING", "RECONCILING"),
-    "eks.node_group": ("ACTIVE", "UPDATING"),
     "sagemaker.endpoint": ("InService",),
     "gcp.address": ("RESERVED",),
     "gcp.service_account": ("enabled",),
@@ -93,7 +91,8 @@ def is_served(spec, resources, document):
         bounds = [t.body["MaxCapacity"] for t in of("scaling.target") if t.place in regions]
         policies = [policy for policy in of("scaling.policy") if policy.place in regions]
         return spec["max"] in bounds and len(policies) >= len(spec["policies"])
-    working = [each for each in of(kind) if each.state in _WORKING[kind]]
+    # A pool is judged by its machines alone, as one that has filled late can go on showing ERROR.
+    working = [each for each in of(kind) if kind in HOSTS or each.state in _WORKING[kind]]
     if kind not in MACHINES:
         roles = {binding.body["role"] for binding in of("gcp.role_binding")}
         return bool(working) and roles >= set(spec.get("roles", []))

@@ -5,8 +5,10 @@ import time
 
 import pytest
 
+from tests.support.by_hand import google
 from tests.support.stacks import account, address, cluster, endpoint, model, pool, stack
 from tests.support.waiting import until
+from tests.support.world import World
 
 SLOW_DOWN = {"status": 429, "message": "Rate Limit Exceeded"}
 BUSY = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
@@ -163,3 +165,34 @@ async def test_a_create_that_was_sent_again_does_not_bring_back_what_the_cancel_
 
     assert len(world.ledger.writes("*globalAddresses.insert")) == 2
     assert [each.state for each in world.ledger.created()] == ["deleted"]
+
+
+async def test_an_attempt_that_has_yet_to_hear_the_cancel_does_not_make_what_was_cleared(world):
+    sim, cleared = world.sim, threading.Event()
+    sim.inject("sagemaker:CreateEndpoint", error_after={"status": 502, "message": "Bad Gateway"})
+    sim.after("sagemaker:CreateEndpoint", lambda _: cleared.wait(15))
+    sim.after("sagemaker:DeleteModel", lambda _: cleared.set())
+    sim.scenario.durations.visibility = 0
+    async with World(world.temporal, sim, heartbeat=100) as slow_to_hear:
+        run = await slow_to_hear.start(stack(chat=endpoint()))
+        await until(lambda: world.ledger.live("sagemaker.endpoint"))
+
+        await cancel(run)
+        await slow_to_hear.cleaned("t")
+
+    assert [each.state for each in sim.ledger.created()] == ["deleted"] * 3
+
+
+async def test_a_role_that_is_granted_as_an_account_is_deleted_goes_too(world):
+    def grant(call):
+        policy = {
+            "bindings": [{"role": "roles/viewer", "members": [f"serviceAccount:{call.target}"]}]
+        }
+        google(world.sim, "POST", ":setIamPolicy", {"policy": policy}, api="iam")
+
+    await world.ready(stack(nodes=account()))
+    world.sim.before("serviceAccounts.delete", grant)
+
+    assert (await world.down("t")).outcome == "deleted"
+
+    assert [each.state for each in world.ledger.created("gcp.role_binding")] == ["deleted"]

@@ -12,16 +12,18 @@ from tests.support.waiting import until
 
 
 class World:
-    def __init__(self, temporal, sim, environ=None):
+    def __init__(self, temporal, sim, environ=None, heartbeat=5):
         self.temporal, self.sim, self.ledger = temporal, sim, sim.ledger
-        self.environ = environ or {}
+        self.environ, self._heartbeat = environ or {}, heartbeat
         self._exits = contextlib.AsyncExitStack()
 
     async def __aenter__(self):
         self.client = await self.temporal.namespace()
         self.stacks = Stacks(self.client)
         registry = Registry(self.sim.environment() | self.environ)
-        worker = build_worker(self.client, TASK_QUEUE, registry, embedded=False, heartbeat=5)
+        worker = build_worker(
+            self.client, TASK_QUEUE, registry, embedded=False, heartbeat=self._heartbeat
+        )
         await self._exits.enter_async_context(worker)
         return self
 
