@@ -12,6 +12,9 @@ from contextvars import ContextVar
 from moorage.activities.recent import Recent
 from moorage.contracts.faults import Unanswered
 
+_READ_LAG = 3
+"""Seconds for which a read may still show what was there before a write."""
+
 
 class Strays:
     """One worker's, by the address of the thing that the writes were for."""
@@ -21,6 +24,7 @@ class Strays:
         self._unanswered = Recent[float](lifetime)
         self._latest = Recent[float](lifetime)
         self._repeated = Recent[float](lifetime)
+        self._written = Recent[float](_READ_LAG)
 
     @contextlib.contextmanager
     def of(self, address: str) -> Iterator[None]:
@@ -38,6 +42,13 @@ class Strays:
     def doubt_left(self, address: str) -> float:
         """Until none at all can land."""
         return _until(self._latest.get(address))
+
+    def lag_left(self, address: str) -> float:
+        """Until reads can be expected to show the last write."""
+        return _until(self._written.get(address))
+
+    def sent(self, address: str) -> None:
+        self._written.put(address, time.monotonic() + _READ_LAG)
 
     def unanswered(self, address: str, call: str) -> None:
         until = time.monotonic() + self._lifetime
@@ -68,4 +79,6 @@ def tracking(write: str) -> Iterator[None]:
     except Unanswered:
         strays.unanswered(address, write)
         raise
+    finally:
+        strays.sent(address)
     strays.accepted(address, write)

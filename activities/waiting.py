@@ -51,6 +51,7 @@ class Waiter:
         self.ran_out: str | None = None
         """The clock whose deadline ended the wait."""
         self._failures = 0
+        self._internal_in_a_row = 0
         self._waits = contextlib.ExitStack()
         """Closing it ends the probe's view of the current wait."""
 
@@ -72,8 +73,10 @@ class Waiter:
                         return result
                     await self.sit_out_strays(seconds)
         except asyncio.CancelledError:
-            if _run_was_cancelled() and (seconds := strays.doubt_left(address)):
-                await self.sit_out_strays(seconds)
+            if _run_was_cancelled():
+                if seconds := strays.doubt_left(address):
+                    await self.sit_out_strays(seconds)
+                await asyncio.sleep(strays.lag_left(address))
             raise
 
     async def sit_out_strays(self, seconds: float) -> None:
@@ -93,7 +96,7 @@ class Waiter:
                 _log.exception("a reply from the cloud could not be understood")
                 await self._endure(CloudError("internal", repr(error)).fault)
             else:
-                self._failures = 0
+                self._failures = self._internal_in_a_row = 0
                 self._memory.clocks.pop("outage", None)
                 if result is not None:
                     return result
@@ -128,6 +131,7 @@ class Waiter:
         await asyncio.sleep(self.interval(clock))
 
     async def _endure(self, why: Fault) -> None:
+        self._internal_in_a_row = self._internal_in_a_row + 1 if why.class_ == "internal" else 0
         if why.class_ == "conflict":
             return await self.pause("conflict", f"the cloud to allow it: {why.message}")
         if why.class_ == "not_ready":
@@ -149,7 +153,7 @@ class Waiter:
         if self._memory.seen and why.class_ == "transient":
             return self.time_left("outage") > 0
         if why.class_ == "internal":
-            return self._failures < _TRIES_ON_INTERNAL * (2 if self._memory.seen else 1)
+            return self._internal_in_a_row < _TRIES_ON_INTERNAL * (2 if self._memory.seen else 1)
         return self.waited("outage") < min(self._timeout, _OUTAGE_LIMIT)
 
 

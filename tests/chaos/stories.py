@@ -141,7 +141,8 @@ def _edited(dice, document):
         case "main" if either:
             first = _other(weather.GKE_REGIONS, spec["locations"][0][:-2])
             spec["locations"] = [f"{first}-b"]
-            resources["gpus"]["candidates"] = _pool_candidates(dice, spec["locations"])
+            if resources["gpus"]["cluster"] == "main":
+                resources["gpus"]["candidates"] = _pool_candidates(dice, spec["locations"])
         case "main" | "kube":
             del resources["gpus" if key == "main" else "group"]
         case "chat":

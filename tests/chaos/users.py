@@ -79,10 +79,11 @@ class Terminal(User):
     async def give(self, verb, target, cancel_at):
         arguments = [verb, target if isinstance(target, str) else self._cli.write(target)]
         victim = self._dice.choice(["CLI", "CLI", "embedded server"])
+        cancels = []
 
         def interrupt():
             if cancel_at:
-                self._cli.start("cancel", self._name)
+                cancels.append(self._cli.start("cancel", self._name))
             elif doomed := process if victim == "CLI" else self._cli.server():
                 doomed.kill()
                 self._rig.kills[victim] += 1
@@ -93,6 +94,8 @@ class Terminal(User):
                 out, err = await asyncio.to_thread(process.communicate)
                 if process.returncode != -signal.SIGKILL:
                     break
+        for cancel in cancels:  # Or it could strike the next command.
+            await asyncio.to_thread(cancel.communicate)
         if "Traceback" in err or not out or json.loads(out)["stack"] is None:
             raise Violation("it finishes", f"exit {process.returncode}: {err[-1500:]}")
         return Report.model_validate_json(out)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -196,3 +197,18 @@ async def test_a_role_that_is_granted_as_an_account_is_deleted_goes_too(world):
     assert (await world.down("t")).outcome == "deleted"
 
     assert [each.state for each in world.ledger.created("gcp.role_binding")] == ["deleted"]
+
+
+async def test_the_next_run_is_not_told_what_was_there_before_the_last_write(world):
+    document = stack(ingress=address())
+    await world.ready(document)
+    stale = partial(world.sim.inject, "globalAddresses.get", stale=2.5, times="always")
+    world.sim.after("globalAddresses.delete", lambda _: stale())
+    world.set(chaos={"stale_reads": 1e-9})  # So that answers are remembered from now on.
+    run = await world.stacks.down(document)
+    await until(lambda: world.ledger.writes("*globalAddresses.delete"))
+    await cancel(run)
+
+    await world.ready(document)
+
+    assert [each.state for each in world.ledger.created()] == ["deleted", "RESERVED"]

@@ -126,3 +126,13 @@ async def test_tidying_up_after_a_change_outlasts_an_outage_that_would_end_a_sur
     await world.ready(stack(chat=endpoint(model=model(tag="2"))), yes=True)
 
     assert len(world.names("sagemaker.model")) == 1
+
+
+async def test_throttles_do_not_use_up_the_tries_that_an_internal_error_gets(world):
+    slow_down = {"status": 429, "message": "Rate Limit Exceeded"}
+    world.sim.inject("globalAddresses.insert", error=slow_down)
+    world.sim.inject("globalAddresses.insert", error=BROKE, times=3)
+
+    await world.ready(stack(ingress=address()))
+
+    assert [call.status for call in world.ledger.writes()] == [429, 500, 500, 500, 200]
