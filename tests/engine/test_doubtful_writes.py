@@ -63,6 +63,7 @@ async def test_an_endpoint_that_goes_between_two_reads_is_not_taken_for_a_strang
     assert (step.action, step.error) == ("create", None)
 
 
+@pytest.mark.slow
 async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(world):
     def offer(region):
         return {"region": region, "instance_types": ["ml.g5.xlarge"], "model": model(region)}
