@@ -212,3 +212,13 @@ async def test_the_next_run_is_not_told_what_was_there_before_the_last_write(wor
     await world.ready(document)
 
     assert [each.state for each in world.ledger.created()] == ["deleted", "RESERVED"]
+
+
+async def test_the_roles_of_an_account_that_was_deleted_by_hand_go_with_the_next_run(world):
+    document = stack(nodes=account(roles=["roles/viewer"]))
+    email = (await world.ready(document)).resources["nodes"].outputs["email"]
+    google(world.sim, "DELETE", f"serviceAccounts/{email}", api="iam")
+
+    await world.ready(document)
+
+    assert [each.state for each in world.ledger.created("gcp.role_binding")] == ["deleted", "bound"]
