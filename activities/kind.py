@@ -65,6 +65,8 @@ class Kind(ABC, Generic[C, S]):
     """How long after a create was sent its result may still read as absent."""
     must_be_empty: ClassVar[bool] = False
     """The cloud will not delete it with tenants. Otherwise they go with it."""
+    has_nodes: ClassVar[bool] = False
+    """Its machines are Kubernetes nodes, which are drained before they go."""
 
     def __init__(self, cloud: C) -> None:
         self.cloud = cloud
@@ -155,6 +157,13 @@ class Kind(ABC, Generic[C, S]):
 
         The engine then waits for them to disappear from observations, and does not resend.
         """
+
+    async def remove_nodes(self, seen: Seen, provider_ids: list[str]) -> None:
+        """Shrink a pool by just these nodes, each given by Kubernetes' `spec.providerID`.
+
+        A new size alone would let the cloud pick nodes other than those that were drained.
+        """
+        raise NotImplementedError
 
     async def retreat(self, seen: Seen, changes: list[Change]) -> None:
         """Take back those of the changes sent that ask for capacity, as none was found."""

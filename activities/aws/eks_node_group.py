@@ -93,6 +93,7 @@ class NodeGroupKind(EksKind[NodeGroup]):
             seen.phase = "deleting"
             return seen
         nodes = await headcount(self.cloud, region, live)
+        seen.size, seen.running = size, size if nodes.groups is None else nodes.running
         await self._judge(seen, live, nodes, _enough(nodes, live, wanted))
         if wanted:
             await self.compare(seen, self._edits(seen.handle, live, nodes, wanted))

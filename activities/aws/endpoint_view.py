@@ -77,6 +77,7 @@ async def view(
         seen.commands = [_invocation(handle, "AsyncInferenceConfig" in fit.config)]
     if total := sum(counts.values()):
         running = sum(_counts(live, "CurrentInstanceCount").values())
+        seen.size, seen.running = total, running if seen.delivered else 0
         seen.note = f"{running} of {total} instance{'s' if total > 1 else ''} running"
     elif variants:
         seen.note = "serverless" if "serverless" in seen.outputs else "scaled to zero instances"

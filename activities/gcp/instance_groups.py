@@ -21,9 +21,16 @@ class Headcount:
     running: int = 0
     fault: Fault | None = None
     """Why those that are missing could not be made."""
+    counted: bool = True
+
+    @classmethod
+    def assumed(cls, size: int) -> "Headcount":
+        return cls(size, size, counted=False)
 
     @property
     def note(self) -> str:
+        if not self.counted:
+            return "its nodes were not counted: grant compute.instanceGroupManagers.get"
         if not self.target:
             return "0 nodes, which proves nothing about capacity"
         return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running"

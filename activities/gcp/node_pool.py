@@ -97,14 +97,23 @@ class NodePoolKind(GkeKind[NodePool]):
         pool = named(cluster.get("nodePools", []), handle.name)
         if pool is None:
             return None
-        nodes, candidate = await headcount(self.cloud, pool), candidate_of(pool)
         asked_for = pool.get("initialNodeCount", 0) * len(pool.get("locations", []))
+        try:
+            nodes = await headcount(self.cloud, pool)
+        except CloudError as error:
+            # A look with nothing wanted comes before a delete, which needs no count.
+            if wanted or error.fault.class_ != "denied":
+                raise
+            nodes = Headcount.assumed(max(asked_for, 1))
+        candidate = candidate_of(pool)
         size = nodes.target if pool.get("instanceGroupUrls") else asked_for
         live = {"candidate": candidate, "gpus": size * candidate.get("count", 0)}
         seen = Seen(
             handle=handle.model_copy(update=live).marked(_mark_of(pool)),
             phase="pending",
             status=pool.get("status", ""),
+            size=size,
+            running=nodes.running,
             outputs=_outputs(handle, candidate, size),
             note=nodes.note,
         )
@@ -149,7 +158,7 @@ class NodePoolKind(GkeKind[NodePool]):
             seen.phase, seen.delivered = "ready", True
             seen.note += f", although GKE still shows {seen.status}"
         elif stillborn:
-            seen.phase, seen.fault, seen.partly_running = "failed", why, nodes.running > 0
+            seen.phase, seen.fault = "failed", why
         else:
             seen.delivered = True
             seen.phase, seen.fault = ("ready", None) if enough else ("pending", nodes.fault or why)

@@ -120,8 +120,10 @@ class Seen(Data):
     """While pending: there is nothing new to see until the status changes."""
     delivered: bool = False
     """It has worked at some time, so it is in use rather than an attempt."""
-    partly_running: bool = False
-    """It has failed, yet some of its machines run, and may be in use."""
+    size: int = 0
+    """The machines that the cloud is to keep running for it."""
+    running: int = 0
+    """Those that run now. Machines that cannot be counted are taken to run."""
     delivered_at: float | None = None
     """When, by the cloud's clock. Separate installs use it to agree on a winner."""
     fault: Fault | None = None
@@ -140,6 +142,11 @@ class Seen(Data):
     @property
     def fits(self) -> bool:
         return all(change.effect != "replace" for change in self.changes)
+
+    @property
+    def partly_running(self) -> bool:
+        """It has failed, yet some of its machines run, and may be in use."""
+        return self.phase == "failed" and self.running > 0
 
     @property
     def can_stay(self) -> bool:
