@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import psutil
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 
 from benchmarks.rig import TIME_LIMIT, Broken, Rig
 from moorage.contracts.base import Json
 from moorage.runtime.binary import temporal_binary
+from moorage.runtime.connection import data_converter
 from moorage.runtime.stacks import Stacks
 
 
@@ -23,7 +23,7 @@ async def start_server(rig: Rig) -> Client:
     async with asyncio.timeout(60):
         while True:
             with contextlib.suppress(RuntimeError):
-                return await Client.connect(address, data_converter=pydantic_data_converter)
+                return await Client.connect(address, data_converter=data_converter())
             await asyncio.sleep(0.2)
 
 

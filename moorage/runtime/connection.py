@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import time
 from collections.abc import Mapping
@@ -19,10 +20,12 @@ from temporalio.api.workflowservice.v1 import (
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.converter import DataConverter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE
+from moorage.runtime.compression import Compression
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.server import EmbeddedServer
 
@@ -32,6 +35,11 @@ _STARTS = 4
 _ANSWER_SECONDS = 7
 """Longer than a dead worker's sticky queue can hold up a live one."""
 _FRESH_SECONDS = 1
+
+
+def data_converter() -> DataConverter:
+    """Every client and worker converts payloads with this."""
+    return dataclasses.replace(pydantic_data_converter, payload_codec=Compression())
 
 
 async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:
@@ -81,7 +89,7 @@ async def require_worker(client: Client) -> None:
 
 
 async def _connect(settings: Mapping[str, Any], runtime: Runtime) -> Client:
-    return await Client.connect(**settings, data_converter=pydantic_data_converter, runtime=runtime)
+    return await Client.connect(**settings, data_converter=data_converter(), runtime=runtime)
 
 
 def _runtime() -> Runtime:

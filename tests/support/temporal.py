@@ -10,9 +10,9 @@ from datetime import timedelta
 from google.protobuf.duration_pb2 import Duration
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 
 from moorage.runtime.binary import temporal_binary
+from moorage.runtime.connection import data_converter
 from tests.support.waiting import until
 
 SETTINGS = (
@@ -70,7 +70,7 @@ class TemporalServer:
             assert self._process.poll() is None, f"the server has exited: {self._last_words()}"
             try:
                 client = await Client.connect(
-                    self.address, namespace=name, data_converter=pydantic_data_converter
+                    self.address, namespace=name, data_converter=data_converter()
                 )
             except RuntimeError:
                 return None
