@@ -5,8 +5,14 @@ from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from moorage.sim.wire import Json
+
+Harm = Literal["delete", "shrink", "recreate"]
+
+_STARTING = ("", "PROVISIONING", "RESERVING", "CREATING", "Creating")
+_FAILED = ("ERROR", "FAILED")
 
 
 @dataclass
@@ -43,23 +49,77 @@ class Resource:
     gpus: int = 0
     recreations: int = 0
     """How many updates have recreated its machines."""
+    asked: int = 0
+    """The machines that it was last asked to have."""
+    number: int = 0
+    """Its position among all that was created."""
+    made_at: float = 0
+    filled: list[tuple[float, int]] = field(default_factory=list)
+    """Each time that it came to have all it was asked for, and how many machines that was."""
+
+    @property
+    def is_whole(self) -> bool:
+        """A pool that fills late goes on showing its failure, so its machines decide."""
+        if self.state in _STARTING:
+            return False
+        return self.machines >= self.asked if self.asked else self.state not in _FAILED
+
+
+@dataclass
+class Loss:
+    """A delete, a shrink or a recreation of machines, from the moment that the cloud began it."""
+
+    time: float
+    what: Harm
+    resource: Resource
+    """As it was just before."""
+    left: int = 0
+    """The machines that it is asked to have afterwards."""
+    beside: list[int] = field(default_factory=list)
+    """The numbers of the others of its kind that were whole then, and not being deleted."""
 
 
 class Records:
     """The clouds' side of the ledger, used under the world's lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, elapsed: Callable[[], float]) -> None:
         self.calls: list[Call] = []
         self.created: list[Resource] = []
         self.live: dict[Resource, None] = {}
+        self.losses: list[Loss] = []
         self.peak_gpus = 0
+        self._elapsed = elapsed
+        self._filling: set[Resource] = set()
+        self._going: set[Resource] = set()
 
     def add(self, resource: Resource) -> Resource:
+        resource.number, resource.made_at = len(self.created), self._elapsed()
         self.created.append(resource)
         self.live[resource] = None
+        self._filling.add(resource)
         return resource
 
+    def ask(self, resource: Resource, machines: int) -> None:
+        """Call this before the machines change, as with `lose`."""
+        if machines < resource.asked:
+            self.lose(resource, "shrink", machines)
+        if machines != resource.asked:
+            resource.asked = machines
+            self._filling.add(resource)
+
+    def lose(self, resource: Resource, what: Harm = "delete", left: int = 0) -> None:
+        """A delete that failed and is sent again is one loss."""
+        if resource in self._going:
+            return
+        others = (each for each in self.live if each.kind == resource.kind and each is not resource)
+        beside = [each.number for each in others if each.is_whole and each not in self._going]
+        self.losses.append(Loss(self._elapsed(), what, deepcopy(resource), left, beside))
+        if what == "delete":
+            self._going.add(resource)
+            self._filling.discard(resource)
+
     def remove(self, resource: Resource) -> None:
+        self.lose(resource)
         del self.live[resource]
         resource.state = "deleted"
         resource.machines = resource.gpus = 0
@@ -68,8 +128,11 @@ class Records:
     def gpus(self) -> int:
         return sum(resource.gpus for resource in self.live)
 
-    def note_peak(self) -> None:
+    def note_change(self) -> None:
         self.peak_gpus = max(self.peak_gpus, self.gpus)
+        for resource in [each for each in self._filling if each.is_whole]:
+            self._filling.remove(resource)
+            resource.filled.append((self._elapsed(), resource.asked))
 
 
 class Ledger:
@@ -97,6 +160,11 @@ class Ledger:
         with self._present():
             return _copies([each for each in self._records.created if named in each.name], kind)
 
+    def losses(self, *, named: str = "") -> list[Loss]:
+        """Every delete, shrink and recreation, in order."""
+        with self._present():
+            return [deepcopy(each) for each in self._records.losses if named in each.resource.name]
+
     @property
     def gpus(self) -> int:
         with self._present():
@@ -113,6 +181,7 @@ class Ledger:
                 "calls": [asdict(call) for call in self._records.calls],
                 "live": [asdict(resource) for resource in self._records.live],
                 "created": [asdict(resource) for resource in self._records.created],
+                "losses": [asdict(loss) for loss in self._records.losses],
                 "gpus": self._records.gpus,
                 "peak_gpus": self._records.peak_gpus,
             }

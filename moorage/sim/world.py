@@ -21,8 +21,8 @@ class World:
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        self.records = Records()
-        self.clock = Clock(on_change=self.records.note_peak)
+        self.records = Records(lambda: self.clock.elapsed)
+        self.clock: Clock = Clock(on_change=self.records.note_change)
         self.market = Market(scenario, self.clock)
         self.faults = Faults(scenario, self.clock)
         self._lock = threading.RLock()
@@ -33,4 +33,4 @@ class World:
         with self._lock:
             self.clock.catch_up()
             yield
-            self.records.note_peak()
+            self.records.note_change()

@@ -69,6 +69,7 @@ class Thing:
             self.region.erase(self.resource)
 
         if self.status != "DELETING":
+            self.region.world.records.lose(self.resource)
             self.become("DELETING")
             self.later(self.region.world.scenario.durations.delete, end)
 
@@ -84,6 +85,7 @@ class NodeGroup(Thing):
 
     def begin(self, zones: list[str]) -> None:
         durations, failure = self.region.world.scenario.durations, self.failure("CreateNodegroup")
+        self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
         self.become("CREATING")
         self.later(durations.node_pool / 4, lambda: self._make_group(zones))
         if failure:
@@ -95,6 +97,7 @@ class NodeGroup(Thing):
     def resize(self, sizes: Json) -> None:
         assert self.group
         self.body["scalingConfig"] |= sizes
+        self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
         self.group.resize(self.body["scalingConfig"])
         self.later(self.region.world.scenario.durations.stockout, self._degrade_if_short)
 

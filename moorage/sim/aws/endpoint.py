@@ -1,6 +1,6 @@
 """The life of one SageMaker endpoint. What is asked of it here has already been accepted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 from moorage.sim.aws import instances
@@ -56,6 +56,7 @@ class Endpoint:
             self._enter("Failed" if failure else "InService", failure)
 
         self._incoming = fleets
+        self._ask_for(fleets)
         self._enter("Creating")
         seconds = self._region.world.scenario.durations.endpoint
         self._provision("CreateEndpoint", fleets, seconds, end)
@@ -63,6 +64,7 @@ class Endpoint:
     def update(self, config: Json, fleets: list[Fleet], alarms: list[str]) -> None:
         def end(failure: str | None) -> None:
             failure = failure or self._alarm_failure(alarms)
+            self._ask_for(self.fleets.values() if failure else fleets)
             self._switch_fleets(failure)
             self.config = self.config if failure else config
             self._enter("InService", failure)
@@ -77,6 +79,8 @@ class Endpoint:
         """Change the desired count, weight or concurrency of fleets, or refuse for quota."""
 
         def end(failure: str | None) -> None:
+            if not failure:
+                self._ask_for(self.fleets.values())
             for fleet in changes:
                 outcome = fleet.current if failure else fleet.desired
                 fleet.current, fleet.desired = dict(outcome), dict(outcome)
@@ -104,6 +108,7 @@ class Endpoint:
             del self._region.endpoints[self.resource.name.lower()]
             self._region.erase(self.resource)
 
+        self._region.world.records.lose(self.resource)
         self._enter("Deleting")
         self._after(self._region.world.scenario.durations.delete, vanish)
 
@@ -117,6 +122,10 @@ class Endpoint:
     @property
     def _update_seconds(self) -> float:
         return self._region.world.scenario.durations.update
+
+    def _ask_for(self, fleets: Iterable[Fleet]) -> None:
+        count = sum(fleet.desired["InstanceCount"] for fleet in fleets)
+        self._region.world.records.ask(self.resource, count)
 
     def _provision(self, call: str, fleets: list[Fleet], seconds: float, end: Ending) -> None:
         """Wait for stock, then spend `seconds` on starting the containers."""

@@ -183,6 +183,7 @@ def delete(project: Project, ask: Ask) -> Json:
     if operation := _repeated(project, ask):
         return operation
     address, failure = _find_settled(project, ask), ask.failure()
+    project.world.records.lose(address)
     address.state = "DELETING"
 
     def release() -> Failure | None:

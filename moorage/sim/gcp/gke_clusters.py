@@ -162,6 +162,8 @@ def list_clusters(project: Project, ask: Ask) -> Json:
 def delete(project: Project, ask: Ask) -> Json:
     cluster = find_cluster(project, ask)
     cluster.check_free()
+    for resource in (cluster.resource, *(pool.resource for pool in cluster.pools.values())):
+        project.world.records.lose(resource)
     set_status(cluster.resource, "STOPPING")
     failure = ask.failure()
 

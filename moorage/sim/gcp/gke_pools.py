@@ -88,6 +88,7 @@ def list_pools(project: Project, ask: Ask) -> Json:
 def delete(project: Project, ask: Ask) -> Json:
     cluster, pool = _find(project, ask)
     cluster.check_free(pool.name)
+    project.world.records.lose(pool.resource)
     pool.set_status("STOPPING")
     failure = ask.failure()
 

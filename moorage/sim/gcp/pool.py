@@ -43,6 +43,7 @@ class Pool:
 
     def resize(self, nodes: dict[str, int], failure: Failure | None = None) -> None:
         """Aim for so many nodes in each of these zones, and leave any other zone."""
+        self._project.world.records.ask(self.resource, sum(nodes.values()))
         for zone in self.groups.keys() - nodes:
             self.groups.pop(zone).delete()
         for zone, count in nodes.items():
@@ -59,6 +60,7 @@ class Pool:
         return {zone: count - admitted.get(zone, 0) for zone, count in nodes.items()}
 
     def recreate_nodes(self) -> None:
+        self._project.world.records.lose(self.resource, "recreate", self.resource.asked)
         self.resource.recreations += 1
         for group in self.groups.values():
             group.rebuild()
