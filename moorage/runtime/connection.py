@@ -26,6 +26,7 @@ from temporalio.service import RPCError
 
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE
 from moorage.runtime.compression import Compression
+from moorage.runtime.disk import require_room
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.server import EmbeddedServer
 
@@ -52,6 +53,7 @@ async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:
                 client = await _connect({"target_host": server.address, **settings}, runtime)
                 await _keep_history(client)
                 return client
+        require_room(server.folder)
         if not server.is_running():
             if starts == _STARTS:
                 break

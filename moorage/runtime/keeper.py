@@ -10,7 +10,9 @@ from collections.abc import Mapping
 from temporalio.service import RPCError
 
 from moorage.runtime import logs, signals
+from moorage.runtime.disk import DiskFull, await_room
 from moorage.runtime.errors import Unavailable
+from moorage.runtime.home import state_folder
 from moorage.runtime.locating import open_session
 from moorage.runtime.session import Session, keeping
 
@@ -36,14 +38,29 @@ async def leave_keeper(stack: str, environ: Mapping[str, str]) -> int:
 
 
 async def _keep(stack: str) -> None:
+    """Nobody would read its error, and the stack's timers need it, so it waits out a full disk."""
+    folder, started = state_folder(os.environ), asyncio.Event()
+    while True:
+        try:
+            return await _work(stack, started)
+        except DiskFull:
+            if not (started.is_set() and await await_room(folder)):
+                raise
+
+
+async def _work(stack: str, started: asyncio.Event) -> None:
     async with open_session(os.environ) as session:
         assert session.server
         presence = session.server.presence
+        if started.is_set() and presence.others(keeping(stack)):
+            return
         presence.enter(keeping(stack))
         session.announce(stack)
         await session.attend()
         session.work_on(stack)
-        print("ready", flush=True)
+        if not started.is_set():
+            print("ready", flush=True)
+            started.set()
         # A later keeper has the fresher credentials.
         while presence.is_latest(keeping(stack)) and await _is_needed(session, stack):
             await asyncio.sleep(_LOOK_SECONDS)

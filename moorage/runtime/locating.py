@@ -8,6 +8,7 @@ import platformdirs
 
 from moorage.runtime import logs, telemetry
 from moorage.runtime.binary import Progress
+from moorage.runtime.disk import needing_room
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.home import state_folder
 from moorage.runtime.server import EmbeddedServer
@@ -42,7 +43,8 @@ async def open_session(
     """
 
     def embedded() -> EmbeddedServer:
-        return EmbeddedServer(state_folder(environ), environ, progress)
+        folder = held.enter_context(needing_room(state_folder(environ)))
+        return EmbeddedServer(folder, environ, progress)
 
     with contextlib.ExitStack() as held:
         # The SDK has the last word on settings, but importing it takes as long as a server's start.

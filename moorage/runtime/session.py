@@ -19,6 +19,7 @@ from moorage.contracts.addresses import TASK_QUEUE, stack_queue
 from moorage.contracts.report import Report
 from moorage.runtime.connection import connect_embedded, require_worker
 from moorage.runtime.crew import Crew
+from moorage.runtime.disk import DiskWatch
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.server import EmbeddedServer
 from moorage.runtime.stacks import Run, Stacks
@@ -128,8 +129,10 @@ class Session:
 
     async def _watch(self, server: EmbeddedServer) -> None:
         """Restart a server that dies, and take over from a `serve` that leaves."""
+        disk = DiskWatch(server.log)
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
+            disk.check()
             if not server.is_running():
                 server.revive()
                 await connect_embedded(server)
