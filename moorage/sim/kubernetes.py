@@ -57,6 +57,13 @@ class Node:
         }
 
 
+def _merge_patch(old: Json, new: Json) -> Json:
+    return dict.fromkeys(old) | {
+        key: _merge_patch(old.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in new.items()
+    }
+
+
 class Registrar:
     """It does nothing while the scenario has no `kubernetes` section."""
 
@@ -97,19 +104,26 @@ class Registrar:
             for each in self._call(link, "GET", "/apis/apps/v1/daemonsets")["items"]
         )
         bodies = {node.name: node.body(has_plugin) for node in nodes}
-        for name in [name for name, body in self._registered.items() if bodies.get(name) != body]:
+        for name in self._registered.keys() - bodies:
             self._call(link, "DELETE", f"/api/v1/nodes/{name}")
             del self._registered[name]
-        for name in bodies.keys() - self._registered:
-            self._call(link, "POST", "/api/v1/nodes", bodies[name])
-            self._registered[name] = bodies[name]
+        for name, body in bodies.items():
+            if name not in self._registered:
+                self._call(link, "POST", "/api/v1/nodes", body)
+            elif body != self._registered[name]:
+                # A patch leaves what others wrote on the node, such as a cordon.
+                patch = _merge_patch(self._registered[name], body)
+                self._call(link, "PATCH", f"/api/v1/nodes/{name}", patch)
+                self._call(link, "PATCH", f"/api/v1/nodes/{name}/status", patch)
+            self._registered[name] = body
 
     def _call(self, link: KubernetesLink, method: str, path: str, body: Json | None = None) -> Json:
         if self._connection is None:
             trust = ssl.create_default_context(cadata=base64.b64decode(link.authority).decode())
             address = urlsplit(link.server).netloc
             self._connection = HTTPSConnection(address, timeout=30, context=trust)
-        headers = {"Authorization": f"Bearer {link.token}", "Content-Type": "application/json"}
+        form = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {link.token}", "Content-Type": form}
         self._connection.request(method, path, dumps(body) if body else None, headers)
         reply = self._connection.getresponse()
         answer: Json = loads(reply.read())

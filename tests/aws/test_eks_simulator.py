@@ -70,3 +70,29 @@ async def test_each_service_throttles_in_its_own_way(aws, sim, service, operatio
     sim.scenario.chaos.throttles = 1
     with raising("throttled", "Rate exceeded"):
         await aws.call(service, operation)
+
+
+async def test_terminating_an_instance_minds_the_minimum_and_eks_hears_of_it_late(aws, sim):
+    sim.scenario.durations.delete = sim.scenario.durations.visibility = 1000
+    await aws.call("eks", "CreateCluster", **CLUSTER)
+    sim.skip(60)
+    await aws.call("eks", "CreateNodegroup", **GROUP)
+    sim.skip(60)
+
+    async def state():
+        listing = await aws.call("autoscaling", "DescribeAutoScalingGroups")
+        sizes = (await aws.call("eks", "DescribeNodegroup", **NAMED))["nodegroup"]["scalingConfig"]
+        instances = listing["AutoScalingGroups"][0]["Instances"]
+        return {i["InstanceId"]: i["LifecycleState"] for i in instances}, sizes["desiredSize"]
+
+    async def terminate(instance):
+        request = {"InstanceId": instance, "ShouldDecrementDesiredCapacity": True}
+        await aws.call("autoscaling", "TerminateInstanceInAutoScalingGroup", **request)
+
+    (stays, goes), _ = await state()
+    await terminate(goes)
+    with raising("invalid", "min size constraint"):
+        await terminate(stays)
+    assert await state() == ({stays: "InService", goes: "Terminating:Wait"}, 2)
+    sim.skip(1000)
+    assert await state() == ({stays: "InService"}, 1)

@@ -1,7 +1,7 @@
 """EC2 Auto Scaling's calls."""
 
 from moorage.sim.aws.errors import refused
-from moorage.sim.aws.group import Group
+from moorage.sim.aws.group import Group, Machine
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.tags import merged_map
@@ -40,6 +40,28 @@ def delete_tags(region: Region, params: Json) -> None:
         _group(region, tag.get("ResourceId", "")).tags.pop(tag["Key"], None)
 
 
+def terminate_instance_in_auto_scaling_group(region: Region, params: Json) -> Json:
+    group, machine = _member(region, params.get("InstanceId", ""))
+    decrement, least = params["ShouldDecrementDesiredCapacity"], group.sizes["minSize"]
+    if decrement and group.sizes["desiredSize"] <= least:
+        message = (
+            f"Currently, desiredSize equals minSize ({least}). Terminating instance without "
+            "replacement will violate group's min size constraint."
+        )
+        raise refused("ValidationError", message)
+    group.terminate_machine(machine, decrement=decrement)
+    return {"Activity": next(a for a in group.activities[::-1] if machine.id in a["Description"])}
+
+
+def _member(region: Region, instance_id: str) -> tuple[Group, Machine]:
+    for group in region.groups.values():
+        for machine in group.machines + group.terminating:
+            if machine.id == instance_id:
+                return group, machine
+    message = f"Instance Id not found - No managed instance found for instance ID: {instance_id}"
+    raise refused("ValidationError", message)
+
+
 def _group(region: Region, name: str) -> Group:
     if name not in region.groups:
         raise refused("ValidationError", f"AutoScalingGroup name not found - {name}")
@@ -60,16 +82,22 @@ def _passes(group: Group, filter_: Json) -> bool:
     return any(value in has.get(name, []) for value in filter_.get("Values", []))
 
 
+def _state(group: Group, machine: Machine) -> str:
+    if machine in group.terminating:
+        return "Terminating:Wait"  # EKS puts a lifecycle hook on its groups.
+    return "InService" if machine.in_service else "Pending"
+
+
 def _described(group: Group, with_instances: bool) -> Json:
     instances = [
         {
             "InstanceId": machine.id,
             "InstanceType": machine.type,
             "AvailabilityZone": machine.zone,
-            "LifecycleState": "InService" if machine.in_service else "Pending",
+            "LifecycleState": _state(group, machine),
             "HealthStatus": "Healthy",
         }
-        for machine in group.machines
+        for machine in group.machines + group.terminating
     ]
     return {
         "AutoScalingGroupName": group.name,
@@ -87,4 +115,5 @@ OPERATIONS = (
     describe_scaling_activities,
     create_or_update_tags,
     delete_tags,
+    terminate_instance_in_auto_scaling_group,
 )

@@ -38,6 +38,7 @@ _TARGETS = (
     "clusterName",
     "resourceArn",
     "AutoScalingGroupName",
+    "InstanceId",
 )
 """The parameters that say what a call is about, the most telling first."""
 

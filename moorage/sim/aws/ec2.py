@@ -86,7 +86,7 @@ def describe_instances(region: Region, params: Json) -> Json:
             ]
         }
         for group in region.groups.values()
-        for machine in group.machines
+        for machine in group.machines + group.terminating
     ]
     return page("Reservations", reservations, params, params.get("MaxResults", 1000))
 

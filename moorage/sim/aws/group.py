@@ -57,6 +57,8 @@ class Group:
     """The ledger's entry that its machines count towards."""
     sizes: Json = field(default_factory=lambda: {"minSize": 0, "maxSize": 0, "desiredSize": 0})
     machines: list[Machine] = field(default_factory=list)
+    terminating: list[Machine] = field(default_factory=list)
+    """They are still listed, and hold their stock and quota until they have gone."""
     activities: list[Json] = field(default_factory=list)
     """The oldest first."""
     trouble: str | None = None
@@ -78,11 +80,35 @@ class Group:
         self.terminate(len(self.machines) - self.sizes["desiredSize"])
 
     def terminate(self, count: int) -> None:
+        """The oldest go first, whatever runs on them."""
         for _ in range(min(count, len(self.machines))):
-            self.region.world.market.give_back(self.machines.pop().offer, 1)
+            self.region.world.market.give_back(self.machines.pop(0).offer, 1)
         self._count()
         if not self._launching and not self._launch():
             self.region.world.clock.keep_trying(self._launch)
+
+    def terminate_machine(self, machine: Machine, *, decrement: bool) -> None:
+        """Asked again of a machine that is on its way out, it decrements again."""
+        world = self.region.world
+
+        def gone() -> None:
+            self.terminating.remove(machine)
+            world.market.give_back(machine.offer, 1)
+            self._count()
+
+        def tell_eks() -> None:
+            if self.owner:
+                self.owner.body["scalingConfig"]["desiredSize"] = self.sizes["desiredSize"]
+
+        if self.owner and decrement:
+            world.records.ask(self.owner, self.sizes["desiredSize"] - 1)
+        if machine in self.machines:
+            self.machines.remove(machine)
+            self.terminating.append(machine)
+            world.clock.after(world.scenario.durations.delete, gone)
+        self._note("InProgress", f"Terminating EC2 instance: {machine.id}")
+        self.resize({"desiredSize": self.sizes["desiredSize"] - decrement})
+        world.clock.after(world.scenario.durations.visibility, tell_eks)
 
     def close(self) -> None:
         self.resize({"minSize": 0, "desiredSize": 0})
@@ -113,7 +139,7 @@ class Group:
         return limit is not None and limit < ec2.vcpus(instance_type) + sum(
             ec2.vcpus(machine.type)
             for group in self.region.groups.values()
-            for machine in group.machines
+            for machine in group.machines + group.terminating
             if ec2.vcpu_quota(machine.type, group.capacity) == quota
         )
 
@@ -154,6 +180,6 @@ class Group:
         )
 
     def _count(self) -> None:
-        if self.owner:
+        if self.owner and self.owner.state != "deleted":
             self.owner.machines = len(self.machines)
-            self.owner.gpus = sum(machine.gpus for machine in self.machines)
+            self.owner.gpus = sum(machine.gpus for machine in self.machines + self.terminating)

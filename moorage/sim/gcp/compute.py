@@ -1,6 +1,7 @@
-"""Compute Engine's reads: what is sold, quota, and the instance groups behind pools."""
+"""Compute Engine: what is sold, quota, and the instance groups behind pools."""
 
 import re
+import uuid
 from fnmatch import fnmatchcase
 
 from moorage.sim.gcp import quota
@@ -17,6 +18,7 @@ from moorage.sim.gcp.conventions import COMPUTE_URL, page, timestamp
 from moorage.sim.gcp.errors import invalid, missing_from_compute
 from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Group
 from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.schema import check_fields, field
 from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json, Refusal
@@ -173,8 +175,12 @@ def _describe(project: Project, group: Group) -> Json:
         "instanceGroup": group.url.replace("instanceGroupManagers", "instanceGroups"),
         "baseInstanceName": group.base_name,
         "targetSize": group.target,
-        "currentActions": {"none": group.running, "creating": group.target - group.running},
-        "status": {"isStable": group.running == group.target},
+        "currentActions": {
+            "none": group.running,
+            "creating": group.target - group.running,
+            "deleting": len(group.deleting),
+        },
+        "status": {"isStable": group.running == group.target and not group.deleting},
     }
 
 
@@ -207,13 +213,37 @@ def list_instances(project: Project, ask: Ask) -> Json:
     }
     error = _shown_error(project, group)
     attempt = {"lastAttempt": {"errors": {"errors": [error]}}} if error else {}
-    for number in range(group.missing):
-        states[f"{group.base_name}-x{number:03x}"] = {"currentAction": "CREATING", **attempt}
+    for name in group.unmade:
+        states[name] = {"currentAction": "CREATING", **attempt}
+    for instance in group.deleting:
+        states[instance.name] = {"instanceStatus": "RUNNING", "currentAction": "DELETING"}
     root = f"{_zone_url(project, group.zone)}/instances"
     items = [
         {"name": name, "instance": f"{root}/{name}", **state} for name, state in states.items()
     ]
     return compute_page(ask, items, "managedInstances")
+
+
+@routes.on("instanceGroupManagers.deleteInstances", "POST", f"{GROUP}/deleteInstances")
+def delete_instances(project: Project, ask: Ask) -> Json:
+    """The operation is done once the deletes are scheduled. GKE is not told, and starts none."""
+    group = _group(project, ask)
+    check_fields(ask.body, "instances skipInstancesOnValidationError")
+    urls: list[str] = field(ask.body, "instances", [])
+    members = {*group.unmade, *(instance.name for instance in group.instances)}
+    names = set()
+    for url in urls:
+        link = re.search(rf"(?:^|/)zones/{group.zone}/instances/([^/]+)$", str(url))
+        if link and link[1] in members:
+            names.add(link[1])
+        elif not (link and field(ask.body, "skipInstancesOnValidationError", False)):
+            raise invalid(f"Invalid value for field 'instances': '{url}'. Not in the group.")
+    operation = {"name": f"operation-{uuid.uuid4()}", "status": "DONE", "targetLink": group.url}
+    if failure := ask.failure():
+        error = {"code": failure.code or "INTERNAL_ERROR", "message": failure.message}
+        return operation | {"error": {"errors": [error]}}
+    group.delete_instances(names)
+    return operation
 
 
 @routes.on("instanceGroupManagers.listErrors", "GET", f"{GROUP}/listErrors")

@@ -1,6 +1,7 @@
 """A managed instance group: one zone's share of a pool. It never stops trying to fill."""
 
 import itertools
+import random
 import secrets
 from dataclasses import dataclass
 from typing import Protocol
@@ -39,6 +40,8 @@ class Owner(Protocol):
 
     def recount(self) -> None: ...
 
+    def note_shrink(self, count: int) -> None: ...
+
 
 class Group:
     def __init__(self, project: Project, zone: str, stem: str, owner: Owner) -> None:
@@ -53,6 +56,8 @@ class Group:
         self.admitted = 0
         """How much of the target has passed quota."""
         self.instances: list[Instance] = []
+        self.deleting: list[Instance] = []
+        """They have left the target, and hold their stock and quota until they have gone."""
         self.cause: Cause | None = None
         self.cause_seen_at = 0.0
         self.broken = False
@@ -61,6 +66,7 @@ class Group:
         self._owner = owner
         self._trying = False
         self._serial = itertools.count()
+        self._unmade: list[str] = []
         project.groups[zone, self.name] = self
 
     @property
@@ -71,15 +77,48 @@ class Group:
     def missing(self) -> int:
         return self.target - len(self.instances)
 
+    @property
+    def unmade(self) -> list[str]:
+        """The names under which the missing instances are listed."""
+        while len(self._unmade) < self.missing:
+            self._unmade.append(f"{self.base_name}-x{next(self._serial):03x}")
+        del self._unmade[self.missing :]
+        return list(self._unmade)
+
     def resize(self, target: int) -> None:
         self.target = target
         self.admitted = min(self.admitted, target)
         self.lose(len(self.instances) - target)
 
+    def delete_instances(self, names: set[str]) -> None:
+        """Give up just these instances, made or not, and lower the target by as many."""
+        self._owner.note_shrink(len(names))
+        for name in names:
+            self._delete_instance(name)
+
+    def _delete_instance(self, name: str) -> None:
+        world = self._project.world
+        if name in self.unmade:
+            self._unmade.remove(name)
+        else:
+            instance = next(each for each in self.instances if each.name == name)
+            offer = self.shape.offer(self.zone)
+            self.instances.remove(instance)
+            self.deleting.append(instance)
+
+            def gone() -> None:
+                self.deleting.remove(instance)
+                world.market.give_back(offer, 1)
+                self._owner.recount()
+
+            world.clock.after(self._project.durations.delete, gone)
+        self.resize(self.target - 1)
+
     def lose(self, count: int) -> None:
-        """Give up the newest instances, then try to reach the target."""
+        """Give up instances at random, whatever runs on them, then try to reach the target."""
         for _ in range(min(count, len(self.instances))):
-            self.instances.pop()
+            booting = [each for each in self.instances if not each.running]
+            self.instances.remove(random.choice(booting or self.instances))
             self._project.world.market.give_back(self.shape.offer(self.zone), 1)
         if not self._trying and not self._fill():
             self._trying = True

@@ -55,6 +55,11 @@ class Pool:
         self.resource.place = ",".join(nodes)
         self._list_groups()
 
+    def note_shrink(self, count: int) -> None:
+        target = sum(group.target for group in self.groups.values())
+        if count:
+            self._project.world.records.ask(self.resource, target - count)
+
     def growth(self, nodes: dict[str, int]) -> dict[str, int]:
         admitted = {zone: group.admitted for zone, group in self.groups.items()}
         return {zone: count - admitted.get(zone, 0) for zone, count in nodes.items()}
@@ -87,9 +92,13 @@ class Pool:
         return durations.cluster if born_with_cluster else durations.node_pool
 
     def recount(self) -> None:
+        if self.resource.state == "deleted":
+            return
         groups = self.groups.values()
         self.resource.machines = sum(group.running for group in groups)
-        self.resource.gpus = sum(len(group.instances) * group.shape.gpus for group in groups)
+        self.resource.gpus = sum(
+            (len(group.instances) + len(group.deleting)) * group.shape.gpus for group in groups
+        )
         recovers = self._project.settings.filled_pool_recovers and self.resource.machines
         if recovers and self.resource.state.endswith("ERROR") and self.full:
             self.set_status("RUNNING")

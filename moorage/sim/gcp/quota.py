@@ -17,7 +17,7 @@ def usage(project: Project, region: str) -> Counter[str]:
     for group in project.groups.values():
         for metric, each in group.shape.quota.items():
             if metric == ALL_GPUS or region_of(group.zone) == region:
-                used[metric] += each * group.admitted
+                used[metric] += each * (group.admitted + len(group.deleting))
     return used
 
 

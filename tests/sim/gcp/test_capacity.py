@@ -137,3 +137,24 @@ def test_every_real_error_can_be_injected(google):
             google.sim.inject("nodePools.create", fail=said)
             assert google.outcome(google.create_pool(name)).error.message == case["message"]
             assert google.ledger.live("gke.node_pool")[-1].state == "ERROR"
+
+
+def test_deleting_an_instance_lowers_the_target_once_and_frees_it_later():
+    with google_cloud() as google:
+        google.running_pool()
+        group = google.group_path()
+
+        def listed():
+            return google.http("POST", f"{group}/listManagedInstances").json()["managedInstances"]
+
+        def delete(**options):
+            body = {"instances": [goes["instance"]], **options}
+            return google.http("POST", f"{group}/deleteInstances", body).status_code
+
+        goes, stays = listed()
+        assert [delete(), delete(), delete(skipInstancesOnValidationError=True)] == [200, 400, 200]
+        assert [each["currentAction"] for each in listed()] == ["NONE", "DELETING"]
+        assert (google.get(group)["targetSize"], google.ledger.gpus) == (1, 2)
+        google.sim.skip(STEP)
+        assert (listed(), google.ledger.gpus) == ([stays], 1)
+        assert [(loss.what, loss.left) for loss in google.ledger.losses()] == [("shrink", 1)]
