@@ -1,6 +1,7 @@
 """EKS's calls on clusters, and those that serve node groups too."""
 
 from moorage.sim.aws.ec2 import zones_of
+from moorage.sim.aws.eks_read_back import cluster_fields
 from moorage.sim.aws.eks_things import Cluster, Thing, absent, in_use
 from moorage.sim.aws.errors import refused
 from moorage.sim.aws.paging import page
@@ -40,6 +41,7 @@ def create_cluster(region: Region, params: Json) -> Json:
     if params.setdefault("version", versions[0]) not in versions:
         raise bad_parameter(f"unsupported Kubernetes version {params['version']}")
     _check_subnets(region, name, params["resourcesVpcConfig"].get("subnetIds", []))
+    params = cluster_fields(region.settings, params, {})
     body = params | {
         "arn": region.arn("eks", f"cluster/{name}"),
         "createdAt": region.now,
@@ -76,9 +78,11 @@ def update_cluster_config(region: Region, params: Json) -> Json:
         raise bad_parameter("Only one type of update can be allowed.")
     if "subnetIds" in vpc:
         _check_subnets(region, cluster.resource.name, vpc["subnetIds"])
-    ((name, value),) = params.items()
-    whole = cluster.body.get(name, {}) | value if isinstance(value, dict) else value
-    return cluster.update("UpdateClusterConfig", lambda: cluster.body.update({name: whole}))
+    changes = {
+        name: cluster.body.get(name, {}) | value if isinstance(value, dict) else value
+        for name, value in cluster_fields(region.settings, params, cluster.body).items()
+    }
+    return cluster.update("UpdateClusterConfig", lambda: cluster.body.update(changes))
 
 
 def delete_cluster(region: Region, params: Json) -> Json:

@@ -4,6 +4,7 @@ import re
 
 from moorage.sim.aws.ec2 import zones_of
 from moorage.sim.aws.eks_clusters import bad_parameter, cluster_named, listing
+from moorage.sim.aws.eks_read_back import group_fields
 from moorage.sim.aws.eks_things import NodeGroup, absent, in_use
 from moorage.sim.aws.errors import refused
 from moorage.sim.aws.region import Region
@@ -12,6 +13,7 @@ from moorage.sim.rules import Offer
 from moorage.sim.wire import Json
 
 _ARM = re.compile(r"[a-z]+\dg|p6e-gb")
+_SETTINGS = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
 
 
 def create_nodegroup(region: Region, params: Json) -> Json:
@@ -28,6 +30,7 @@ def create_nodegroup(region: Region, params: Json) -> Json:
     zones = zones_of(region, body["subnets"])
     _check_sizes(body["scalingConfig"])
     _check_types(region, body, zones)
+    body = group_fields(region.settings, body)
     body["tags"] = merged_map({}, body["tags"])
     body["nodegroupArn"] = region.arn("eks", f"nodegroup/{cluster_name}/{name}/{region.new_id()}")
     body["createdAt"] = body["modifiedAt"] = region.now
@@ -62,7 +65,8 @@ def update_nodegroup_config(region: Region, params: Json) -> Json:
         body["labels"] = kept | labels.get("addOrUpdateLabels", {})
         touched = set(map(_identity, [*added, *removed]))
         body["taints"] = [each for each in body["taints"] if _identity(each) not in touched] + added
-        body.update({n: params[n] for n in ("updateConfig", "nodeRepairConfig") if n in params})
+        settings = {name: params[name] for name in _SETTINGS if name in params}
+        body.update(group_fields(region.settings, settings))
         node_group.resize(params.get("scalingConfig", {}))
 
     return node_group.update("UpdateNodegroupConfig", apply)

@@ -18,6 +18,8 @@ class AwsScenario(Settings):
     eks_versions: list[str] = Field(default=["1.34", "1.33", "1.32", "1.31"], min_length=1)
     """Those on sale, the default first."""
     node_groups_per_cluster: Count = 30
+    custom_image_templates: list[str] = []
+    """The names of the launch templates that bring their own machine image."""
 
     # Where the real service is known to vary, or is not known at all, either can be had.
     delete_orphans_targets: bool = False
@@ -25,3 +27,5 @@ class AwsScenario(Settings):
     pool_edit_changes_type: bool = True
     live_config_refused: bool = True
     creating_group_deletable: bool = True
+    unreturned: list[str] = []
+    """Dotted paths of further fields that EKS takes for a cluster or group and never returns."""

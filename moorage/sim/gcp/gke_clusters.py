@@ -6,6 +6,7 @@ import uuid
 from moorage.sim.gcp import versions
 from moorage.sim.gcp.catalog import REGIONS, region_of
 from moorage.sim.gcp.cluster import Cluster, check_etag, find_cluster, location_of
+from moorage.sim.gcp.cluster_updates import updated_fields
 from moorage.sim.gcp.conventions import check_labels, check_name, digest, listing, timestamp
 from moorage.sim.gcp.errors import failed_precondition, invalid, not_found
 from moorage.sim.gcp.gke_pools import change_pool
@@ -18,6 +19,7 @@ from moorage.sim.gcp.pool_spec import (
     has_workload_identity,
     pool_spec,
 )
+from moorage.sim.gcp.read_back import cluster_fields
 from moorage.sim.gcp.routing import Ask, Routes
 from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Failure
@@ -25,15 +27,6 @@ from moorage.sim.wire import Json, Refusal
 
 routes = Routes("container", "/v1/projects/{project}/(?:locations|zones)/{place}")
 
-# Where an update's field lands in the cluster, if not under its own name less "desired".
-UPDATE_TARGETS = {
-    "desiredClusterAutoscaling": ("", "autoscaling"),
-    "desiredDefaultEnablePrivateNodes": ("networkConfig", "defaultEnablePrivateNodes"),
-    "desiredEnablePrivateEndpoint": ("privateClusterConfig", "enablePrivateEndpoint"),
-    "desiredDatapathProvider": ("networkConfig", "datapathProvider"),
-    "desiredDnsConfig": ("networkConfig", "dnsConfig"),
-    "desiredGatewayApiConfig": ("networkConfig", "gatewayApiConfig"),
-}
 POOL_UPDATES = {"desiredNodeVersion": "nodeVersion", "desiredImageType": "imageType"}
 
 
@@ -73,6 +66,7 @@ def _filled(project: Project, location: str, asked: Json) -> Json:
     check_name("cluster.name", name, longest=40)
     check_labels(labels)
     _check_settings(project, asked)
+    asked = cluster_fields(project.settings, asked)
     zones = asked.get("locations") or REGIONS.get(location, [location])[:3]
     check_zones(zones, location)
     version = versions.expand(project.settings, asked.get("initialClusterVersion", "-"))
@@ -108,6 +102,7 @@ def _filled(project: Project, location: str, asked: Json) -> Json:
         "currentMasterVersion": version,
         "currentNodeVersion": version,
         "labelFingerprint": _label_fingerprint(labels),
+        "maintenancePolicy": _versioned(asked.get("maintenancePolicy", {})),
         "createTime": timestamp(project.world.clock.now),
     }
 
@@ -122,6 +117,10 @@ def _access(project: Project) -> Json:
 
 def _label_fingerprint(labels: Json) -> str:
     return digest(labels).hex()[:8]
+
+
+def _versioned(policy: Json) -> Json:
+    return policy | {"resourceVersion": uuid.uuid4().hex[:8]}
 
 
 def _check_settings(project: Project, cluster: Json) -> None:
@@ -194,9 +193,7 @@ def update(project: Project, ask: Ask) -> Json:
             project.settings, value, cluster.body["currentMasterVersion"]
         )
         return _change(project, cluster, ask, "UPGRADE_MASTER", {"currentMasterVersion": version})
-    plain = name.removeprefix("desired")
-    section, key = UPDATE_TARGETS.get(name, ("", plain[0].lower() + plain[1:]))
-    changes = {section: {**cluster.body.get(section, {}), key: value}} if section else {key: value}
+    changes = updated_fields(cluster.body, name, value)
     _check_settings(project, changes)
     return _change(project, cluster, ask, "UPDATE_CLUSTER", changes)
 
@@ -216,6 +213,43 @@ def set_labels(project: Project, ask: Ask) -> Json:
     return _change(project, cluster, ask, "UPDATE_CLUSTER", changes)
 
 
+@routes.on(
+    "clusters.setMaintenancePolicy",
+    "POST",
+    "/clusters/{cluster}:setMaintenancePolicy",
+    "SetMaintenancePolicyRequest",
+)
+def set_maintenance_policy(project: Project, ask: Ask) -> Json:
+    cluster, policy = find_cluster(project, ask), ask.body.get("maintenancePolicy", {})
+    current = cluster.body["maintenancePolicy"]["resourceVersion"]
+    if policy.get("resourceVersion", current) != current:
+        raise failed_precondition("The maintenance policy has changed since it was read.")
+    changes = {"maintenancePolicy": _versioned(policy)}
+    return _change(project, cluster, ask, "SET_MAINTENANCE_POLICY", changes)
+
+
+@routes.on(
+    "clusters.setNetworkPolicy",
+    "POST",
+    "/clusters/{cluster}:setNetworkPolicy",
+    "SetNetworkPolicyRequest",
+)
+def set_network_policy(project: Project, ask: Ask) -> Json:
+    cluster, policy = find_cluster(project, ask), ask.body.get("networkPolicy", {})
+    addon = cluster.body["addonsConfig"].get("networkPolicyConfig", {"disabled": True})
+    if policy.get("enabled") and addon.get("disabled"):
+        raise invalid("The network policy addon must be enabled before updating the nodes.")
+    return _change(project, cluster, ask, "SET_NETWORK_POLICY", {"networkPolicy": policy})
+
+
+@routes.on(
+    "clusters.setLegacyAbac", "POST", "/clusters/{cluster}:setLegacyAbac", "SetLegacyAbacRequest"
+)
+def set_legacy_abac(project: Project, ask: Ask) -> Json:
+    changes = {"legacyAbac": {"enabled": True} if ask.body.get("enabled") else {}}
+    return _change(project, find_cluster(project, ask), ask, "UPDATE_CLUSTER", changes)
+
+
 def _change(project: Project, cluster: Cluster, ask: Ask, kind: str, changes: Json) -> Json:
     cluster.check_free()
     status = cluster.resource.state
@@ -223,7 +257,7 @@ def _change(project: Project, cluster: Cluster, ask: Ask, kind: str, changes: Js
 
     def ended(worked: bool) -> None:
         if worked:
-            cluster.body |= changes
+            cluster.body |= cluster_fields(project.settings, changes)
             project.has_identity_pool |= has_workload_identity(cluster.body)
         set_status(cluster.resource, status)
 

@@ -16,6 +16,7 @@ from moorage.sim.gcp.pool_spec import (
     filled_config,
     pool_spec,
 )
+from moorage.sim.gcp.read_back import pool_fields
 from moorage.sim.gcp.routing import Ask, Routes
 from moorage.sim.gcp.shape import shape_of
 from moorage.sim.gcp.state import Project
@@ -153,7 +154,7 @@ def set_management(project: Project, ask: Ask) -> Json:
     cluster, pool = _find(project, ask)
     cluster.check_free(pool.name)
     operation = cluster.begin("SET_NODE_POOL_MANAGEMENT", pool.name)
-    changes = {"management": ask.body.get("management", {})}
+    changes = pool_fields(project.settings, {"management": ask.body.get("management", {})})
     return _change_in_place(project, pool, operation, ask, changes)
 
 
@@ -196,7 +197,9 @@ def change_pool(project: Project, cluster: Cluster, pool: Pool, ask: Ask, wanted
     if shape.gpu and not pool.shape.gpu:
         raise invalid("GPUs cannot be added to an existing node pool.")
     check_config(config, cluster.body)
-    config = changes["config"] = filled_config(config, shape, cluster.body)
+    changes["config"] = filled_config(config, shape, cluster.body)
+    changes = pool_fields(project.settings, changes)
+    config = changes["config"]
     cluster.check_free(pool.name)
     operation = cluster.begin("UPGRADE_NODES", pool.name)
     changed = {name for name in {*old, *config} if old.get(name) != config.get(name)}

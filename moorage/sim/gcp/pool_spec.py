@@ -8,6 +8,7 @@ from moorage.sim.gcp.catalog import ZONES, region_of
 from moorage.sim.gcp.conventions import check_labels, check_name
 from moorage.sim.gcp.errors import invalid
 from moorage.sim.gcp.iam import check_node_account
+from moorage.sim.gcp.read_back import pool_fields
 from moorage.sim.gcp.shape import Shape, needs_hyperdisk, shape_of
 from moorage.sim.gcp.state import Project
 from moorage.sim.gcp.versions import node_version
@@ -50,7 +51,7 @@ def pool_spec(project: Project, cluster: Json, asked: Json) -> PoolSpec:
         "version": node_version(project.settings, asked.get("version", "-"), master),
         "config": filled_config(config, shape, cluster),
     }
-    return PoolSpec(body, shape)
+    return PoolSpec(pool_fields(project.settings, body), shape)
 
 
 def check_count(count: int) -> None:

@@ -25,3 +25,5 @@ class GcpScenario(Settings):
     groups_listed_while_provisioning: bool = True
     empty_cause_list: bool = False
     filled_pool_recovers: bool = False
+    unreturned: list[str] = []
+    """Dotted paths of further fields that GKE takes for a cluster or pool and never returns."""
