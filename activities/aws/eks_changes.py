@@ -4,13 +4,22 @@ from collections.abc import Iterator
 
 from moorage.activities.aws import eks_requests as requests
 from moorage.activities.aws.asg_index import Group
-from moorage.activities.aws.eks_edits import Edit, api_edits, entry_changes, replacement, tag_edit
+from moorage.activities.aws.eks_edits import (
+    Edit,
+    api_edits,
+    entry_changes,
+    replacement,
+    role_replacement,
+    tag_edit,
+)
 from moorage.activities.aws.tags import differing
+from moorage.activities.comparing import Dialect, Mismatch, cost
 from moorage.activities.kind import Wanted
 from moorage.contracts.base import Json
 from moorage.contracts.things import Change, Handle
 from moorage.decisions.verdict import describe
 from moorage.spec.kinds.eks_node_group import GroupCandidate, NodeGroup
+from moorage.spec.kinds.gke_cluster import version_numbers
 from moorage.spec.merging import merged
 
 UPDATE = "UpdateNodegroupConfig"
@@ -26,11 +35,11 @@ def group_edits(handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[E
     spec = wanted.spec
     edits = [
         *replacement("name", handle.name, spec.name),
-        *replacement("role", live["nodeRole"], spec.role),
-        *replacement("disk.size_gb", live.get("diskSize"), spec.disk.size_gb),
+        *role_replacement(live["nodeRole"], spec.role),
+        *_disk(live.get("diskSize"), spec.disk.size_gb),
     ]
     each = [
-        list(api_edits(live, merged(spec.api, entry.api), UPDATE, _UPDATABLE))
+        list(api_edits(_dialect(live), live, _api(spec, entry, live), UPDATE, _UPDATABLE))
         for entry in spec.candidates
         if _allows(entry, live, handle.where["region"])
     ]
@@ -45,7 +54,7 @@ def group_edits(handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[E
         merged(*(part.request for part in parts if part.changes)),
     )
     tags = tag_edit(live["nodegroupArn"], live.get("tags", {}), spec.tags)
-    return [*edits, tags, *min(each, key=len), config]
+    return [*edits, tags, *min(each, key=cost), config]
 
 
 def discovery_edits(groups: list[Group], live: Json, wanted: Wanted[NodeGroup]) -> Iterator[Edit]:
@@ -57,6 +66,35 @@ def discovery_edits(groups: list[Group], live: Json, wanted: Wanted[NodeGroup]) 
         if add or remove:
             change = Change(field="autoscaling.tags", before="out of date", after="as the nodes")
             yield Edit([change], TAG_GROUP, {"group": group.name, "add": add, "remove": remove})
+
+
+def _api(spec: NodeGroup, entry: GroupCandidate, live: Json) -> Json:
+    """A group that has been upgraded past the file's version is no difference."""
+    api = merged(spec.api, entry.api)
+    if version_numbers(api.get("version", "")) < version_numbers(live.get("version", "")):
+        api.pop("version", None)
+    return api
+
+
+def _dialect(live: Json) -> Dialect:
+    """With a launch template, EKS leaves out or restates what the template may decide."""
+    if "launchTemplate" not in live:
+        return Dialect(returned=("launchTemplate", "remoteAccess"), is_alias=_is_alias)
+    from_template = ("amiType", "releaseVersion") if live.get("amiType") == "CUSTOM" else ()
+    return Dialect(input_only=from_template, is_alias=_is_alias)
+
+
+def _is_alias(mismatch: Mismatch) -> bool:
+    """EKS resolves these once, in the create, and returns what they stood for."""
+    is_version = mismatch.path in ("launchTemplate.version", "releaseVersion")
+    return is_version and mismatch.asked in ("$Latest", "$Default", "latest")
+
+
+def _disk(live: int | None, asked: int | None) -> Iterator[Edit]:
+    if live is not None:
+        yield from replacement("disk.size_gb", live, asked)
+    elif asked is not None:
+        yield Edit([], unverified=["disk.size_gb"])
 
 
 def _allows(entry: GroupCandidate, live: Json, region: str) -> bool:
@@ -106,7 +144,7 @@ def _labels(live: Json, wanted: Wanted[NodeGroup]) -> Edit:
 
 def _taints(live: Json, spec: NodeGroup) -> Edit:
     has, asked = live.get("taints", []), requests.taints(spec)
-    before, after = sorted(map(_spelled, has)), sorted(map(_spelled, asked))
+    before, after = sorted(set(map(_spelled, has))), sorted(set(map(_spelled, asked)))
     if before == after:
         return Edit([])
     added = [taint for taint in asked if _spelled(taint) not in before]

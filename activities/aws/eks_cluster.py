@@ -6,10 +6,18 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from moorage.activities.aws import tags
-from moorage.activities.aws.eks_edits import Edit, api_edits, noted, replacement, tag_edit
+from moorage.activities.aws.eks_edits import (
+    Edit,
+    api_edits,
+    noted,
+    replacement,
+    role_replacement,
+    tag_edit,
+)
 from moorage.activities.aws.eks_kind import EksKind, health_fault, mark_of
 from moorage.activities.aws.errors import accepting
 from moorage.activities.aws.shapes import api_problems, shape
+from moorage.activities.comparing import Dialect
 from moorage.activities.kind import Territory, Wanted
 from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
@@ -75,6 +83,7 @@ class EksClusterKind(EksKind[EksCluster]):
         )
 
     async def observe(self, handle: Handle, wanted: Wanted[EksCluster] | None) -> Seen | None:
+        await self.poll(handle)
         if (live := await self.describe(handle)) is None:
             return None
         region, status = handle.where["region"], live["status"]
@@ -100,23 +109,26 @@ class EksClusterKind(EksKind[EksCluster]):
             seen.phase = "ready" if status == "ACTIVE" else "pending"
             seen.waiting_for = "EKS to finish changing it"
         if wanted:
-            await self.compare(seen, await self.edits(seen.handle, live, wanted))
+            await self.compare(seen, wanted, await self.edits(seen.handle, live, wanted), live)
         return seen
 
     async def edits(self, handle: Handle, live: Json, wanted: Wanted[EksCluster]) -> list[Edit]:
         spec, region = wanted.spec, handle.where["region"]
         edits = [
             *replacement("name", handle.name, spec.name),
-            *replacement("role", live["roleArn"], spec.role),
+            *role_replacement(live["roleArn"], spec.role),
         ]
         if (place := spec.location(region)) is None:
             return [*edits, *replacement("locations", region, ", ".join(spec.regions()))]
         updatable = shape("eks", "UpdateClusterConfigRequest").members
+        api = _comparable(spec, place)
+        logging = api.pop("logging", {})
         return [
             *edits,
             tag_edit(live["arn"], live.get("tags", {}), spec.tags),
             _network_edit(live["resourcesVpcConfig"], place),
-            *api_edits(live, _readable(spec, place), "UpdateClusterConfig", updatable),
+            *api_edits(Dialect(), live, api, "UpdateClusterConfig", updatable),
+            *_logging(live.get("logging", {}), logging),
             *_upgrade(live["version"], spec.version),
         ]
 
@@ -132,6 +144,7 @@ class EksClusterKind(EksKind[EksCluster]):
             "tags": noted(spec.tags, {}) | tags.labels(handle.mark),
         }
         await self.call(handle, "CreateCluster", **merged(_DEFAULTS, spec.api, place.api, ours))
+        self.read_back.created(handle, wanted)
 
     async def tenants(self, handle: Handle) -> list[Handle]:
         """Its node groups, but for those that are already going."""
@@ -177,12 +190,29 @@ def _network_edit(live: Json, place: EksLocation) -> Edit:
     return Edit(changes, "UpdateClusterConfig", {"resourcesVpcConfig": request})
 
 
-def _readable(spec: EksCluster, place: EksLocation) -> Json:
-    """The `api` fields, without those that matter only in the create and never read back."""
+def _comparable(spec: EksCluster, place: EksLocation) -> Json:
+    """The `api` fields, without those that never read back or that the location overrules."""
     api = merged(spec.api, place.api)
     api.pop("bootstrapSelfManagedAddons", None)
     api.get("accessConfig", {}).pop("bootstrapClusterCreatorAdminPermissions", None)
+    for name in _network(place):
+        api.get("resourcesVpcConfig", {}).pop(name, None)
     return api
+
+
+def _logging(live: Json, asked: Json) -> Iterator[Edit]:
+    """EKS regroups the entries and lists every type, so each type is compared by itself."""
+    before, after = (
+        {
+            name: entry.get("enabled", False)
+            for entry in each.get("clusterLogging", [])
+            for name in entry.get("types", [])
+        }
+        for each in (live, asked)
+    )
+    if any(before.get(name, False) != enabled for name, enabled in after.items()):
+        change = Change(field="api.logging", before=live or None, after=asked)
+        yield Edit([change], "UpdateClusterConfig", {"logging": asked})
 
 
 def _upgrade(live: str, asked: str | None) -> Iterator[Edit]:

@@ -1,11 +1,13 @@
 """Differences that clusters and node groups have in common, and the calls that mend them."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from moorage.activities.aws import tags
 from moorage.activities.aws.endpoint_changes import TAG_NOTE
+from moorage.activities.comparing import Dialect, as_far_as_asked
 from moorage.contracts.base import Json
 from moorage.contracts.things import Change
 
@@ -17,6 +19,8 @@ class Edit:
     changes: list[Change]
     operation: str = ""
     request: Json = field(default_factory=dict)
+    unverified: list[str] = field(default_factory=list)
+    """Fields of the file that EKS's answer neither confirms nor contradicts."""
 
 
 def replacement(name: str, before: Any, after: Any) -> Iterator[Edit]:
@@ -47,20 +51,20 @@ def tag_edit(arn: str, live: tags.Tags, asked: tags.Tags) -> Edit:
     return Edit(entry_changes("tags", ours, asked), "TagResource", request)
 
 
-def api_edits(live: Json, api: Json, operation: str, updatable: Collection[str]) -> Iterator[Edit]:
+def api_edits(
+    dialect: Dialect, live: Json, api: Json, operation: str, updatable: Collection[str]
+) -> Iterator[Edit]:
     for name, asked in api.items():
-        if not covers(live.get(name), asked):
-            change = Change(field=f"api.{name}", before=live.get(name), after=asked)
-            change.effect = "harmless" if name in updatable else "replace"
-            yield Edit([change], operation, {name: asked})
+        found = dialect.compare(name, live.get(name), asked, destroys=name not in updatable)
+        before = as_far_as_asked(live.get(name), asked)
+        change = Change(field=f"api.{name}", before=before, after=asked)
+        change.effect = "harmless" if name in updatable else "replace"
+        unverified = [f"api.{path}" for path in found.unverified]
+        yield Edit([change] if found.differs else [], operation, {name: asked}, unverified)
 
 
-def covers(live: Any, asked: Any) -> bool:
-    """Whether what EKS shows is what was asked, allowing for the defaults that it adds."""
-    if isinstance(asked, dict):
-        return all(covers((live or {}).get(name), value) for name, value in asked.items())
-    if isinstance(asked, list) and all(isinstance(each, str) for each in asked):
-        return set(live or []) == set(asked)
-    if isinstance(asked, list):
-        return all(any(covers(item, each) for item in live or []) for each in asked)
-    return bool(live == asked) or (live is None and not asked)
+def role_replacement(live: str, asked: str) -> Iterator[Edit]:
+    """IAM knows a role by its account and name, in any letter case and whatever its path."""
+    before, after = (re.sub(r":role/.*/", ":role/", arn).lower() for arn in (live, asked))
+    if before != after:
+        yield from replacement("role", live, asked)

@@ -12,6 +12,7 @@ from moorage.activities.aws.eks_edits import Edit
 from moorage.activities.aws.errors import accepting, classify
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
+from moorage.activities.read_back import ReadBack, labels_to_add
 from moorage.activities.recent import Recent
 from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
@@ -35,6 +36,7 @@ class EksKind(Kind[Aws, S]):
         self.subnets = Subnets(cloud)
         self._statuses = SharedListing[Json | None]()
         self._updates = Recent[str](_LONGEST_UPDATE)
+        self.read_back = ReadBack()
 
     @abstractmethod
     def address(self, handle: Handle) -> Json:
@@ -83,8 +85,19 @@ class EksKind(Kind[Aws, S]):
         live = await self._statuses.next(handle.address, lambda: self.describe(handle), within)
         return live["status"] if live else None
 
-    async def compare(self, seen: Seen, edits: list[Edit]) -> None:
+    async def poll(self, handle: Handle) -> None:
+        """Learn which updates have succeeded, ahead of a read."""
+
+        async def has_succeeded(update_id: str) -> bool:
+            return bool((await self._update(handle, update_id))["status"] == "Successful")
+
+        with accepting("not_found"):
+            await self.read_back.poll(handle, has_succeeded)
+
+    async def compare(self, seen: Seen, wanted: Wanted[S], edits: list[Edit], live: Json) -> None:
         seen.changes = [change for edit in edits for change in edit.changes]
+        unverified = [name for edit in edits for name in edit.unverified]
+        self.read_back.sift(seen, wanted, live.get("tags", {}), unverified)
         if seen.changes and seen.phase == "ready":
             seen.fault = await self._failed_update(seen.handle)
 
@@ -93,6 +106,9 @@ class EksKind(Kind[Aws, S]):
         live = await self.read(seen.handle)
         if live["status"] == "UPDATING":
             return []
+        if labels := labels_to_add(changes):
+            await self._retag(seen.handle, arn_of(live), labels, [])
+            return [change for change in changes if labels_to_add([change])]
         fields = {change.field for change in changes}
         for edit in await self.edits(seen.handle, live, wanted):
             if edit.operation and any(change.field in fields for change in edit.changes):
@@ -107,6 +123,7 @@ class EksKind(Kind[Aws, S]):
         else:
             reply = await self.call(handle, edit.operation, **self.address(handle), **edit.request)
             self._updates.put(handle.id, reply["update"]["id"])
+            self.read_back.updated(handle, edit.changes, reply["update"]["id"])
 
     async def mark(self, handle: Handle, mark: Mark | None) -> None:
         live = await self.read(handle)
@@ -122,14 +139,16 @@ class EksKind(Kind[Aws, S]):
         if add:
             await self.call(handle, "TagResource", resourceArn=arn, tags=add)
 
+    async def _update(self, handle: Handle, update_id: str) -> Json:
+        request = self.address(handle)
+        request["name"] = request.pop("clusterName", handle.name)
+        reply = await self.call(handle, "DescribeUpdate", updateId=update_id, **request)
+        return dict(reply["update"])
+
     async def _failed_update(self, handle: Handle) -> Fault | None:
         if not (update_id := self._updates.get(handle.id)):
             return None
-        request = self.address(handle)
-        request["name"] = request.pop("clusterName", handle.name)
-        update = (await self.call(handle, "DescribeUpdate", updateId=update_id, **request))[
-            "update"
-        ]
+        update = await self._update(handle, update_id)
         if update["status"] not in ("Failed", "Cancelled"):
             return None
         error: Json = next(iter(update.get("errors", [])), {})

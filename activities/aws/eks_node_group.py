@@ -77,6 +77,7 @@ class NodeGroupKind(EksKind[NodeGroup]):
         return await self.marked(handles)
 
     async def observe(self, handle: Handle, wanted: Wanted[NodeGroup] | None) -> Seen | None:
+        await self.poll(handle)
         if (live := await self.describe(handle)) is None:
             return None
         region, size = handle.where["region"], live["scalingConfig"]["desiredSize"]
@@ -96,7 +97,7 @@ class NodeGroupKind(EksKind[NodeGroup]):
         seen.size, seen.running = size, size if nodes.groups is None else nodes.running
         await self._judge(seen, live, nodes, _enough(nodes, live, wanted))
         if wanted:
-            await self.compare(seen, self._edits(seen.handle, live, nodes, wanted))
+            await self.compare(seen, wanted, self._edits(seen.handle, live, nodes, wanted), live)
             if wanted.spec.ready_when == "schedulable":
                 await await_schedulable(self._kubernetes, seen, min(size, wanted.spec.size))
         return seen
@@ -145,6 +146,7 @@ class NodeGroupKind(EksKind[NodeGroup]):
                 subnets=choice.subnets,
                 tags=noted(wanted.spec.tags, {}) | tags.labels(handle.mark),
             )
+        self.read_back.created(handle, wanted)
 
     async def send(self, handle: Handle, edit: Edit) -> None:
         with self.cloud.changing_groups(handle.where["region"]):

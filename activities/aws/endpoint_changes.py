@@ -119,6 +119,7 @@ def _variant_fields(live: Json, deployment: Deployment, spec: Endpoint, variant:
     for field in ("VariantName", "InstanceType", "InstancePools", PROVISION_TIMEOUT):
         if field not in variant.api:
             rest.pop(field, None)
+    rest.get("InstancePools", []).sort(key=lambda pool: pool["Priority"])
     listed = any(each and each.containers for each in (spec.model, variant.model))
     return {
         "instance_type": ",".join(types_of(live)) or None,

@@ -1,8 +1,10 @@
 """How a live scalable target differs from the wanted one."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC
+from typing import Any
 
 from botocore.utils import parse_timestamp
 
@@ -14,7 +16,7 @@ from moorage.activities.aws.scaling_requests import (
     schedule_request,
 )
 from moorage.activities.aws.tags import Note, Tags
-from moorage.contracts.base import Json
+from moorage.contracts.base import Json, digest
 from moorage.contracts.things import Change
 from moorage.spec.kinds.sagemaker_scaling import Policy, Scaling
 
@@ -108,9 +110,9 @@ def _policy_changes(policy: Policy, target: Target, live: Live) -> Iterator[Chan
     alarm = alarm_request(policy, target, found["PolicyARN"] if found else "")
     found_alarm = live.alarms.get(target.alarm_name(policy.name))
     if alarm:
-        after["Alarm"] = essence(alarm)
+        after["Alarm"] = _plain(alarm)
     if before and found_alarm:
-        before["Alarm"] = essence({name: found_alarm.get(name) for name in alarm or found_alarm})
+        before["Alarm"] = _plain({name: found_alarm.get(name) for name in alarm or found_alarm})
     if before != after:
         yield Change(field=f"policies.{policy.name}", before=_brief(before), after=_brief(after))
 
@@ -123,8 +125,34 @@ def _schedule_changes(spec: Scaling, live: Live) -> Iterator[Change]:
             yield Change(field=f"schedules.{schedule.name}", before=before, after=after)
 
 
+def _plain(content: Json) -> Json:
+    plain: Json = essence(_restated(content))
+    return plain
+
+
+def _restated(value: Any) -> Any:
+    """In one order, and without the defaults that AWS fills into a metric query."""
+    if isinstance(value, list):
+        # No list in a policy, a schedule or an alarm has an order that matters.
+        return sorted(map(_restated, value), key=_rank)
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _restated(item) for name, item in value.items()}
+    # `essence` takes false for the default, but here it is true.
+    if fields.pop("ReturnData", True) is False:
+        fields["ReturnData"] = "false"
+    return fields
+
+
+def _rank(entry: Any) -> tuple[float, str]:
+    lower = entry.get("MetricIntervalLowerBound", -math.inf) if isinstance(entry, dict) else 0
+    return lower, digest(essence(entry))
+
+
 def _content(item: Json) -> Json:
-    content: Json = essence({name: v for name, v in item.items() if name not in _BOOKKEEPING})
+    content: Json = _plain({name: v for name, v in item.items() if name not in _BOOKKEEPING})
+    if "StepScalingPolicyConfiguration" in content:
+        content.setdefault("PolicyType", "StepScaling")
     for name in content.keys() & {"StartTime", "EndTime"}:
         moment = parse_timestamp(str(content[name]))
         content[name] = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat()

@@ -14,18 +14,20 @@ from moorage.activities.gcp.base import (
     replacement,
 )
 from moorage.activities.gcp.cloud import Google, if_there
+from moorage.activities.gcp.dialects import ADDRESS
 from moorage.activities.gcp.documents import (
     dig,
     label_changes,
     mark_overrides,
     relabelled,
     remarked,
-    satisfies,
     tail,
     unknown_field,
 )
+from moorage.activities.gcp.edits import Edit, api_edit
 from moorage.activities.gcp.notes import Description
 from moorage.activities.kind import Territory, Wanted
+from moorage.activities.read_back import with_doubts
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import MARK_PREFIX, Change, Handle, Mark, Seen
@@ -94,20 +96,23 @@ class AddressKind(GoogleKind[Address]):
         reserved = address.get("status") != "RESERVING"
         if reserved:
             self._inserts.pop(handle.id, None)
+        edits = list(_api_edits(address, wanted.spec)) if wanted else []
+        changes = list(_changes(handle, address, wanted)) if wanted else []
+        unverified = [name for edit in edits for name in edit.unverified]
         return Seen(
             handle=handle.marked(_mark_of(address)),
             phase="ready" if reserved else "pending",
             status=address.get("status", ""),
             waiting_for="" if reserved else "the address to be reserved",
             delivered=reserved,
-            changes=list(_changes(handle, address, wanted)) if wanted else [],
+            changes=changes + [change for edit in edits for change in edit.changes],
             outputs={
                 "name": handle.name,
                 "address": address.get("address"),
                 "project": handle.where["project"],
                 "region": handle.where.get("region"),
             },
-            note=address.get("address", ""),
+            note=with_doubts(address.get("address", ""), unverified),
         )
 
     async def create(self, wanted: Wanted[Address], handle: Handle) -> None:
@@ -200,12 +205,15 @@ def _changes(handle: Handle, address: Json, wanted: Wanted[Address]) -> Iterator
     description = Description.read(address.get("description", ""))
     if not description.says(spec.description or ""):
         yield from replacement("description", description.text, spec.description)
+
+
+def _api_edits(address: Json, spec: Address) -> Iterator[Edit]:
     live = {"ipVersion": "IPV4", "addressType": "EXTERNAL"} | address
     for name, asked in _api(spec).items():
         if name == "labels":
-            yield from label_changes("api.labels", address.get("labels", {}), asked)
-        elif not satisfies(live.get(name), asked):
-            yield from replacement(f"api.{name}", live.get(name), asked)
+            yield Edit(label_changes("api.labels", address.get("labels", {}), asked))
+        elif asked != "" and not str(asked).startswith("UNSPECIFIED_"):
+            yield api_edit(ADDRESS, name, live.get(name), asked, "replace", destroys=True)
 
 
 def _raise_if_failed(operation: Json) -> None:

@@ -7,10 +7,11 @@ from moorage.activities.gcp import errors
 from moorage.activities.gcp.base import identity_changes, name_of, project_of, replacement
 from moorage.activities.gcp.cluster_requests import cluster_edits, cluster_request, labels_request
 from moorage.activities.gcp.documents import dig, remarked
+from moorage.activities.gcp.edits import Edit
 from moorage.activities.gcp.gke import cluster_path, ended_at, location_path, named
 from moorage.activities.gcp.gke_kind import GkeKind
 from moorage.activities.gcp.instance_groups import headcount
-from moorage.activities.gcp.pool_changes import Edit, PoolDiff
+from moorage.activities.gcp.pool_changes import PoolDiff
 from moorage.activities.gcp.pool_requests import per_zone, system_pool
 from moorage.activities.gcp.preflight import Preflight
 from moorage.activities.gcp.schema import api_problems, canonical
@@ -60,6 +61,7 @@ class ClusterKind(GkeKind[Cluster]):
         ]
 
     async def observe(self, handle: Handle, wanted: Wanted[Cluster] | None) -> Seen | None:
+        await self.read_back.poll(handle, self.gke.has_succeeded)
         cluster = await self.gke.cluster(handle)
         if cluster is None:
             return None
@@ -120,16 +122,16 @@ class ClusterKind(GkeKind[Cluster]):
     ) -> None:
         seen.delivered = True
         seen.delivered_at = ended_at({"endTime": cluster.get("createTime", "")})
-        if wanted:
-            edits = await self._edits(seen.handle, cluster, wanted)
-            seen.changes = [change for edit in edits for change in edit.changes]
-        # It serves through GKE's own upgrades and repairs, which can take hours.
-        seen.phase = "pending" if seen.status == "RECONCILING" and seen.changes else "ready"
-        seen.waiting_for, seen.quiet = "GKE to finish changing it", True
         if seen.status != "RUNNING":
             seen.note = f"GKE shows it as {seen.status}"
         elif wanted:
             seen.note = await self._system_pool_note(cluster, wanted.spec)
+        if wanted:
+            edits = await self._edits(seen.handle, cluster, wanted)
+            self.compare(seen, wanted, edits, cluster.get("resourceLabels", {}))
+        # It serves through GKE's own upgrades and repairs, which can take hours.
+        seen.phase = "pending" if seen.status == "RECONCILING" and seen.changes else "ready"
+        seen.waiting_for, seen.quiet = "GKE to finish changing it", True
         if seen.changes and seen.phase == "ready":
             seen.fault = await self.gke.failed_update(seen.handle)
 
@@ -172,6 +174,7 @@ class ClusterKind(GkeKind[Cluster]):
                 [_of_system_pool(change, spec) for change in edit.changes],
                 edit.method,
                 (edit.request or {}) | path,
+                [f"system_pool.{name}" for name in edit.unverified],
             )
             for edit in diff.edits()
         ]
@@ -185,6 +188,7 @@ class ClusterKind(GkeKind[Cluster]):
         ours = {"name": handle.name, "resourceLabels": handle.mark.labels(), "nodePools": [pool]}
         body = {"parent": location_path(project, location), "cluster": merged(request, ours)}
         await self.gke.write("create_cluster", body)
+        self.read_back.created(handle, wanted)
 
     async def _first_pool(self, spec: Cluster, handle: Handle, zones: list[str] | None) -> Json:
         """GKE counts nodes per zone, so the pool gets as many zones as can share them evenly."""
@@ -206,6 +210,11 @@ class ClusterKind(GkeKind[Cluster]):
         cluster = await self._read(handle)
         labels = remarked(cluster.get("resourceLabels", {}), mark)
         await self.gke.update(handle, "set_labels", labels_request(cluster, labels))
+
+    async def add_labels(self, handle: Handle, labels: dict[str, str]) -> None:
+        cluster = await self._read(handle)
+        request = labels_request(cluster, cluster.get("resourceLabels", {}) | labels)
+        await self.gke.update(handle, "set_labels", request)
 
     async def _read(self, handle: Handle) -> Json:
         cluster = await self.gke.cluster(handle)

@@ -3,24 +3,19 @@
 from collections.abc import Iterator
 
 from moorage.activities.gcp.base import replacement
-from moorage.activities.gcp.documents import (
-    dig,
-    label_changes,
-    relabelled,
-    satisfies,
-    tail,
-    without,
-)
-from moorage.activities.gcp.pool_changes import Edit, Effect
-from moorage.activities.gcp.schema import canonical, fields_of
+from moorage.activities.gcp.cluster_updates import api_edits
+from moorage.activities.gcp.documents import dig, label_changes, relabelled, tail, without
+from moorage.activities.gcp.edits import Edit, Effect
+from moorage.activities.gcp.schema import canonical
 from moorage.contracts.base import Json
 from moorage.contracts.things import Change
 from moorage.spec.kinds.gke_cluster import Cluster, Location, version_numbers
 from moorage.spec.merging import merged
 
-_COMPARED_ELSEWHERE = ["initialClusterVersion", "resourceLabels", "autoscaling"]
-_WRITE_ONLY = ["etag", "masterAuth", "maintenancePolicy.resourceVersion"]
-_WRITE_ONLY += ["ipAllocationPolicy.createSubnetwork", "ipAllocationPolicy.subnetworkName"]
+_PRIVATE_NODES = "privateClusterConfig.enablePrivateNodes"
+_PRIVATE_BY_DEFAULT = "networkConfig.defaultEnablePrivateNodes"
+_COMPARED_ELSEWHERE = ["initialClusterVersion", "resourceLabels", "network", "subnetwork"]
+_COMPARED_ELSEWHERE += [_PRIVATE_NODES, "autoscaling.enableNodeAutoprovisioning"]
 
 
 def cluster_api(spec: Cluster, place: Location) -> Json:
@@ -55,12 +50,13 @@ def cluster_edits(
     labels, wanted_labels = live.get("resourceLabels", {}), asked["resourceLabels"]
     if changes := label_changes("labels", labels, wanted_labels):
         yield Edit(changes, "set_labels", labels_request(live, relabelled(labels, wanted_labels)))
-    yield from (
-        Edit([change]) for change in _needs_a_new_cluster(live, asked, "private_nodes" in said)
-    )
+    # The default for later pools can be changed in place, and `api` is the way to ask for that.
+    privacy = "private_nodes" in said or dig(api, _PRIVATE_NODES) is not None
+    privacy = privacy and dig(api, _PRIVATE_BY_DEFAULT) is None
+    yield from (Edit([change]) for change in _needs_a_new_cluster(live, asked, privacy))
 
     channel = dig(live, "releaseChannel.channel", "").lower() or None
-    if spec.channel and spec.channel != channel:
+    if spec.channel and spec.channel != channel and not api.get("releaseChannel"):
         yield _update("channel", channel, spec.channel, "ReleaseChannel", asked["releaseChannel"])
     version = live.get("currentMasterVersion", "")
     if version_numbers(spec.version or "") > version_numbers(version):
@@ -70,9 +66,12 @@ def cluster_edits(
         config = asked.get("workloadIdentityConfig", {})
         effect: Effect = "harmless" if wants else "disruptive"
         yield _update("workload_identity", has, wants, "WorkloadIdentityConfig", config, effect)
+    rest = without(api, _COMPARED_ELSEWHERE)
     if "autoprovisioning" in said or "autoscaling" in api:
-        yield from _autoprovisioning_edits(live.get("autoscaling", {}), asked, api)
-    yield from _api_edits(live, api)
+        for edit in _autoprovisioning_edits(live.get("autoscaling", {}), asked):
+            rest.pop("autoscaling", None)  # The edit carries all of it.
+            yield edit
+    yield from api_edits(live, rest)
 
 
 def labels_request(live: Json, labels: dict[str, str]) -> Json:
@@ -88,8 +87,7 @@ def _needs_a_new_cluster(live: Json, asked: Json, privacy_is_said: bool) -> Iter
 
 
 def _is_private(cluster: Json) -> bool:
-    paths = ("privateClusterConfig.enablePrivateNodes", "networkConfig.defaultEnablePrivateNodes")
-    return any(dig(cluster, path) for path in paths)
+    return any(dig(cluster, path) for path in (_PRIVATE_NODES, _PRIVATE_BY_DEFAULT))
 
 
 def _autoprovisioning(spec: Cluster) -> Json | None:
@@ -104,10 +102,10 @@ def _autoprovisioning(spec: Cluster) -> Json | None:
     }
 
 
-def _autoprovisioning_edits(live: Json, asked: Json, api: Json) -> Iterator[Edit]:
+def _autoprovisioning_edits(live: Json, asked: Json) -> Iterator[Edit]:
     wanted = asked.get("autoscaling", {})
     before, after = _limits(live), _limits(wanted)
-    if before != after or not satisfies(live, api.get("autoscaling", {})):
+    if before != after:
         lowers = any((after or {}).get(name, 0) < most for name, most in (before or {}).items())
         effect: Effect = "disruptive" if lowers else "harmless"
         # The update replaces the whole section, which also holds the autoscaler's profile.
@@ -120,17 +118,6 @@ def _limits(autoscaling: Json) -> dict[str, int] | None:
         return None
     limits = autoscaling.get("resourceLimits", [])
     return {limit["resourceType"]: int(limit.get("maximum", 0)) for limit in limits}
-
-
-def _api_edits(live: Json, api: Json) -> Iterator[Edit]:
-    """Any of these may recreate nodes, and GKE's schema does not say which."""
-    for name, after in without(api, _COMPARED_ELSEWHERE + _WRITE_ONLY).items():
-        before, desired = live.get(name), name[0].upper() + name[1:]
-        if not satisfies(before, after):
-            whole = merged(before or {}, after) if isinstance(after, dict) else after
-            updatable = f"desired{desired}" in fields_of("ClusterUpdate")
-            effect: Effect = "disruptive" if updatable else "replace"
-            yield _update(f"api.{name}", before, after, desired, whole, effect)
 
 
 def _update(

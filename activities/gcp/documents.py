@@ -26,20 +26,6 @@ def without(document: Json, paths: Collection[str]) -> Json:
     return copy
 
 
-def satisfies(live: Any, asked: Any) -> bool:
-    """Whether Google's account of a field is what was asked, allowing for how it restates it."""
-    if isinstance(asked, dict):
-        return all(satisfies((live or {}).get(name), value) for name, value in asked.items())
-    if isinstance(asked, list):
-        items = live or []
-        return len(items) == len(asked) and all(any(satisfies(i, a) for i in items) for a in asked)
-    if isinstance(asked, str) and isinstance(live, str):
-        # Names come back as links or the reverse, and a mask such as /14 as a whole range.
-        short, long = sorted((asked.lower(), live.lower()), key=len)
-        return long == short or long.endswith("/" + short.removeprefix("/"))
-    return bool(live == asked) or (live is None and not asked)
-
-
 def tail(link: str) -> str:
     return link.rpartition("/")[2]
 

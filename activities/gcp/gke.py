@@ -99,10 +99,16 @@ class Gke:
     async def write(self, method: str, request: Json) -> None:
         await self._call(method, request, write=True)
 
-    async def update(self, handle: Handle, method: str, request: Json) -> None:
+    async def update(self, handle: Handle, method: str, request: Json) -> str:
+        """The path of the operation."""
         operation = await self._call(method, {"name": path_of(handle)} | request, write=True)
         place = location_path(handle.where["project"], handle.where["location"])
         self._updates[handle.id] = f"{place}/operations/{operation.get('name')}"
+        return self._updates[handle.id]
+
+    async def has_succeeded(self, path: str) -> bool:
+        operation = await if_there(self._read("get_operation", {"name": path})) or {}
+        return operation.get("status") == "DONE" and errors.gke_failure(operation) is None
 
     async def failed_update(self, handle: Handle) -> Fault | None:
         """Why this worker's last update of the thing failed, told once. Only its operation says."""

@@ -7,13 +7,15 @@ import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from moorage.activities.comparing import cost
 from moorage.activities.gcp import errors, quota
 from moorage.activities.gcp.base import project_of, replacement
 from moorage.activities.gcp.documents import dig, remarked
+from moorage.activities.gcp.edits import Edit
 from moorage.activities.gcp.gke import cluster_path, ended_at, named
 from moorage.activities.gcp.gke_kind import GkeKind
 from moorage.activities.gcp.instance_groups import Headcount, headcount
-from moorage.activities.gcp.pool_changes import Edit, PoolDiff
+from moorage.activities.gcp.pool_changes import PoolDiff
 from moorage.activities.gcp.pool_options import pool_options
 from moorage.activities.gcp.pool_requests import (
     DRIVERS,
@@ -22,6 +24,7 @@ from moorage.activities.gcp.pool_requests import (
     node_pool,
     per_zone,
     pool_api,
+    requests_matching,
 )
 from moorage.activities.gcp.schema import api_problems
 from moorage.activities.kind import Territory, Wanted
@@ -93,6 +96,7 @@ class NodePoolKind(GkeKind[NodePool]):
         ]
 
     async def observe(self, handle: Handle, wanted: Wanted[NodePool] | None) -> Seen | None:
+        await self.read_back.poll(handle, self.gke.has_succeeded)
         cluster = await self.gke.cluster(handle) or {}
         pool = named(cluster.get("nodePools", []), handle.name)
         if pool is None:
@@ -126,7 +130,7 @@ class NodePoolKind(GkeKind[NodePool]):
         if wanted:
             await self.gke.load()
             edits = _edits(handle, pool, size, wanted)
-            seen.changes = [change for edit in edits for change in edit.changes]
+            self.compare(seen, wanted, edits, dig(pool, "config.labels", {}))
             seen.revisit = _end_of_hold(pool, wanted.spec)
             if wanted.spec.ready_when == "schedulable":
                 await await_schedulable(self._kubernetes, seen, min(size, wanted.spec.size))
@@ -183,6 +187,7 @@ class NodePoolKind(GkeKind[NodePool]):
         marks = {"config": {"labels": mark.labels(), "resourceLabels": billing}}
         pool = merged(request, _hold(spec, {}), marks, {"name": handle.name})
         await self.gke.write("create_node_pool", {"parent": cluster_path(handle), "nodePool": pool})
+        self.read_back.created(handle, wanted)
 
     async def retreat(self, seen: Seen, changes: list[Change]) -> None:
         for change in changes:
@@ -192,6 +197,10 @@ class NodePoolKind(GkeKind[NodePool]):
 
     async def mark(self, handle: Handle, mark: Mark | None) -> None:
         labels = remarked(dig(await self._read(handle), "config.labels", {}), mark)
+        await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
+
+    async def add_labels(self, handle: Handle, labels: dict[str, str]) -> None:
+        labels = dig(await self._read(handle), "config.labels", {}) | labels
         await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
 
     async def _read(self, handle: Handle) -> Json:
@@ -239,18 +248,19 @@ def _edits(handle: Handle, pool: Json, target: int, wanted: Wanted[NodePool]) ->
         *replacement("name", handle.name, spec.name),
         *replacement("cluster", cluster_path(handle), cluster_path(home)),
     ]
-    each = [_edits_for(entry, pool, target, spec) for entry in entries_allowing(spec, candidate)]
+    each = [_edits_for(*match, pool, target, spec) for match in requests_matching(spec, pool)]
     if not each:
         first = spec.candidates[0]
         wish = " ".join(filter(None, [first.gpu, first.machine_type, *first.zones[:1]]))
         moves.append(
             Change(field="candidates", before=describe(candidate), after=wish, effect="replace")
         )
-    return [Edit(moves)] if moves else min(each, key=len)
+    return [Edit(moves)] if moves else min(each, key=cost)
 
 
-def _edits_for(entry: PoolCandidate, pool: Json, target: int, spec: NodePool) -> list[Edit]:
-    candidate = candidate_of(pool)
+def _edits_for(
+    entry: PoolCandidate, candidate: Json, pool: Json, target: int, spec: NodePool
+) -> list[Edit]:
     asked = merged(node_pool(spec, entry, candidate, None), _hold(spec, pool))
     api = pool_api(spec, entry, candidate["machine"])
     edits = list(PoolDiff(pool, asked, api, spec.size, target, replaceable=True).edits())
@@ -261,7 +271,10 @@ def _edits_for(entry: PoolCandidate, pool: Json, target: int, spec: NodePool) ->
         edits.append(Edit([Change(field="hold", after="begins")], "update_node_pool", request))
     gpu: Json = next(iter(dig(pool, "config.accelerators", [])), {})
     driver = dig(gpu, "gpuDriverInstallationConfig.gpuDriverVersion")
-    if gpu and (driver or "driver" in spec.model_fields_set):
+    # A driver that is given in `api` has been compared there.
+    own: Json = next(iter(dig(api, "config.accelerators", [])), {})
+    modelled = entry.gpu and not dig(own, "gpuDriverInstallationConfig.gpuDriverVersion")
+    if modelled and (driver or "driver" in spec.model_fields_set):
         before = next((name for name, google in DRIVERS.items() if google == driver), None)
         edits += [Edit([change]) for change in replacement("driver", before, spec.driver)]
     return edits

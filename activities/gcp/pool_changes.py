@@ -2,25 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-from moorage.activities.gcp.documents import (
-    dig,
-    is_managed,
-    label_changes,
-    relabelled,
-    satisfies,
-    without,
-)
+from moorage.activities.gcp.dialects import POOL, POOL_CREATE_OPTIONS, POOL_OUTPUTS, same_text
+from moorage.activities.gcp.documents import dig, is_managed, label_changes, relabelled, without
+from moorage.activities.gcp.edits import Edit, Effect, api_edit
 from moorage.activities.gcp.pool_requests import EFFECTS, per_zone
-from moorage.activities.gcp.schema import fields_of
+from moorage.activities.gcp.schema import fields_of, overlaid
 from moorage.contracts.base import Json
 from moorage.contracts.things import Change
-from moorage.spec.merging import merged
 
-Effect = Literal["harmless", "disruptive", "replace"]
-
-_GPU_TAINT = "nvidia.com/gpu"
+_ACCELERATOR_TAINTS = ("nvidia.com/gpu", "google.com/tpu")
 _MODELLED = {
     "machineType": "machine",
     "diskSizeGb": "disk.size_gb",
@@ -29,18 +20,11 @@ _MODELLED = {
 }
 _COMPARED_ELSEWHERE = ["initialNodeCount", "locations", "version", "autoscaling"]
 _COMPARED_ELSEWHERE += [f"config.{name}" for name in (*_MODELLED, "labels", "taints")]
-_WRITE_ONLY = ["etag", "bestEffortProvisioning", "networkConfig.createPodRange"]
-_LEAVES_NODES_BE = ("management", "upgradeSettings", "config.tags")
+_BOUNDS = ("minNodeCount", "maxNodeCount", "totalMinNodeCount", "totalMaxNodeCount")
+_LEAVES_NODES_BE = ["management", "upgradeSettings", "maintenancePolicy", "nodeDrainConfig"]
+_LEAVES_NODES_BE += ["config.tags"]
+_NETWORK_UPDATES = ("networkConfig.enablePrivateNodes", "networkConfig.networkPerformanceConfig")
 _EFFECT_NAMES = {google: kubernetes for kubernetes, google in EFFECTS.items()}
-
-
-@dataclass(frozen=True)
-class Edit:
-    """One call, and the changes that it makes. No call can make those whose effect is `replace`."""
-
-    changes: list[Change]
-    method: str = ""
-    request: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -56,13 +40,17 @@ class PoolDiff:
 
     def edits(self) -> Iterator[Edit]:
         every = (self._autoscaling(), self._labels(), self._taints(), *self._machines())
-        yield from (edit for edit in (*every, *self._api(), self._size()) if edit.changes)
+        for edit in (*every, *self._api(), self._size()):
+            if edit.changes or edit.unverified:
+                yield edit
 
     def _autoscaling(self) -> Edit:
         asked, zones = self.asked.get("autoscaling", {}), len(self.live.get("locations", []))
         before, after = _bounds(self.live.get("autoscaling", {}), zones), _bounds(asked, zones)
-        extras = self.api.get("autoscaling", {})
-        if before == after and satisfies(self.live.get("autoscaling"), extras):
+        # The other settings mean nothing to an autoscaler that is off.
+        extras = without(self.api.get("autoscaling", {}), _BOUNDS) if after else {}
+        rest = POOL.compare("autoscaling", self.live.get("autoscaling"), extras, destroys=False)
+        if before == after and not rest.differs:
             return Edit([])
         shrinks = after is not None and after["max"] < (before["max"] if before else self.target)
         change = Change(field="autoscaling", before=before, after=after, effect=_effect(shrinks))
@@ -86,48 +74,56 @@ class PoolDiff:
 
     def _taints(self) -> Edit:
         asked = dig(self.asked, "config.taints", [])
-        keys = {taint["key"] for taint in asked}
+        keys, after = {taint["key"] for taint in asked}, _spelled(asked)
         live = dig(self.live, "config.taints", [])
         gkes = [
-            taint
-            for taint in live
-            if taint["key"] not in keys and (taint["key"] == _GPU_TAINT or is_managed(taint["key"]))
+            taint for taint in live if _spelled([taint])[0] not in after and _is_gkes(taint, keys)
         ]
-        before, after = _spelled([taint for taint in live if taint not in gkes]), _spelled(asked)
+        before = _spelled([taint for taint in live if taint not in gkes])
         if before == after:
             return Edit([])
         evicts = any(taint.endswith(":NoExecute") for taint in after if taint not in before)
         change = Change(field="taints", before=before, after=after or None, effect=_effect(evicts))
-        return Edit([change], "update_node_pool", {"taints": {"taints": [*asked, *gkes]}})
+        taken = [(taint["key"], taint.get("effect")) for taint in asked]
+        kept = [taint for taint in gkes if (taint["key"], taint.get("effect")) not in taken]
+        return Edit([change], "update_node_pool", {"taints": {"taints": [*asked, *kept]}})
 
     def _machines(self) -> Iterator[Edit]:
         for name, field in _MODELLED.items():
             before, after = self.live["config"].get(name), self.asked["config"].get(name)
-            if after is not None and before != after:
+            if after is not None and before is None:
+                yield Edit([], unverified=[field])
+            elif after is not None and not same_text(str(before), str(after)):
                 in_place = name != "serviceAccount" and not self.replaceable
                 effect: Effect = "disruptive" if in_place else "replace"
                 change = Change(field=field, before=before, after=after, effect=effect)
                 yield Edit([change], "update_node_pool", {name: after})
 
     def _api(self) -> Iterator[Edit]:
-        fields = without(self.api, _COMPARED_ELSEWHERE + _WRITE_ONLY)
-        config = {f"config.{name}": value for name, value in fields.pop("config", {}).items()}
-        for path, after in (fields | config).items():
-            before = dig(self.live, path)
-            gke_added_scopes = path == "config.oauthScopes" and set(after) <= set(before or [])
-            if gke_added_scopes or satisfies(before, after):
-                continue
-            name = path.removeprefix("config.")
-            whole = merged(before or {}, after) if isinstance(after, dict) else after
-            wrapped = {"tags": {"tags": whole}, "resourceLabels": {"labels": whole}}.get(
-                name, whole
-            )
-            updatable = name in fields_of("UpdateNodePoolRequest") and name != "accelerators"
-            effect: Effect = "disruptive" if updatable and not self.replaceable else "replace"
-            change = Change(field=f"api.{path}", before=before, after=after)
-            change.effect = "harmless" if path in _LEAVES_NODES_BE else effect
-            method = "set_node_pool_management" if name == "management" else "update_node_pool"
-            yield Edit([change], method, {name: wrapped})
+        api = without(self.api, [*_COMPARED_ELSEWHERE, *POOL_OUTPUTS, *POOL_CREATE_OPTIONS])
+        whole = overlaid(without(self.live, POOL_OUTPUTS), api, "NodePool")
+        sections = ("config", "networkConfig")
+        paths = [name for name in api if name not in sections]
+        for path in paths + [f"{each}.{name}" for each in sections for name in api.get(each, {})]:
+            method, request = _call(path, dig(whole, path))
+            effect: Effect = "disruptive" if method and not self.replaceable else "replace"
+            effect = "harmless" if method and path in _LEAVES_NODES_BE else effect
+            live, asked = dig(self.live, path), dig(api, path)
+            edit = api_edit(POOL, path, live, asked, effect, destroys=effect != "harmless")
+            yield edit.by(method, request)
+
+
+def _call(path: str, value: object) -> tuple[str, Json]:
+    """The method and its request. There is no method for what only a create can set."""
+    name = path.removeprefix("config.")
+    if path in _NETWORK_UPDATES:
+        return "update_node_pool", {"nodeNetworkConfig": {path.partition(".")[2]: value}}
+    if name == "management":
+        return "set_node_pool_management", {name: value}
+    if name == "accelerators" or name not in fields_of("UpdateNodePoolRequest"):
+        return "", {}
+    wrapped = {"tags": {"tags": value}, "resourceLabels": {"labels": value}}
+    return "update_node_pool", {name: wrapped.get(name, value)}
 
 
 def _bounds(autoscaling: Json, zones: int) -> dict[str, int] | None:
@@ -142,9 +138,19 @@ def _bounds(autoscaling: Json, zones: int) -> dict[str, int] | None:
 
 def _spelled(taints: list[Json]) -> list[str]:
     return sorted(
-        f"{taint['key']}={taint.get('value', '')}:{_EFFECT_NAMES.get(taint.get('effect', ''))}"
-        for taint in taints
+        {
+            f"{taint['key']}={taint.get('value', '')}:{_EFFECT_NAMES.get(taint.get('effect', ''))}"
+            for taint in taints
+        }
     )
+
+
+def _is_gkes(taint: Json, asked_keys: set[str]) -> bool:
+    """GKE adds its own taint for accelerators even beside another of that key."""
+    key = taint["key"]
+    if key in _ACCELERATOR_TAINTS:
+        return key not in asked_keys or _spelled([taint]) == [f"{key}=present:NoSchedule"]
+    return key not in asked_keys and is_managed(key)
 
 
 def _effect(disrupts: bool) -> Effect:

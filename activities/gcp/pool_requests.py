@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from moorage.activities.gcp.dialects import same_text
 from moorage.activities.gcp.documents import dig, without
 from moorage.activities.gcp.schema import canonical
 from moorage.activities.gcp.settings import CLOUD_PLATFORM
@@ -60,6 +61,36 @@ def entries_allowing(spec: NodePool, candidate: Json) -> Iterator[PoolCandidate]
         placed = zones == set(entry.zones) if entry.spread else zones <= set(entry.zones or zones)
         if gpus and machine and placed and candidate["capacity"] in capacities(entry):
             yield entry
+
+
+def requests_matching(spec: NodePool, pool: Json) -> Iterator[tuple[PoolCandidate, Json]]:
+    """Each entry of `candidates` that would make a pool like this one, with its candidate.
+
+    An entry's whole request is compared, as `api` can overrule its machine, GPUs and capacity.
+    """
+    live = candidate_of(pool)
+    zones = pool.get("locations", [])
+    for entry in spec.candidates:
+        listed = set(entry.zones)
+        if not (listed == set(zones) if entry.spread else listed >= set(zones) or not listed):
+            continue
+        for capacity in capacities(entry):
+            candidate = candidate_for(entry, capacity, zones)
+            if entry.gpu and not entry.machine:  # Any machine that holds the GPU will do.
+                candidate["machine"] = live["machine"]
+            if _reads_as(candidate_of(node_pool(spec, entry, candidate, None)), live):
+                yield entry, candidate
+
+
+def _reads_as(asked: Json, live: Json) -> bool:
+    names = ["machine", "capacity"]
+    # Outside n1, GKE adds the GPUs that the machine comes with.
+    if "gpu" in asked or gke_gpus.family(asked["machine"]) == "n1":
+        names += ["gpu", "count"]
+    values = [
+        [str(each.get(name)).removeprefix(_RESERVED) for each in (live, asked)] for name in names
+    ]
+    return all(same_text(*pair) for pair in values)
 
 
 def pool_api(spec: NodePool, entry: PoolCandidate, machine: str) -> Json:

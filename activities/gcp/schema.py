@@ -58,6 +58,25 @@ def canonical(api: Json, message: str) -> Json:
     return fields
 
 
+def overlaid(live: Json, asked: Json, message: str) -> Json:
+    """What is asked, over what is live. Choosing one field of a `oneof` drops the others."""
+    return _overlaid(live, asked, _descriptor(message))
+
+
+def _overlaid(live: Json, asked: Json, descriptor: Any) -> Json:
+    result = dict(live)
+    for field in (each for each in descriptor.fields if each.json_name in asked):
+        for rival in field.containing_oneof.fields if field.containing_oneof else ():
+            result.pop(rival.json_name, None)
+        below, value = live.get(field.json_name, {}), asked[field.json_name]
+        if isinstance(value, dict):
+            inner = field.message_type
+            is_map = inner.GetOptions().map_entry
+            value = below | value if is_map else _overlaid(below, value, inner)
+        result[field.json_name] = value
+    return result
+
+
 def _descriptor(message: str) -> Any:
     return getattr(sdk(), message).pb().DESCRIPTOR
 

@@ -40,12 +40,18 @@ def _check_alarm(params: Json) -> None:
         raise refused("ValidationError", "Period must be 10, 20, 30 or a multiple of 60.")
 
 
+def with_query_defaults(holder: Json) -> Json:
+    """An alarm or a metric specification, with what AWS fills into each of its `Metrics`."""
+    queries = [{"ReturnData": True, **query} for query in holder.get("Metrics", [])]
+    return holder | ({"Metrics": queries} if queries else {})
+
+
 def _body(region: Region, params: Json) -> Json:
     return {
         "ActionsEnabled": True,
         **{field: [] for field in ("OKActions", "AlarmActions", "InsufficientDataActions")},
         "Dimensions": [],
-        **params,
+        **with_query_defaults(params),
         "AlarmArn": region.arn("cloudwatch", f"alarm:{params['AlarmName']}"),
         "AlarmConfigurationUpdatedTimestamp": region.now,
         "Tags": tags.initial(params),

@@ -1,5 +1,6 @@
 """Application Auto Scaling's policies."""
 
+import copy
 import math
 from itertools import pairwise
 
@@ -24,6 +25,7 @@ def put_scaling_policy(region: Region, params: Json) -> Json:
     policy = target.policies.get(name)
     params.setdefault("PolicyType", policy.body["PolicyType"] if policy else "StepScaling")
     _check_policy(target, params)
+    params = _as_returned(params)
     if policy:
         alarms.remove_managed(region, policy.body)
         policy.body = params | {key: policy.body[key] for key in ("PolicyARN", "CreationTime")}
@@ -58,6 +60,17 @@ def delete_scaling_policy(region: Region, params: Json) -> None:
     alarms.remove_managed(region, policy.body)
     region.erase(policy)
     target.note_write(region)
+
+
+def _as_returned(params: Json) -> Json:
+    """AWS fills in defaults, and promises no order for the steps."""
+    policy = copy.deepcopy(params)
+    if STEPS in policy:
+        steps = policy[STEPS]["StepAdjustments"]
+        steps.sort(key=lambda step: step.get("MetricIntervalLowerBound", -math.inf))
+    elif metric := policy[TRACKING].get("CustomizedMetricSpecification"):
+        metric |= alarms.with_query_defaults(metric)
+    return policy
 
 
 def _described(region: Region, policy: Json) -> Json:

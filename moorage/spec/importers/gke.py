@@ -195,7 +195,8 @@ def _accelerator(config: Fields) -> tuple[dict[str, Any], str | None]:
 
 
 def _capacity(config: Fields) -> Any:
-    if config.flag("spot"):
+    # `preemptible` stays in `api`, as such machines differ from spot ones: they last a day at most.
+    if config.flag("spot") or config.copy().flag("preemptible"):
         return "spot"
     affinity = config.part("reservationAffinity")
     names = affinity.peek("values")
