@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from moorage.contracts.things import Change
 
-_EMPTY = ("", "0", "0s", 0, [], {})
+_EMPTY: tuple[object, ...] = ("", "0", "0s", 0, [], {})
 """Protobuf's JSON leaves these out. It writes 64-bit numbers and durations as text."""
 
 

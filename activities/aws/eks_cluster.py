@@ -83,7 +83,8 @@ class EksClusterKind(EksKind[EksCluster]):
         )
 
     async def observe(self, handle: Handle, wanted: Wanted[EksCluster] | None) -> Seen | None:
-        await self.poll(handle)
+        if wanted:
+            await self.poll(handle)
         if (live := await self.describe(handle)) is None:
             return None
         region, status = handle.where["region"], live["status"]

@@ -77,7 +77,8 @@ class NodeGroupKind(EksKind[NodeGroup]):
         return await self.marked(handles)
 
     async def observe(self, handle: Handle, wanted: Wanted[NodeGroup] | None) -> Seen | None:
-        await self.poll(handle)
+        if wanted:
+            await self.poll(handle)
         if (live := await self.describe(handle)) is None:
             return None
         region, size = handle.where["region"], live["scalingConfig"]["desiredSize"]

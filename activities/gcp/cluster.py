@@ -61,7 +61,8 @@ class ClusterKind(GkeKind[Cluster]):
         ]
 
     async def observe(self, handle: Handle, wanted: Wanted[Cluster] | None) -> Seen | None:
-        await self.read_back.poll(handle, self.gke.has_succeeded)
+        if wanted:
+            await self.read_back.poll(handle, self.gke.has_succeeded)
         cluster = await self.gke.cluster(handle)
         if cluster is None:
             return None

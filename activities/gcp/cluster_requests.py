@@ -80,8 +80,8 @@ def labels_request(live: Json, labels: dict[str, str]) -> Json:
 
 def _needs_a_new_cluster(live: Json, asked: Json, privacy_is_said: bool) -> Iterator[Change]:
     for field, name in (("network", "network"), ("subnet", "subnetwork")):
-        if name in asked:
-            yield from replacement(field, tail(live.get(name, "")), tail(asked[name]))
+        if name in asked and live.get(name):
+            yield from replacement(field, tail(live[name]), tail(asked[name]))
     if privacy_is_said:
         yield from replacement("private_nodes", _is_private(live), _is_private(asked))
 

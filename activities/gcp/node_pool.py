@@ -96,7 +96,8 @@ class NodePoolKind(GkeKind[NodePool]):
         ]
 
     async def observe(self, handle: Handle, wanted: Wanted[NodePool] | None) -> Seen | None:
-        await self.read_back.poll(handle, self.gke.has_succeeded)
+        if wanted:
+            await self.read_back.poll(handle, self.gke.has_succeeded)
         cluster = await self.gke.cluster(handle) or {}
         pool = named(cluster.get("nodePools", []), handle.name)
         if pool is None:
@@ -274,9 +275,11 @@ def _edits_for(
     # A driver that is given in `api` has been compared there.
     own: Json = next(iter(dig(api, "config.accelerators", [])), {})
     modelled = entry.gpu and not dig(own, "gpuDriverInstallationConfig.gpuDriverVersion")
-    if modelled and (driver or "driver" in spec.model_fields_set):
+    if modelled and driver:
         before = next((name for name, google in DRIVERS.items() if google == driver), None)
         edits += [Edit([change]) for change in replacement("driver", before, spec.driver)]
+    elif modelled and "driver" in spec.model_fields_set:
+        edits.append(Edit([], unverified=["driver"]))  # GKE chose by its version, and does not say.
     return edits
 
 
