@@ -28,6 +28,7 @@ class _Writes:
     created_from: str | None = None
     running: dict[str, str] = field(default_factory=dict)
     """The cloud's operation for each change."""
+    put_once: set[str] = field(default_factory=set)
     succeeded: set[str] = field(default_factory=set)
 
 
@@ -44,6 +45,16 @@ class ReadBack:
             writes = self._writes.get(handle.id) or _Writes()
             writes.running |= dict.fromkeys(keys, operation)
             self._writes.put(handle.id, writes)
+
+    def put(self, handle: Handle, changes: list[Change]) -> None:
+        """For a write that ends at once, but that reads show only later.
+
+        The engine sends a change again only once reads have had time to catch up.
+        """
+        writes, keys = self._writes.get(handle.id) or _Writes(), set(map(_key, changes))
+        writes.succeeded |= writes.put_once & keys
+        writes.put_once |= keys
+        self._writes.put(handle.id, writes)
 
     async def poll(self, handle: Handle, has_succeeded: Callable[[str], Awaitable[bool]]) -> None:
         """Call this before reading the resource, so that the read is the later of the two."""
@@ -68,6 +79,7 @@ class ReadBack:
         # A difference that shows up later is drift.
         keys = set(map(_key, pending))
         writes.running = {key: each for key, each in writes.running.items() if key in keys}
+        writes.put_once &= keys
         writes.succeeded &= keys
         if seen.delivered and not accepted:
             writes.created_from = None

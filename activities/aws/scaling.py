@@ -14,6 +14,7 @@ from moorage.activities.aws.scaling_changes import (
     BOUND_FIELDS,
     SCHEDULES,
     Live,
+    existing,
     notes,
     scaling_changes,
 )
@@ -34,6 +35,7 @@ from moorage.activities.aws.scaling_requests import (
 from moorage.activities.aws.scaling_writes import Writer
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
+from moorage.activities.read_back import ReadBack, labels_to_add
 from moorage.activities.recent import Recent
 from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
@@ -65,6 +67,7 @@ class ScalingKind(Kind[Aws, Scaling]):
         self._alarm_listings = SharedListing[dict[str, Json]]()
         self._unseen = Recent[_Unseen](seconds=120)
         self._turns = WeakValueDictionary[Target, asyncio.Lock]()
+        self._read_back = ReadBack()
 
     def check(self, spec: Scaling) -> Iterator[Problem]:
         return schema_problems(spec)
@@ -109,7 +112,7 @@ class ScalingKind(Kind[Aws, Scaling]):
         if tagged is None:
             return None  # The listing lags behind its deregistration.
         live = Live(found, tagged, policies)
-        return Seen(
+        seen = Seen(
             handle=handle.marked(Mark.from_labels(tagged)),
             phase="ready",
             status=_REGISTERED,
@@ -119,6 +122,9 @@ class ScalingKind(Kind[Aws, Scaling]):
             outputs={"name": target.resource_id, **vars(target)},
             note=f"scales between {found['MinCapacity']} and {found['MaxCapacity']}",
         )
+        if wanted:
+            self._read_back.sift(seen, wanted, tagged, [])
+        return seen
 
     async def watch(self, handle: Handle, within: float) -> str | None:
         target = Target.of(handle)
@@ -151,9 +157,17 @@ class ScalingKind(Kind[Aws, Scaling]):
         async with self._turn(target):
             live = await self._existing(target)
             writer = Writer(self.cloud, target, live.target["ScalableDimension"])
+            if labels := labels_to_add(changes):
+                await writer.retag(live.target["ScalableTargetARN"], labels, [])
+                return [change for change in changes if labels_to_add([change])]
             deferred = [change for change in seen.changes if change not in changes]
             tagged = live.tags | notes(wanted.spec, live.tags, deferred)
             await writer.apply(wanted.spec, live, changes, tagged)
+            edits = [
+                *existing("policies", changes).values(),
+                *existing("schedules", changes).values(),
+            ]
+            self._read_back.put(seen.handle, [change for change in edits if change.after])
             added = {c.field for c in changes if c.before is None}
             if new := {p.name for p in wanted.spec.policies if f"policies.{p.name}" in added}:
                 self._unseen.put(target, _Unseen(seen.handle, writer.dimension, tagged, new))

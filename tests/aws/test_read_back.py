@@ -6,7 +6,18 @@ import pytest
 
 from moorage.spec.kinds import MODELS
 from moorage.spec.merging import merged
-from tests.aws.driver import CPU_METRIC, G5, G6, NEW_MODEL, effects, endpoint, scaling, want
+from tests.aws.driver import (
+    CPU_METRIC,
+    G5,
+    G6,
+    LOAD,
+    NEW_MODEL,
+    Driver,
+    effects,
+    endpoint,
+    scaling,
+    want,
+)
 from tests.support.eks import ROLE, eks_cluster, node_group, subnets
 
 
@@ -129,3 +140,19 @@ async def test_a_log_type_that_is_turned_on_is_a_change(aws):
     await aws.converge(wanted, main.handle)
 
     assert aws.body("eks.cluster")["logging"]["clusterLogging"][0] == logs(True, "api", "audit")
+
+
+async def test_a_policy_that_never_reads_back_is_not_put_for_ever(aws, sim):
+    sim.scenario.aws.unreturned = ["TargetTrackingScalingPolicyConfiguration.ScaleInCooldown"]
+    chat = await aws.converge(want(endpoint()))
+
+    def scaled(cooldown):
+        policies = [LOAD | {"scale_in_cooldown": cooldown}]
+        return want(scaling(policies=policies), "load", parent=chat.outputs)
+
+    made = await aws.converge(scaled("10m"))
+
+    other_worker = Driver(sim)
+    seen = await look(other_worker, made, scaled("10m"))
+    assert (seen.changes, seen.note.endswith("does not confirm policies.load")) == ([], True)
+    assert effects(await look(other_worker, made, scaled("20m"))) == {"policies.load": "harmless"}

@@ -1,6 +1,5 @@
 """Application Auto Scaling's policies."""
 
-import copy
 import math
 from itertools import pairwise
 
@@ -10,6 +9,7 @@ from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.targets import Target, matching, not_found, writable_target
 from moorage.sim.wire import Json
+from moorage.sim.withholding import withheld
 
 PAGE = 10
 MOST_POLICIES = 50
@@ -25,7 +25,7 @@ def put_scaling_policy(region: Region, params: Json) -> Json:
     policy = target.policies.get(name)
     params.setdefault("PolicyType", policy.body["PolicyType"] if policy else "StepScaling")
     _check_policy(target, params)
-    params = _as_returned(params)
+    params = _as_returned(region, params)
     if policy:
         alarms.remove_managed(region, policy.body)
         policy.body = params | {key: policy.body[key] for key in ("PolicyARN", "CreationTime")}
@@ -62,9 +62,9 @@ def delete_scaling_policy(region: Region, params: Json) -> None:
     target.note_write(region)
 
 
-def _as_returned(params: Json) -> Json:
+def _as_returned(region: Region, params: Json) -> Json:
     """AWS fills in defaults, and promises no order for the steps."""
-    policy = copy.deepcopy(params)
+    policy = withheld(params, region.settings.unreturned)
     if STEPS in policy:
         steps = policy[STEPS]["StepAdjustments"]
         steps.sort(key=lambda step: step.get("MetricIntervalLowerBound", -math.inf))

@@ -28,4 +28,4 @@ class AwsScenario(Settings):
     live_config_refused: bool = True
     creating_group_deletable: bool = True
     unreturned: list[str] = []
-    """Dotted paths of further fields that EKS takes for a cluster or group and never returns."""
+    """Dotted paths of further fields of a cluster, node group or policy that AWS never returns."""
