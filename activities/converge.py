@@ -6,6 +6,7 @@ import time
 from functools import partial
 from typing import Any
 
+from moorage.activities.destroying import Destroyer
 from moorage.activities.kind import Kind, Territory
 from moorage.activities.lending import Lending
 from moorage.activities.records import Records
@@ -22,6 +23,7 @@ from moorage.contracts.stockouts import Sighting
 from moorage.contracts.tasks import Convergence, ConvergeTask, Memory, RemoveTask
 from moorage.contracts.things import Change, Handle, Seen
 from moorage.decisions.budget import growth
+from moorage.decisions.destruction import SEE_THE_PLAN, Approval, Grounds, Preemption
 from moorage.decisions.triage import first_delivered, name_is_taken
 
 _RESEND_AFTER = 150
@@ -38,6 +40,7 @@ class Converger:
         self._handle = task.handle
         self._stack = task.want.stack
         self._waiter = Waiter(task.want.node.timeout, memory, self._announce)
+        self._destroyer = Destroyer(registry, records, self._stack)
         self._seen: Seen | None = None
         self._created = False
         self._sent: list[Change] = []
@@ -73,7 +76,7 @@ class Converger:
         self._check_ownership(seen)
         if self._is_in_the_way(seen):
             await self._waiter.begin("conflict", f"the old `{seen.handle.name}` to go")
-            await self._remove(RemoveTask(**self._place(), handle=seen.handle))
+            await self._remove(RemoveTask(**self._place(), handle=seen.handle, loser=True))
             return None
         self._seen, self._memory.seen, self._memory.unsettled = seen, True, False
         if seen.phase == "deleting":
@@ -81,9 +84,9 @@ class Converger:
         if seen.phase == "failed":
             return self._when_failed(seen)
 
-        changes = self._permitted(await self._own_changes(seen))
+        changes = self._in_place(seen, await self._own_changes(seen))
         unsent = [change for change in changes if _id(change) not in self._memory.sent]
-        if unsent and (seen.phase == "ready" or seen.delivered):
+        if unsent and (seen.phase == "ready" or (seen.delivered and not seen.changes_wait)):
             await self._update(seen, unsent)
         elif seen.phase == "pending":
             return await self._when_pending(seen)
@@ -105,6 +108,8 @@ class Converger:
         if self._memory.unsettled or self._created:
             await self._check_still_wanted()
         await self._mind_hold(self._handle)
+        if not self._task.new_target:
+            await self._destroyer.check_create(self._wanted, self._handle, self._grounds())
         return await self._create()
 
     async def _check_still_wanted(self) -> None:
@@ -157,29 +162,42 @@ class Converger:
         """While a pool is preempted, its size is the preemptor's to change, and only its size."""
         sizes = [change for change in seen.changes if change.field in SIZE_FIELDS]
         if self._task.mode == "resize":
-            return sizes
+            # A restoration works from a stored spec, so it only grows.
+            return [c for c in sizes if self._task.consent or c.effect == "harmless"]
         if sizes and (await self._records.read(self._stack)).is_overridden(seen.handle):
             return [change for change in seen.changes if change not in sizes]
         return seen.changes
 
-    def _permitted(self, changes: list[Change]) -> list[Change]:
-        if self._task.mode == "make":
-            return [change for change in changes if change.effect != "replace"]
-        for change in changes:
-            if change.effect == "replace" or (
-                change.effect != "harmless" and not self._task.consent
-            ):
-                message = f"{change.field} changed in the cloud after the plan was made"
-                raise CloudError("invalid", message, "Run `moorage up` again to see the new plan.")
-        return changes
+    def _in_place(self, seen: Seen, changes: list[Change]) -> list[Change]:
+        """What this attempt has just made is as near to the file as the cloud will make it."""
+        unfit = [change for change in changes if change.effect == "replace"]
+        is_new = self._task.mode == "make" and (self._is_own_work(seen) or not seen.in_use)
+        if unfit and not is_new:
+            message = f"the plan did not foresee that a change of {unfit[0].field} needs a new one"
+            raise CloudError("invalid", message, SEE_THE_PLAN)
+        return [change for change in changes if change not in unfit]
+
+    def _is_own_work(self, seen: Seen) -> bool:
+        task = self._task
+        return task.mode == "make" and not task.inherited and seen.handle.id == task.handle.id
+
+    def _grounds(self) -> list[Grounds]:
+        task, node = self._task, self._task.want.node
+        if task.mode == "resize":
+            return [Preemption(node.yield_terms, node.yields.down_to)] if node.yields else []
+        return [Approval(task.approved)] if task.consent else []
 
     async def _update(self, seen: Seen, changes: list[Change]) -> None:
+        grounds = self._grounds()
+        if self._is_own_work(seen):  # What a create could not ask for is part of the create.
+            grounds.append(Approval([change.field for change in changes if not change.destroys]))
         if any(change.suspends for change in changes):
+            self._destroyer.check(seen, changes, grounds)
             for handle in self._task.attached:
-                await self._remove(RemoveTask(**self._place(), handle=handle))
+                await self._remove(RemoveTask(**self._place(), handle=handle, mandate="approval"))
         if more := growth(seen.handle.gpus, changes, max(self._task.want.node.gpus, default=0)):
             await self._mind_hold(seen.handle.model_copy(update={"gpus": more}))
-        sent = await self._kind.update(self._wanted, seen, changes)
+        sent = await self._destroyer.update(self._wanted, seen, changes, grounds)
         self._sent += sent
         self._memory.sent += [_id(change) for change in sent]
         self._waiter.restart("unseen")
@@ -230,8 +248,11 @@ class Converger:
         task, why = self._task, result.fault
         if task.market and why and why.class_ == "stockout":
             await self._records.sight(Sighting(market=task.market, message=why.message))
+        result.warnings = self._destroyer.warnings
         if result.lingering:
             return result
+        if why and task.mode == "make" and self._works_anyway():
+            result.keeps = result.hopeless = True  # Another candidate would only run beside it.
         if why is None and task.market:
             await self._records.sight(Sighting(market=task.market))
         if why and why.class_ == "quota":
@@ -246,12 +267,20 @@ class Converger:
                 result.leaves = "something"  # So that clean-up sweeps again.
         return result
 
+    def _works_anyway(self) -> bool:
+        """As a manifest does whose rollout failed, or a pool whose GPUs have no driver."""
+        seen = self._seen
+        stands = self._memory.seen and "absent" not in self._memory.clocks
+        if seen is None or self._kind.stateless or not stands:
+            return False
+        return seen.in_use and seen.delivered and not seen.is_short
+
     async def _tidy(self, result: Convergence) -> None:
         task, seen = self._task, self._seen
         sweep, timeout = partial(self._kind.sweep, self._handle), task.want.node.timeout
         if task.mode != "make":
             if seen and result.fault and result.fault.is_shortage:
-                retreat = partial(self._kind.retreat, seen, task.planned or self._sent)
+                retreat = partial(self._destroyer.retreat, seen, task.planned or self._sent)
                 await patiently(retreat, timeout)
             await patiently(sweep, timeout)
         elif result.leaves == "nothing" and self._memory.asked:
@@ -299,7 +328,7 @@ class Converger:
         return {"stack": want.stack, "scope": want.scope, "timeout": want.node.timeout}
 
     async def _remove(self, task: RemoveTask) -> None:
-        await Remover(self._registry, self._records, task, Memory()).run()
+        await Remover(self._registry, self._records, task, Memory()).remove()
 
     async def _announce(self, waiting_for: str, held_up: bool) -> None:
         doing: Working = "creating" if self._task.mode == "make" else "updating"

@@ -15,7 +15,7 @@ from moorage.contracts.faults import CloudError, Fault
 from moorage.contracts.priority import SIZE_FIELDS
 from moorage.contracts.tasks import Finding, Inspection, InspectTask
 from moorage.contracts.things import Handle, Seen
-from moorage.decisions.planning import plan_step
+from moorage.decisions.planning import labels_are_gone, plan_step
 from moorage.decisions.triage import Evidence, triage
 from moorage.spec.resource import Resource
 
@@ -41,6 +41,8 @@ class Inspector:
     overridden: Collection[str] = ()
     """The ids of things whose size is another stack's to decide."""
     specs: Mapping[str, Resource] = field(default_factory=dict)
+    unfinished: Collection[str] = ()
+    """The addresses of this install's own attempts, which no run has called current."""
 
     async def look(self, handles: Sequence[Handle], wanted: Wanted[Any] | None = None) -> Looks:
         looks = Looks()
@@ -87,15 +89,23 @@ class Inspector:
         kind = await patiently(partial(self.registry.open, node.kind, self.scope))
         known = [h for h in self.known if (h.key, h.kind) == (node.key, node.kind)]
         wanted, homes = None, []
+        handed_over = [*(want.handed_over if want else []), *await self._handed_over(node, known)]
         if want:
+            want = want.model_copy(update={"handed_over": handed_over})
             wanted = wanted_from(want, self.registry.secrets)
             await patiently(partial(kind.require, wanted, self.specs))
             homes = await patiently(partial(kind.homes, wanted, 1))
         looks = await self.look([*homes, *known], wanted)
         inside = await self._own_tenants(looks.seen)
-        evidence = Evidence(self.stack, looks.seen, homes, self.recorded, self.specs, inside)
+        evidence = Evidence(
+            self.stack, looks.seen, homes, self.recorded, self.specs, inside, self.unfinished
+        )
         finding = triage(node, evidence, replace=replace)
-        finding.inputs = want.digest if want else None
+        finding.inputs, finding.handed_over = want.digest if want else None, handed_over
+        if finding.current is None and (unlabelled := self.unlabelled(known, looks.seen)):
+            finding.fault = labels_are_gone(unlabelled[0])
+        if wanted and homes and not (finding.fault or (finding.current and finding.current.fits)):
+            finding.side_effects += await patiently(partial(kind.side_effects, wanted, homes[0]))
         old = finding.current
         replaced = [old.handle] if old and (replace or not old.can_stay) else []
         await self.note_lodgers(finding, [*replaced, *finding.retired])
@@ -116,6 +126,19 @@ class Inspector:
         elif finding.current:
             finding.name_taken = node.spec.get("name") is not None and node.parent is None
         return finding
+
+    def unlabelled(self, known: Sequence[Handle], looks: Sequence[Seen]) -> list[Handle]:
+        """Those that the record calls current, and that someone has stripped of their labels."""
+        bare = {s.handle.address for s in looks if not s.handle.mark and s.phase != "deleting"}
+        return [h for h in known if h.address in bare and h.address in self.recorded]
+
+    async def _handed_over(self, node: Node, known: Sequence[Handle]) -> list[str]:
+        if node.key not in self.specs:
+            return []
+        ask = partial(self.registry.kind(node.kind).handed_over, spec=self.specs[node.key])
+        distinct = {handle.address: handle for handle in known}.values()
+        found = [await patiently(partial(ask, each, resources=self.specs)) for each in distinct]
+        return [part for parts in found for part in parts]
 
     async def _own_tenants(self, hosts: list[Seen]) -> list[Seen]:
         if len(hosts) < 2:

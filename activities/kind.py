@@ -6,7 +6,7 @@ must wait raises `not_ready` or `conflict`, and is called again after a fresh ob
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
@@ -47,6 +47,8 @@ class Wanted(Generic[S]):
     `Resource.outputs` lists."""
     candidate: Json | None = None
     """The candidate to compare with. None accepts whichever one the thing is on."""
+    handed_over: Collection[str] = ()
+    """What `Kind.handed_over` gave: parts that are neither a difference nor to be deleted."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Kind(ABC, Generic[C, S]):
     """How long after a create was sent its result may still read as absent."""
     must_be_empty: ClassVar[bool] = False
     """The cloud will not delete it with tenants. Otherwise they go with it."""
+    stateless: ClassVar[bool] = False
+    """It runs no machines and holds no data, so an attempt at it can always be cleared away."""
     has_nodes: ClassVar[bool] = False
     """Its machines are Kubernetes nodes, which are drained before they go."""
 
@@ -127,6 +131,16 @@ class Kind(ABC, Generic[C, S]):
         not own and that is not there. Asked before a run's first write."""
         return
 
+    async def side_effects(self, wanted: Wanted[S], handle: Handle) -> list[Change]:
+        """What creating it would shrink or delete among things that already run."""
+        return []
+
+    async def handed_over(
+        self, handle: Handle, spec: S, resources: Mapping[str, Resource]
+    ) -> list[str]:
+        """Its parts that have left its spec for that of another of the stack's `resources`."""
+        return []
+
     async def options(self, wanted: Wanted[S], generation: int) -> list[Option]:
         """Every candidate in order of preference, with pre-flight's refusals.
 
@@ -142,7 +156,8 @@ class Kind(ABC, Generic[C, S]):
         """What is free of each of those: None if the cloud will not say, left out if unlimited."""
         return {}
 
-    # Acting. None of these waits for the cloud to finish.
+    # Acting. None of these waits for the cloud to finish. Only activities/destroying.py may call
+    # those that can cost a machine or data.
 
     @abstractmethod
     async def create(self, wanted: Wanted[S], handle: Handle) -> None:

@@ -26,7 +26,8 @@ from moorage.contracts.priority import (
     domain_of,
 )
 from moorage.contracts.record import Record, Thing
-from moorage.contracts.things import Handle
+from moorage.contracts.things import Change, Handle
+from moorage.decisions.destruction import Preemption, authorize
 from moorage.decisions.preemption import Lender, Victims, harm, nodes_that_fit, victims
 
 
@@ -202,12 +203,15 @@ class Lending:
         if seen is None or seen.handle.id != thing.handle.id or not seen.outputs.get("nodes"):
             return None
         assert want.node.yields
-        nodes = seen.outputs["nodes"]
+        nodes, down_to = seen.outputs["nodes"], want.node.yields.down_to
+        cut = Change(field="nodes", before=nodes, after=down_to, effect="disruptive")
+        if isinstance(authorize(seen, cut, [Preemption(want.node.yield_terms, down_to)]), Fault):
+            return None
         lender = Lender(
             id=thing.handle.address,
             priority=want.node.priority,
             since=thing.since,
-            spare=max(nodes - want.node.yields.down_to, 0),
+            spare=max(nodes - down_to, 0),
             each={quota: total / nodes for quota, total in kind.draws(seen.handle).items()},
         )
         return _Offer(lender, seen.handle, want, nodes, record.overrides.get(want.node.key))

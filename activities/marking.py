@@ -17,10 +17,22 @@ _RESEND_AFTER = 60
 
 async def mark_all(registry: Registry, records: Records, task: MarkTask) -> None:
     """One failure does not keep the others from being marked."""
-    jobs = (_mark(registry, records, task, marking) for marking in task.markings)
+    markings = task.markings + (await _the_rest(records, task) if task.only_expiry else [])
+    jobs = (_mark(registry, records, task, marking) for marking in markings)
     for result in await asyncio.gather(*jobs, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
+
+
+async def _the_rest(records: Records, task: MarkTask) -> list[Marking]:
+    """A stack expires only as a whole, so what the run skipped or kept gets the expiry too."""
+    record, named = await records.read(task.stack), {each.handle.address for each in task.markings}
+    expiry = {"expires": int(record.expires or 0) or None}
+    return [
+        Marking(handle=handle, mark=handle.mark.model_copy(update=expiry))
+        for handle in record.handles("current", "retired", "kept")
+        if handle.mark and handle.address not in named
+    ]
 
 
 async def _mark(registry: Registry, records: Records, task: MarkTask, marking: Marking) -> None:

@@ -2,45 +2,34 @@
 
 import asyncio
 import contextlib
-from datetime import timedelta
 from typing import Any
 
 from temporalio.client import (
     Client,
-    WithStartWorkflowOperation,
+    WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
     WorkflowQueryRejectedError,
 )
-from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
+from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
+from moorage.activities.recovery import resume_clean_up, status_of
 from moorage.activities.waiting import Waiter
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, clean_up_id, record_id
-from moorage.contracts.faults import CloudError
+from moorage.contracts.authority import Destroyed
+from moorage.contracts.faults import CloudError, fault
 from moorage.contracts.priority import Hold, turn_id
-from moorage.contracts.record import Claim, Ending, Keeping, Lease, Progress, Record, RunRef, Thing
+from moorage.contracts.record import Ending, Post, Progress, Record, RunRef, Thing
 from moorage.contracts.report import Report
 from moorage.contracts.stockouts import Sighting, Stockout
-from moorage.contracts.tasks import RoomTask
+from moorage.contracts.tasks import Done, RoomTask
 from moorage.contracts.things import Handle
 
 
 class Records:
     def __init__(self, client: Client) -> None:
-        self._client = client
-
-    async def claim(self, claim: Claim) -> Record:
-        """Wait for the stack's lease, in turn."""
-        while True:
-            lease = await self._ask_for_lease(claim)
-            if lease.record:
-                return lease.record
-            assert lease.ahead
-            with contextlib.suppress(RPCError):
-                await self._run(lease.ahead).signal("give_way")
-            await self.await_closed(lease.ahead)
-            claim = claim.model_copy(update={"closed": lease.ahead})
+        self.client = client
 
     async def finish(self, ending: Ending) -> Report:
         try:
@@ -55,7 +44,7 @@ class Records:
 
     async def await_closed(self, run: RunRef) -> None:
         try:
-            await self._run(run).result(follow_runs=False)
+            await self.run(run).result(follow_runs=False)
         except WorkflowFailureError:
             return
         except RPCError as error:
@@ -68,11 +57,11 @@ class Records:
 
     async def every(self) -> list[Record]:
         query = "WorkflowType = 'Record' AND ExecutionStatus = 'Running'"
-        stacks = [run.id.rpartition(":")[0] async for run in self._client.list_workflows(query)]
+        stacks = [run.id.rpartition(":")[0] async for run in self.client.list_workflows(query)]
         return await asyncio.gather(*map(self.read, dict.fromkeys(stacks)))
 
     async def hold(self, domain: str) -> Hold | None:
-        turn = self._client.get_workflow_handle(turn_id(domain))
+        turn = self.client.get_workflow_handle(turn_id(domain))
         try:
             hold: Hold | None = await _query(
                 turn, "hold", Hold | None, QueryRejectCondition.NOT_OPEN
@@ -81,26 +70,46 @@ class Records:
             return None
         return hold
 
-    async def await_room(self, task: RoomTask) -> None:
+    async def report(self, stack: str) -> Report | None:
+        report: Report | None = await _query(self._record(stack), "report", Report)
+        return report
+
+    async def expects_a_run(self, stack: str) -> bool:
+        run = (await self.read(stack)).expected
+        return run is not None and await status_of(self.run(run)) == WorkflowExecutionStatus.RUNNING
+
+    async def await_room(self, task: RoomTask) -> Done:
         waiter = Waiter(task.timeout)
-        while in_the_way := _in_the_way(await self.read(task.stack), task):
+        while in_the_way := _in_the_way(record := await self.read(task.stack), task):
             for thing in in_the_way:
                 if thing.stuck:
                     message = f"`{thing.handle.name}` could not be removed: {thing.stuck.message}"
-                    raise CloudError("conflict", message, thing.stuck.advice)
-            await waiter.pause("room", f"`{in_the_way[0].handle.name}` to be removed")
+                    return Done(fault=fault("conflict", message, thing.stuck.advice))
+            try:
+                await waiter.pause("room", f"`{in_the_way[0].handle.name}` to be removed")
+            except CloudError as error:
+                return Done(fault=error.fault)
+            await resume_clean_up(self.client, task.stack)
+        return Done(kept=[thing for thing in record.things.values() if thing.role == "kept"])
+
+    async def destroyed(self, stack: str, entries: list[Destroyed]) -> None:
+        if entries:
+            with contextlib.suppress(RPCError):  # Only the report depends on it.
+                await self._record(stack).signal("post", Post(destroyed=entries))
 
     async def progress(self, stack: str, progress: Progress) -> None:
         with contextlib.suppress(RPCError):  # Only the display depends on it.
             await self._record(stack).signal("progress", progress)
 
     async def never_made(self, stack: str, handle: Handle) -> None:
+        """A loser's clean-up has begun already. A stopped attempt's begins when its run ends."""
         with contextlib.suppress(RPCError):  # Clean-up finds that out too, after its pause.
-            await self._client.get_workflow_handle(clean_up_id(stack, handle)).signal("never_made")
+            await self._record(stack).signal("never_made", handle)
+            await self.client.get_workflow_handle(clean_up_id(stack, handle)).signal("never_made")
 
     async def stockouts(self) -> list[Stockout]:
         """Empty if the memory cannot be read, as it only ever reorders."""
-        handle = self._client.get_workflow_handle(STOCKOUTS_ID)
+        handle = self.client.get_workflow_handle(STOCKOUTS_ID)
         with contextlib.suppress(RPCError, TimeoutError):
             async with asyncio.timeout(5):
                 return await _query(handle, "stockouts", list[Stockout]) or []
@@ -109,9 +118,9 @@ class Records:
     async def sight(self, sighting: Sighting) -> None:
         with contextlib.suppress(RPCError):
             if sighting.message is None:
-                await self._client.get_workflow_handle(STOCKOUTS_ID).signal("sight", sighting)
+                await self.client.get_workflow_handle(STOCKOUTS_ID).signal("sight", sighting)
                 return
-            await self._client.start_workflow(
+            await self.client.start_workflow(
                 "Stockouts",
                 [],
                 id=STOCKOUTS_ID,
@@ -120,32 +129,11 @@ class Records:
                 start_signal_args=[sighting],
             )
 
-    async def _ask_for_lease(self, claim: Claim) -> Lease:
-        fresh = Keeping(
-            record=Record(stack=claim.stack), route=claim.route, report=Report(stack=claim.stack)
-        )
-        lease: Lease = await self._client.execute_update_with_start_workflow(
-            "claim",
-            claim,
-            result_type=Lease,
-            start_workflow_operation=WithStartWorkflowOperation(
-                "Record",
-                fresh,
-                id=record_id(claim.stack),
-                task_queue=TASK_QUEUE,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                task_timeout=timedelta(seconds=claim.route.heartbeat),
-                memo={"stack": claim.stack},
-                static_summary=f"The record of {claim.stack}",
-            ),
-        )
-        return lease
-
     def _record(self, stack: str) -> WorkflowHandle[Any, Any]:
-        return self._client.get_workflow_handle(record_id(stack))
+        return self.client.get_workflow_handle(record_id(stack))
 
-    def _run(self, run: RunRef) -> WorkflowHandle[Any, Any]:
-        return self._client.get_workflow_handle(run.workflow_id, run_id=run.run_id or None)
+    def run(self, run: RunRef) -> WorkflowHandle[Any, Any]:
+        return self.client.get_workflow_handle(run.workflow_id, run_id=run.run_id or None)
 
 
 def _in_the_way(record: Record, task: RoomTask) -> list[Thing]:

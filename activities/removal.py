@@ -3,15 +3,17 @@
 from functools import partial
 from typing import Any
 
+from moorage.activities.destroying import Destroyer, Refused
 from moorage.activities.kind import Kind
 from moorage.activities.records import Records
 from moorage.activities.registry import Registry
 from moorage.activities.waiting import Waiter, patiently
 from moorage.contracts.faults import CloudError
-from moorage.contracts.record import Progress
+from moorage.contracts.record import Progress, Thing
 from moorage.contracts.report import Activity
-from moorage.contracts.tasks import Memory, RemoveTask
+from moorage.contracts.tasks import Done, Memory, RemoveTask
 from moorage.contracts.things import Seen
+from moorage.decisions.planning import labels_are_gone
 
 _RESEND_AFTER = 30
 
@@ -23,10 +25,24 @@ class Remover:
         self._registry, self._records, self._task, self._memory = registry, records, task, memory
         self._handle = task.handle
         self._waiter = Waiter(task.timeout, memory, self._announce)
+        self._destroyer = Destroyer(registry, records, task.stack)
         self._tried = self._sent = False
         self._kind: Kind[Any, Any]
 
-    async def run(self) -> None:
+    async def run(self) -> Done:
+        """A loser that may not be deleted is kept. For anything else, that is an error."""
+        try:
+            await self.remove()
+        except Refused as refusal:
+            if not self._task.loser:
+                return Done(fault=refusal.fault)
+            why, weighed = refusal.fault, refusal.weighed
+            return Done(kept=[Thing(handle=self._handle, role="kept", stuck=why, weighed=weighed)])
+        except CloudError as error:
+            return Done(fault=error.fault, warnings=self._destroyer.warnings)
+        return Done(warnings=self._destroyer.warnings)
+
+    async def remove(self) -> None:
         opening = partial(self._registry.open, self._handle.kind, self._task.scope)
         self._kind = await patiently(opening)
         await self._waiter.until_settled(self._step, self._registry.strays, self._handle.address)
@@ -35,15 +51,17 @@ class Remover:
         seen = await self._kind.observe(self._handle, None)
         if seen is None:
             return await self._when_absent()
-        if not self._is_the_same_thing(seen) or (self._task.inherited and seen.delivered):
+        if self._has_lost_its_labels(seen):
+            raise Refused(labels_are_gone(self._handle))
+        if not self._is_the_same_thing(seen):
             return True
         self._memory.seen = True
         if seen.phase == "deleting" or self._just_sent():
             await self._waiter.begin("making", "it to be deleted")
             await self._watch(seen)
             return None
-        if self._task.inherited and seen.phase == "pending":
-            await self._waiter.begin("conflict", "the end of another install's attempt")
+        if self._may_yet_deliver(seen):
+            await self._waiter.begin("conflict", "its creation to end, as it may yet deliver")
             await self._watch(seen, "conflict")
             return None
         if not self._tried and (doubt := self._registry.strays.doubt_left(self._handle.address)):
@@ -51,7 +69,7 @@ class Remover:
             return None
         self._tried = True
         try:
-            await self._kind.delete(seen.handle)
+            await self._destroyer.delete(seen, self._task)
         except CloudError as error:
             if error.fault.class_ != "conflict" or seen.phase != "pending" or seen.delivered:
                 raise
@@ -69,6 +87,16 @@ class Remover:
             return None
         await self._kind.sweep(self._handle)
         return True
+
+    def _may_yet_deliver(self, seen: Seen) -> bool:
+        """It is another install's attempt, or all its machines run and its status lags."""
+        is_full = seen.in_use and not seen.is_short
+        is_being_made = seen.phase == "pending" and not seen.delivered
+        return is_being_made and (self._task.inherited or (self._task.loser and is_full))
+
+    def _has_lost_its_labels(self, seen: Seen) -> bool:
+        """A plan saw it with them, so to call it deleted would be false."""
+        return bool(self._task.mandate) and seen.handle.mark is None and seen.phase != "deleting"
 
     def _is_the_same_thing(self, seen: Seen) -> bool:
         """The name may since have been given to something else, or to a later attempt."""

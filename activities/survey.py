@@ -2,35 +2,39 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict
+import time
 from functools import partial
 
-from moorage.activities.census import Census, latest_expiry, take_census
+from moorage.activities.authority import DeleteCheck
+from moorage.activities.census import Census, take_census
 from moorage.activities.inspection import Inspector
 from moorage.activities.lending import Lending
 from moorage.activities.records import Records
-from moorage.activities.registry import Registry
+from moorage.activities.registry import Registry, kinds_of
+from moorage.activities.unwanted import Unwanted, goes_with_cluster
 from moorage.activities.waiting import patiently
 from moorage.activities.wanted import wanted_from
 from moorage.contracts.base import Json, digest
-from moorage.contracts.blueprint import Node, Scope
+from moorage.contracts.blueprint import Node, Reach, Scope
 from moorage.contracts.faults import CloudError, Fault, fault
 from moorage.contracts.plan import Plan, Step
-from moorage.contracts.record import Record
+from moorage.contracts.record import Record, Thing
 from moorage.contracts.references import references
-from moorage.contracts.tasks import Finding, Survey, SurveyTask
+from moorage.contracts.tasks import Finding, RemoveTask, Survey, SurveyTask
 from moorage.contracts.things import Handle
 from moorage.decisions import budget
-from moorage.decisions.planning import plan_removal, plan_step
-from moorage.decisions.triage import is_working
+from moorage.decisions.expiry import disagreement, expiry
+from moorage.decisions.planning import plan_step
 from moorage.spec.kinds import MODELS
+
+_SAFEGUARDS = ("protect", "yields")
 
 
 class Surveyor:
     def __init__(
         self, registry: Registry, records: Records, task: SurveyTask, record: Record
     ) -> None:
-        self._lending = Lending(registry, records)
+        self._lending, self._records = Lending(registry, records), records
         self._registry, self._record, self._options = registry, record, task.options
         self._blueprint = task.blueprint
         self._nodes = {} if task.options.down else task.blueprint.nodes
@@ -41,49 +45,39 @@ class Surveyor:
         self._looks: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> Survey:
-        blueprint, record = self._blueprint, self._record
-        plan = Plan(stack=blueprint.stack, scope=blueprint.scope, warnings=list(blueprint.warnings))
-        if record.things:
+        blueprint, options, record = self._blueprint, self._options, self._record
+        survey = Survey(plan=Plan(stack=blueprint.stack, scope=blueprint.scope))
+        plan = survey.plan
+        if options.errand == "ttl" and _is_of_a_namesake(record, options.reach):
+            survey.off_record, self._record = True, Record(stack=blueprint.stack)
+        elif record.things or (options.down and not blueprint.nodes and record.reach != Reach()):
             if mismatch := _mismatch(record.scope, blueprint.scope):
-                return Survey(plan=plan, fault=mismatch)
-            plan.scope = _merged(record.scope, blueprint.scope)
-        blueprint.scope = plan.scope
+                return survey.model_copy(update={"fault": mismatch})
+            plan.scope = blueprint.scope = _merged(record.scope, blueprint.scope)
 
         self._census = await self._take_census()
-        self._inspector = self._make_inspector()
+        self._inspector = await self._make_inspector()
         for key, node in self._nodes.items():
             self._looks[key] = asyncio.create_task(self._look_at(node))
         await asyncio.gather(*self._looks.values())
-        await self._look_at_strays()
-        for key, node in self._nodes.items():
-            if node.preempt and self._steps[key].action in ("create", "replace"):
-                self._steps[key].victims = await self._lending.forecast(
-                    blueprint, key, self._outputs, self._findings[key].generation
-                )
+        unwanted = await self._look_at_unwanted()
+        if options.errand == "ttl":
+            seen = [handle for each in unwanted.findings.values() for handle in each.retired]
+            await self._judge_expiry(survey, seen)
+        unwanted.leave_to_their_clusters()
+        self._findings |= unwanted.findings
+        self._steps |= unwanted.steps
+        await self._name_victims()
 
         keys = [*self._nodes, *sorted(self._steps.keys() - self._nodes.keys())]
+        survey.findings = self._findings = {key: self._findings[key] for key in keys}
         plan.steps = [self._steps[key] for key in keys]
         plan.specs = digest({key: node.spec for key, node in self._nodes.items()})
-        plan.warnings += [str(unread) for unread in self._census.unread]
-        plan.warnings += [
-            f"`{loser.name}` is a loser of an earlier run, and is to be cleared away"
-            for key in keys
-            for loser in self._findings[key].losers
-        ]
-        doomed = self._inspector.doomed
-        marked = [handle for handle in self._census.handles if handle.id not in doomed]
-        # A census passes over exact names where each mark costs a call.
-        marked += [handle for finding in self._findings.values() for handle in finding.retired]
-        expiries = [latest_expiry(marked), record.expires]
-        survey = Survey(
-            plan=plan,
-            findings={key: self._findings[key] for key in keys},
-            expires=max((expires for expires in expiries if expires), default=None),
-        )
+        going = {handle.address for step in plan.steps if not step.error for handle in step.removes}
+        warnings = [*blueprint.warnings, *unwanted.warnings, *self._warnings(going)]
+        plan.warnings = list(dict.fromkeys(warnings))
         self._count_gpus(survey)
-        if self._options.down:
-            needed = (unread for unread in self._census.unread if unread.kind in self._kinds())
-            survey.unread = next((fault(u.fault.class_, str(u)) for u in needed), None)
+        survey.unread = self._unread(going) if options.down else None
         return survey
 
     def _kinds(self) -> set[str]:
@@ -91,35 +85,58 @@ class Surveyor:
         return recorded | {node.kind for node in self._blueprint.nodes.values()}
 
     async def _take_census(self) -> Census:
+        """A `down` looks for every kind and name, as another install may have added some."""
         blueprint, down = self._blueprint, self._options.down
-        remembered = bool(self._record.things)
-        thorough = down and (bool(blueprint.nodes) or not remembered)
+        reach = blueprint.reach | self._record.reach | self._options.reach
         census = await take_census(
             self._registry,
             blueprint.scope,
-            blueprint.reach | self._record.reach | self._options.reach,
-            hint=None if thorough else blueprint.stack,
-            kinds=self._kinds(),
-            other_kinds=thorough or not remembered,
+            reach,
+            hint=None if down else blueprint.stack,
+            kinds=self._kinds() | {*(kinds_of("kubernetes") if down and reach.clusters else [])},
+            other_kinds=down or not self._record.things,
             owner=blueprint.stack,
         )
         census.handles = [h for h in census.handles if h.mark and h.mark.stack == blueprint.stack]
         return census
 
-    def _make_inspector(self) -> Inspector:
+    async def _make_inspector(self) -> Inspector:
         record, blueprint = self._record, self._blueprint
-        doomed = {handle.id for handle in record.handles("doomed")}
-        found = [handle for handle in self._census.handles if handle.id not in doomed]
+        losers = [thing for thing in record.things.values() if thing.role == "doomed"]
+        staying = await asyncio.gather(*map(self._will_be_kept, losers))
+        doomed = {t.handle.id for t, stays in zip(losers, staying, strict=True) if not stays}
+        unfinished = record.handles("abandoned", "kept", "doomed")
+        known = [*record.handles("current", "retired"), *unfinished, *self._census.handles]
         return Inspector(
             self._registry,
             blueprint.stack,
             blueprint.scope,
-            known=[*record.handles("current", "retired"), *found],
+            known=[handle for handle in known if handle.id not in doomed],
             recorded={handle.address for handle in record.handles("current")},
             doomed=doomed,
             overridden={h.id for h in record.handles("current") if record.is_overridden(h)},
             specs={key: MODELS[n.kind].model_validate(n.spec) for key, n in self._nodes.items()},
+            unfinished={
+                h.address for h in [*unfinished, *record.handles("attempt", "provisional")]
+            },
         )
+
+    async def _will_be_kept(self, loser: Thing) -> bool:
+        """A loser that has filled may stay, and then the plan must count it in."""
+        scope, handle = self._blueprint.scope, loser.handle
+        task = RemoveTask(stack=self._record.stack, scope=scope, handle=handle, loser=True)
+        check = DeleteCheck(self._registry, self._records, task, self._record)
+        try:
+            return await patiently(check.would_refuse)
+        except CloudError:
+            return False
+
+    async def _name_victims(self) -> None:
+        for key, node in self._nodes.items():
+            if node.preempt and self._steps[key].action in ("create", "replace"):
+                self._steps[key].victims = await self._lending.forecast(
+                    self._blueprint, key, self._outputs, self._findings[key].generation
+                )
 
     async def _look_at(self, node: Node) -> None:
         await asyncio.gather(*(self._looks[need] for need in node.needs))
@@ -131,6 +148,8 @@ class Surveyor:
             finding.fault = self._could_be_hidden(node)
         entry = self._record.entries.get(node.key)
         step = plan_step(node, finding, entry=entry, replace=replace, unsettled=unsettled)
+        if self._options.errand and any(c.field in _SAFEGUARDS for c in step.changes):
+            step.needs_consent = True  # A timer's stack file may be older than the labels.
         self._findings[node.key], self._steps[node.key] = finding, step
         if finding.current and self._record.is_overridden(finding.current.handle):
             lent = self._record.overrides[node.key]
@@ -175,38 +194,43 @@ class Surveyor:
         unread = {u.place: u.fault for u in self._census.unread if u.kind == node.kind}
         return unread[min(places)] if places and places <= unread.keys() else None
 
-    async def _look_at_strays(self) -> None:
-        """What the stack owns and the file does not want: in a `down`, everything."""
+    async def _look_at_unwanted(self) -> Unwanted:
         kept = {f.current.handle.address for f in self._findings.values() if f.current}
-        strays: dict[str, list[Handle]] = defaultdict(list)
-        for handle in self._inspector.known:
-            node = self._nodes.get(handle.key)
-            if handle.address not in kept and (node is None or node.kind != handle.kind):
-                # A key that has changed kind stands for two things until the old one is gone.
-                strays[f"{handle.key}.old" if node else handle.key].append(handle)
-        await asyncio.gather(*(self._look_at_stray(key, strays) for key in strays))
+        unwanted = Unwanted(self._inspector, self._blueprint, self._record, self._options.down)
+        await unwanted.look(self._nodes, kept)
+        return unwanted
 
-    async def _look_at_stray(self, key: str, strays: dict[str, list[Handle]]) -> None:
-        handles, down = strays[key], self._options.down
-        looks = await self._inspector.look(handles)
-        finding = Finding(losers=looks.absent, fault=next((f for _, f in looks.unread), None))
-        for seen in looks.seen:
-            mark = seen.handle.mark
-            if mark is None or mark.stack != self._blueprint.stack:
-                finding.gone += [h for h in handles if h.address == seen.handle.address]
-            elif down or seen.partly_running or is_working(seen, self._inspector.recorded):
-                finding.retired.append(seen.handle)
-            else:
-                finding.losers.append(seen.handle)
-        await self._inspector.note_lodgers(finding, finding.retired)
+    def _warnings(self, going: set[str]) -> list[str]:
+        warnings = [
+            goes_with_cluster(f"what is in `{each.cluster.name}`", each.fault)
+            if each.cluster and each.cluster.address in going
+            else str(each)
+            for each in self._census.unread
+        ]
+        return warnings + [
+            f"`{loser.name}` is a loser of an earlier run, and is to be cleared away"
+            for finding in self._findings.values()
+            for loser in finding.losers
+        ]
 
-        node, entry = self._blueprint.nodes.get(key), self._record.entries.get(key)
-        hosts = MODELS[handles[0].kind].parent_kinds
-        guessed = [other for other, theirs in strays.items() if theirs[0].kind in hosts]
-        finding.needs = node.needs if node else entry.needs if entry else guessed
-        reason = "" if down else "it is no longer in the stack file"
-        self._findings[key] = finding
-        self._steps[key] = plan_removal(key, handles[0].kind, node, finding, reason)
+    def _unread(self, going: set[str]) -> Fault | None:
+        """A failed listing that could hide something. With no kinds to go by, any could."""
+        for each in self._census.unread:
+            needed = each.kind in self._kinds() or not self._kinds()
+            if needed and not (each.cluster and each.cluster.address in going):
+                return fault(each.fault.class_, str(each))
+        return None
+
+    async def _judge_expiry(self, survey: Survey, labelled: list[Handle]) -> None:
+        """The labels decide. The record can only put the time off, as they may lag behind it."""
+        if not labelled:  # Only parts are left, such as an endpoint's model.
+            labelled = [h for h in self._census.handles if h.id not in self._inspector.doomed]
+        expires = expiry(labelled)
+        if expires or not labelled:
+            survey.expires = max(expires or 0, self._record.expires or 0) or None
+        if (survey.expires or 0) <= time.time():
+            survey.fault = disagreement(labelled, time.time())
+        survey.postponed = await self._records.expects_a_run(self._blueprint.stack)
 
     def _count_gpus(self, survey: Survey) -> None:
         plan, limit = survey.plan, self._blueprint.gpu_limit
@@ -230,6 +254,11 @@ class Surveyor:
                 held = [*finding.retired, *([finding.current.handle] if finding.current else [])]
                 if demands[step.key].least > sum(handle.gpus for handle in held):
                     step.error = fault("invalid", message, "Raise the limit for this run.")
+
+
+def _is_of_a_namesake(record: Record, reaped: Reach) -> bool:
+    """Whether the record is of a stack that has only its name in common with the one reaped."""
+    return bool(record.things) and reaped != Reach() and not record.reach.overlaps(reaped)
 
 
 def _mismatch(recorded: Scope, given: Scope) -> Fault | None:

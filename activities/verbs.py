@@ -11,15 +11,16 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from moorage.activities.census import find_expired
 from moorage.activities.checkup import check_up
 from moorage.activities.choices import choose
 from moorage.activities.converge import Converger
 from moorage.activities.inspection import inspect_again
 from moorage.activities.kubernetes.viewing import view_clusters
+from moorage.activities.leases import await_lease, await_turn
 from moorage.activities.lending import Lending
 from moorage.activities.marking import mark_all
 from moorage.activities.preparation import prepare
+from moorage.activities.reaping import find_expired
 from moorage.activities.records import Records
 from moorage.activities.registry import Registry, WrongWorld
 from moorage.activities.removal import Remover
@@ -30,7 +31,7 @@ from moorage.contracts.blueprint import Reach
 from moorage.contracts.clusters import Clusters, ClustersTask
 from moorage.contracts.faults import CloudError
 from moorage.contracts.notices import Notice
-from moorage.contracts.priority import DryRun, DryRunTask, Refund, Restoration
+from moorage.contracts.priority import DryRun, DryRunTask, Refund, Restoration, is_turn
 from moorage.contracts.record import Claim, Ending, Record, RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import Done, Memory
@@ -55,7 +56,7 @@ class Verbs:
     @activity.defn
     async def claim(self, claim: Claim) -> Record:
         async with _beating():
-            return await self._records.claim(claim)
+            return await await_lease(self._records, claim)
 
     @activity.defn
     async def finish(self, ending: Ending) -> Report:
@@ -64,11 +65,14 @@ class Verbs:
 
     @activity.defn
     async def await_closed(self, run: RunRef) -> Done:
+        if is_turn(run.workflow_id):
+            return await _done(await_turn(self._records, run))
         return await _done(self._records.await_closed(run))
 
     @activity.defn
     async def await_room(self, task: tasks.RoomTask) -> Done:
-        return await _done(self._records.await_room(task))
+        async with _beating():
+            return await self._records.await_room(task)
 
     @activity.defn
     async def survey(self, task: tasks.SurveyTask) -> tasks.Survey:
@@ -97,7 +101,9 @@ class Verbs:
     @activity.defn
     async def remove(self, task: tasks.RemoveTask) -> Done:
         memory = _recall(Memory())
-        return await _done(Remover(self._registry, self._records, task, memory).run(), memory)
+        task.loser = activity.info().workflow_type == "CleanUp"
+        async with _beating(memory):
+            return await Remover(self._registry, self._records, task, memory).run()
 
     @activity.defn
     async def mark(self, task: tasks.MarkTask) -> Done:
@@ -163,8 +169,8 @@ async def _beating(*details: Memory) -> AsyncIterator[None]:
         heart.cancel()
 
 
-async def _done(work: Awaitable[None], *details: Memory) -> Done:
-    async with _beating(*details):
+async def _done(work: Awaitable[None]) -> Done:
+    async with _beating():
         try:
             await work
         except CloudError as error:

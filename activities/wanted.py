@@ -25,4 +25,6 @@ def spec_of(node: Node, secrets: Secrets) -> Resource:
 
 def wanted_from(want: Want, secrets: Secrets, candidate: Json | None = None) -> Wanted[Any]:
     spec = spec_of(want.node, secrets)
-    return Wanted(want.stack, want.node.key, spec, want.scope, want.parent, candidate)
+    return Wanted(
+        want.stack, want.node.key, spec, want.scope, want.parent, candidate, want.handed_over
+    )

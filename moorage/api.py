@@ -1,6 +1,5 @@
 """moorage from Python. Temporal and the clouds are found as the command line finds them."""
 
-import asyncio
 import contextlib
 import json
 import os
@@ -18,8 +17,6 @@ from moorage.runtime.starting import start_down, start_up
 from moorage.spec import loading
 from moorage.spec.checking import Check
 from moorage.spec.loaded import Loaded, checked
-
-_LOOK_SECONDS = 0.3
 
 
 def load(
@@ -94,9 +91,7 @@ async def _follow(
                 on_progress(report)
             if leave_held and report.outcome == "needs_approval":
                 return report
-    # Embedded, nobody else would remove the losers.
-    while not session.is_client and not all(loser.error for loser in report.cleanup):
-        await asyncio.sleep(_LOOK_SECONDS)
-        latest = await session.stacks.status(run.stack)
-        report = report.model_copy(update={"cleanup": latest.cleanup if latest else []})
+    if not session.is_client:  # Nobody else would remove the losers.
+        async for latest in session.stacks.follow_clean_up(report):
+            report = latest
     return report

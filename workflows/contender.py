@@ -8,7 +8,7 @@ from typing import Literal
 from temporalio import workflow
 
 from moorage.contracts.children import Removal, ResourceTask
-from moorage.contracts.faults import Fault
+from moorage.contracts.faults import Fault, fault
 from moorage.contracts.record import Thing
 from moorage.contracts.report import Activity, Attempt
 from moorage.contracts.tasks import (
@@ -20,6 +20,7 @@ from moorage.contracts.tasks import (
     RoomTask,
 )
 from moorage.contracts.things import Handle, Mark, Option, Seen
+from moorage.decisions.roles import still_kept
 from moorage.decisions.triage import is_protected
 from moorage.decisions.verdict import describe
 from moorage.workflows.calling import call, change, now
@@ -75,10 +76,17 @@ class Contender:
         if result and result.leaves == "nothing":
             return [Thing(handle=recorded, role="gone")]
         handle = result.handle if result else recorded
+        if result and result.keeps and result.seen:
+            why = fault("conflict", "it did not become ready, but it runs or may hold data")
+            return [Thing(handle=result.seen.handle, role="kept", stuck=why)]
         unsettled = result.leaves == "unknown" if result else not self.slow
         self.task.doomed.append(handle)
-        inherited = undecided and self._is_inherited(handle)
-        return [Thing(handle=handle, role="doomed", unsettled=unsettled, inherited=inherited)]
+        if undecided:
+            inherited = self._is_inherited(handle)
+            return [
+                Thing(handle=handle, role="abandoned", unsettled=unsettled, inherited=inherited)
+            ]
+        return [Thing(handle=handle, role="doomed", unsettled=unsettled)]
 
     def _is_inherited(self, handle: Handle) -> bool:
         return handle.id in self.task.inherited
@@ -112,6 +120,9 @@ class Contender:
             handle=handle,
             mode=mode,
             consent=self.task.consent,
+            approved=self.task.approved,
+            new_target=self.task.new_target,
+            inherited=self._is_inherited(handle),
             market=self.option.market,
             attached=self.task.attached if mode == "redeploy" else [],
             rivals=self.rivals,
@@ -135,7 +146,18 @@ class Contender:
         if done.fault is None:
             task.doomed = [handle for handle in task.doomed if handle.address != self.address]
         self.waiting_for = ""
+        for kept in done.kept:
+            if kept.handle.address == self.address and not self.resumes:
+                return self._take_over(kept)
         return done.fault
+
+    def _take_over(self, kept: Thing) -> Fault | None:
+        """The loser that had this name has filled, and is as good as a new one."""
+        if not self.task.take_over(kept.handle):
+            return still_kept(kept)
+        self.resumes = kept.handle
+        self.option = Option(handle=kept.handle.marked(None), region=self.option.region)
+        return None
 
     async def _delete_first(self, old: Handle) -> Fault | None:
         task, want = self.task, self.task.want
@@ -143,10 +165,17 @@ class Contender:
         await self.publish([])
         for handle in [*task.attached, old]:
             removal = RemoveTask(
-                stack=want.stack, scope=want.scope, handle=handle, timeout=want.node.timeout
+                stack=want.stack,
+                scope=want.scope,
+                handle=handle,
+                timeout=want.node.timeout,
+                mandate="approval" if task.consent else None,
+                drain=True,
             )
-            if why := (await remove(Removal(route=task.route, task=removal))).fault:
-                return why
+            done = await remove(Removal(route=task.route, task=removal))
+            task.row.warnings += done.warnings
+            if done.fault:
+                return done.fault
         task.finding.current, self.waiting_for = None, ""
         return None
 
@@ -161,6 +190,7 @@ class Contender:
             stamp=workflow.uuid4().hex[:6],
             expires=task.expires,
             adopted=adopted and node.parent is not None,
+            yields=node.yield_terms,
         )
         return mark.model_copy(update={"protect": is_protected(node, mark)})
 

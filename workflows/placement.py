@@ -16,6 +16,7 @@ from moorage.contracts.tasks import AWAIT_ROOM, CHOOSE, ChoicesTask, Convergence
 from moorage.contracts.things import Option, Seen
 from moorage.decisions.budget import redeployed
 from moorage.decisions.pacing import cycle_pause
+from moorage.decisions.roles import still_kept
 from moorage.decisions.rows import settle_row
 from moorage.decisions.verdict import describe, verdict, warnings_after_success
 from moorage.workflows.borrowing import Borrowing
@@ -84,6 +85,10 @@ class Placement:
             # Nobody else is shrunk for quota that our own losers hold.
             if not options or (self._has_rivals() and await self._clear_the_field()):
                 return
+            if self._task.finding.resumable:
+                await self._line_up()
+                await self._cycle()
+                continue
             answer = await self._ask_for_room(options)
             if answer is None or answer.handle is None:
                 await self._borrowing.settle(placed=False)
@@ -227,6 +232,7 @@ class Placement:
 
     def _judge(self, contender: Contender, result: Convergence) -> None:
         self._task.note_untidy(result.untidy)
+        self._row.warnings += result.warnings
         if result.fault is None:
             self._winner = self._winner or result.seen
             return
@@ -268,6 +274,12 @@ class Placement:
         room = RoomTask(stack=task.want.stack, kind=self._node.kind, timeout=self._node.timeout)
         done = await call(task.route, AWAIT_ROOM, room, "Wait for losers to free their quota")
         task.doomed = task.doomed if done.fault else []
+        addresses = {option.handle.address for option in self._options}
+        for kept in done.kept:  # One that has filled meanwhile may as well win.
+            if kept.handle.address in addresses:
+                if not task.take_over(kept.handle):
+                    return still_kept(kept)
+                task.finding.resumable.append(kept.handle)
         return done.fault
 
     def _worth_waiting(self) -> bool:
@@ -278,6 +290,7 @@ class Placement:
         return self._node.strategy.wait - (now() - (self._row.started or 0))
 
     async def _pause(self) -> None:
+        self._row.waits_until = now() + self._time_left()
         await self._show_waiting("capacity to come back")
         waited = now() - (self._row.started or 0)
         until = now() + min(cycle_pause(waited), self._time_left())

@@ -111,7 +111,7 @@ class PreemptWorkflow:
     async def _cut(self, cut: Cut) -> str | None:
         override = cut.override.model_copy(update={"at": now()})
         await _record(override, override)
-        why = await _resize(self._route, override, override.nodes)
+        why = await _resize(self._route, override, override.nodes, cut=True)
         return f"`{_victim(cut)}` could not be shrunk: {why.message}" if why else None
 
     async def _give_back(self) -> None:
@@ -184,7 +184,9 @@ async def _restore(restoration: Restoration) -> None:
             await _record(override, None)
 
 
-async def _resize(route: Route, override: Override, nodes: int | None) -> Fault | None:
+async def _resize(
+    route: Route, override: Override, nodes: int | None, *, cut: bool = False
+) -> Fault | None:
     """To a fixed size, which no autoscaler may undo; or, with None, to what its file says."""
     node = override.want.node
     spec = node.spec if nodes is None else node.spec | {"nodes": nodes, "autoscaling": None}
@@ -194,7 +196,7 @@ async def _resize(route: Route, override: Override, nodes: int | None) -> Fault 
         want=override.want.model_copy(update={"node": sized}),
         handle=override.handle,
         mode="resize",
-        consent=True,
+        consent=cut,
     )
     return (await call(route, CONVERGE, task, f"Resize {override.handle.name}")).fault
 

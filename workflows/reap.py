@@ -17,16 +17,16 @@ class ReapWorkflow:
     async def run(self, reach: Reach, delete: bool) -> Reaping:
         reaping = await call(await find_route(""), FIND_EXPIRED, reach, "Look for expired marks")
         if delete:
-            await asyncio.gather(*(_delete(stack, reach, reaping) for stack in reaping.stacks))
+            await asyncio.gather(*(_delete(stack, reaping) for stack in reaping.stacks))
         return reaping
 
 
-async def _delete(expired: Expired, reach: Reach, reaping: Reaping) -> None:
+async def _delete(expired: Expired, reaping: Reaping) -> None:
     """`Down` looks at the expiry again once it has the lease, in case an `up` has just moved it."""
     try:
         expired.report = await workflow.execute_child_workflow(
             "Down",
-            args=[expired.stack, RunOptions(errand="ttl", reach=reach)],
+            args=[expired.stack, RunOptions(errand="ttl", reach=expired.reach)],
             id=f"{expired.stack}/reap",
             result_type=Report,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,

@@ -25,6 +25,7 @@ from moorage.contracts.record import (
 )
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import AWAIT_CLOSED, RemoveTask
+from moorage.contracts.things import Handle
 from moorage.decisions import bookkeeping, telling
 from moorage.decisions.pacing import RETRY_EXPIRY_AFTER, refund_interval
 from moorage.workflows.calling import call, now
@@ -89,6 +90,24 @@ class RecordWorkflow:
     def progress(self, progress: Progress) -> None:
         bookkeeping.apply_progress(self._state, progress)
         self._has_news = True
+
+    @workflow.signal
+    def never_made(self, handle: Handle) -> None:
+        """The attempt has stopped, and knows that no create of its own can land late."""
+        if thing := self._state.record.find(handle):
+            thing.unsettled = False
+
+    @workflow.signal
+    def restart_clean_up(self, workflow_id: str) -> None:
+        self._clearing.discard(workflow_id)
+
+    @workflow.signal
+    def expect(self, run: RunRef) -> None:
+        self._state.record.expected = run
+
+    @workflow.query
+    def state(self) -> Keeping:
+        return self._state
 
     @workflow.query
     def report(self) -> Report:
@@ -166,7 +185,13 @@ class RecordWorkflow:
         record = self._state.record
 
         def untold() -> list[Thing]:
-            return [thing for thing in record.things.values() if thing.stuck and not thing.told]
+            """While a run goes on, it may yet find a use for what is kept, or a winner."""
+            return [
+                thing
+                for thing in record.things.values()
+                if thing.stuck and not thing.told
+                if thing.role == "doomed" or (thing.handle.gpus and not self._state.runs)
+            ]
 
         while True:
             await workflow.wait_condition(lambda: bool(untold()))
@@ -188,11 +213,14 @@ class RecordWorkflow:
 
     def _uncleared(self) -> list[Thing]:
         doomed = (thing for thing in self._state.record.things.values() if thing.role == "doomed")
-        return [thing for thing in doomed if thing.handle.id not in self._clearing]
+        return [thing for thing in doomed if self._clean_up_id(thing) not in self._clearing]
+
+    def _clean_up_id(self, thing: Thing) -> str:
+        return clean_up_id(self._state.record.stack, thing.handle, thing.reprieves)
 
     async def _start_clean_up(self, thing: Thing) -> None:
-        record, handle = self._state.record, thing.handle
-        self._clearing.add(handle.id)
+        record, handle, clean_up = self._state.record, thing.handle, self._clean_up_id(thing)
+        self._clearing.add(clean_up)
         was_stuck, thing.stuck = thing.stuck is not None, None
         task = RemoveTask(
             stack=record.stack,
@@ -202,7 +230,6 @@ class RecordWorkflow:
             inherited=thing.inherited,
         )
         removal = Removal(route=self._state.route, task=task)
-        clean_up = clean_up_id(record.stack, handle)
         await self._start("CleanUp", clean_up, f"Remove the loser `{handle.name}`", removal)
         if was_stuck:
             with contextlib.suppress(ApplicationError):

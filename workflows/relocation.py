@@ -31,7 +31,7 @@ class Relocation:
 
     @classmethod
     def for_new_hosts(cls, rollout: Rollout) -> list["Relocation"]:
-        """Only a host that this run creates, with nothing in it from before, may move."""
+        """Only a host with nothing in it may move: a new one, or one that was still moving."""
         hosts = dict.fromkeys(node.parent for node in rollout.nodes.values() if node.parent)
         moves = [cls(rollout, host) for host in hosts]
         moves = [move for move in moves if move._is_possible()]
@@ -71,8 +71,10 @@ class Relocation:
     def _is_possible(self) -> bool:
         steps = self._rollout.steps
         new = all(steps[key].action == "create" for key in [self._host, *self._tenants])
+        findings = self._rollout.home.findings
+        empty = findings[self._host].movable and not any(findings[k].current for k in self._tenants)
         needs_machines = any(self._nodes[key].gpus for key in self._tenants)
-        return new and needs_machines and len(self._regions()) > 1
+        return (new or empty) and needs_machines and len(self._regions()) > 1
 
     def _regions(self) -> list[str]:
         """The host's regions in which every tenant has a candidate."""
@@ -94,7 +96,7 @@ class Relocation:
                 return self._best()
         used = _history_used()
         while (left := began + wait - now()) > 0:
-            await self._show_waiting("capacity to come back")
+            await self._show_waiting("capacity to come back", until=began + wait)
             # These rounds are in the run's own history, and a run cannot continue as new.
             cost, used = _history_used() - used, _history_used()
             pause = rationed(cycle_pause(now() - began), left=left, used=used, cost=cost)
@@ -121,7 +123,7 @@ class Relocation:
         return False
 
     async def _build_next(self) -> Site | None:
-        built = [site.results[self._host].region for site in self._sites]
+        built = [self._region_of(site) for site in self._sites]
         regions = [region for region in self._regions() if region not in built]
         if not regions or any(why.class_ in INCURABLE for why in self._barren.values()):
             return None
@@ -137,6 +139,10 @@ class Relocation:
             return None
         self._sites.append(site)
         return site
+
+    def _region_of(self, site: Site) -> str:
+        host = site.results[self._host]
+        return host.region or host.row.outputs.get("region", "")
 
     async def _fill(self, site: Site) -> None:
         missing = [key for key in self._tenants if not self._is_ready(key, site)]
@@ -196,22 +202,22 @@ class Relocation:
         if key == self._host:
             return row
         row.attempts = self._rollout.attempts.get(key, [])
-        regions = [site.results[self._host].region for site in self._sites]
+        regions = [self._region_of(site) for site in self._sites]
         if row.error:
             whys = [site.results[key].row.error for site in self._sites]
             failures = {r: why for r, why in zip(regions, whys, strict=True) if why} | self._barren
             why = verdict([({"region": region}, why) for region, why in failures.items()])
             settle_row(row, None, why, now())
         elif chosen is not self._sites[0] and row.state == "ready":
-            region = chosen.results[self._host].region
+            region = self._region_of(chosen)
             row.warnings.append(f"placed in {region}, as {regions[0]} had no capacity")
         return row
 
-    async def _show_waiting(self, waiting_for: str) -> None:
+    async def _show_waiting(self, waiting_for: str, until: float | None = None) -> None:
         rows = self._rollout.run.report.resources
         for key in self._tenants:
             if rows[key].error:
-                waiting = {"state": "waiting", "waiting_for": waiting_for}
+                waiting = {"state": "waiting", "waiting_for": waiting_for, "waits_until": until}
                 row = rows[key].model_copy(update={**waiting, "error": None, "finished": None})
                 await self._rollout.run.show(key, row)
 

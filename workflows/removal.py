@@ -25,7 +25,7 @@ class RemoveWorkflow:
 
 @workflow.defn(name="CleanUp")
 class CleanUpWorkflow:
-    """It never gives up: a loser that is left may fill, and be billed for."""
+    """It ends only once the loser is gone or is kept: one that is left may fill, and be billed."""
 
     def __init__(self) -> None:
         self._hurry = self._never_made = False
@@ -73,5 +73,6 @@ async def remove(removal: Removal) -> Done:
     if done.fault is None:
         # The record of an emptied stack has ended, and needs no telling.
         with contextlib.suppress(ApplicationError):
-            await post(task.stack, Post(things=[Thing(handle=task.handle, role="gone")]))
+            things = done.kept or [Thing(handle=task.handle, role="gone")]
+            await post(task.stack, Post(things=things))
     return done

@@ -21,6 +21,7 @@ from moorage.contracts.tasks import (
     RemoveTask,
 )
 from moorage.contracts.things import Seen
+from moorage.decisions.destruction import SEE_THE_PLAN
 from moorage.decisions.rows import settle_row
 from moorage.workflows.borrowing import Borrowing
 from moorage.workflows.calling import call, change, now, post
@@ -52,7 +53,7 @@ class ResourceWorkflow:
             result = await self._converge()
         except asyncio.CancelledError:
             task.row.state, task.row.finished = "cancelled", now()
-            task.row.trying, task.row.waiting_for = [], ""
+            task.row.trying, task.row.waiting_for, task.row.waits_until = [], "", None
             result = ResourceResult(row=task.row)
         set_attributes(task.route, self._stack, task.want.node.kind, result.row.state)
         return result
@@ -77,7 +78,7 @@ class ResourceWorkflow:
                 scope=task.want.scope,
                 handle=handle,
                 timeout=task.want.node.timeout,
-                inherited=True,  # If it is there after all, it stays.
+                inherited=True,  # If it is there after all, it stays: this has no mandate.
             )
             await change(task.route, REMOVE, request, f"Clear what `{handle.name}` left")
 
@@ -95,9 +96,9 @@ class ResourceWorkflow:
             Thing(handle=handle, role="doomed") for handle in finding.losers
         ]:
             await post(self._stack, Post(things=things))
-        if step.action == "replace" and not task.consent and not step.error:
-            advice = "Run `moorage up` again to see the new plan."
-            return fault("invalid", f"the plan did not foresee that {step.reason}", advice)
+        foreseen = task.consent and task.approved is None
+        if step.action == "replace" and not foreseen and not step.error:
+            return fault("invalid", f"the plan did not foresee that {step.reason}", SEE_THE_PLAN)
         return step.error
 
     async def _take_ownership(self) -> Fault | None:
@@ -125,12 +126,14 @@ class ResourceWorkflow:
             handle=handle,
             mode="keep",
             consent=task.consent,
+            approved=task.approved,
             planned=current.changes,
             attached=task.attached,
         )
         result = await change(task.route, CONVERGE, request, f"Update `{handle.name}`")
         seen, why = result.seen or current, result.fault
         task.note_untidy(result.untidy)
+        task.row.warnings += result.warnings
         if why and why.is_shortage and not result.untidy:
             why.advice = why.advice or (
                 f"It keeps what it had. `up --replace {self._key}` places it afresh."

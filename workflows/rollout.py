@@ -10,9 +10,11 @@ from temporalio.exceptions import ChildWorkflowError
 from moorage.contracts.blueprint import Node, Want
 from moorage.contracts.children import ResourceResult, ResourceTask
 from moorage.contracts.faults import fault
+from moorage.contracts.plan import Step
 from moorage.contracts.record import Entry, Post, Record
 from moorage.contracts.report import Attempt, Row
 from moorage.contracts.tasks import Finding, Survey
+from moorage.contracts.things import Handle
 from moorage.decisions.rows import settle_row, skipped_row, waiting_row
 from moorage.workflows.calling import now, post
 from moorage.workflows.run import Run, together
@@ -44,10 +46,8 @@ class Rollout:
         self.attempts: dict[str, list[Attempt]] = {}
         """Over all of a resource's turns."""
         self._allowances, self._expires = survey.allowances, expires
-        self._doomed = {
-            key: [*record.handles("doomed", key=key), *survey.findings[key].losers]
-            for key in self.nodes
-        }
+        self._doomed = {key: _losers(record, key, survey.findings[key]) for key in self.nodes}
+        self._planned = survey.findings
         self._touched: set[str] = set()
 
     def settle_at_once(self, leave: Collection[str]) -> None:
@@ -127,7 +127,7 @@ class Rollout:
             node.strategy = node.strategy.model_copy(update={"wait": 0})
             node.preempt &= key in self.may_preempt
             row.attempts = self.attempts.get(key, [])[-_ATTEMPTS_CARRIED:]
-        carried = len(row.attempts)
+        carried, want.handed_over = len(row.attempts), finding.handed_over
         task = ResourceTask(
             route=self.run.route,
             want=want,
@@ -135,6 +135,8 @@ class Rollout:
             finding=finding,
             stale=stale,
             consent=made_in_this_run or (step.needs_consent and step.action != "none"),
+            approved=None if made_in_this_run else _approved_fields(step, self._planned[key]),
+            new_target=self._has_new_target(key),
             replace=key in self.run.options.replace and not made_in_this_run,
             attached=[
                 found.current.handle
@@ -168,6 +170,12 @@ class Rollout:
             )
         return result
 
+    def _has_new_target(self, key: str) -> bool:
+        """Whether any machines that the plan did not count for it are this run's own work."""
+        actions = {self.steps[need].action for need in self.nodes[key].needs} - {"none"}
+        counted = self._planned[key].inputs is not None and not self._planned[key].side_effects
+        return bool(actions) and (counted or actions == {"create"})
+
     def _is_ready(self, key: str, site: Site) -> bool:
         return key in site.results and site.results[key].row.state == "ready"
 
@@ -178,3 +186,17 @@ class Rollout:
         return self._is_ready(need, site) or (
             still_stands and self.steps[node.key].action != "create"
         )
+
+
+def _losers(record: Record, key: str, finding: Finding) -> list[Handle]:
+    """The plan may have found a use for one that the record has as doomed."""
+    wanted = [*finding.resumable, *([finding.current.handle] if finding.current else [])]
+    spared = {handle.id for handle in [*wanted, *finding.retired]}
+    return [*(h for h in record.handles("doomed", key=key) if h.id not in spared), *finding.losers]
+
+
+def _approved_fields(step: Step, planned: Finding) -> list[str] | None:
+    """None where the plan showed a replacement, or that there may be one."""
+    if step.action == "replace" or (planned.current and planned.inputs is None):
+        return None
+    return [change.field for change in step.changes]

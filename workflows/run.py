@@ -11,11 +11,13 @@ from temporalio import workflow
 from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
 from temporalio.exceptions import ActivityError, FailureError
 
+from moorage.contracts.addresses import SUPERSEDED
+from moorage.contracts.authority import Mandate
 from moorage.contracts.blueprint import Blueprint, Route, RunOptions
 from moorage.contracts.faults import Fault, fault
 from moorage.contracts.notices import Event, Webhook
 from moorage.contracts.priority import Restoration, domain_of
-from moorage.contracts.record import Claim, Ending, Post, Record, RunRef, Thing
+from moorage.contracts.record import Claim, Ending, Post, Record, RunRef
 from moorage.contracts.report import Report, Row
 from moorage.contracts.tasks import (
     CLAIM,
@@ -87,6 +89,13 @@ class Run(ABC):
         self._work: asyncio.Task[None] | None = None
         self._children = 0
         self.webhook: Webhook | None = None
+        self.off_record = False
+        """The record is of a stack of the same name in another project, and is told nothing."""
+
+    @property
+    def mandate(self) -> Mandate:
+        """What allows the deletes in its plan. An `Up` that lacks approval never gets to them."""
+        return "expiry" if self.options.errand else "approval"
 
     @abstractmethod
     async def act(self, record: Record) -> None:
@@ -101,7 +110,7 @@ class Run(ABC):
         try:
             await self._work
         except asyncio.CancelledError:
-            self.report.outcome = "cancelled"
+            self._note_cancel()
             cancel_rows(self.report, now())
         except ActivityError as error:
             self.fail(fault("internal", f"`{error.activity_type}` broke: {error.cause}"))
@@ -117,6 +126,15 @@ class Run(ABC):
         if report.outcome in ("ready", "no_capacity", "failed") and not self.ending.quiet:
             report.warnings += await despite_cancel(self.announce(report.outcome))
         return report
+
+    def _note_cancel(self) -> None:
+        """A timer's run that gives way was not cancelled by anyone, and has no reason."""
+        reason = workflow.cancellation_reason()
+        superseded = reason is None or reason.startswith(SUPERSEDED)
+        self.report.outcome = "cancelled"
+        self.ending.stopped = "superseded" if superseded else "cancelled"
+        if superseded:
+            self.report.warnings.append("a later run has taken over")
 
     def display(self, state: str | None = None) -> None:
         """Bring the run's page in the web UI up to date."""
@@ -162,10 +180,14 @@ class Run(ABC):
         self.report.plan, self.report.warnings = survey.plan, list(survey.plan.warnings)
         return survey
 
-    async def show(self, key: str, row: Row, things: list[Thing] | None = None) -> None:
+    async def tell(self, news: Post) -> None:
+        if not self.off_record:
+            await post(self.stack, news)
+
+    async def show(self, key: str, row: Row) -> None:
         self.report.resources[key] = row
         self.display()
-        await post(self.stack, Post(rows={key: row}, things=things or []))
+        await self.tell(Post(rows={key: row}))
 
     async def child(self, kind: str, key: str, summary: str, task: object, gives: type[T]) -> T:
         """Cancelling this waits for the child to wind up, so that nothing is left unrecorded."""
@@ -199,7 +221,13 @@ class Run(ABC):
             assert prepared.fault
             return self.fail(prepared.fault)
         self.blueprint = prepared.blueprint
-        claim = Claim(stack=self.stack, run=self.ending.run, route=self.route)
+        claim = Claim(
+            stack=self.stack,
+            run=self.ending.run,
+            route=self.route,
+            supersedes=self.options.errand is None,
+            by_name=not self.blueprint.nodes and self.options.errand is None,
+        )
         return await self.act(await call(self.route, CLAIM, claim, "Wait for the stack's lease"))
 
 

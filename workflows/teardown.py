@@ -13,7 +13,7 @@ from moorage.contracts.report import Activity, Row
 from moorage.contracts.tasks import Done, RemoveTask
 from moorage.contracts.things import Handle
 from moorage.decisions.rows import settle_row, skipped_row
-from moorage.workflows.calling import now, post
+from moorage.workflows.calling import now
 from moorage.workflows.run import Run, together
 
 
@@ -44,7 +44,7 @@ class Teardown:
         handles = self._going[key]
         trying = [Activity(address=handle.address, state="deleting") for handle in handles]
         working = {"trying": trying, "started": row.started or now(), "finished": None}
-        await post(self._run.stack, Post(rows={key: row.model_copy(update=working)}))
+        await self._run.tell(Post(rows={key: row.model_copy(update=working)}))
         row.started = row.started or now()
         whys = await asyncio.gather(*(self._remove(key, handle) for handle in handles))
         why = next((why for why in whys if why), None)
@@ -53,14 +53,22 @@ class Teardown:
 
     async def _remove(self, key: str, handle: Handle) -> Fault | None:
         run = self._run
-        task = RemoveTask(stack=run.stack, scope=run.blueprint.scope, handle=handle)
+        task = RemoveTask(
+            stack=run.stack,
+            scope=run.blueprint.scope,
+            handle=handle,
+            mandate=run.mandate,
+            drain=not run.options.down,  # In a `down` the pods have nowhere to go.
+        )
         if node := run.blueprint.nodes.get(key):
             task.timeout = node.timeout
         removal = Removal(route=run.route, task=task)
         try:
-            return (await run.child("Remove", key, f"Delete `{handle.name}`", removal, Done)).fault
+            done = await run.child("Remove", key, f"Delete `{handle.name}`", removal, Done)
         except ChildWorkflowError as error:
             return fault("internal", f"its workflow ended early: {error.cause}")
+        run.report.resources[key].warnings += done.warnings
+        return done.fault
 
     async def _conclude(self, key: str, row: Row, why: Fault | None, replaced: bool) -> None:
         news = Post(rows={key: row})
@@ -69,4 +77,4 @@ class Teardown:
         elif not replaced:
             settle_row(row, None, None, now()).state = "deleted"
             news.entries[key] = None
-        await post(self._run.stack, news)
+        await self._run.tell(news)

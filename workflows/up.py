@@ -202,9 +202,11 @@ class Up(Run):
                 news.entries[key] = None
             elif key in rollout.nodes and entry.digest != rollout.nodes[key].digest:
                 news.entries[key] = entry.model_copy(update={"digest": ""})
+        approved = self.options.yes or self.approved is not None
+        mandate = self.mandate if approved else None
         for key, found in rollout.home.findings.items():
             news.things += [Thing(handle=handle, role="gone") for handle in found.gone]
-            news.things += [Thing(handle=handle, role="doomed") for handle in found.losers]
+            news.things += [Thing(handle=h, role="doomed", mandate=mandate) for h in found.losers]
             news.things += [Thing(handle=handle, role="retired") for handle in found.retired]
             news.things += [
                 Thing(handle=h, role="attempt", inherited=True) for h in found.resumable

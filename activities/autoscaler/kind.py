@@ -28,6 +28,7 @@ _NOT_ORDERS = {*Resource.model_fields, "cluster"} - {"kind"}
 
 class AutoscalerKind(Kind[Platforms, Autoscaler]):
     lag = 5
+    stateless = True
 
     def check(self, spec: Autoscaler) -> Iterator[Problem]:
         return iter(())
@@ -63,6 +64,9 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
             raise _absence(spec)
         return None
 
+    async def side_effects(self, wanted: Wanted[Autoscaler], handle: Handle) -> list[Change]:
+        return _shrinkage(wanted.spec, await self.cloud.fleet(handle).look())
+
     async def options(self, wanted: Wanted[Autoscaler], generation: int) -> list[Option]:
         if options := await super().options(wanted, generation):
             return options
@@ -94,6 +98,8 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
         if wanted:
             seen.note = f"scales between {wanted.spec.min} and {wanted.spec.max}"
             seen.changes = await self._moves(handle, wanted) or _changes(wanted, claim, running)
+            if seen.changes and seen.fits:
+                seen.changes += _shrinkage(wanted.spec, standing)
         return seen
 
     async def create(self, wanted: Wanted[Autoscaler], handle: Handle) -> None:
@@ -170,11 +176,25 @@ def _changes(
     if not (running and claim and claim.token == running.orders.token):
         return [Change(field="running", before=False, after=True)]
     before, after = running.orders.spec, _orders_in(wanted.spec)
+    lowered = ["max"] if after["max"] < before["max"] else []
     return [
-        Change(field=field, before=before.get(field), after=after.get(field))
+        Change(
+            field=field,
+            before=before.get(field),
+            after=after.get(field),
+            effect="disruptive" if field in lowered else "harmless",
+        )
         for field in before | after
         if before.get(field) != after.get(field)
     ]
+
+
+def _shrinkage(spec: Autoscaler, standing: Standing | None) -> list[Change]:
+    """An autoscaler brings its target down to the maximum with its first step."""
+    if standing is None or standing.replicas <= spec.max:
+        return []
+    field = "instances" if spec.endpoint else "replicas"
+    return [Change(field=field, before=standing.replicas, after=spec.max, effect="disruptive")]
 
 
 def _handed_on(earlier: runs.Running, orders: Orders) -> Checkpoint:

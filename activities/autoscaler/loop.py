@@ -10,6 +10,7 @@ from moorage.activities.autoscaler.fleets import Fleet, Standing
 from moorage.activities.autoscaler.meters import Meter, QueryMeter
 from moorage.activities.autoscaler.pods import PodMeter
 from moorage.activities.autoscaler.workloads import Workload
+from moorage.activities.destroying import scale
 from moorage.activities.registry import Registry, WrongWorld
 from moorage.autoscale import decide, initial_state
 from moorage.autoscale.state import reconciled
@@ -87,7 +88,7 @@ class Loop:
         if replicas >= standing.replicas:
             kept.state = state  # A rise stands even if it cannot be sent yet. A fall does not.
         if replicas != standing.replicas:
-            await fleet.scale(standing, replicas)
+            await scale(self._orders.handle, fleet, standing, replicas, self._spec.min)
             kept.state, decision.after = state, replicas
             _log.info(
                 "scaled %s from %d to %d", self._orders.handle.name, decision.before, replicas

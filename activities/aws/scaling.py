@@ -22,6 +22,7 @@ from moorage.activities.aws.scaling_endpoint import (
     dimension_once_in_service,
     locate,
     require_existing,
+    shrinkage,
     stated_place,
 )
 from moorage.activities.aws.scaling_reads import ScalingReads
@@ -61,6 +62,8 @@ class _Unseen:
 
 
 class ScalingKind(Kind[Aws, Scaling]):
+    stateless = True
+
     def __init__(self, cloud: Aws) -> None:
         super().__init__(cloud)
         self._reads = ScalingReads(cloud)
@@ -86,6 +89,9 @@ class ScalingKind(Kind[Aws, Scaling]):
 
     async def require(self, wanted: Wanted[Scaling], resources: Mapping[str, Resource]) -> None:
         await require_existing(self.cloud, wanted, resources)
+
+    async def side_effects(self, wanted: Wanted[Scaling], handle: Handle) -> list[Change]:
+        return await shrinkage(self.cloud, Target.of(handle), wanted.spec.max)
 
     async def options(self, wanted: Wanted[Scaling], generation: int) -> list[Option]:
         if target := await locate(self.cloud, wanted):

@@ -9,6 +9,7 @@ from moorage.activities.aws.scaling_requests import CONCURRENCY, INSTANCES, Targ
 from moorage.activities.kind import Wanted
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
+from moorage.contracts.things import Change
 from moorage.spec.kinds.sagemaker_endpoint import Endpoint
 from moorage.spec.kinds.sagemaker_scaling import ExistingEndpoint, Scaling
 from moorage.spec.resource import Resource
@@ -54,6 +55,15 @@ async def require_existing(
         raise CloudError("invalid", f"{place} has several variants: {listed}", "set `variant`")
     if variant is not None and names and variant not in names:
         raise CloudError("not_found", f"{place} has no variant `{variant}`; it has {listed}")
+
+
+async def shrinkage(aws: Aws, target: Target, most: int) -> list[Change]:
+    """Registering a target brings its variant down to the maximum at once."""
+    live = await SageMaker(aws, target.region).describe("Endpoint", target.endpoint)
+    count = variants_of(live or {}).get(target.variant, {}).get("DesiredInstanceCount", 0)
+    if count <= most:
+        return []
+    return [Change(field="instances", before=count, after=most, effect="disruptive")]
 
 
 async def dimension_once_in_service(aws: Aws, target: Target) -> str:

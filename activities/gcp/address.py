@@ -56,6 +56,8 @@ _TYPE_NAMES = {str: "text", int: "a whole number", dict: "a mapping"}
 
 
 class AddressKind(GoogleKind[Address]):
+    stateless = True
+
     def __init__(self, cloud: Google) -> None:
         super().__init__(cloud)
         self._inserts: dict[str, str] = {}

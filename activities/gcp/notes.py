@@ -34,7 +34,7 @@ class Description:
         note = _NOTE.fullmatch(written)
         if note is None:
             return cls(written)
-        fields = {name: note[name] for name in Mark.model_fields if note[name]}
+        fields = {name: text for name, text in note.groupdict().items() if text}
         flags = {name: bool(note[name]) for name in ("protect", "adopted")}
         grants = frozenset(re.findall("....", note["grants"] or ""))
         return cls(note["text"], Mark.model_validate(fields | flags), grants)

@@ -27,6 +27,7 @@ _GRANT_FIELDS = ("roles", "workload_identity")
 
 class ServiceAccountKind(GoogleKind[ServiceAccount]):
     lag = _VISIBLE_WITHIN
+    stateless = True
 
     def __init__(self, cloud: Google) -> None:
         super().__init__(cloud)

@@ -53,6 +53,11 @@ class Inventory:
     def refs(self) -> list[Ref]:
         return [Ref(**each) for each in json.loads(self.live.get("data", {}).get("objects", "[]"))]
 
+    @property
+    def inherits(self) -> bool:
+        """Whether it has taken over an object that it did not make."""
+        return "inherits" in self.live.get("data", {})
+
     async def owned(self, refs: Iterable[Ref]) -> dict[Ref, Json]:
         """Those that exist and are still its own: a name can pass to someone else."""
         refs = list(refs)
@@ -60,11 +65,12 @@ class Inventory:
         pairs = zip(refs, found, strict=True)
         return {ref: live for ref, live in pairs if live and annotation(live, OWNER) == self.owner}
 
-    async def write(self, refs: Iterable[Ref]) -> "Inventory":
+    async def write(self, refs: Iterable[Ref], *, inherits: bool = False) -> "Inventory":
         listed = [asdict(ref) for ref in dict.fromkeys(refs)]
-        if listed == [asdict(ref) for ref in self.refs]:
+        if listed == [asdict(ref) for ref in self.refs] and (self.inherits or not inherits):
             return self
-        return await self._patch({}, {"objects": json.dumps(listed, indent=1)})
+        data = {"objects": json.dumps(listed, indent=1)}
+        return await self._patch({}, data | ({"inherits": "true"} if inherits else {}))
 
     async def remark(self, mark: Mark) -> None:
         await self._patch({"labels": dict.fromkeys(Mark.label_keys()) | mark.labels()}, {})

@@ -1,7 +1,7 @@
 """Objects in a cluster. The thing that the engine sees is their inventory."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from moorage.activities.kind import Kind, Territory, Wanted
@@ -50,6 +50,26 @@ class ManifestKind(Kind[Kubernetes, Manifest]):
         for placed in await self._find(wanted):
             placed.require_free(wanted.stack, adopt=wanted.spec.adopt)
 
+    async def side_effects(self, wanted: Wanted[Manifest], handle: Handle) -> list[Change]:
+        """A new manifest can take over objects, and remake them or lower their replicas."""
+        existing = [placed for placed in await self._find(wanted) if placed.live]
+        await asyncio.gather(*(placed.compare(wanted.stack) for placed in existing))
+        return [change for placed in existing for change in placed.changes if change.destroys]
+
+    async def handed_over(
+        self, handle: Handle, spec: Manifest, resources: Mapping[str, Resource]
+    ) -> list[str]:
+        others = [
+            other
+            for other in resources.values()
+            if isinstance(other, Manifest) and other is not spec and other.cluster == spec.cluster
+        ]
+        inventory = None
+        with suppress(NoSuchCluster):
+            inventory = await self._inventory(handle) if others else None
+        dropped = [ref for ref in inventory.refs if not _lists(spec, ref)] if inventory else []
+        return [ref.id for ref in dropped if any(_lists(other, ref) for other in others)]
+
     async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
         found = await asyncio.gather(*map(self._inventories, territory.clusters))
         return [handle for handles in found for handle in handles if handle.mark]
@@ -62,7 +82,7 @@ class ManifestKind(Kind[Kubernetes, Manifest]):
         if inventory is None:
             return await self._awaiting_adoption(handle, wanted)
         own = handle.model_copy(update={"candidate": {}}).marked(inventory.mark)
-        seen = Seen(handle=own, phase="ready", delivered=True)
+        seen = Seen(handle=own, phase="ready", delivered=True, inherits=inventory.inherits)
         if wanted and inventory.mark and inventory.mark.stack == wanted.stack:
             seen.outputs = self.forecast(wanted, 1)
             seen.changes = _moves(handle, _home(wanted))
@@ -89,13 +109,17 @@ class ManifestKind(Kind[Kubernetes, Manifest]):
         await _require_kinds(due, everything)
 
         kept = [placed.ref for placed in everything]
-        inventory = await inventory.write([*kept, *inventory.refs])
+        takes_over = any(placed.live and placed.owner != inventory.owner for placed in due)
+        inventory = await inventory.write([*kept, *inventory.refs], inherits=takes_over)
         for placed in due:
             await placed.apply(inventory.owner)
         if due:
             return [change for placed in due for change in placed.changes]
-        dropped = await inventory.owned(ref for ref in inventory.refs if ref not in kept)
-        return list(map(_pruning, await retire(inventory.cluster, dropped)))
+        if not seen.changes_wait:
+            return []  # Only an observation with nothing else to do has checked the rollout.
+        dropped = await _dropped(inventory, kept, wanted)
+        allowed = {ref: live for ref, live in dropped.items() if _pruning(ref) in changes}
+        return list(map(_pruning, await retire(inventory.cluster, allowed)))
 
     async def mark(self, handle: Handle, mark: Mark | None) -> None:
         cluster, inventory = self.cloud.cluster(handle.where), await self._inventory(handle)
@@ -162,15 +186,17 @@ class ManifestKind(Kind[Kubernetes, Manifest]):
     async def _compare(self, seen: Seen, inventory: Inventory, wanted: Wanted[Manifest]) -> None:
         everything = await self._compared(wanted, inventory.owner)
         kept = {placed.ref for placed in everything}
-        dropped = await inventory.owned(ref for ref in inventory.refs if ref not in kept)
-        seen.changes = [change for placed in everything for change in placed.changes]
-        seen.changes += [_pruning(ref) for ref, live in dropped.items() if not is_going(live)]
-        seen.note = f"{len(kept)} object{'s' * (len(kept) > 1)}"
-        if seen.changes:
+        dropped = await _dropped(inventory, kept, wanted)
+        applies = [change for placed in everything for change in placed.changes]
+        prunes = [_pruning(ref) for ref, live in dropped.items() if not is_going(live)]
+        seen.changes, seen.note = applies + prunes, f"{len(kept)} object{'s' * (len(kept) > 1)}"
+        if applies:
             return
+        # What serves now is pruned only once what takes its place has rolled out.
+        seen.changes_wait = bool(prunes)
         looks = (unready(p.cluster, p.ref, p.live, p.body) for p in everything if p.live)
         waits = [wait for wait in await asyncio.gather(*looks) if wait]
-        waits += [Unready(f"{ref} to be deleted") for ref in dropped]
+        waits += [] if prunes else [Unready(f"{ref} to be deleted") for ref in dropped]
         if worst := min(waits, key=_most_telling, default=None):
             seen.phase, seen.waiting_for, seen.fault = "pending", worst.waiting_for, worst.fault
 
@@ -214,8 +240,19 @@ def _moves(handle: Handle, home: Handle) -> list[Change]:
     return [Change(field="inventory", before=before, after=after, effect="replace")]
 
 
+def _lists(spec: Manifest, ref: Ref) -> bool:
+    return any(ref.is_written_as(body, spec.namespace) for body in spec.objects)
+
+
+async def _dropped(
+    inventory: Inventory, kept: Collection[Ref], wanted: Wanted[Manifest]
+) -> dict[Ref, Json]:
+    unlisted = [ref for ref in inventory.refs if ref not in kept]
+    return await inventory.owned(ref for ref in unlisted if ref.id not in wanted.handed_over)
+
+
 def _pruning(ref: Ref) -> Change:
-    return Change(field=str(ref), before="present", effect="disruptive")
+    return Change(field=str(ref), before="present", effect="disruptive", deletes=True)
 
 
 def _most_telling(wait: Unready) -> tuple[bool, bool]:

@@ -29,6 +29,20 @@ class Ref:
         return f"{self.kind}/{self.name}"
 
     @property
+    def id(self) -> str:
+        return "/".join([self.group, self.kind, self.namespace, self.name])
+
+    def is_written_as(self, body: Json, namespace: str) -> bool:
+        """Whether a manifest with this default namespace means it by `body`."""
+        group, metadata = body["apiVersion"].rpartition("/")[0], body["metadata"]
+        there = self.namespace in ("", metadata.get("namespace") or namespace)
+        return there and (group, body["kind"], metadata["name"]) == (
+            self.group,
+            self.kind,
+            self.name,
+        )
+
+    @property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}".lstrip("/")
 

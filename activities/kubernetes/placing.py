@@ -86,7 +86,7 @@ class Placed:
             if not is_fixed or self.ref.kind in _HOLD_DATA:
                 raise
             await self._require_valid_afresh(owner)
-            return [Change(field=name, after=_REMADE, effect="disruptive")]
+            return [Change(field=name, after=_REMADE, effect="disruptive", deletes=True)]
         if applied["metadata"].get("resourceVersion") != live["metadata"]["resourceVersion"]:
             return None
         changes = differences(self.ref, live, applied)

@@ -1,13 +1,10 @@
 """After a run: its clean-up and its summary."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-from temporalio.service import RPCError
 
 from moorage.cli.failures import Interrupted
 from moorage.cli.progress import Progress
@@ -18,8 +15,6 @@ from moorage.contracts.report import Report
 
 if TYPE_CHECKING:
     from moorage.runtime.session import Session
-
-_LOOK_SECONDS = 0.3
 
 
 @dataclass
@@ -49,7 +44,7 @@ class Closing:
         return failing and not self.session.is_client
 
     def present(self, report: Report) -> None:
-        if report.error and not report.resources:
+        if report.error and not (report.resources or report.cleanup or report.kept):
             self.screen.tell(error_line(report.error.message, report.error.advice))
             self.screen.document(report)
             return
@@ -64,10 +59,6 @@ class Closing:
 
     async def _watch(self, report: Report) -> Report:
         with Progress(self.screen, report) as progress:
-            while report.cleanup and not self.is_stuck(report):
-                await asyncio.sleep(_LOOK_SECONDS)
-                with contextlib.suppress(RPCError):  # The server may be restarting.
-                    latest = await self.session.stacks.status(report.stack)
-                    report = report.model_copy(update={"cleanup": latest.cleanup if latest else []})
-                    progress.update(report)
-        return report
+            async for latest in self.session.stacks.follow_clean_up(report):
+                progress.update(latest)
+        return progress.report

@@ -16,6 +16,7 @@ from moorage.cli.views.plans import plan_view
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Reach, RunOptions
 from moorage.contracts.faults import CloudError
+from moorage.contracts.plan import Plan
 from moorage.contracts.report import Report
 from moorage.contracts.tasks import Reaping
 from moorage.spec.stack import valid_key
@@ -38,12 +39,8 @@ def down(source: Source, yes: bool, as_json: bool) -> Exit:
         runs = await session.open_runs(stack)
         if isinstance(target, str) and not runs:
             report = await report_of(session, stack, _GIVE_THE_FILE)
-            if report.outcome == "deleted" and not report.cleanup:
-                screen.result(f"`{stack}` is already deleted.", report)
-                return Exit.DONE
-            if await session.stacks.owns_nothing(stack):
-                said = f"`{stack}` has nothing on record. If state was lost, {_GIVE_THE_FILE}."
-                screen.result(said, Report(stack=stack, outcome="deleted"))
+            if await _has_nothing_left(session, screen, stack):
+                _say_nothing_is_left(screen, report)
                 return Exit.DONE
         if not yes and (refusal := await _ask_first(session, screen, target, running=bool(runs))):
             return refusal
@@ -54,12 +51,32 @@ def down(source: Source, yes: bool, as_json: bool) -> Exit:
     return in_session(screen, job)
 
 
+async def _has_nothing_left(session: "Session", screen: Screen, stack: str) -> bool:
+    """An empty record proves nothing, as another install may have brought the stack up again."""
+    if not await session.stacks.owns_nothing(stack):
+        return False
+    plan = await _plan_deletion(session, screen, stack)
+    return not (plan.steps or plan.warnings)
+
+
+def _say_nothing_is_left(screen: Screen, last: Report) -> None:
+    if last.outcome == "deleted":
+        screen.result(f"`{last.stack}` is already deleted.", last)
+    else:
+        said = f"`{last.stack}` has nothing on record. If state was lost, {_GIVE_THE_FILE}."
+        screen.result(said, Report(stack=last.stack, outcome="deleted"))
+
+
+async def _plan_deletion(session: "Session", screen: Screen, target: str | Json) -> Plan:
+    with screen.busy("Looking at the cloud"):
+        return await session.stacks.plan(target, RunOptions(down=True), session.private_queue())
+
+
 async def _ask_first(
     session: "Session", screen: Screen, target: str | Json, *, running: bool
 ) -> Exit | None:
     """None to go ahead."""
-    with screen.busy("Looking at the cloud"):
-        plan = await session.stacks.plan(target, RunOptions(down=True), session.private_queue())
+    plan = await _plan_deletion(session, screen, target)
     if not (plan.pending or running):
         return None
     screen.tell(plan_view(plan))
@@ -87,11 +104,11 @@ def release(source: Source, as_json: bool) -> Exit:
 
     async def job(session: "Session") -> Exit:
         from moorage.cli.following import Follower
+        from moorage.runtime.starting import start_release
 
         if isinstance(target, str):
             await report_of(session, target, _GIVE_THE_FILE)
-        session.announce(target if isinstance(target, str) else target["name"])
-        run = await session.stacks.down(target, RunOptions(yes=True, release=sorted(set(keys))))
+        run = await start_release(session, target, keys)
         session.work_on(run.stack)
         return await Follower(session, screen, run, shows_plan=False).follow()
 

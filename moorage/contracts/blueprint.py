@@ -26,6 +26,9 @@ class Reach(Data):
     clusters: list[dict[str, str]] = []
     """Kubernetes clusters that it uses and does not own."""
 
+    def overlaps(self, other: "Reach") -> bool:
+        return not {*self.projects, *self.regions}.isdisjoint([*other.projects, *other.regions])
+
     def __or__(self, other: "Reach") -> "Reach":
         return Reach(
             clusters=list({digest(each): each for each in self.clusters + other.clusters}.values()),
@@ -83,6 +86,11 @@ class Node(Data):
     def digest(self) -> str:
         return digest(self.spec)
 
+    @property
+    def yield_terms(self) -> str:
+        """`yields` and the stack's priority, as one label's value. Empty if it does not yield."""
+        return f"to-{self.yields.down_to}-at-priority-{self.priority}" if self.yields else ""
+
     def can_redeploy(self, old: Seen) -> bool:
         """Otherwise a replacement at the address of `old` must delete it first."""
         return self.redeploys and old.phase != "failed"
@@ -101,6 +109,8 @@ class Want(Data):
     node: Node
     parent: Json | None = None
     """The outputs of `node.parent`."""
+    handed_over: list[str] = []
+    """Its parts that the file now gives to another resource. They are left for that to take."""
 
     @property
     def digest(self) -> str:

@@ -24,13 +24,17 @@ class ResourceTask(Data):
     stale: bool = False
     """The finding was made before what it depends on was settled."""
     consent: bool = False
+    approved: list[str] | None = None
+    """The fields whose change the approved plan showed. None if it showed a new resource."""
+    new_target: bool = False
+    """This run has made or resized whatever the resource is attached to."""
     replace: bool = False
     attached: list[Handle] = []
     """What lives in it or hangs on it."""
     doomed: list[Handle] = []
     """Its losers that may still exist."""
     inherited: list[str] = []
-    """The ids of attempts that another install began."""
+    """The ids of attempts that another run or install began."""
     allowance: int | None = None
     """The most GPUs that it may hold at once."""
     expires: int | None = None
@@ -42,6 +46,13 @@ class ResourceTask(Data):
     """Candidates that others were shrunk for. That is not done to them twice in one run."""
     refused: dict[str, Refused] = {}
     """The latest failure of each candidate, carried over a continue-as-new."""
+
+    def take_over(self, kept: Handle) -> bool:
+        """Make an attempt of a loser that was kept. False if that has been tried already."""
+        if kept.id in self.inherited:
+            return False
+        self.inherited.append(kept.id)
+        return True
 
     def note_untidy(self, warning: str) -> None:
         """With no digest in its entry, the next run looks for what was left."""

@@ -62,8 +62,9 @@ class Plan(Data):
     def digest(self) -> str:
         """Equal for two plans exactly when consent to one is consent to the other."""
         substance = {"key", "action", "name", "changes", "deletes_first"}
+        implied = {"changes": {"__all__": {"deletes"}}}
         steps = [
-            [step.model_dump(include=substance), [handle.id for handle in step.removes]]
+            [step.model_dump(include=substance, exclude=implied), [h.id for h in step.removes]]
             for step in self.pending
         ]
         return digest([self.stack, self.scope.model_dump(), self.specs, steps], 16)

@@ -22,6 +22,10 @@ def turn_id(domain: str) -> str:
     return f"moorage:quota:{domain}"
 
 
+def is_turn(workflow_id: str) -> bool:
+    return workflow_id.startswith(turn_id(""))
+
+
 class Override(Data):
     """A pool's size, decided by another stack. It is kept in the victim's own record."""
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Literal
 
+from moorage.contracts.authority import Destroyed, Mandate
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Errand, Reach, Route, Scope, Want, Watch
 from moorage.contracts.faults import Fault
@@ -12,9 +13,18 @@ from moorage.contracts.priority import Override
 from moorage.contracts.report import Activity, Report, Row
 from moorage.contracts.things import Handle
 
-Role = Literal["attempt", "provisional", "current", "retired", "doomed", "gone"]
-"""An attempt is being made. A provisional thing is whole, but belongs to a move of region that is
-not decided. Both are doomed if their run ends. A retired thing still works, and goes with consent.
+Role = Literal[
+    "attempt", "provisional", "abandoned", "current", "retired", "doomed", "kept", "gone"
+]
+"""What the stack means to do with a resource.
+
+- `attempt`: it is being made.
+- `provisional`: it is whole, but belongs to a move of region that is not decided.
+- `abandoned`: its run was stopped. It is doomed, unless the next run takes it over.
+- `current`: it is what the stack file asks for.
+- `retired`: it still works, and goes with approval.
+- `doomed`: clean-up is to delete it.
+- `kept`: it was doomed, but it runs and clean-up has no authority to delete it.
 """
 
 
@@ -26,9 +36,18 @@ class Thing(Data):
     unsettled: bool = False
     """A create may have been sent whose result nobody has seen."""
     inherited: bool = False
-    """Another install began it, and this one has found no winner of its own."""
+    """Another run or install began it, and this run has found no winner of its own."""
+    made_by: str = ""
+    """The id of the run that began it."""
+    mandate: Mandate | None = None
+    """What allows clean-up to delete it even if it runs and has no winner beside it."""
+    reprieves: int = 0
+    """How often it has been doomed and then spared."""
+    weighed: list[str] = []
+    """While it is kept: the mandate and the winners' ids that clean-up found not to be enough."""
     waiting_for: str = ""
     stuck: Fault | None = None
+    """Why it could not be deleted, or is kept."""
     told: bool = False
     """The webhook has been told that it is stuck."""
 
@@ -49,6 +68,11 @@ class Entry(Data):
         return cls(needs=want.node.needs, digest=digest, revisit=revisit, want=kept)
 
 
+class RunRef(Data):
+    workflow_id: str
+    run_id: str
+
+
 class Record(Data):
     version: int = 1
     stack: str
@@ -60,6 +84,20 @@ class Record(Data):
     overrides: dict[str, Override] = {}
     """By key."""
     expires: float | None = None
+    expected: RunRef | None = None
+    """A person's run that found the stack expired. Expiry waits until that run has ended."""
+
+    def find(self, handle: Handle) -> Thing | None:
+        thing = self.things.get(handle.address)
+        return thing if thing and thing.handle.id == handle.id else None
+
+    def winners(self, loser: Handle) -> list[Handle]:
+        """What stands for the same key, and came from the same race or a later one."""
+        return [h for h in self.handles("current", "provisional") if h.could_beat(loser)]
+
+    def grounds(self, thing: Thing) -> list[str]:
+        """All that the record can offer for deleting it."""
+        return [*filter(None, [thing.mandate]), *(each.id for each in self.winners(thing.handle))]
 
     def handles(self, *roles: Role, key: str | None = None) -> list[Handle]:
         return [
@@ -83,17 +121,16 @@ class Record(Data):
         ]
 
 
-class RunRef(Data):
-    workflow_id: str
-    run_id: str
-
-
 class Claim(Data):
     stack: str
     run: RunRef
     route: Route
     closed: RunRef | None = None
     """A run that the claimant has seen end."""
+    supersedes: bool = False
+    """A person started the claimant, so a run that only waits for capacity gives way to it."""
+    by_name: bool = False
+    """The claimant has no stack file, so it needs the places of a record that has ended."""
 
 
 class Lease(Data):
@@ -111,6 +148,8 @@ class Intent(Data):
     expires: float | None = None
     webhook: Webhook | None = None
     deleting: bool = False
+    mandate: Mandate | None = None
+    """For what is doomed already."""
 
 
 class Standing(Data):
@@ -129,6 +168,12 @@ class Post(Data):
     rows: dict[str, Row] = {}
     report: Report | None = None
     intent: Intent | None = None
+    destroyed: list[Destroyed] = []
+
+    @property
+    def opens_run(self) -> bool:
+        """Whether it follows from a run's plan, and so from a fresh look at everything."""
+        return self.report is not None and self.intent is not None
 
 
 class Progress(Data):
@@ -145,6 +190,8 @@ class Ending(Data):
     report: Report
     quiet: bool = False
     """The run changed nothing and is not worth replacing the last report with."""
+    stopped: Literal["cancelled", "superseded"] | None = None
+    """A cancel deletes what the run left half made. A superseded run hands that to the next."""
     drift: Plan | None = None
     standing: Standing | None = None
     """None leaves it as it was."""
@@ -168,4 +215,5 @@ class Keeping(Data):
     webhook: Webhook | None = None
     warn_at: float | None = None
     """When to tell the webhook that the stack is about to expire."""
+    destroyed: list[Destroyed] = []
     drift: Plan | None = None

@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from pydantic import Field
+
+from moorage.contracts.authority import Destroyed
 from moorage.contracts.autoscaling import Decision
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Scope
@@ -40,6 +43,8 @@ class Row(Data):
     error: Fault | None = None
     attempts: list[Attempt] = []
     waiting_for: str = ""
+    waits_until: float | None = Field(default=None, exclude_if=lambda until: until is None)
+    """Once every candidate has lacked capacity: when `placement.wait` runs out."""
     trying: list[Activity] = []
     note: str = ""
     warnings: list[str] = []
@@ -60,6 +65,17 @@ class Leftover(Data):
     """Set while removal is stuck. It goes on being retried."""
 
 
+class Kept(Data):
+    """An attempt that was given up but runs, and that moorage had no authority to delete."""
+
+    key: str
+    kind: str
+    name: str
+    candidate: Json = {}
+    gpus: int = 0
+    reason: str
+
+
 class Report(Data):
     stack: str
     outcome: Outcome | None = None
@@ -71,6 +87,9 @@ class Report(Data):
     """A fault of the run as a whole, such as missing credentials."""
     warnings: list[str] = []
     cleanup: list[Leftover] = []
+    kept: list[Kept] = []
+    destroyed: list[Destroyed] = []
+    """Since this run began, oldest first: also by its clean-up, and by a preemption."""
     plan: Plan | None = None
     scope: Scope = Scope()
     run: str = ""

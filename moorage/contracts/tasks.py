@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from moorage.contracts.authority import Mandate
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Blueprint, Reach, Route, RunOptions, Scope, Want
 from moorage.contracts.clusters import Clusters, ClustersTask
@@ -10,7 +11,7 @@ from moorage.contracts.faults import Fault
 from moorage.contracts.notices import Notice, Webhook
 from moorage.contracts.plan import Plan, Step
 from moorage.contracts.priority import DryRun, DryRunTask, Refund, Restoration
-from moorage.contracts.record import Claim, Ending, Record, RunRef
+from moorage.contracts.record import Claim, Ending, Record, RunRef, Thing
 from moorage.contracts.report import Report
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
 
@@ -59,6 +60,14 @@ class Finding(Data):
     must_be_empty: bool = False
     gone: list[Handle] = []
     """In the record, but no longer in the cloud."""
+    unlabelled: list[Handle] = []
+    """In the record and in the cloud, but without the stack's labels."""
+    side_effects: list[Change] = []
+    """What making it, or finishing an earlier run's attempt, would do to something that runs."""
+    handed_over: list[str] = []
+    """Parts of `current` that the file now gives to another resource."""
+    movable: bool = False
+    """`current` is an empty cluster from an unfinished move of region, which may go on."""
     generation: int = 1
     """For whatever is made next."""
     name_taken: bool = False
@@ -81,7 +90,11 @@ class Survey(Data):
     allowances: dict[str, int] = {}
     """Each resource's share of `limits.gpus`."""
     expires: float | None = None
-    """The latest expiry in the marks and the record."""
+    """When the stack expires. None if its labels give no expiry, whatever the record says."""
+    postponed: bool = False
+    """An expiry must wait, as a person has started a run on the stack."""
+    off_record: bool = False
+    """The record is of a stack of this name in another project, and must not be changed."""
     unread: Fault | None = None
     """A listing that failed, so that a `down` cannot claim to have found everything."""
     fault: Fault | None = None
@@ -132,6 +145,12 @@ class ConvergeTask(Data):
     handle: Handle
     mode: Literal["make", "keep", "redeploy", "resize"]
     consent: bool = False
+    approved: list[str] | None = None
+    """The fields whose change the approved plan showed. None if it could not list them."""
+    new_target: bool = False
+    """This run has made or resized whatever the resource is attached to."""
+    inherited: bool = False
+    """An earlier run began the attempt, perhaps from another stack file."""
     planned: list[Change] = []
     market: str = ""
     attached: list[Handle] = []
@@ -151,6 +170,9 @@ class Convergence(Data):
     lingering: bool = False
     """Handed back: it is still being made."""
     leaves: Literal["nothing", "something", "unknown"] = "unknown"
+    keeps: bool = False
+    """The attempt failed, but what it made runs or holds data, and so it stays."""
+    warnings: list[str] = []
     retry: bool = False
     """The cloud took the request and then failed in a way that may not repeat."""
     hopeless: bool = False
@@ -170,7 +192,12 @@ class RemoveTask(Data):
     unsettled: bool = False
     """If it reads as absent, a create may yet land."""
     inherited: bool = False
-    """Another install began it. If it delivers, it may be that one's winner, and is let be."""
+    """Another install may have begun it, so it is given the time to deliver."""
+    mandate: Mandate | None = None
+    loser: bool = False
+    """It is an abandoned attempt, so the record has the grounds for deleting it."""
+    drain: bool = False
+    """Evict its pods first."""
 
 
 class Marking(Data):
@@ -198,12 +225,17 @@ class RoomTask(Data):
 
 class Done(Data):
     fault: Fault | None = None
+    kept: list[Thing] = []
+    """Losers that were to go, and stay because they run."""
+    warnings: list[str] = []
 
 
 class Expired(Data):
     stack: str
     expires: float
     names: list[str] = []
+    reach: Reach = Reach()
+    """Where it has expired. A stack of the same name elsewhere is another stack."""
     report: Report | None = None
     """Of its deletion, if that was asked for."""
 

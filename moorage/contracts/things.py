@@ -2,10 +2,13 @@
 
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from moorage.contracts.base import Data, Json, digest
 from moorage.contracts.faults import Fault
 
 MARK_PREFIX = "moorage-"
+_COUNTS = ("nodes", "instances", "replicas")
 
 
 class Mark(Data):
@@ -20,6 +23,8 @@ class Mark(Data):
     expires: int | None = None
     protect: bool = False
     adopted: bool = False
+    yields: str = Field(default="", exclude_if=lambda terms: not terms)
+    """The terms on which it may be preempted, so that every install sees them change."""
 
     def labels(self) -> dict[str, str]:
         """The mark in a form that is valid as Google labels, Kubernetes labels and AWS tags."""
@@ -78,6 +83,11 @@ class Handle(Data):
         inside = self.where.items() <= other.where.items() and self.name in other.where.values()
         return inside and self.kind != other.kind
 
+    def could_beat(self, other: "Handle") -> bool:
+        """Whether it is for the same key, from the same race or a later one."""
+        same_key = (self.key, self.kind) == (other.key, other.kind)
+        return same_key and self.address != other.address and self.generation >= other.generation
+
     def marked(self, mark: Mark | None) -> Self:
         return self.model_copy(update={"mark": mark})
 
@@ -104,6 +114,14 @@ class Change(Data):
     """Disruptive changes are made in place but shrink, upgrade or recreate nodes."""
     suspends: bool = False
     """What is attached to the thing must come off first, and is put back afterwards."""
+    deletes: bool = Field(default=False, exclude_if=lambda deletes: not deletes)
+    """It deletes a part, such as one of a manifest's objects."""
+
+    @property
+    def destroys(self) -> bool:
+        """Whether it deletes a part, or lowers a count of machines or pods."""
+        counts = self.field.rpartition(".")[2] in _COUNTS
+        return self.deletes or (counts and self.effect == "disruptive")
 
 
 class Seen(Data):
@@ -129,6 +147,10 @@ class Seen(Data):
     fault: Fault | None = None
     """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
     changes: list[Change] = []
+    changes_wait: bool = False
+    """The changes are not to be made until it is ready."""
+    inherits: bool = False
+    """It has taken over parts that existed before it was made."""
     scaled_by: float = 1
     """How far autoscaling has taken it beyond the file's size, which a redeployment keeps."""
     outputs: Json = {}
@@ -142,6 +164,16 @@ class Seen(Data):
     @property
     def fits(self) -> bool:
         return all(change.effect != "replace" for change in self.changes)
+
+    @property
+    def in_use(self) -> bool:
+        """Whether it runs machines or may hold data."""
+        return self.phase != "deleting" and (self.delivered or self.running > 0)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it lacks machines that it asked for, or has failed without ever working."""
+        return self.running < self.size or (self.phase == "failed" and not self.delivered)
 
     @property
     def partly_running(self) -> bool:

@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from moorage.contracts import autoscaling
 from moorage.contracts.faults import fault
 from moorage.contracts.priority import Override
-from moorage.contracts.record import Ending, Keeping, Post, Progress, Record, Thing
-from moorage.contracts.report import Leftover, Report, Row
+from moorage.contracts.record import Ending, Keeping, Post, Progress, Thing
+from moorage.contracts.report import Kept, Leftover, Report, Row
+from moorage.decisions import roles
 from moorage.decisions.pacing import refund_interval
 
 _WARN_AHEAD = 3600
+_DESTROYED_KEPT = 1000
 
 
 def apply_post(state: Keeping, news: Post, now: float) -> None:
@@ -18,8 +20,15 @@ def apply_post(state: Keeping, news: Post, now: float) -> None:
         record.scope, record.reach = news.intent.scope, record.reach | news.intent.reach
         state.webhook = news.intent.webhook or (state.webhook if news.intent.deleting else None)
         _set_expiry(state, news.intent.expires)
+        if news.intent.mandate:
+            roles.extend_mandate(record, news.intent.mandate)
+    holder = state.runs[0].run_id if state.runs else ""
     for thing in news.things:
-        _note(record, thing, now)
+        roles.note(record, thing, now, run=holder, surveyed=news.opens_run)
+    if news.things:
+        roles.reconsider_kept(record)
+    state.destroyed += [entry for entry in news.destroyed if entry not in state.destroyed]
+    del state.destroyed[:-_DESTROYED_KEPT]
     _override(state, news, now)
     for key, entry in news.entries.items():
         if entry is None:
@@ -47,7 +56,7 @@ def apply_progress(state: Keeping, progress: Progress) -> None:
 
 
 def apply_ending(state: Keeping, ending: Ending, now: float) -> None:
-    doom_unfinished(state.record)
+    roles.settle_unfinished(state.record, ending)
     state.drift = ending.drift
     if not ending.quiet:
         _replace_report(state, ending.report)
@@ -70,7 +79,7 @@ def apply_ending(state: Keeping, ending: Ending, now: float) -> None:
 
 def apply_abandonment(state: Keeping, run: str, now: float) -> None:
     """The run that held the lease closed without a word: it was terminated, or it broke."""
-    doom_unfinished(state.record)
+    roles.settle_unfinished(state.record, None)
     report = state.report
     if report.run == run and report.finished is None:
         report.outcome, report.finished = "failed", now
@@ -78,17 +87,11 @@ def apply_abandonment(state: Keeping, run: str, now: float) -> None:
         cancel_rows(report, now)
 
 
-def doom_unfinished(record: Record) -> None:
-    for thing in record.things.values():
-        if thing.role in ("attempt", "provisional"):
-            thing.unsettled = thing.role == "attempt"
-            thing.role = "doomed"
-
-
 def cancel_rows(report: Report, now: float) -> None:
     for row in report.resources.values():
         if row.finished is None:
             row.state, row.finished, row.trying, row.waiting_for = "cancelled", now, [], ""
+            row.waits_until = None
 
 
 def present(state: Keeping, report: Report) -> Report:
@@ -105,6 +108,8 @@ def present(state: Keeping, report: Report) -> Report:
         for thing in state.record.things.values()
         if thing.role == "doomed"
     ]
+    things = state.record.things.values()
+    left_over = ("kept", "abandoned") if report.finished else ("kept",)
     rows = dict(report.resources)
     for key, override in state.record.overrides.items():
         row = rows.get(key, Row(kind=override.handle.kind))
@@ -116,6 +121,8 @@ def present(state: Keeping, report: Report) -> Report:
     known = {
         "resources": rows,
         "cleanup": leftovers,
+        "kept": [_kept(thing) for thing in things if thing.role in left_over],
+        "destroyed": state.destroyed,
         "expires": state.record.expires,
         "drift": state.drift,
     }
@@ -135,23 +142,25 @@ def latest(state: Keeping) -> Report:
     return present(state, state.report.model_copy(update={"resources": rows}))
 
 
+def _kept(thing: Thing) -> Kept:
+    handle = thing.handle
+    return Kept(
+        key=handle.key,
+        kind=handle.kind,
+        name=handle.name,
+        candidate=handle.candidate,
+        gpus=handle.gpus,
+        reason=thing.stuck.message if thing.stuck else "it is left for the next run to take over",
+    )
+
+
 def _replace_report(state: Keeping, report: Report) -> None:
+    if (report.run, report.started) != (state.report.run, state.report.started):
+        state.destroyed = []
     told = {key: row.outputs for key, row in state.report.resources.items() if row.outputs}
     standing = {handle.key for handle in state.record.handles("current")}
     state.outputs = {key: each for key, each in (state.outputs | told).items() if key in standing}
     state.report = report
-
-
-def _note(record: Record, thing: Thing, now: float) -> None:
-    address = thing.handle.address
-    known = record.things.get(address)
-    same = known is not None and known.handle.id == thing.handle.id
-    if thing.role == "gone":
-        if same:
-            del record.things[address]
-    elif not (same and known and known.role == "doomed"):  # Doomed is for good.
-        thing.since = known.since if known and same else now
-        record.things[address] = thing
 
 
 def _override(state: Keeping, news: Post, now: float) -> None:

@@ -6,6 +6,7 @@ from moorage.contracts.plan import Step
 from moorage.contracts.record import Entry
 from moorage.contracts.tasks import Finding
 from moorage.contracts.things import Change, Handle, Mark, Seen
+from moorage.decisions.destruction import protected
 from moorage.decisions.triage import is_protected
 
 
@@ -30,11 +31,15 @@ def plan_step(
     elif finding.warnings:
         step.reason = "it was not found, but not every place could be read"
 
+    if finding.side_effects and not finding.fault:
+        step.changes, step.needs_consent = [*step.changes, *finding.side_effects], True
     moved = step.action in ("create", "update", "replace") and not (replace or unsettled)
     step.drift = moved and entry is not None and entry.digest == node.digest
     step.needs_consent |= bool(step.removes)
     if finding.current and step.action == "replace":
         step.error = _protection(node, [finding.current.handle], "replaced")
+    elif finding.current and any(change.destroys for change in step.changes):
+        step.error = _protection(node, [finding.current.handle], "shrunk or pruned")
     step.error = step.error or _protection(node, step.removes, "deleted")
     return _mind_lodgers(step, finding)
 
@@ -43,6 +48,9 @@ def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reaso
     """For a key that left the file, or for any key in a `down`."""
     if finding.fault:
         return Step(key=key, kind=kind, action="unknown", error=finding.fault)
+    if finding.unlabelled:
+        why = labels_are_gone(finding.unlabelled[0])
+        return Step(key=key, kind=kind, action="unknown", removes=finding.retired, error=why)
     if not finding.retired:
         return Step(key=key, kind=kind, action="none")
     step = Step(
@@ -56,6 +64,18 @@ def plan_removal(key: str, kind: str, node: Node | None, finding: Finding, reaso
         error=_protection(node, finding.retired, "deleted"),
     )
     return _mind_lodgers(step, finding)
+
+
+def labels_are_gone(handle: Handle) -> Fault:
+    """Another install may have released it, so it is neither deleted nor called deleted."""
+    assert handle.mark
+    labels = ", ".join(f"{name}={value}" for name, value in handle.mark.labels().items())
+    return fault(
+        "denied",
+        f"`{handle.name}` still exists, but no longer has this stack's ownership labels",
+        f"Put them back ({labels}), delete it by hand, or forget it with "
+        f"`moorage release {handle.mark.stack} {handle.key}`.",
+    )
 
 
 def _mind_lodgers(step: Step, finding: Finding) -> Step:
@@ -115,16 +135,16 @@ def _why_replace(node: Node, seen: Seen, replace: bool, unsettled: str | None) -
 def _mark_changes(before: Mark | None, after: Mark | None) -> list[Change]:
     if before is None or after is None:
         return []
+    was, now = before.model_dump(), after.model_dump()
     return [
-        Change(field=name, before=getattr(before, name), after=getattr(after, name))
-        for name in ("key", "protect")
-        if getattr(before, name) != getattr(after, name)
+        Change(field=name, before=was.get(name), after=now.get(name))
+        for name in ("key", "protect", "yields")
+        if was.get(name) != now.get(name)
     ]
 
 
 def _protection(node: Node | None, handles: list[Handle], verb: str) -> Fault | None:
     for handle in handles:
         if is_protected(node, handle.mark):
-            advice = "Set `protect: false` on it, or let it go with `moorage release`."
-            return fault("denied", f"`{handle.name}` is protected, so it is not {verb}", advice)
+            return protected(handle, verb)
     return None

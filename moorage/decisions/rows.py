@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from moorage.contracts.blueprint import Node
 from moorage.contracts.faults import Fault
-from moorage.contracts.report import Row
+from moorage.contracts.report import Report, Row
 from moorage.contracts.things import Seen
 from moorage.decisions.verdict import state_for
 
 
 def settle_row(row: Row, seen: Seen | None, why: Fault | None, now: float) -> Row:
     row.state, row.error = (state_for(why) if why else "ready"), why
-    row.trying, row.waiting_for, row.finished = [], "", now
+    row.trying, row.waiting_for, row.waits_until, row.finished = [], "", None, now
     row.started = row.started or now
     if seen:
         row.outputs, row.note = seen.outputs, seen.note
@@ -31,3 +31,10 @@ def waiting_row(node: Node, needs: Sequence[str], since: float) -> Row:
     more = f" and {len(needs) - 3} more" if len(needs) > 3 else ""
     state = "waiting" if needs else "pending"
     return Row(kind=node.kind, state=state, waiting_for=", ".join(named) + more, started=since)
+
+
+def only_waits_for_capacity(report: Report) -> bool:
+    """Whether all that the run still does is go round candidates that have lacked capacity."""
+    unfinished = [row for row in report.resources.values() if row.finished is None]
+    working = any(row.trying and not row.waits_until for row in unfinished)
+    return any(row.waits_until for row in unfinished) and not working

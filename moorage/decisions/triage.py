@@ -20,6 +20,8 @@ class Evidence:
     """Every key in the stack file."""
     tenants: Sequence[Seen] = field(default=())
     """The stack's own things that live in any of `seen`."""
+    unfinished: Collection[str] = ()
+    """The addresses of this install's own attempts, which no run has called current."""
 
 
 def first_delivered(seen: Seen) -> tuple[float, str]:
@@ -61,6 +63,7 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
             (finding.losers if spare else finding.retired).append(seen.handle)
         elif seen.phase == "pending" and seen.fits and not stays:
             finding.resumable.append(seen.handle)
+            finding.side_effects += [change for change in seen.changes if change.destroys]
         else:
             finding.losers.append(seen.handle)
 
@@ -68,6 +71,7 @@ def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
     finding.generation = max([after, *(handle.generation for handle in finding.resumable)])
     if current:
         finding.mark = _wanted_mark(node, evidence.stack, current.handle.mark)
+        finding.movable = stays and _was_moving(current, own, evidence)
     return finding
 
 
@@ -96,32 +100,50 @@ def _is_own(seen: Seen, node: Node, evidence: Evidence, homes: Collection[str]) 
     return mark.key == node.key or key_was_renamed
 
 
-def _rank(seen: Seen, evidence: Evidence) -> tuple[bool, bool, bool, int, int, float, str]:
-    gpus_inside = sum(tenant.handle.gpus for tenant in _tenants(seen, evidence))
+def _rank(seen: Seen, evidence: Evidence) -> tuple[object, ...]:
+    """Of the clusters that one run made in several regions, the one with the GPUs comes first."""
+    recorded = [each for each in evidence.seen if each.handle.address in evidence.recorded]
     return (
         not seen.fits,
         seen.phase == "failed",
-        seen.handle.address not in evidence.recorded,
+        all(each.handle.generation != seen.handle.generation for each in recorded),
         -seen.handle.generation,
-        -gpus_inside,
+        *(-gpus for gpus in _gpus_inside(seen, evidence)),
+        seen not in recorded,
         *first_delivered(seen),
     )
 
 
+def _gpus_inside(host: Seen, evidence: Evidence) -> tuple[int, int]:
+    """Those that have been delivered, and those on their way with no sign of a shortage."""
+    inside = [tenant for tenant in evidence.tenants if host.handle.holds(tenant.handle)]
+    coming = [tenant for tenant in inside if tenant.phase == "pending" and tenant.fault is None]
+    delivered = _tenants(host, evidence)
+    return sum(each.handle.gpus for each in delivered), sum(each.handle.gpus for each in coming)
+
+
 def _is_spare_racer(node: Node, seen: Seen, winner: Seen, evidence: Evidence) -> bool:
-    """It filled after the winner, in a race whose record is lost.
+    """It lost a race that no run saw to its end.
 
     With a record, a filled stranger is rather another install's winner, and is not ours to drop.
     """
     raced = node.strategy.race > 1 or node.strategy.patience is not None or not node.redeploys
+    ours = not {seen.handle.address, winner.handle.address}.isdisjoint(evidence.unfinished)
+    beaten = first_delivered(winner) < first_delivered(seen) or any(_gpus_inside(winner, evidence))
     return (
         raced
-        and not evidence.recorded
+        and (ours or not evidence.recorded)
         and seen.handle.generation == winner.handle.generation
-        and first_delivered(winner) < first_delivered(seen)
+        and (beaten or seen.handle.address in evidence.unfinished)
         and not _tenants(seen, evidence)
         and not (seen.handle.mark and seen.handle.mark.adopted)
     )
+
+
+def _was_moving(current: Seen, own: Sequence[Seen], evidence: Evidence) -> bool:
+    """Whether a run made it in more than one place, and nothing works in it yet."""
+    places = [seen for seen in own if seen.handle.generation == 1]
+    return current in places and len(places) > 1 and not _tenants(current, evidence)
 
 
 def _tenants(host: Seen, evidence: Evidence) -> list[Seen]:
@@ -131,4 +153,5 @@ def _tenants(host: Seen, evidence: Evidence) -> list[Seen]:
 
 def _wanted_mark(node: Node, stack: str, present: Mark | None) -> Mark:
     mark = present or Mark(stack=stack, key=node.key, adopted=True)
-    return mark.model_copy(update={"key": node.key, "protect": is_protected(node, present)})
+    said = {"key": node.key, "protect": is_protected(node, present), "yields": node.yield_terms}
+    return mark.model_copy(update=said)

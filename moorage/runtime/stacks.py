@@ -2,17 +2,26 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError, WorkflowHandle
+from temporalio.client import (
+    Client,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowHandle,
+    WorkflowQueryRejectedError,
+)
+from temporalio.common import QueryRejectCondition
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.activities.autoscaler import runs as autoscalers
+from moorage.activities.recovery import resume_clean_up, resume_record
 from moorage.contracts import autoscaling
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE, record_id
 from moorage.contracts.base import Json, digest
@@ -26,6 +35,11 @@ from moorage.contracts.stockouts import Stockout
 from moorage.contracts.tasks import Reaping
 from moorage.decisions.stockouts import recent
 from moorage.spec.problems import InvalidStack, Problem
+
+_LOOK_SECONDS = 0.3
+_LOOKS_BETWEEN_CHECKS = 10
+_RECORD_NOTICES_WITHIN = 60
+_START_WITHIN = 60
 
 
 @dataclass
@@ -45,7 +59,8 @@ class Run:
         except WorkflowFailureError as error:
             _raise_if_invalid(error)
             ended = fault("internal", f"the run ended early: {error.cause}")
-            return Report(stack=self.stack, outcome="failed", error=ended, run=self.handle.id)
+            report = await self._last_report() or Report(stack=self.stack, run=self.handle.id)
+            return report.model_copy(update={"outcome": "failed", "error": ended})
 
     async def follow(self) -> AsyncGenerator[Report, None]:
         """Each new state of the run. The last is its result."""
@@ -68,14 +83,25 @@ class Run:
     async def approve(self, plan: Plan) -> None:
         await self.handle.signal("approve", plan.digest)
 
-    async def cancel(self) -> None:
-        await self.handle.cancel()
+    async def cancel(self, reason: str = "") -> None:
+        await self.handle.cancel(reason=reason)
+
+    async def _last_report(self) -> Report | None:
+        """A run that is terminated gives no report, but its record knows what it left."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_RECORD_NOTICES_WITHIN):
+                await resume_record(self.stacks.client, self.stack)
+                while (report := await self.stacks.status(self.stack)) is not None:
+                    if report.run != self.handle.id or report.finished:
+                        return report if report.run == self.handle.id else None
+                    await asyncio.sleep(_LOOK_SECONDS)
+        return None
 
     async def _look(self, after: float) -> Report | None:
         await asyncio.sleep(after)
         # The run outlives a restart of the server or a worker, so the view does too.
         with contextlib.suppress(RPCError):
-            report = await self.stacks.status(self.stack)
+            report = await self._live_report()
             if report is None or report.finished or not report.run:
                 return None
             if report.run == self.handle.id:
@@ -83,6 +109,17 @@ class Run:
             ahead = f"the earlier run {report.run} to end"
             return Report(stack=self.stack, run=self.handle.id, waiting_for=ahead)
         return None
+
+    async def _live_report(self) -> Report | None:
+        record = self.stacks.client.get_workflow_handle(record_id(self.stack))
+        try:
+            report: Report = await record.query(
+                "report", result_type=Report, reject_condition=QueryRejectCondition.NOT_OPEN
+            )
+        except WorkflowQueryRejectedError:  # The run cannot go on without its record.
+            await resume_record(self.stacks.client, self.stack)
+            return None
+        return report
 
 
 class Stacks:
@@ -152,6 +189,30 @@ class Stacks:
                 if workflow and (running := await autoscalers.find(self.client, workflow)):
                     report.decisions[key] = running.checkpoint.decisions
         return report
+
+    async def follow_clean_up(self, report: Report) -> AsyncGenerator[Report, None]:
+        """The report again and again, until each loser is gone, is kept or cannot be removed."""
+        for look in itertools.count(1):
+            if all(loser.error for loser in report.cleanup):
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+            if look % _LOOKS_BETWEEN_CHECKS == 0:
+                await resume_clean_up(self.client, report.stack)
+            with contextlib.suppress(RPCError):  # The server may be restarting.
+                latest = await self.status(report.stack) or Report(stack=report.stack)
+                news = {"cleanup": latest.cleanup, "kept": latest.kept}
+                ours = {"destroyed": latest.destroyed} if latest.run == report.run else {}
+                yield (report := report.model_copy(update=news | ours))
+
+    async def hold_back_expiry(self, run: Run) -> None:
+        """An expiry that fell due while no worker ran must not get ahead of this run."""
+        report = await self.status(run.stack)
+        if report and report.expires and report.expires < time.time() + _START_WITHIN:
+            expected = RunRef(workflow_id=run.handle.id, run_id="")
+            with contextlib.suppress(RPCError):  # The record has ended, and its timers with it.
+                await self.client.get_workflow_handle(record_id(run.stack)).signal(
+                    "expect", expected
+                )
 
     async def owns_nothing(self, stack: str) -> bool:
         """For a stack that has a report. Its record ends when there is nothing left to keep."""

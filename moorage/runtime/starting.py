@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from temporalio.service import RPCError, RPCStatusCode
 
+from moorage.contracts.addresses import SUPERSEDED
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import RunOptions
 from moorage.runtime.session import Session
@@ -15,16 +16,17 @@ Tell = Callable[[str], object]
 async def start_up(
     session: Session, document: Json, options: RunOptions, tell: Tell = lambda _: None
 ) -> Run:
-    """An abandoned run of another file is cancelled before any worker can resume it."""
+    """An interrupted run of another file hands over to this one before a worker can resume it."""
     stack = document["name"]
     session.announce(stack)
     earlier = await session.open_runs(stack)
     run = await session.stacks.up(document, options)
     others = [other for other in earlier if other.handle.id != run.handle.id]
+    await _go_before_expiry(session, run)
     if run.joined:
         tell(_joined(run))
     elif others and session.is_unattended(stack):
-        await cancel_all(others)
+        await cancel_all(others, SUPERSEDED)
         tell(f"Cancelled the unfinished run {others[0].handle.id}, to do this one.")
     elif others:
         tell(f"This run is queued behind {others[-1].handle.id}.")
@@ -46,14 +48,27 @@ async def start_down(session: Session, target: str | Json, tell: Tell = lambda _
     return run
 
 
-async def cancel_all(runs: Collection[Run]) -> None:
+async def start_release(session: Session, target: str | Json, keys: Collection[str]) -> Run:
+    session.announce(target if isinstance(target, str) else target["name"])
+    run = await session.stacks.down(target, RunOptions(yes=True, release=sorted(set(keys))))
+    await _go_before_expiry(session, run)
+    return run
+
+
+async def cancel_all(runs: Collection[Run], reason: str = "") -> None:
     """Those queued go first, so that none starts when the one ahead of it ends."""
     for run in reversed(list(runs)):
         try:
-            await run.cancel()
+            await run.cancel(reason)
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:  # It has just ended.
                 raise
+
+
+async def _go_before_expiry(session: Session, run: Run) -> None:
+    """With a worker that stays, no timer is ever overdue."""
+    if session.is_unattended(run.stack):
+        await session.stacks.hold_back_expiry(run)
 
 
 def _joined(run: Run) -> str:

@@ -54,6 +54,8 @@ class Resource(Spec):
     parent_field: ClassVar[str | None] = None
     """The field that names the resource that this one lives in or is attached to."""
     parent_kinds: ClassVar[tuple[str, ...]] = ()
+    needs_api_server: ClassVar[bool] = False
+    """In a Kubernetes cluster, it is read and deleted through that cluster's API server."""
     redeploys: ClassVar[bool] = False
     """It can change candidate under one name, keeping the old until the new one runs."""
 

@@ -10,6 +10,7 @@ from moorage.cli.views.decisions import decisions_view
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.rows import cells, removal, spoken
 from moorage.cli.views.words import candidate, duration, error_line, grid, joined, text
+from moorage.contracts.authority import Authority
 from moorage.contracts.report import Attempt, Report, Row
 
 _VERDICTS: dict[str | None, tuple[str, str]] = {
@@ -20,6 +21,15 @@ _VERDICTS: dict[str | None, tuple[str, str]] = {
     "cancelled": ("- {} was cancelled", "yellow"),
     "needs_approval": ("? {} needs approval", "yellow"),
     None: ("… {} is under way", "cyan"),
+}
+_AUTHORITIES: dict[Authority, str] = {
+    "approval": "approved",
+    "lost_race": "lost a race",
+    "never_delivered": "never delivered",
+    "cancel": "cancelled",
+    "expiry": "expired",
+    "preemption": "preempted",
+    "policy": "by policy",
 }
 _ATTEMPT_STYLES = {"placed": "green", "superseded": "dim"}
 
@@ -42,8 +52,10 @@ def summary(
         _outputs(report),
         _attempts(report),
         decisions_view(report, now),
+        _destroyed(report),
         _faults(report),
         _cleanup(report),
+        _kept(report),
         [plan_view(report.drift, "Drift")] if report.drift else [],
         [] if throwaway else _timers(report, now, kept),
         [] if throwaway else _next_steps(report, paused),
@@ -109,6 +121,29 @@ def _attempt_cells(key: str, attempt: Attempt) -> list[Text]:
     )
     outcome = text(spoken(attempt.outcome), _ATTEMPT_STYLES.get(attempt.outcome, "yellow"))
     return [text(key, "bold"), outcome, text(duration(attempt.seconds), "dim"), said]
+
+
+def _destroyed(report: Report) -> Iterator[RenderableType]:
+    if report.destroyed:
+        yield text("Deleted or shrunk", "bold")
+        yield grid(
+            [
+                text(each.key, "bold"),
+                text(_AUTHORITIES[each.authority], "dim"),
+                text(each.name if each.action == "delete" else f"{each.name}, {each.action}"),
+            ]
+            for each in report.destroyed
+        )
+
+
+def _kept(report: Report) -> Iterator[Text]:
+    for each in report.kept:
+        gpus = f" ({words.count(each.gpus, 'GPU')})" if each.gpus else ""
+        yield error_line(
+            f"{each.key}: `{each.name}`{gpus} is kept, and may be billed: {each.reason}",
+            f"`moorage up` takes it over, and `moorage down {report.stack}` deletes it",
+            severity="warning",
+        )
 
 
 def _faults(report: Report) -> Iterator[Text]:

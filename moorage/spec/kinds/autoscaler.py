@@ -87,6 +87,7 @@ class Autoscaler(Resource):
 
     outputs = ("name", "workflow")
     parent_kinds = (*CLUSTER_KINDS, "sagemaker.endpoint")
+    needs_api_server = True
 
     @property
     def workload(self) -> tuple[str, str]:

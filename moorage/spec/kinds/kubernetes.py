@@ -72,6 +72,7 @@ class Manifest(Resource):
     default_timeout = 30 * 60
     parent_field = "cluster"
     parent_kinds = CLUSTER_KINDS
+    needs_api_server = True
 
     def regions(self) -> list[str] | None:
         region = self.cluster.region if isinstance(self.cluster, OutsideCluster) else None

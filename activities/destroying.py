@@ -1,0 +1,121 @@
+"""The only code that may ask an adapter to delete, shrink or prune.
+
+Each method puts a fresh observation to `decisions.destruction.authorize`, acts only if that gives
+an authority, and records which. tests/safety/test_single_gate.py fails on any way round it.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from moorage.activities.authority import DeleteCheck
+from moorage.activities.kind import Wanted
+from moorage.activities.records import Records
+from moorage.activities.registry import Registry
+from moorage.contracts.authority import Authority, Destroyed
+from moorage.contracts.faults import PASSING, CloudError, Fault
+from moorage.contracts.tasks import RemoveTask
+from moorage.contracts.things import Change, Handle, Seen
+from moorage.decisions.destruction import Abandonment, Grounds, Policy, authorize
+
+if TYPE_CHECKING:
+    from moorage.activities.autoscaler.fleets import Fleet, Standing
+
+
+class Refused(CloudError):
+    """There is no authority for it. Waiting does not help, so it is never retried."""
+
+    def __init__(self, why: Fault, weighed: Sequence[str] = ()) -> None:
+        super().__init__("denied" if why.class_ in PASSING else why.class_, why.message, why.advice)
+        self.weighed = list(weighed)
+        """What the record offered for deleting a loser."""
+
+
+class Destroyer:
+    def __init__(self, registry: Registry, records: Records, stack: str) -> None:
+        self._registry, self._records, self._stack = registry, records, stack
+        self.warnings: list[str] = []
+        """For the report."""
+
+    async def delete(self, seen: Seen, task: RemoveTask) -> None:
+        check = await DeleteCheck.prepare(self._registry, self._records, task, seen)
+        ruling = await check.rule(seen)
+        if isinstance(ruling, Fault):
+            thing = check.record.find(seen.handle)
+            raise Refused(ruling, check.record.grounds(thing) if thing else [])
+        kind = self._registry.kind(seen.handle.kind)
+        entries = [_entry(seen.handle, None, ruling)] if seen.in_use else []
+        try:
+            await kind.delete(seen.handle)
+        except CloudError as error:
+            if error.fault.class_ in ("transient", "internal"):  # It may have been carried out.
+                await self._records.destroyed(self._stack, entries)
+            raise
+        await self._records.destroyed(self._stack, entries)
+
+    async def update(
+        self, wanted: Wanted[Any], seen: Seen, changes: list[Change], grounds: Sequence[Grounds]
+    ) -> list[Change]:
+        """Gives the changes that were sent. None is sent unless all of them are allowed."""
+        allowed = self.check(seen, changes, grounds)
+        sent = await self._registry.kind(seen.handle.kind).update(wanted, seen, changes)
+        entries = [_entry(seen.handle, c, allowed[c.field]) for c in sent if c.field in allowed]
+        await self._records.destroyed(self._stack, entries)
+        return sent
+
+    async def check_create(
+        self, wanted: Wanted[Any], handle: Handle, grounds: Sequence[Grounds]
+    ) -> None:
+        """A create can shrink something else, as a scaling policy with a low maximum does."""
+        changes = await self._registry.kind(handle.kind).side_effects(wanted, handle)
+        target = Seen(handle=handle.marked(None), phase="ready", delivered=True)
+        allowed = self.check(target, changes, grounds)
+        entries = [_entry(handle, c, allowed[c.field]) for c in changes if c.field in allowed]
+        await self._records.destroyed(self._stack, entries)
+
+    async def retreat(self, seen: Seen, changes: list[Change]) -> None:
+        """Take back a growth that found no capacity. Only what it added goes, even if protected."""
+        growth = seen.model_copy(update={"delivered": False})
+        if isinstance(authorize(growth, None, [Abandonment()]), Fault):
+            return  # The machines have come after all.
+        await self._registry.kind(seen.handle.kind).retreat(seen, changes)
+
+    def check(
+        self, seen: Seen, changes: list[Change], grounds: Sequence[Grounds]
+    ) -> dict[str, Authority]:
+        """The authority for each change that destroys, by field. Raises `Refused`."""
+        allowed: dict[str, Authority] = {}
+        for change in changes:
+            if change.effect != "harmless":
+                authority = _require(authorize(seen, change, grounds))
+                allowed |= {change.field: authority} if change.destroys else {}
+        return allowed
+
+
+async def scale(
+    handle: Handle, fleet: "Fleet", standing: "Standing", replicas: int, least: int
+) -> None:
+    """An autoscaler's step. It shows in the autoscaler's own decisions, so it is not recorded."""
+    if replicas < standing.replicas:
+        change = Change(field="replicas", before=standing.replicas, after=replicas)
+        change.effect = "disruptive"
+        # The handle's `protect` is about the autoscaler itself, and not about the count.
+        target = Seen(handle=handle.marked(None), phase="ready", delivered=True)
+        _require(authorize(target, change, [Policy(least)]))
+    await fleet.scale(standing, replicas)
+
+
+def _require(ruling: Authority | Fault) -> Authority:
+    if isinstance(ruling, Fault):
+        raise Refused(ruling)
+    return ruling
+
+
+def _entry(handle: Handle, change: Change | None, authority: Authority) -> Destroyed:
+    action = "delete"
+    if change and change.deletes:
+        action = f"delete {change.field}"
+    elif change:
+        action = f"{change.field}: {change.before} to {change.after}"
+    return Destroyed(
+        key=handle.key, kind=handle.kind, name=handle.name, action=action, authority=authority
+    )
