@@ -105,6 +105,7 @@ class Records:
         """A loser's clean-up has begun already. A stopped attempt's begins when its run ends."""
         with contextlib.suppress(RPCError):  # Clean-up finds that out too, after its pause.
             await self._record(stack).signal("never_made", handle)
+        with contextlib.suppress(RPCError):
             await self.client.get_workflow_handle(clean_up_id(stack, handle)).signal("never_made")
 
     async def stockouts(self) -> list[Stockout]:

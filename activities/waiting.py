@@ -12,7 +12,7 @@ from temporalio import activity
 
 from moorage.activities.probes import PROBE
 from moorage.activities.strays import Strays
-from moorage.contracts.faults import CloudError, Fault
+from moorage.contracts.faults import INCURABLE, CloudError, Fault
 from moorage.contracts.tasks import Memory
 from moorage.decisions.pacing import backoff, poll_interval
 
@@ -89,6 +89,8 @@ class Waiter:
             try:
                 result = await step()
             except CloudError as error:
+                if error.fault.class_ in INCURABLE:
+                    raise
                 if "outage" in self._memory.clocks:
                     self._memory.clocks["outage"] += error.queued
                 await self._endure(error.fault)

@@ -130,7 +130,7 @@ async def test_another_file_queues_and_says_so(world):
     assert (await second.result()).outcome == "ready"
 
 
-async def test_a_terminated_race_is_cleared_and_the_stack_stays_usable(world):
+async def test_a_terminated_race_keeps_one_racer_for_the_next_run(world):
     document = stack(main=cluster(), gpus=pool([A, B], placement={"race": 2}))
     world.set(durations={"node_pool": 600})
     run = await world.start(document)
@@ -140,11 +140,12 @@ async def test_a_terminated_race_is_cleared_and_the_stack_stays_usable(world):
     report = await world.report_when("t", lambda report: report.finished)
     world.set(durations={"node_pool": 0.2})
     world.sim.skip(600)
-    await world.cleaned("t")
+    [kept] = (await world.cleaned("t")).kept
 
     assert "ended from outside" in report.error.message
-    assert world.gpu_pools() == []
-    await world.ready(document)
+    assert [(each.name, each.gpus) for each in world.gpu_pools()] == [(kept.name, 1)]
+    assert (await world.ready(document)).resources["gpus"].outputs["name"] == kept.name
+    assert len(world.ledger.created("gke.node_pool")) == 1 + 2
 
 
 async def test_a_create_that_lands_after_the_cancel_is_removed(world):
