@@ -1,0 +1,84 @@
+"""No code reaches a delete or a shrink except through activities/destroying.py."""
+
+import ast
+import re
+
+import pytest
+
+from tests.support.checkout import ROOT
+
+GATE = "activities/destroying.py"
+ADAPTERS = (
+    "activities/aws/",
+    "activities/gcp/",
+    "activities/kubernetes/",
+    "activities/autoscaler/",
+)
+VERBS = {"delete", "update", "retreat", "remove_nodes", "scale"}
+"""The methods of `Kind` and `Fleet` that can cost a machine or data."""
+DELETING_REQUEST = re.compile(r"DELETE|(Delete|Deregister|Terminate)(?!Tags|Check)\w*|delete_\w+")
+
+HELPERS = {"deregister", "retire", "_empty", "apply", "_clear_the_way"}
+"""Parts of those methods. Calling one counts as deleting."""
+HARMLESS = {
+    "activities/aws/alarms.py:remove": "alarms hold nothing",
+    "moorage/runtime/stacks.py:_start": "the word is in a workflow's summary",
+    "activities/aws/sagemaker.py:sweep": "it takes models and configs that no endpoint uses",
+    "activities/autoscaler/kind.py:mark": "releasing an autoscaler leaves its target as it is",
+    "activities/gcp/cluster.py:mark": "it writes labels",
+    "activities/gcp/node_pool.py:mark": "it writes labels",
+    "activities/kubernetes/manifest.py:mark": "it deletes the inventory, and leaves the objects",
+    "activities/kubernetes/placing.py:_send": "it is the request of `apply`, or its dry run",
+}
+
+
+def destroys(node):
+    if isinstance(node, ast.Constant):
+        return bool(DELETING_REQUEST.fullmatch(str(node.value)))
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "update":
+        return len(node.args) == 3 and not through_the_gate(node.func)  # A dict's takes one.
+    if isinstance(node, ast.Attribute):
+        return node.attr in (VERBS | HELPERS) - {"update"} and not through_the_gate(node)
+    return isinstance(node, ast.Name) and node.id in HELPERS
+
+
+def through_the_gate(attribute):
+    return ast.unparse(attribute.value).endswith("destroyer")
+
+
+def ways_round(path, source):
+    """Each function that can destroy, and that the gate does not stand in front of."""
+    behind_the_gate = VERBS | HELPERS if path.startswith(ADAPTERS) else set()
+    return [
+        f"{path}:{function.name}"
+        for function in ast.walk(ast.parse(source))
+        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
+        if function.name not in behind_the_gate and any(map(destroys, ast.walk(function)))
+    ]
+
+
+def test_only_the_gate_and_the_verbs_behind_it_can_destroy():
+    folders = ("activities", "workflows", "moorage/runtime", "moorage/cli")
+    files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
+    sources = {file.relative_to(ROOT).as_posix(): file.read_text() for file in files}
+
+    del sources[GATE]
+    found = [way for path, source in sources.items() for way in ways_round(path, source)]
+
+    assert sorted(found) == sorted(HARMLESS)
+
+
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("activities/removal.py", "await self._kind.delete(handle)"),
+        ("activities/converge.py", "await kind.update(wanted, seen, changes)"),
+        ("activities/converge.py", "await patiently(partial(kind.retreat, seen, changes))"),
+        ("activities/autoscaler/loop.py", "await fleet.scale(standing, 1)"),
+        ("activities/aws/endpoint.py", "await self.call('DeleteEndpoint')"),
+        ("activities/gcp/node_pool.py", "await self.gke.write('delete_node_pool', {})"),
+        ("activities/kubernetes/manifest.py", "await retire(cluster, objects)"),
+    ],
+)
+def test_a_way_round_is_found(path, line):
+    assert ways_round(path, f"async def heal(self):\n    {line}") == [f"{path}:heal"]
