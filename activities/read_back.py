@@ -30,6 +30,7 @@ class _Writes:
     """The cloud's operation for each change."""
     put_once: set[str] = field(default_factory=set)
     succeeded: set[str] = field(default_factory=set)
+    labelled: set[str] = field(default_factory=set)
 
 
 class ReadBack:
@@ -88,7 +89,12 @@ class ReadBack:
         dropped = [change.field for change in seen.changes if change not in kept]
         seen.note = with_doubts(seen.note, [*unverified, *dropped])
         new = {_label(change): change.field for change in accepted}
-        seen.changes = kept + ([Change(field=_FIELD, after=new)] if new else [])
+        # A read that shows a new label is later than the write. If the difference has gone from
+        # it, the read before was stale, and the label would hide real drift.
+        writes.labelled -= {label for label in map(_label, seen.changes) if label in labels}
+        edits = new | {label: None for label in writes.labelled if label in labels}
+        writes.labelled |= new.keys()
+        seen.changes = kept + ([Change(field=_FIELD, after=edits)] if edits else [])
 
 
 def with_doubts(note: str, fields: list[str]) -> str:
@@ -96,9 +102,24 @@ def with_doubts(note: str, fields: list[str]) -> str:
     return "; ".join(filter(None, [note, doubt])) if fields else note
 
 
-def labels_to_add(changes: list[Change]) -> dict[str, str]:
-    """The labels that `sift` has asked for, if it has."""
-    return {key: "true" for change in changes if change.field == _FIELD for key in change.after}
+@dataclass(frozen=True)
+class LabelEdit:
+    """The labels that `sift` asks for, and the change that stands for them."""
+
+    change: Change
+    add: dict[str, str]
+    remove: list[str]
+
+    def over(self, labels: Mapping[str, str]) -> dict[str, str]:
+        return {key: value for key, value in labels.items() if key not in self.remove} | self.add
+
+
+def label_edit(changes: list[Change]) -> LabelEdit | None:
+    for change in changes:
+        if change.field == _FIELD:
+            add = {label: "true" for label, name in change.after.items() if name}
+            return LabelEdit(change, add, [label for label in change.after if label not in add])
+    return None
 
 
 def _needs_a_create(change: Change) -> bool:

@@ -12,7 +12,7 @@ from moorage.activities.aws.eks_edits import Edit
 from moorage.activities.aws.errors import accepting, classify
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
-from moorage.activities.read_back import ReadBack, labels_to_add
+from moorage.activities.read_back import ReadBack, label_edit
 from moorage.activities.recent import Recent
 from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
@@ -106,9 +106,9 @@ class EksKind(Kind[Aws, S]):
         live = await self.read(seen.handle)
         if live["status"] == "UPDATING":
             return []
-        if labels := labels_to_add(changes):
-            await self._retag(seen.handle, arn_of(live), labels, [])
-            return [change for change in changes if labels_to_add([change])]
+        if labels := label_edit(changes):
+            await self._retag(seen.handle, arn_of(live), labels.add, labels.remove)
+            return [labels.change]
         fields = {change.field for change in changes}
         for edit in await self.edits(seen.handle, live, wanted):
             if edit.operation and any(change.field in fields for change in edit.changes):

@@ -36,7 +36,7 @@ from moorage.activities.aws.scaling_requests import (
 from moorage.activities.aws.scaling_writes import Writer
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.listing import SharedListing
-from moorage.activities.read_back import ReadBack, labels_to_add
+from moorage.activities.read_back import ReadBack, label_edit
 from moorage.activities.recent import Recent
 from moorage.activities.waiting import patiently
 from moorage.contracts.base import Json
@@ -163,9 +163,9 @@ class ScalingKind(Kind[Aws, Scaling]):
         async with self._turn(target):
             live = await self._existing(target)
             writer = Writer(self.cloud, target, live.target["ScalableDimension"])
-            if labels := labels_to_add(changes):
-                await writer.retag(live.target["ScalableTargetARN"], labels, [])
-                return [change for change in changes if labels_to_add([change])]
+            if labels := label_edit(changes):
+                await writer.retag(live.target["ScalableTargetARN"], labels.add, labels.remove)
+                return [labels.change]
             deferred = [change for change in seen.changes if change not in changes]
             tagged = live.tags | notes(wanted.spec, live.tags, deferred)
             await writer.apply(wanted.spec, live, changes, tagged)

@@ -16,6 +16,7 @@ from moorage.activities.gcp.pool_requests import per_zone, system_pool
 from moorage.activities.gcp.preflight import Preflight
 from moorage.activities.gcp.schema import api_problems, canonical
 from moorage.activities.kind import Territory, Wanted
+from moorage.activities.read_back import LabelEdit
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
@@ -212,9 +213,9 @@ class ClusterKind(GkeKind[Cluster]):
         labels = remarked(cluster.get("resourceLabels", {}), mark)
         await self.gke.update(handle, "set_labels", labels_request(cluster, labels))
 
-    async def add_labels(self, handle: Handle, labels: dict[str, str]) -> None:
+    async def edit_labels(self, handle: Handle, edit: LabelEdit) -> None:
         cluster = await self._read(handle)
-        request = labels_request(cluster, cluster.get("resourceLabels", {}) | labels)
+        request = labels_request(cluster, edit.over(cluster.get("resourceLabels", {})))
         await self.gke.update(handle, "set_labels", request)
 
     async def _read(self, handle: Handle) -> Json:

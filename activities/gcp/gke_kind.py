@@ -7,7 +7,7 @@ from moorage.activities.gcp.cloud import Google, if_there
 from moorage.activities.gcp.edits import Edit
 from moorage.activities.gcp.gke import Gke, path_of
 from moorage.activities.kind import Wanted
-from moorage.activities.read_back import ReadBack, labels_to_add
+from moorage.activities.read_back import LabelEdit, ReadBack, label_edit
 from moorage.contracts.things import Change, Handle, Seen
 
 
@@ -22,8 +22,8 @@ class GkeKind(GoogleKind[S]):
         """From a fresh read, as a request carries labels and taints whole."""
 
     @abstractmethod
-    async def add_labels(self, handle: Handle, labels: dict[str, str]) -> None:
-        """Put these beside its ownership labels."""
+    async def edit_labels(self, handle: Handle, edit: LabelEdit) -> None:
+        """Change the set of labels that also holds its ownership labels."""
 
     def compare(
         self, seen: Seen, wanted: Wanted[S], edits: list[Edit], labels: dict[str, str]
@@ -37,9 +37,9 @@ class GkeKind(GoogleKind[S]):
 
     async def update(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> list[Change]:
         """GKE takes one change at a time."""
-        if labels := labels_to_add(changes):
-            await self.add_labels(seen.handle, labels)
-            return [change for change in changes if labels_to_add([change])]
+        if labels := label_edit(changes):
+            await self.edit_labels(seen.handle, labels)
+            return [labels.change]
         for edit in await self.edits(seen.handle, wanted):
             if any(change in changes for change in edit.changes):
                 operation = await self.gke.update(seen.handle, edit.method, edit.request or {})

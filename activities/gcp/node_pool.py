@@ -30,6 +30,7 @@ from moorage.activities.gcp.schema import api_problems
 from moorage.activities.kind import Territory, Wanted
 from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.readiness import await_schedulable
+from moorage.activities.read_back import LabelEdit
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import MARK_PREFIX, Change, Handle, Mark, Option, Seen
@@ -200,8 +201,8 @@ class NodePoolKind(GkeKind[NodePool]):
         labels = remarked(dig(await self._read(handle), "config.labels", {}), mark)
         await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
 
-    async def add_labels(self, handle: Handle, labels: dict[str, str]) -> None:
-        labels = dig(await self._read(handle), "config.labels", {}) | labels
+    async def edit_labels(self, handle: Handle, edit: LabelEdit) -> None:
+        labels = edit.over(dig(await self._read(handle), "config.labels", {}))
         await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
 
     async def _read(self, handle: Handle) -> Json:

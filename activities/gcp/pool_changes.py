@@ -47,11 +47,12 @@ class PoolDiff:
     def _autoscaling(self) -> Edit:
         asked, zones = self.asked.get("autoscaling", {}), len(self.live.get("locations", []))
         before, after = _bounds(self.live.get("autoscaling", {}), zones), _bounds(asked, zones)
-        # The other settings mean nothing to an autoscaler that is off.
-        extras = without(self.api.get("autoscaling", {}), _BOUNDS) if after else {}
-        rest = POOL.compare("autoscaling", self.live.get("autoscaling"), extras, destroys=False)
-        if before == after and not rest.differs:
-            return Edit([])
+        if before == after:
+            # The other settings mean nothing to an autoscaler that is off.
+            extras = without(self.api.get("autoscaling", {}), _BOUNDS) if after else {}
+            live = self.live.get("autoscaling")
+            edit = api_edit(POOL, "autoscaling", live, extras, "harmless", destroys=False)
+            return edit.by("set_node_pool_autoscaling", {"autoscaling": asked})
         shrinks = after is not None and after["max"] < (before["max"] if before else self.target)
         change = Change(field="autoscaling", before=before, after=after, effect=_effect(shrinks))
         return Edit([change], "set_node_pool_autoscaling", {"autoscaling": asked})

@@ -156,3 +156,18 @@ async def test_a_policy_that_never_reads_back_is_not_put_for_ever(aws, sim):
     seen = await look(other_worker, made, scaled("10m"))
     assert (seen.changes, seen.note.endswith("does not confirm policies.load")) == ([], True)
     assert effects(await look(other_worker, made, scaled("20m"))) == {"policies.load": "harmless"}
+
+
+async def test_a_stale_read_after_an_update_leaves_no_label(aws, sim):
+    main = await aws.converge(wanting(eks_cluster(), "main"))
+    wanted = wanting(eks_cluster(api={"zonalShiftConfig": {"enabled": True}}), "main")
+    kind = aws.registry.kind("eks.cluster")
+    sim.inject("eks:DescribeCluster", stale=1000)
+    seen = await look(aws, main, wanted)
+    await kind.update(wanted, seen, seen.changes)
+    sim.skip(400)
+
+    await aws.converge(wanted, main.handle)
+
+    assert sim.ledger.writes("eks:TagResource")
+    assert not [key for key in aws.body("eks.cluster")["tags"] if "accepted" in key]

@@ -144,7 +144,8 @@ def set_autoscaling(project: Project, ask: Ask) -> Json:
         autoscaling = {"locationPolicy": "BALANCED", **autoscaling}
     cluster.check_free()
     operation = cluster.begin("UPDATE_CLUSTER")
-    return _change_in_place(project, pool, operation, ask, {"autoscaling": autoscaling})
+    changes = pool_fields(project.settings, {"autoscaling": autoscaling})
+    return _change_in_place(project, pool, operation, ask, changes)
 
 
 @routes.on(

@@ -196,3 +196,13 @@ async def test_an_edit_of_api_that_overrules_the_capacity_is_seen(google, cluste
     pool = await Thing(google, "gke.node_pool", cluster, written).make()
 
     assert await pool.plan(api=at("config.spot", False)) == (REPLACE, ["candidates"])
+
+
+async def test_an_autoscaler_setting_that_is_never_returned_is_sent_once(google, sim, cluster):
+    sim.scenario.gcp.unreturned = ["autoscaling.locationPolicy"]
+    pool = Thing(google, "gke.node_pool", cluster, {"cluster": "main", "candidates": on()})
+
+    await pool.make(autoscaling={"max": 2}, api=at("autoscaling.locationPolicy", "ANY"))
+
+    assert len(sim.ledger.writes("nodePools.setAutoscaling")) == 1
+    assert await pool.plan(autoscaling={"max": 3}) == (IN_PLACE, ["autoscaling"])
