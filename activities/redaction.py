@@ -7,29 +7,40 @@ from pydantic import BaseModel
 from temporalio import client, worker
 from temporalio.exceptions import ApplicationError
 
+from moorage.activities.abridging import abridged
 from moorage.activities.secrets import HIDDEN, Secrets
+from moorage.contracts.excerpts import excerpt
 from moorage.contracts.references import map_text
+from moorage.contracts.tasks import Survey
 from moorage.contracts.things import Change
+from moorage.spec import bounds
 
 _PROSE = {"message", "advice", "reason", "note", "status", "waiting_for", "warnings", "problems"}
 """The fields that can quote the cloud. Names and addresses are left whole: no secret can enter
 them, and one that happened to match would otherwise make moorage lose track of a resource."""
 
 
-def redacted(value: Any, secrets: Secrets, *, prose: bool = False) -> Any:
-    match value:
-        case Change():
-            return _redacted_change(value, secrets)
-        case BaseModel():
-            fields = {name: redacted(item, secrets, prose=name in _PROSE) for name, item in value}
-            return value.model_copy(update=fields)
-        case dict():
-            return {name: redacted(item, secrets, prose=prose) for name, item in value.items()}
-        case list():
-            return [redacted(item, secrets, prose=prose) for item in value]
-        case str() if prose:
-            return secrets.hide(value)
-    return value
+def redacted(value: Any, secrets: Secrets) -> Any:
+    """Long prose is also shortened: only now, since half a secret would not be recognised."""
+    steps = len(value.plan.steps) if isinstance(value, Survey) else 0
+    most = min(bounds.MESSAGE_CHARACTERS, bounds.ROWS_PACKED_BYTES // max(steps, 1))
+
+    def walk(value: Any, prose: bool) -> Any:
+        match value:
+            case Change():
+                return _redacted_change(value, secrets)
+            case BaseModel():
+                fields = {name: walk(item, name in _PROSE) for name, item in value}
+                return value.model_copy(update=fields)
+            case dict():
+                return {name: walk(item, prose) for name, item in value.items()}
+            case list():
+                return [walk(item, prose) for item in value]
+            case str() if prose:
+                return excerpt(secrets.hide(value), most)
+        return value
+
+    return walk(value, prose=False)
 
 
 def _redacted_change(change: Change, secrets: Secrets) -> Change:
@@ -37,6 +48,8 @@ def _redacted_change(change: Change, secrets: Secrets) -> Change:
     before, after = map_text([change.before, change.after], secrets.hide)
     if before and "environment" in change.field.split(".")[:-1] and (secrets or after is None):
         before = HIDDEN
+    if (before, after) == (change.before, change.after):
+        return change
     return change.model_copy(update={"before": before, "after": after})
 
 
@@ -83,7 +96,7 @@ class _Results(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         try:
-            return redacted(await super().execute_activity(input), self._secrets)
+            return redacted(abridged(await super().execute_activity(input)), self._secrets)
         except Exception as error:
             told = "".join(traceback.format_exception(error))
             if self._secrets.hide(told) == told:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import time
 from collections.abc import Mapping
@@ -19,13 +18,12 @@ from temporalio.api.workflowservice.v1 import (
 )
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.converter import DataConverter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE
-from moorage.runtime.compression import Compression
+from moorage.runtime.compression import Compression, Converter
 from moorage.runtime.disk import require_room
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.server import EmbeddedServer
@@ -40,7 +38,7 @@ _FRESH_SECONDS = 1
 
 def data_converter() -> DataConverter:
     """Every client and worker converts payloads with this."""
-    return dataclasses.replace(pydantic_data_converter, payload_codec=Compression())
+    return DataConverter(payload_converter_class=Converter, payload_codec=Compression())
 
 
 async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:

@@ -157,7 +157,7 @@ class Stacks:
             if isinstance(error.cause, ApplicationError) and error.cause.details:
                 found = Fault.model_validate(error.cause.details[0])
                 raise CloudError(found.class_, found.message, found.advice) from None
-            raise CloudError("internal", str(error.cause)) from None
+            raise CloudError("internal", str(error.cause.__cause__ or error.cause)) from None
         return plan
 
     async def reap(self, reach: Reach, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:

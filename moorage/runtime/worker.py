@@ -54,6 +54,8 @@ def build_worker(
         build_id=_BUILD,
         interceptors=[Journal(), redaction],
         max_concurrent_activities=_ACTIVITY_SLOTS,
+        # The SDK would retry an oversized payload for ever. The server ends the run and says why.
+        disable_payload_error_limit=True,
         # An activity hears of its cancellation only in the reply to a heartbeat.
         max_heartbeat_throttle_interval=timedelta(seconds=heartbeat / 5),
         # The default leaves a dead worker's workflows stalled for ten seconds.

@@ -1,4 +1,4 @@
-"""The most that moorage reads: well above real use, and within Temporal's 2 MB payloads."""
+"""The most that moorage reads and shows: well above real use, and within Temporal's limits."""
 
 FILE_BYTES = 4_000_000
 FILES = 1000
@@ -15,6 +15,19 @@ CANDIDATES = 200
 DAYS = 366
 FAULTS = 100
 """Explained for one resource. Any more show once these are mended."""
+
+PLAN_CHANGES = 25_000
+"""A plan with more is abridged, or a workflow task could take too long to read it."""
+PLAN_BYTES = 5_000_000
+"""Likewise, for its changes as JSON."""
+PLAN_PACKED_BYTES = 800_000
+"""Compressed. One 2 MB payload holds a plan beside the last stack, the report and the record."""
+ROWS_BYTES = 2_000_000
+"""The errors, attempts and warnings in a report. One with more is abridged."""
+ROWS_PACKED_BYTES = 400_000
+"""Likewise, compressed."""
+MESSAGE_CHARACTERS = 4000
+"""Of one text that quotes the cloud."""
 
 TOO_DEEP = f"values are nested deeper than the limit of {DEPTH} levels"
 

@@ -30,12 +30,15 @@ def free_port():
 
 
 async def histories(client):
-    """Serialised, a history holds its payloads as plain JSON."""
+    """Serialised, a history holds its payloads as plain JSON, unless they are large."""
     found = [each async for each in client.list_workflows().map_histories()]
     return b"".join(event.SerializeToString() for each in found for event in each.events)
 
 
 class TemporalServer:
+    def __init__(self, *settings):
+        self._settings = (*SETTINGS, *settings)
+
     def __enter__(self):
         port = free_port()
         self.address = f"127.0.0.1:{port}"
@@ -44,7 +47,7 @@ class TemporalServer:
             [
                 temporal_binary(),
                 *("server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"),
-                *(f"--dynamic-config-value={setting}" for setting in SETTINGS),
+                *(f"--dynamic-config-value={setting}" for setting in self._settings),
             ],
             env=os.environ | {"GOGC": "400"},  # Memory is cheaper than CPU here.
             stdout=subprocess.DEVNULL,
