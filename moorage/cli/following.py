@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -27,6 +28,7 @@ _OUTAGE = (
     RPCStatusCode.CANCELLED,
     RPCStatusCode.UNKNOWN,  # The "transport error" of a connection that broke in mid-call.
 )
+_OUTAGE_SECONDS = 300
 
 
 def is_held(report: Report) -> bool:
@@ -76,7 +78,22 @@ class Follower:
             except RPCError as error:
                 if error.status not in _OUTAGE:
                     raise
-                await asyncio.sleep(1)
+                await self._await_server(progress)
+
+    async def _await_server(self, progress: Progress) -> None:
+        """It may never come back, as when a full disk has stopped `serve`."""
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            await asyncio.sleep(1)
+            try:
+                await self.run.handle.describe()
+                return
+            except RPCError as error:
+                if error.status not in _OUTAGE or time.monotonic() > deadline:
+                    raise
+            progress.update(
+                progress.report.model_copy(update={"waiting_for": "Temporal to answer"})
+            )
 
     async def _follow(self, progress: Progress) -> Report:
         async with contextlib.aclosing(self.run.follow()) as reports:
