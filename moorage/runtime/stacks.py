@@ -58,7 +58,8 @@ class Run:
             return await self.handle.result()
         except WorkflowFailureError as error:
             _raise_if_invalid(error)
-            ended = fault("internal", f"the run ended early: {error.cause}")
+            cause = error.cause.__cause__ or error.cause  # An activity's error only wraps it.
+            ended = fault("internal", f"the run ended early: {cause}")
             report = await self._last_report() or Report(stack=self.stack, run=self.handle.id)
             return report.model_copy(update={"outcome": "failed", "error": ended})
 
