@@ -6,6 +6,8 @@ RUN python -m venv /opt/moorage \
 
 FROM python:3.12.12-slim-bookworm
 RUN useradd --create-home --uid 1000 moorage
+# Compose's gateway keeps its token here, in a private file, as whichever user it is given.
+RUN mkdir --mode=1777 /access
 COPY --from=build /opt/moorage /opt/moorage
 ENV PATH=/opt/moorage/bin:$PATH \
     PYTHONUNBUFFERED=1

@@ -1,10 +1,12 @@
 # A team's Temporal, with its web UI, moorage workers and a trace viewer. See docs/team.md.
 #   docker compose up --detach --scale worker=3
 #   docker compose --profile simulated up --detach
+#   eval "$(docker compose exec -T gateway moorage gateway --show)"
 name: moorage
 
 x-moorage: &moorage
   build: .
+  user: ${MOORAGE_UID:-1000}  # Whoever owns the credentials.
   init: true
   restart: unless-stopped
   read_only: true
@@ -14,7 +16,8 @@ x-moorage: &moorage
   stop_grace_period: 30s
 
 x-connections: &connections
-  TEMPORAL_ADDRESS: temporal:7233
+  TEMPORAL_ADDRESS: network:7200
+  TEMPORAL_CONFIG_FILE: /access/temporal.toml  # The gateway's token.
   OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://traces:4318/v1/traces
 
 x-polling: &polling
@@ -23,8 +26,19 @@ x-polling: &polling
   retries: 24
 
 services:
+  # Local users can reach any container's address, published or not, but not its loopback. So
+  # PostgreSQL and Temporal listen only on this one's loopback, and only the gateway outside it.
+  # It does nothing else, so that no restart takes the network away.
+  network:
+    <<: *moorage
+    entrypoint: [sleep, infinity]
+    ports: ["127.0.0.1:7233:7200", "127.0.0.1:8233:8233"]
+    healthcheck: {disable: true}
+
   postgres:
     image: postgres:16.11-alpine
+    network_mode: &private service:network
+    command: [postgres, -c, listen_addresses=127.0.0.1]
     restart: unless-stopped
     environment:
       POSTGRES_USER: temporal
@@ -38,6 +52,7 @@ services:
 
   schema:
     image: &tools temporalio/admin-tools:1.31.0
+    network_mode: *private
     entrypoint: [sh, /setup/schema.sh]
     environment:
       SQL_PASSWORD: *password
@@ -48,16 +63,16 @@ services:
 
   temporal:
     image: temporalio/server:1.31.0
+    network_mode: *private
     restart: unless-stopped
     environment:
       DB: postgres12
       DB_PORT: "5432"
-      POSTGRES_SEEDS: postgres
+      POSTGRES_SEEDS: 127.0.0.1
       POSTGRES_USER: temporal
       POSTGRES_PWD: *password
-      BIND_ON_IP: 0.0.0.0
+      BIND_ON_IP: 127.0.0.1
       DYNAMIC_CONFIG_FILE_PATH: /setup/dynamic-config.yaml
-    ports: ["127.0.0.1:7233:7233"]
     volumes:
       - ./docker:/setup:ro
     depends_on:
@@ -68,23 +83,31 @@ services:
 
   namespaces:
     image: *tools
+    network_mode: *private
     entrypoint: [sh, /setup/namespaces.sh, default, simulated]
     environment:
-      TEMPORAL_ADDRESS: temporal:7233
+      TEMPORAL_ADDRESS: 127.0.0.1:7233
     volumes:
       - ./docker:/setup:ro
     depends_on:
       temporal: {condition: service_healthy}
 
+  gateway:
+    <<: *moorage
+    network_mode: *private
+    command: [gateway, --host, 0.0.0.0]
+    volumes:
+      - access:/access
+    depends_on:
+      namespaces: {condition: service_completed_successfully}
+    healthcheck:
+      <<: *polling
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 7200))"]
+
+  # Only its pages are used. It cannot reach Temporal: the gateway answers their API calls.
   ui:
     image: temporalio/ui:2.49.1
     restart: unless-stopped
-    environment:
-      TEMPORAL_ADDRESS: temporal:7233
-      TEMPORAL_CSRF_COOKIE_INSECURE: "true"  # It is served over plain HTTP.
-    ports: ["127.0.0.1:8233:8080"]
-    depends_on:
-      temporal: {condition: service_healthy}
     healthcheck:
       <<: *polling
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/"]
@@ -102,7 +125,6 @@ services:
 
   worker:
     <<: *moorage
-    user: ${MOORAGE_UID:-1000}  # Whoever owns the credentials.
     environment:
       <<: *connections
       AWS_CONFIG_FILE: /credentials/aws/config
@@ -113,8 +135,9 @@ services:
         required: false
     volumes:
       - ${MOORAGE_CREDENTIALS:-./.credentials}:/credentials:ro
+      - access:/access:ro
     depends_on:
-      namespaces: {condition: service_completed_successfully}
+      gateway: {condition: service_healthy}
 
   simulator:
     <<: *moorage
@@ -144,9 +167,12 @@ services:
       CLOUDSDK_API_ENDPOINT_OVERRIDES_IAM: http://127.0.0.1:4599/
       CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER: http://127.0.0.1:4599/
       NO_GCE_CHECK: "true"
+    volumes:
+      - access:/access:ro
     depends_on:
-      namespaces: {condition: service_completed_successfully}
+      gateway: {condition: service_healthy}
       simulator: {condition: service_healthy, restart: true}
 
 volumes:
+  access:
   database:

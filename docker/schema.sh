@@ -3,7 +3,7 @@
 set -eu
 
 migrate() {
-    sql="temporal-sql-tool --plugin postgres12 --ep postgres -p 5432 -u temporal --db $1"
+    sql="temporal-sql-tool --plugin postgres12 --ep 127.0.0.1 -p 5432 -u temporal --db $1"
     $sql create
     $sql setup-schema -v 0.0
     $sql update-schema -d "/etc/temporal/schema/postgresql/v12/$2/versioned"

@@ -221,6 +221,24 @@ def worker(health_port: int | None, health_host: str, heartbeat: str | None, log
     return hosting.worker((health_host, health_port) if health_port else None, heartbeat, log_level)
 
 
+@main.command(hidden=True)
+@click.option("--show", is_flag=True, help="Print the running gateway's export lines and link.")
+@click.option("--folder", type=Path, default="/access", help="Where the token is kept.")
+@click.option("--temporal", default="127.0.0.1:7233", help="The server that it guards.")
+@click.option("--pages", default="http://ui:8080", help="The server of the web UI's pages.")
+@click.option("--host", default="127.0.0.1", help="Where it listens.")
+@click.option("--ports", type=(int, int), default=(7200, 8233), help="For gRPC, and the web UI.")
+def gateway(
+    show: bool, folder: Path, temporal: str, pages: str, host: str, ports: tuple[int, int]
+) -> int:
+    """Guard Docker Compose's Temporal with a token."""
+    from moorage.cli import hosting
+
+    if show:
+        return hosting.show_gateway(folder)
+    return hosting.gateway(folder, temporal, pages, host, ports)
+
+
 @main.command()
 @click.option(
     "--cloud",

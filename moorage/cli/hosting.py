@@ -1,10 +1,14 @@
-"""`serve`, `worker` and `sim`: commands that run until they are stopped."""
+"""`serve`, `worker`, `gateway` and `sim`: commands that run until they are stopped."""
 
 import asyncio
 import contextlib
 import os
+import secrets
 import shlex
-from collections.abc import Mapping
+import stat
+import sys
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,7 +18,9 @@ from moorage.cli.screen import Screen
 from moorage.cli.sessions import in_session
 from moorage.contracts.addresses import TASK_QUEUE
 from moorage.runtime import signals
+from moorage.runtime.gateway.profile import TOKEN_HEADER, read_profile, write_profile
 from moorage.runtime.locating import cluster_settings
+from moorage.runtime.server import HOST
 from moorage.spec.fields import Duration
 
 if TYPE_CHECKING:
@@ -38,6 +44,30 @@ def serve(simulate: str | None, log_level: str) -> Exit:
 def worker(health: tuple[str, int] | None, heartbeat: str | None, log_level: str) -> Exit:
     seconds = None if heartbeat is None else _heartbeat_seconds(heartbeat)
     return _work(log_level, advertise=False, health=health, heartbeat=seconds)
+
+
+def gateway(folder: Path, temporal: str, pages: str, host: str, ports: tuple[int, int]) -> Exit:
+    from moorage.runtime.gateway.compose import run_gateway
+
+    def ready() -> None:
+        Screen().note(
+            f"The gateway to {temporal} is open. `moorage gateway --show` gives its token."
+        )
+
+    with contextlib.suppress(KeyboardInterrupt):
+        signals.run(run_gateway(folder, temporal, pages, host, ports, ready))
+    return Exit.DONE
+
+
+def show_gateway(folder: Path) -> Exit:
+    """The addresses are those that docker-compose.yml publishes."""
+    if not (profile := read_profile(folder)):
+        raise BadInput(f"no gateway has left a token in {folder}")
+    ui, token = f"http://{HOST}:8233", profile[1]
+    variable = f"TEMPORAL_GRPC_META_{TOKEN_HEADER.upper().replace('-', '_')}"
+    _print_exports({"TEMPORAL_ADDRESS": f"{HOST}:7233", variable: token, "MOORAGE_UI_URL": ui})
+    Screen().note(f"The web UI is at {ui}/?token={token}", "bold")
+    return Exit.DONE
 
 
 def sim(scenario: str, port: int) -> Exit:
@@ -83,19 +113,46 @@ def _work(
         log_as_json(log_level, session.registry.secrets)
         session.crew.heartbeat = heartbeat
         begin_serving(session)
-        address = session.client.service_client.config.target_host
-        if advertise and session.server:
-            _print_exports({"TEMPORAL_ADDRESS": address})
-            screen.note(f"The web UI is at {session.server.ui}", "bold")
-        cloud = "a simulated cloud" if session.registry.simulated else "the real cloud"
-        screen.note(f"Serving the task queue `{TASK_QUEUE}` at {address}, for {cloud}.")
-        with serving_health(session, *health) if health else contextlib.nullcontext():
+        async with contextlib.AsyncExitStack() as held:
+            address = session.client.service_client.config.target_host
+            if advertise:
+                address = await held.enter_async_context(_advertised(session, screen))
+            cloud = "a simulated cloud" if session.registry.simulated else "the real cloud"
+            screen.note(f"Serving the task queue `{TASK_QUEUE}` at {address}, for {cloud}.")
+            if health:
+                held.enter_context(serving_health(session, *health))
             await keep_serving(session)
+        return Exit.DONE
 
     with contextlib.suppress(KeyboardInterrupt):
         in_session(screen, job, attend=False, traced=False)
     screen.note("Stopped. Unfinished runs resume with the next worker.")
     return Exit.DONE
+
+
+@contextlib.asynccontextmanager
+async def _advertised(session: "Session", screen: Screen) -> AsyncIterator[str]:
+    """Opens the gateway for the `temporal` CLI, and gives its address."""
+    from moorage.runtime.gateway.embedded import displaying
+    from moorage.runtime.gateway.rpc import serving_rpc, through
+
+    assert session.server and session.ui
+    token, ui = secrets.token_hex(24), session.ui
+    async with serving_rpc(through(displaying(session.client)), token, HOST, 0) as port:
+        address = f"{HOST}:{port}"
+        profile = write_profile(session.server.folder, address, token)
+        _print_exports({"TEMPORAL_ADDRESS": address, "TEMPORAL_CONFIG_FILE": str(profile)})
+        if _is_logged():
+            screen.note(f"The web UI is at {ui.address} and its link is in {ui.file}", "bold")
+        else:
+            screen.note(f"The web UI is at {ui.address}/?token={ui.token}", "bold")
+        yield address
+
+
+def _is_logged() -> bool:
+    """Whether standard error goes to CI, a file, or a socket such as the journal's."""
+    mode = os.fstat(sys.stderr.fileno()).st_mode
+    return bool(os.environ.get("CI")) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
 
 
 def _print_exports(variables: Mapping[str, str]) -> None:

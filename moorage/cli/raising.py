@@ -86,7 +86,8 @@ def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool)
             screen.note(f"A background worker (process {keeper}) stays while it is needed.", "dim")
         else:
             session.work_on(run.stack)
-        if link := session.link(run):
+        # Anywhere but a terminal, the line may end in a log that others read.
+        if link := session.link(run, token=screen.is_live and not session.environ.get("CI")):
             screen.note(f"Watch it at {link}", "dim")
         yes, warned = request.options.yes, request.warned
         return await Follower(session, screen, run, yes, detach, throwaway, warned=warned).follow()

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from temporalio.api.enums.v1 import TaskQueueType
@@ -23,6 +24,9 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from temporalio.service import RPCError
 
 from moorage.contracts.addresses import STOCKOUTS_ID, TASK_QUEUE
+from moorage.runtime.access.keys import Keys
+from moorage.runtime.access.service import SealedService
+from moorage.runtime.access.upgrade import adopt_old_runs
 from moorage.runtime.compression import Compression, Converter
 from moorage.runtime.disk import require_room
 from moorage.runtime.errors import Unavailable
@@ -42,6 +46,19 @@ def data_converter() -> DataConverter:
 
 
 async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:
+    return await with_key(await await_server(server, **settings), server.folder)
+
+
+async def with_key(plain: Client, folder: Path) -> Client:
+    """A client of the folder's server that acts as its owner."""
+    keys = Keys(folder)
+    await adopt_old_runs(plain, keys, folder)
+    config = plain.config()
+    config["service_client"] = SealedService(plain.service_client, keys)
+    return Client(**config)
+
+
+async def await_server(server: EmbeddedServer, **settings: Any) -> Client:
     """Waits for the server. One that lost a race for a port is started again."""
     runtime, starts = _runtime(), 1
     deadline = time.monotonic() + _START_SECONDS

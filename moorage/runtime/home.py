@@ -9,10 +9,14 @@ from moorage.activities.loopback import is_simulated
 from moorage.runtime.errors import Unavailable
 
 
+def home_of(environ: Mapping[str, str]) -> Path:
+    home = Path(environ.get("MOORAGE_HOME") or platformdirs.user_data_path("moorage"))
+    return home.expanduser().resolve()
+
+
 def state_folder(environ: Mapping[str, str]) -> Path:
     """Simulated and real state are apart, so that neither can pick up the other's work."""
-    home = Path(environ.get("MOORAGE_HOME") or platformdirs.user_data_path("moorage"))
-    folder = home.expanduser().resolve() / ("simulated" if is_simulated(environ) else "real")
+    folder = home_of(environ) / ("simulated" if is_simulated(environ) else "real")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o700)

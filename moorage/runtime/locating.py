@@ -1,19 +1,25 @@
 """Choosing between a Temporal cluster and the embedded server. It imports little, to start soon."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
 from moorage.runtime import logs, telemetry
+from moorage.runtime.access.files import KEY
 from moorage.runtime.binary import Progress
 from moorage.runtime.disk import needing_room
 from moorage.runtime.errors import Unavailable
-from moorage.runtime.home import state_folder
-from moorage.runtime.server import EmbeddedServer
+from moorage.runtime.gateway.profile import read_profile
+from moorage.runtime.home import home_of, state_folder
+from moorage.runtime.server import HOST, EmbeddedServer, noted_ports
 
 if TYPE_CHECKING:
+    from temporalio.client import Client
+
     from moorage.runtime.session import Session
 
 
@@ -56,16 +62,48 @@ async def open_session(
             if log:
                 logs.keep_in(server.folder)
 
-        from moorage.runtime.connection import connect_cluster, connect_embedded
+        from moorage.runtime.connection import connect_embedded
         from moorage.runtime.session import Session
 
         tracing = {"interceptors": held.enter_context(telemetry.recording(environ, command))}
         if server:
             client = await connect_embedded(server, **tracing)
+            await _replace_keepers(server)
         else:
-            client = await connect_cluster({**(settings or {}), **tracing})
+            client = await _connect_as_set({**(settings or {}), **tracing}, environ)
         async with Session(client, environ, server) as session:
             yield session
+
+
+async def _connect_as_set(settings: dict[str, Any], environ: Mapping[str, str]) -> "Client":
+    from moorage.runtime.connection import connect_cluster, with_key
+
+    if own := _own_server(environ, settings["target_host"]):
+        folder, address = own
+        return await with_key(await connect_cluster(settings | {"target_host": address}), folder)
+    return await connect_cluster(settings)
+
+
+def _own_server(environ: Mapping[str, str], target: str) -> tuple[Path, str] | None:
+    """The state folder and address of the embedded server, if `target` is that or its gateway."""
+    folders = [home_of(environ) / "real", home_of(environ) / "simulated"]
+    if profile := environ.get("TEMPORAL_CONFIG_FILE"):
+        folders.append(Path(profile).parent)
+    for folder in folders:
+        if (ports := noted_ports(folder)) and (folder / KEY).exists():
+            address, (gateway, _) = f"{HOST}:{ports.grpc}", read_profile(folder) or ("", "")
+            if target.replace("localhost:", f"{HOST}:") in (address, gateway):
+                return folder, address
+    return None
+
+
+async def _replace_keepers(server: EmbeddedServer) -> None:
+    for stack, environ in server.stopped_keepers:
+        from moorage.runtime.keeper import leave_keeper
+
+        # It keeps its credentials, and runs this command's code.
+        paths = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+        await leave_keeper(stack, environ | paths | {"MOORAGE_HOME": str(server.folder.parent)})
 
 
 def _may_have_cluster(environ: Mapping[str, str]) -> bool:

@@ -40,6 +40,11 @@ class Presence:
         """Whether this command was the last to take the role."""
         return max(self._holders(role), default=None) in self._held
 
+    def processes(self) -> set[int]:
+        """The ids of the other commands."""
+        files = (file for file in self._holders("*") if file not in self._held)
+        return {int(file.name.rpartition("-")[2]) for file in files}
+
     def _holders(self, role: str) -> list[Path]:
         with self.turn:
             files = list(self._folder.glob(f"{role}@*"))

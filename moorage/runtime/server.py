@@ -13,13 +13,16 @@ from typing import Self
 import psutil
 
 from moorage.contracts.addresses import SEARCH_ATTRIBUTES
+from moorage.runtime.access.files import KEY, LINK, NONCES, make_key
 from moorage.runtime.binary import Progress, temporal_binary
 from moorage.runtime.errors import Unavailable
+from moorage.runtime.gateway.profile import PROFILE
+from moorage.runtime.older import stop_older_commands
 from moorage.runtime.presence import Presence
 
 HOST = "127.0.0.1"
-UI_PORT = 8233
 
+_NOTE = "ports.json"
 _RELEASE_SECONDS = 5
 _PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL")
 _SETTINGS = (
@@ -27,12 +30,14 @@ _SETTINGS = (
     'history.timerProcessorMaxTimeShift="10ms"',
     "history.timerProcessorMaxPollRPS=1000",
 )
+# Any web page can post to the HTTP API, and it cannot be turned off. No Host matches this name.
+_NO_HTTP_API = 'frontend.httpAllowedHosts=["no host"]'
+_PAGES = "--namespace=moorage-pages"
 
 
 @dataclass(frozen=True)
 class Ports:
     grpc: int
-    ui: int
 
 
 class EmbeddedServer:
@@ -52,14 +57,22 @@ class EmbeddedServer:
         self._binary = temporal_binary(environ, progress)
         self._environ = environ
         self._database = str(folder / "state.db")
-        self._note = folder / "ports.json"
+        self._note = folder / _NOTE
+        self._pages_log = folder / "pages.log"
+        self.stopped_keepers: list[tuple[str, dict[str, str]]] = []
+        """The stack and environment of each older background worker that needs a successor."""
         self._process: psutil.Process | None = None
         self._child: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         """Returns while the server is still starting, so that the caller can do its imports."""
-        self.presence.enter("command")
-        self.revive()
+        with self.presence.turn:
+            if not (self.folder / KEY).exists():
+                self._make_key()
+            if not self.presence.others():
+                (self.folder / LINK).unlink(missing_ok=True)
+            self.presence.enter("command")
+            self.revive()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -72,10 +85,6 @@ class EmbeddedServer:
     def address(self) -> str:
         return f"{HOST}:{self.ports.grpc}"
 
-    @property
-    def ui(self) -> str:
-        return f"http://{HOST}:{self.ports.ui}"
-
     def is_running(self) -> bool:
         if self._child:
             self._child.poll()  # Reaps it.
@@ -84,24 +93,29 @@ class EmbeddedServer:
     def revive(self) -> None:
         """Join the running server, or start one: on the old port, where clients will retry."""
         with self.presence.turn:
-            old = self._noted_ports()
+            old = noted_ports(self.folder)
             self._process = self._find() if old else None
             if old and self._process:
                 self.ports = old
                 return
             if old:
                 _await_release(old.grpc)
-            grpc, ui = (old.grpc, old.ui) if old else (0, UI_PORT)
-            self.ports = Ports(*_free_ports(grpc, ui))
+            self.ports = Ports(free_port(old.grpc if old else 0))
             self._note.write_text(json.dumps(asdict(self.ports)))
             self._start()
 
-    def _noted_ports(self) -> Ports | None:
-        """The note is written before a server starts, and removed only once it has stopped."""
-        try:
-            return Ports(**json.loads(self._note.read_text()))
-        except (OSError, ValueError, TypeError):
-            return None
+    def start_pages(self, port: int, ui_port: int) -> "subprocess.Popen[bytes]":
+        """An empty server with a web UI."""
+        self._stop_pages()
+        return self._run([_PAGES, f"--port={port}", f"--ui-port={ui_port}"], self._pages_log)
+
+    def _make_key(self) -> None:
+        """A server that an older moorage started has an open web UI, so it is started anew."""
+        if not (self.folder / NONCES).exists():
+            self.stopped_keepers = stop_older_commands(self.presence)
+            if noted_ports(self.folder):
+                self._kill()
+            make_key(self.folder, has_state=Path(self._database).exists())
 
     def _find(self) -> psutil.Process | None:
         return next(filter(self._is_server, psutil.process_iter()), None)
@@ -114,31 +128,36 @@ class EmbeddedServer:
             return False
 
     def _start(self) -> None:
-        command = [
-            str(self._binary),
-            *("server", "start-dev", f"--ip={HOST}", f"--db-filename={self._database}"),
-            *(f"--port={self.ports.grpc}", f"--ui-port={self.ports.ui}", "--log-level=error"),
+        flags = [
+            *(f"--db-filename={self._database}", f"--port={self.ports.grpc}", "--headless"),
             *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
             *(f"--sqlite-pragma={pragma}" for pragma in _PRAGMAS),
             *(f"--dynamic-config-value={setting}" for setting in _SETTINGS),
         ]
+        self._child = self._run(flags, self.log)
+        self._process = psutil.Process(self._child.pid)
+
+    def _run(self, flags: list[str], log: Path) -> "subprocess.Popen[bytes]":
+        command = [
+            *(str(self._binary), "server", "start-dev", f"--ip={HOST}", "--log-level=error"),
+            *(f"--dynamic-config-value={_NO_HTTP_API}", *flags),
+        ]
         environ = {k: v for k, v in self._environ.items() if not k.startswith(("TEMPORAL", "OTEL"))}
         try:
-            with self.log.open("wb") as log:
-                self._child = subprocess.Popen(
+            with log.open("wb") as output:
+                return subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
+                    stdout=output,
+                    stderr=output,
                     cwd=self.folder,
                     env=environ | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
                     start_new_session=True,  # Ctrl-C in one terminal must not stop it for all.
                 )
         except OSError as error:
             raise Unavailable(f"cannot run {self._binary}: {error.strerror}") from None
-        self._process = psutil.Process(self._child.pid)
 
-    def _stop(self) -> None:
+    def _kill(self) -> None:
         """Its writes are already committed, and a polite stop takes seconds."""
         self._process = self._process if self.is_running() else self._find()
         if self._process:
@@ -148,7 +167,29 @@ class EmbeddedServer:
                 time.sleep(0.005)
         if self._child:
             self._child.wait()
-        self._note.unlink(missing_ok=True)
+
+    def _stop(self) -> None:
+        self._kill()
+        self._stop_pages()
+        for file in (self._note, self.folder / LINK, self.folder / PROFILE):
+            file.unlink(missing_ok=True)
+
+    def _stop_pages(self) -> None:
+        """A command that was killed leaves their server behind."""
+        if self._pages_log.exists():
+            for process in psutil.process_iter():
+                with contextlib.suppress(psutil.Error):
+                    if _PAGES in process.cmdline() and self.folder.samefile(process.cwd()):
+                        process.kill()
+            self._pages_log.unlink()
+
+
+def noted_ports(folder: Path) -> Ports | None:
+    """The note is written before a server starts, and removed only once it has stopped."""
+    try:
+        return Ports(json.loads((folder / _NOTE).read_text())["grpc"])
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
 
 
 def _await_release(port: int) -> None:
@@ -160,13 +201,13 @@ def _await_release(port: int) -> None:
         time.sleep(0.02)
 
 
-def _free_ports(*wishes: int) -> list[int]:
-    """Each wish if it is free, else any free port."""
-    with contextlib.ExitStack() as held:
-        return [held.enter_context(_listen(wish)).getsockname()[1] for wish in wishes]
+def free_port(wish: int = 0) -> int:
+    with listen(wish) as listener:
+        return int(listener.getsockname()[1])
 
 
-def _listen(port: int) -> socket.socket:
+def listen(port: int) -> socket.socket:
+    """On that port if it is free, else on any."""
     try:
         return socket.create_server((HOST, port))
     except OSError:

@@ -13,19 +13,23 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from moorage.activities.registry import Registry
 from moorage.contracts.addresses import TASK_QUEUE, stack_queue
 from moorage.contracts.report import Report
-from moorage.runtime.connection import connect_embedded, require_worker
+from moorage.runtime.access.service import SealedService
+from moorage.runtime.connection import await_server, require_worker
 from moorage.runtime.crew import Crew
 from moorage.runtime.disk import DiskWatch
 from moorage.runtime.errors import Unavailable
+from moorage.runtime.gateway.embedded import WebUi
 from moorage.runtime.server import EmbeddedServer
 from moorage.runtime.stacks import Run, Stacks
 
 SERVING = "serving"
 _WATCH_SECONDS = 0.5
+_SWEEP_SECONDS = 5
 
 
 def keeping(stack: str) -> str:
@@ -40,6 +44,7 @@ class Session:
         self.client = client
         self.environ = environ
         self.server = server
+        self.ui = WebUi(server) if server else None
         self.crew = Crew(client, self._spawn, embedded=server is not None)
         self.stacks = Stacks(client, lambda stack: self._queue(stack_queue(stack)))
         self._duties: dict[str, Registry | None] = {}
@@ -48,14 +53,22 @@ class Session:
 
     async def __aenter__(self) -> Self:
         self._owner = asyncio.current_task()
-        self._watcher = self._spawn(self._watch(self.server)) if self.server else None
+        self._chores = []
+        if self.server and self.ui:
+            self._chores += [self._spawn(self._watch(self.server))]
+            self._chores += [self._spawn(self.ui.host(self.client))]
+        if isinstance(self.client.service_client, SealedService):
+            self._chores += [self._spawn(self._sweep())]
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self._owner = None
-        if self._watcher:
-            self._watcher.cancel()
+        for chore in self._chores:
+            chore.cancel()
         await self.crew.stop(*self.crew.queues)
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        if self.ui:
+            self.ui.close()
         if self._failure:
             raise Unavailable(f"the work stopped: {self._failure}") from self._failure
 
@@ -109,10 +122,12 @@ class Session:
                 runs[found.id] = Run(self.stacks, stack, handle, joined=True)
         return list(runs.values())
 
-    def link(self, run: Run) -> str | None:
+    def link(self, run: Run, *, token: bool = False) -> str | None:
         """The run's page in the web UI. A cluster's is wherever `MOORAGE_UI_URL` says."""
         page = f"namespaces/{self.client.namespace}/workflows/{quote(run.handle.id, safe='')}"
-        ui = self.server.ui if self.server else self.environ.get("MOORAGE_UI_URL")
+        ui = self.ui.address if self.ui else self.environ.get("MOORAGE_UI_URL")
+        if self.ui and token:
+            page += f"?token={self.ui.token}"
         return f"{ui.rstrip('/')}/{page}" if ui else None
 
     def _queue(self, own: str) -> str:
@@ -135,10 +150,19 @@ class Session:
             disk.check()
             if not server.is_running():
                 server.revive()
-                await connect_embedded(server)
+                await await_server(server)
                 if server.address != self.client.service_client.config.target_host:
                     raise Unavailable("the server died and lost its port; run the command again")
             self._do_duties()
+
+    async def _sweep(self) -> None:
+        """Listing terminates strangers' workflows, which may hold an id that a child needs."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            if self.crew.queues:
+                with contextlib.suppress(RPCError):
+                    async for _ in self.client.list_workflows("ExecutionStatus = 'Running'"):
+                        pass
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -1,10 +1,11 @@
 """Putting workflows and activities together into a Temporal worker."""
 
+import dataclasses
 from datetime import timedelta
 from importlib.metadata import version
 
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import Interceptor, Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from moorage.activities.autoscaler.verb import Autoscaling
@@ -13,6 +14,10 @@ from moorage.activities.registry import Registry
 from moorage.activities.routing import Router
 from moorage.activities.secrets import Secrets
 from moorage.activities.verbs import Verbs
+from moorage.runtime.access.activities import ActivityCheck
+from moorage.runtime.access.codec import Sealing
+from moorage.runtime.access.service import SealedService
+from moorage.runtime.access.workflows import CheckingRunner
 from moorage.runtime.journal import Journal
 from moorage.workflows.catalog import WORKFLOWS
 
@@ -44,15 +49,20 @@ def build_worker(
     redaction = Redaction(registry.secrets if registry else Secrets({}))
     verbs = Verbs(redaction.applied_to(client), registry).all() if registry else []
     verbs += [Autoscaling(registry).autoscale] if registry else []
+    runner: WorkflowRunner = RUNNER
+    checks: list[Interceptor] = []
+    if isinstance(service := client.service_client, SealedService):
+        client = _with_sealing_codec(client, service)
+        runner, checks = CheckingRunner(RUNNER, service.keys), [ActivityCheck(service.keys)]
     return Worker(
         client,
         task_queue=queue,
         workflows=WORKFLOWS,
         activities=[router.route, *verbs],
         no_remote_activities=registry is None,
-        workflow_runner=RUNNER,
+        workflow_runner=runner,
         build_id=_BUILD,
-        interceptors=[Journal(), redaction],
+        interceptors=[*checks, Journal(), redaction],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # The SDK would retry an oversized payload for ever. The server ends the run and says why.
         disable_payload_error_limit=True,
@@ -61,3 +71,13 @@ def build_worker(
         # The default leaves a dead worker's workflows stalled for ten seconds.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1 if embedded else 5),
     )
+
+
+def _with_sealing_codec(client: Client, service: SealedService) -> Client:
+    """A worker's tasks do not pass through the client's service, so a codec seals them."""
+    config, converter = client.config(), client.data_converter
+    assert converter.payload_codec
+    codec = Sealing(service.keys, converter.payload_codec)
+    config["data_converter"] = dataclasses.replace(converter, payload_codec=codec)
+    config["service_client"] = service.plain
+    return Client(**config)

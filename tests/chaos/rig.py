@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 
 from moorage.runtime.connection import connect_embedded
+from moorage.runtime.home import state_folder
 from moorage.runtime.server import EmbeddedServer
 from moorage.runtime.stacks import Stacks
 from tests.chaos import worker
@@ -33,8 +34,8 @@ class Rig:
 
     async def __aenter__(self):
         self._exits.enter_context(self._cli)
-        self._cli.home.mkdir()
-        self._server = self._exits.enter_context(EmbeddedServer(self._cli.home, self._cli.environ))
+        environ = self._cli.environ
+        self._server = self._exits.enter_context(EmbeddedServer(state_folder(environ), environ))
         self.stacks = Stacks(await connect_embedded(self._server))
         self.sim.before("*", lambda call: self._tell("before", call), times=sys.maxsize)
         self.sim.after("*", lambda call: self._tell("after", call), times=sys.maxsize)
@@ -60,6 +61,7 @@ class Rig:
 
     async def _supervise(self):
         environ = {**os.environ, **self.sim.environment(), "TEMPORAL_ADDRESS": self._server.address}
+        environ["MOORAGE_HOME"] = str(self._cli.home)  # The worker finds the key there.
         while True:
             if not self._server.is_running():
                 self._server.revive()

@@ -11,8 +11,9 @@ _NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @contextlib.contextmanager
-def browsing(chromium, url):
+def browsing(chromium, link):
     """Playwright's own flags turn off Chromium's background networking."""
+    url = link.partition("/?")[0]
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic", "--no-proxy-server", _NO_OTHER_HOST]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
@@ -20,6 +21,8 @@ def browsing(chromium, url):
         page.route(lambda address: not address.startswith(f"{url}/"), lambda route: route.abort())
         page.set_default_timeout(_PATIENCE_MS)
         expect.set_options(timeout=_PATIENCE_MS)
+        page.goto(link)
+        page.wait_for_url(lambda address: "token" not in address)
         yield WebUi(page, url)
         browser.close()
 

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import requests
 import yaml
 
 from moorage.activities.loopback import is_simulated
@@ -22,7 +23,7 @@ from tests.support.temporal import free_port
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
-SIMULATOR_PORT, HEALTH_PORT = "4599", "8081"
+SIMULATOR_PORT, HEALTH_PORT, GATEWAY_PORT = "4599", "8081", "7200"
 
 
 def instructions(word):
@@ -45,7 +46,17 @@ def test_the_simulated_worker_is_kept_apart_from_the_real_one(sim):
     assert is_simulated(simulated["environment"])
     assert not is_simulated(real["environment"])
     assert simulated["environment"]["TEMPORAL_NAMESPACE"] != "default"
-    assert not {"volumes", "env_file"} & set(simulated)
+    assert (simulated["volumes"], simulated.get("env_file")) == (["access:/access:ro"], None)
+
+
+def test_only_the_gateway_listens_outside_the_loopback_of_temporal_and_its_database():
+    private = {n for n, each in SERVICES.items() if each.get("network_mode") == "service:network"}
+
+    assert private == {"postgres", "schema", "temporal", "namespaces", "gateway"}
+    assert "listen_addresses=127.0.0.1" in SERVICES["postgres"]["command"]
+    assert SERVICES["temporal"]["environment"]["BIND_ON_IP"] == "127.0.0.1"
+    assert "environment" not in SERVICES["ui"]
+    assert {name for name, each in SERVICES.items() if "ports" in each} == {"network", "traces"}
 
 
 @pytest.mark.slow
@@ -74,13 +85,16 @@ def image(checkout, tmp_path):
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_images_commands_serve_the_simulated_profile(image, temporal, cli):
-    ports = {SIMULATOR_PORT: str(free_port()), HEALTH_PORT: str(free_port())}
+    ports = {port: str(free_port()) for port in (SIMULATOR_PORT, HEALTH_PORT, GATEWAY_PORT)}
+    ports |= {"/access": str(cli.folder), "network:": "127.0.0.1:", "0.0.0.0": "127.0.0.1"}
+    web_port = str(free_port())
 
     def here(settings):
-        return json.loads(re.sub("|".join(ports), lambda p: ports[p[0]], json.dumps(settings)))
+        return json.loads(
+            re.sub("|".join(map(re.escape, ports)), lambda p: ports[p[0]], json.dumps(settings))
+        )
 
     environ = here(SERVICES["simulated-worker"]["environment"]) | {
-        "TEMPORAL_ADDRESS": temporal.address,
         "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "",
         "PATH": os.pathsep.join([str(image), str(temporal_binary().parent), os.environ["PATH"]]),
     }
@@ -93,17 +107,36 @@ def test_the_images_commands_serve_the_simulated_profile(image, temporal, cli):
             time.sleep(0.2)
         return process
 
+    private = cli.environ | environ | {"TEMPORAL_ADDRESS": temporal.address}
     for _ in range(2):
-        run("sh", ROOT / "docker/namespaces.sh", "simulated", env=cli.environ | environ)
-    listed = run("temporal", "operator", "search-attribute", "list", env=cli.environ | environ)
+        run("sh", ROOT / "docker/namespaces.sh", "simulated", env=private)
+    listed = run("temporal", "operator", "search-attribute", "list", env=private)
     assert set(re.findall(r"Moorage(\w+) +Keyword", listed)) == {"Stack", "Kind", "State"}
 
+    gateway = SERVICES["gateway"]
+    local = ["--folder", "/access", "--temporal", temporal.address]
+    local += ["--ports", GATEWAY_PORT, web_port]
+    start([*gateway["command"], *local], gateway["healthcheck"]["test"][1:])
     start(SERVICES["simulator"]["command"], SERVICES["simulator"]["healthcheck"]["test"][1:])
     check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2])
     worker = start(json.loads(instructions("CMD")[0]), check)
-    report = json.loads(
-        cli.run("up", cli.write(stack(chat=endpoint())), "--json", **environ).stdout
-    )
+    file = cli.write(stack(chat=endpoint()))
+    stranger = {name: environ[name] for name in ("TEMPORAL_ADDRESS", "TEMPORAL_NAMESPACE")}
+    assert "export the lines" in cli.run("up", file, **stranger).stderr
+
+    shown = cli.run("gateway", "--show", "--folder", cli.folder)
+    owner = dict(re.findall(r"export (\w+)=(.*)", shown.stdout)) | stranger
+    report = json.loads(cli.run("up", file, "--json", **owner).stdout)
     assert (report["outcome"], report["scope"]["simulated"]) == ("ready", True)
+    by_variables = private | owner | {"TEMPORAL_CONFIG_FILE": "none"}
+    assert report["run"] in run("temporal", "workflow", "list", env=by_variables)
+
+    url = f"http://127.0.0.1:{web_port}/api/v1/namespaces/simulated/workflows"
+    bearer = {"Authorization": f"Bearer {shown.stderr.partition('token=')[2].strip()}"}
+    with requests.Session() as http:
+        http.trust_env = False
+        assert http.get(url).status_code == 401
+        assert http.get(url, headers=bearer | {"Host": "other.example"}).status_code == 403
+        assert report["run"] in http.get(url, headers=bearer).text
     worker.terminate()
     assert finish(worker).returncode == 0

@@ -31,10 +31,10 @@ def cloud():
 
 @pytest.fixture(scope="module")
 def served(cloud, tmp_path_factory):
-    """A browser and the address of the UI that `moorage serve` gives."""
+    """A browser and the link to the UI that `moorage serve` gives."""
     chromium = shutil.which("chromium") or pytest.skip("there is no chromium on PATH")
     with Cli(tmp_path_factory.mktemp("serve"), cloud) as cli:
-        said = (re.search(r"web UI is at (\S+)", line) for line in cli.start("serve").stderr)
+        said = (re.search(r"web UI is at (\S+)", line) for line in cli.start("serve", CI="").stderr)
         yield chromium, next(filter(None, said))[1]
 
 
@@ -90,6 +90,21 @@ def test_a_mistake_is_named_on_the_runs_page(ui):
     ui.start("Up", "fourth", stack("typo", main=cluster(verison="1.33")))
 
     ui.expect_end("Failed", "resources.main.verison")
+
+
+@in_a_browser
+def test_the_link_that_up_prints_opens_its_run_with_no_serve(served, cli, sim):
+    sim.scenario.durations.address = 3600
+    up = cli.start("up", cli.write(stack(ingress=address())))
+    printed = next(line for line in up.stderr if line.startswith("Watch it at")).split()[-1]
+
+    with browsing(served[0], (cli.home / "simulated/web-ui.url").read_text().strip()) as ui:
+        ui.page.goto(printed)
+        ui.details("ingress")
+
+    up.terminate()
+    up.wait()
+    assert cli.server() is None
 
 
 async def refusal(world, *arguments):

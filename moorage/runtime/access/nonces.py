@@ -1,0 +1,71 @@
+"""Where each signature was used, so that a copy is refused. All processes of a home share it."""
+
+import json
+import sqlite3
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from moorage.runtime.access.files import NONCES
+
+_TABLES = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS used (nonce TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS old_runs (run TEXT PRIMARY KEY, contents TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS old_payloads (digest BLOB PRIMARY KEY) WITHOUT ROWID;
+"""
+
+
+class Nonces:
+    def __init__(self, folder: Path) -> None:
+        file = folder / NONCES
+        with FileLock(folder / "nonces.lock"):  # SQLite does not wait its turn to switch to WAL.
+            if not file.exists():
+                file.touch(0o600)
+            self._database = sqlite3.connect(file, timeout=30, check_same_thread=False)
+            self._database.executescript(_TABLES)
+        self._lock = threading.Lock()  # Workflows run in threads.
+
+    def use(self, nonce: str, place: str) -> bool:
+        """Whether `place` is the first to use the nonce. A replay gets the same answer."""
+        find = "SELECT place FROM used WHERE nonce = ?"
+        if (first := self._ask(find, nonce)) is None:
+            self._ask("INSERT OR IGNORE INTO used VALUES (?, ?)", nonce, place)
+            first = self._ask(find, nonce)
+        return bool(first == place)
+
+    def start(self, nonce: str, run: str) -> bool:
+        """As `use`, for the signature that starts a run, which is then known as the owner's."""
+        if (is_first := self.use(nonce, run)) and not self.is_owners(run):
+            self._ask("INSERT OR IGNORE INTO runs VALUES (?)", run)
+        return is_first
+
+    def is_owners(self, run: str) -> bool:
+        return bool(self._ask("SELECT 1 FROM runs WHERE run = ?", run))
+
+    def adopt(self, runs: Mapping[str, Counter[str]], digests: Iterable[bytes]) -> None:
+        """Trust what was stored before there was a key."""
+        with self._lock, self._database as database:
+            rows = [(run, json.dumps(contents)) for run, contents in runs.items()]
+            database.executemany("INSERT OR IGNORE INTO old_runs VALUES (?, ?)", rows)
+            database.execute("INSERT OR IGNORE INTO runs SELECT run FROM old_runs")
+            database.executemany("INSERT OR IGNORE INTO old_payloads VALUES (?)", zip(digests))
+
+    def old_run(self, run: str) -> Counter[str]:
+        """How many unsigned messages of each kind the run had when the key was made."""
+        contents = self._ask("SELECT contents FROM old_runs WHERE run = ?", run)
+        return Counter(json.loads(contents or "{}"))
+
+    def is_old_payload(self, digest: bytes) -> bool:
+        return bool(self._ask("SELECT 1 FROM old_payloads WHERE digest = ?", digest))
+
+    def _ask(self, statement: str, *values: object) -> Any:
+        with self._lock, self._database as database:
+            rows = database.execute(statement, values).fetchall()
+        return rows[0][0] if rows else None

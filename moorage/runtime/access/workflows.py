@@ -1,0 +1,192 @@
+"""Letting a workflow see only what its owner sent.
+
+This wraps the workflow and not its handlers, as an interceptor can neither refuse a cancel nor
+see what an activity's result was sealed for.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
+from temporalio.bridge.proto.workflow_activation import (
+    InitializeWorkflow,
+    WorkflowActivation,
+    WorkflowActivationJob,
+)
+from temporalio.bridge.proto.workflow_commands import (
+    FailWorkflowExecution,
+    QueryResult,
+    UpdateResponse,
+    WorkflowCommand,
+)
+from temporalio.bridge.proto.workflow_completion import Success, WorkflowActivationCompletion
+from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
+from temporalio.workflow import Info
+
+from moorage.runtime.access import messages
+from moorage.runtime.access.codec import purpose_of
+from moorage.runtime.access.commands import Commands
+from moorage.runtime.access.keys import BEFORE_KEY, Keys, Signature, Subject
+
+_RACE_NANOSECONDS = 10 * 10**9
+"""Of two clients that send a message with a start, the one that signed first may lose."""
+_REFUSAL = Failure(
+    message=messages.REFUSED,
+    application_failure_info=ApplicationFailureInfo(type="Refused", non_retryable=True),
+)
+
+
+class CheckingRunner(WorkflowRunner):
+    def __init__(self, inner: WorkflowRunner, keys: Keys) -> None:
+        self._inner, self._keys = inner, keys
+
+    def prepare_workflow(self, defn: Any) -> None:
+        self._inner.prepare_workflow(defn)
+
+    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
+        return _Checked(self._inner.create_instance(det), det.info, self._keys)
+
+    def set_worker_level_failure_exception_types(
+        self, types: Sequence[type[BaseException]]
+    ) -> None:
+        self._inner.set_worker_level_failure_exception_types(types)
+
+
+class _Checked(WorkflowInstance):
+    """Each verdict follows from the history and the used nonces, so a replay repeats it."""
+
+    def __init__(self, inner: WorkflowInstance, info: Info, keys: Keys) -> None:
+        self._inner, self._info, self._keys = inner, info, keys
+        self._unsigned = keys.nonces.old_run(info.run_id)
+        self._commands = Commands(keys, info, self._unsigned["events"])
+        self._heard: set[str] = set()
+        self._is_owners = self._is_cancelled = False
+
+    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        replies: list[WorkflowCommand] = []
+        for job in act.jobs:
+            if job.HasField("initialize_workflow") and not self._start(job.initialize_workflow):
+                failing = FailWorkflowExecution(failure=_REFUSAL)
+                replies.append(WorkflowCommand(fail_workflow_execution=failing))
+        refused = [place for place, job in enumerate(act.jobs) if not self._admits(job, replies)]
+        for place in reversed(refused):
+            del act.jobs[place]
+        done = WorkflowActivationCompletion(successful=Success())
+        if act.jobs:
+            done = self._inner.activate(act)
+        if done.HasField("successful"):
+            commands = self._commands.signed(done.successful.commands, act.history_length)
+            del done.successful.commands[:]
+            done.successful.commands.extend([*reversed(replies), *commands])
+        return done
+
+    def _start(self, start: InitializeWorkflow) -> bool:
+        """A reset or a second start repeats a signature that another run has used."""
+        info = self._info
+        subject = Subject("start", info.workflow_id, info.workflow_type)
+        signature = self._keys.verify(subject, start.headers, [*map(purpose_of, start.arguments)])
+        if signature and info.original_execution_run_id == info.run_id:
+            self._commands.since = signature.since
+            self._is_owners = self._keys.nonces.start(signature.nonce, info.run_id)
+        else:
+            self._is_owners = self._unsigned["events"] > 0
+        return self._is_owners
+
+    def _admits(self, job: WorkflowActivationJob, replies: list[WorkflowCommand]) -> bool:
+        match job.WhichOneof("variant"):
+            case "query_workflow":
+                query = job.query_workflow
+                if signature := self._verify("query", query.query_type, query, query.arguments):
+                    self._commands.answers[query.query_id] = messages.answer(signature.nonce)
+                    return True
+                failed = QueryResult(query_id=query.query_id, failed=_REFUSAL)
+                replies.append(WorkflowCommand(respond_to_query=failed))
+                return False
+            case "do_update":
+                update = job.do_update
+                if self._is_new("update", update.name, update, update.input):
+                    purpose = messages.outcome(self._info.workflow_id, update.id)
+                    self._commands.answers[update.protocol_instance_id] = purpose
+                    return True
+                no = UpdateResponse(
+                    protocol_instance_id=update.protocol_instance_id, rejected=_REFUSAL
+                )
+                replies.append(WorkflowCommand(update_response=no))
+                return False
+            case "signal_workflow":
+                return self._admits_signal(job)
+            case "cancel_workflow":
+                return self._was_unsigned("cancel") and self._is_first_cancel()
+            case "resolve_signal_external_workflow":
+                if self._commands.is_cancel(job.resolve_signal_external_workflow.seq):
+                    return False
+            case "resolve_child_workflow_execution_start":
+                child = job.resolve_child_workflow_execution_start
+                self._commands.started(child.seq, child.succeeded.run_id)
+            case "resolve_child_workflow_execution":
+                ended = job.resolve_child_workflow_execution
+                self._check(ended.result, self._commands.child_result(ended.seq))
+            case "resolve_activity":
+                returned = job.resolve_activity
+                self._check(returned.result, self._commands.activity_result(returned.seq))
+        return self._is_owners
+
+    def _admits_signal(self, job: WorkflowActivationJob) -> bool:
+        signal = job.signal_workflow
+        if not self._is_new("signal", signal.signal_name, signal, signal.input):
+            return False
+        if signal.signal_name != messages.CANCEL:
+            return True
+        job.cancel_workflow.reason = signal.input[0].data.decode() if signal.input else ""
+        return self._is_first_cancel()
+
+    def _is_first_cancel(self) -> bool:
+        was_cancelled, self._is_cancelled = self._is_cancelled, True
+        return not was_cancelled
+
+    def _verify(self, kind: str, name: str, job: Any, arguments: Any) -> Signature | None:
+        subject = Subject(kind, self._info.workflow_id, name)
+        purposes = [*map(purpose_of, arguments)]
+        return self._keys.verify(subject, job.headers, purposes) if self._is_owners else None
+
+    def _is_new(self, kind: str, name: str, job: Any, arguments: Any) -> bool:
+        """Signed, and not used before: here, in another run, or before this workflow began."""
+        signature = self._verify(kind, name, job, arguments)
+        if signature is None:
+            return self._was_unsigned(kind)
+        if signature.nonce in self._heard:
+            return False
+        self._heard.add(signature.nonce)
+        in_time = signature.since > self._commands.since - _RACE_NANOSECONDS
+        return in_time and self._keys.nonces.use(signature.nonce, self._info.run_id)
+
+    def _was_unsigned(self, kind: str) -> bool:
+        """Those from before the key come first in the history, so a count tells them apart."""
+        self._unsigned[kind] -= 1
+        return self._unsigned[kind] >= 0
+
+    def _check(self, resolution: Any, expected: str) -> None:
+        """A forged result becomes a failure, which a stranger could have reported anyway."""
+        if resolution.HasField("completed"):
+            purpose = purpose_of(resolution.completed.result)
+            is_old = purpose == BEFORE_KEY and self._unsigned["events"]
+            if not (is_old or f"{purpose} ".startswith(expected)):
+                failure = resolution.failed.failure
+                failure.message = messages.REFUSED
+                failure.cause.CopyFrom(_REFUSAL)
+                if expected.startswith("result"):
+                    failure.child_workflow_execution_failure_info.SetInParent()
+                else:
+                    failure.activity_failure_info.SetInParent()
+
+    def get_serialization_context(self, command_info: Any) -> Any:
+        return None  # The codec has no use for one, and refused messages have none.
+
+    def get_external_store_context(self, command_info: Any) -> Any:
+        return self._inner.get_external_store_context(command_info)
+
+    def get_info(self) -> Info:
+        return self._info
+
+    def get_thread_id(self) -> int | None:
+        return self._inner.get_thread_id()
