@@ -8,6 +8,7 @@ from typing import Any
 
 from moorage.activities.destroying import Destroyer
 from moorage.activities.kind import Kind, Territory
+from moorage.activities.kubernetes import draining
 from moorage.activities.lending import Lending
 from moorage.activities.records import Records
 from moorage.activities.registry import Registry
@@ -40,7 +41,7 @@ class Converger:
         self._handle = task.handle
         self._stack = task.want.stack
         self._waiter = Waiter(task.want.node.timeout, memory, self._announce)
-        self._destroyer = Destroyer(registry, records, self._stack)
+        self._destroyer = Destroyer(registry, records, self._stack, self._waiter)
         self._seen: Seen | None = None
         self._created = False
         self._sent: list[Change] = []
@@ -57,10 +58,12 @@ class Converger:
             return self._result(error.fault)
         try:
             strays = self._registry.strays
-            result = await self._waiter.until_settled(self._step, strays, self._handle.address)
+            async with self._destroyer.lifting_cordons():
+                result = await self._waiter.until_settled(self._step, strays, self._handle.address)
         except CloudError as error:
             early = self._seen.fault if self._seen and self._seen.phase == "pending" else None
-            result = self._result(early if early and _is_timeout(error) else error.fault)
+            explains = _is_timeout(error) and self._waiter.ran_out != draining.CLOCK
+            result = self._result(early if early and explains else error.fault)
             result.hopeless = self._waiter.ran_out == "not_ready"
         except asyncio.CancelledError:
             await self._vouch_if_never_made()
@@ -198,6 +201,8 @@ class Converger:
         if more := growth(seen.handle.gpus, changes, max(self._task.want.node.gpus, default=0)):
             await self._mind_hold(seen.handle.model_copy(update={"gpus": more}))
         sent = await self._destroyer.update(self._wanted, seen, changes, grounds)
+        if sent is None:
+            return
         self._sent += sent
         self._memory.sent += [_id(change) for change in sent]
         self._waiter.restart("unseen")

@@ -4,13 +4,18 @@ Each method puts a fresh observation to `decisions.destruction.authorize`, acts 
 an authority, and records which. tests/safety/test_single_gate.py fails on any way round it.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from moorage.activities.authority import DeleteCheck
 from moorage.activities.kind import Wanted
+from moorage.activities.kubernetes.cordons import Cordons
+from moorage.activities.kubernetes.draining import Drain, Undrainable
+from moorage.activities.machines import Shrink
 from moorage.activities.records import Records
 from moorage.activities.registry import Registry
+from moorage.activities.waiting import Waiter
 from moorage.contracts.authority import Authority, Destroyed
 from moorage.contracts.faults import PASSING, CloudError, Fault
 from moorage.contracts.tasks import RemoveTask
@@ -31,18 +36,39 @@ class Refused(CloudError):
 
 
 class Destroyer:
-    def __init__(self, registry: Registry, records: Records, stack: str) -> None:
+    def __init__(self, registry: Registry, records: Records, stack: str, waiter: Waiter) -> None:
         self._registry, self._records, self._stack = registry, records, stack
+        self._waiter = waiter
+        self._drain: Drain | None = None
+        self._noted: set[str] = set()
         self.warnings: list[str] = []
         """For the report."""
 
-    async def delete(self, seen: Seen, task: RemoveTask) -> None:
+    @contextlib.asynccontextmanager
+    async def lifting_cordons(self) -> AsyncIterator[None]:
+        """Held around all of an activity's steps, as a drain's cordons outlast each of them."""
+        failed = False
+        try:
+            yield
+        except Exception:
+            failed = True
+            raise
+        finally:
+            if self._drain:
+                await self._drain.finish(failed=failed)
+
+    async def delete(self, seen: Seen, task: RemoveTask) -> bool:
+        """False if a drain took time instead, so that the caller must observe and ask again."""
         check = await DeleteCheck.prepare(self._registry, self._records, task, seen)
         ruling = await check.rule(seen)
         if isinstance(ruling, Fault):
             thing = check.record.find(seen.handle)
             raise Refused(ruling, check.record.grounds(thing) if thing else [])
         kind = self._registry.kind(seen.handle.kind)
+        if task.drain and kind.has_nodes and seen.running:
+            with contextlib.suppress(Undrainable):
+                if not await self._drain_of(seen.handle).empty():
+                    return False
         entries = [_entry(seen.handle, None, ruling)] if seen.in_use else []
         try:
             await kind.delete(seen.handle)
@@ -50,16 +76,28 @@ class Destroyer:
             if error.fault.class_ in ("transient", "internal"):  # It may have been carried out.
                 await self._records.destroyed(self._stack, entries)
             raise
+        if self._drain:
+            self._drain.give_up_nodes()
         await self._records.destroyed(self._stack, entries)
+        return True
 
     async def update(
         self, wanted: Wanted[Any], seen: Seen, changes: list[Change], grounds: Sequence[Grounds]
-    ) -> list[Change]:
-        """Gives the changes that were sent. None is sent unless all of them are allowed."""
+    ) -> list[Change] | None:
+        """Gives the changes that were sent. Nothing is sent unless all of them are allowed.
+
+        None if a step towards a shrink was taken instead: the caller must observe and ask again.
+        """
         allowed = self.check(seen, changes, grounds)
-        sent = await self._registry.kind(seen.handle.kind).update(wanted, seen, changes)
-        entries = [_entry(seen.handle, c, allowed[c.field]) for c in sent if c.field in allowed]
-        await self._records.destroyed(self._stack, entries)
+        kind = self._registry.kind(seen.handle.kind)
+        shrink = await kind.shrink(wanted, seen, changes)
+        with contextlib.suppress(Undrainable):
+            if shrink and not await self._may_resize(shrink, seen, allowed):
+                return None
+        sent = await kind.update(wanted, seen, changes)
+        if sent and shrink and not shrink.size:
+            self._drain_of(shrink.pool).give_up_nodes()
+        await self._note(seen, sent, allowed)
         return sent
 
     async def check_create(
@@ -89,6 +127,45 @@ class Destroyer:
                 authority = _require(authorize(seen, change, grounds))
                 allowed |= {change.field: authority} if change.destroys else {}
         return allowed
+
+    async def _may_resize(self, shrink: Shrink, seen: Seen, allowed: dict[str, Authority]) -> bool:
+        """Take one step towards a pool that a new size would cost no undrained node."""
+        kind, drain = self._registry.kind(seen.handle.kind), self._drain_of(shrink.pool)
+        if not shrink.size:
+            return await drain.empty()
+        asked = False
+        try:
+            if not (surplus := await kind.surplus(shrink)):
+                return True
+            machines = await drain.choose(surplus)
+            if not await drain.empty(machines):
+                return False
+            asked = True
+            await kind.remove_nodes(shrink, machines)
+        except CloudError as error:
+            if asked and error.fault.class_ in ("transient", "internal"):
+                await self._note(seen, [shrink.change], allowed)  # It may have been carried out.
+            if error.fault.class_ != "denied":
+                raise
+            await drain.leave_choice_to_cloud(error, f"grant {shrink.permissions}")
+            return True
+        drain.give_up_nodes()
+        await self._note(seen, [shrink.change], allowed)
+        await self._waiter.pause("making", "its surplus machines to stop")
+        return False
+
+    async def _note(self, seen: Seen, sent: list[Change], allowed: dict[str, Authority]) -> None:
+        """A shrink may take several calls, and is reported once, from its first size."""
+        fresh = [c for c in sent if c.field in allowed and c.field not in self._noted]
+        self._noted |= {change.field for change in fresh}
+        entries = [_entry(seen.handle, change, allowed[change.field]) for change in fresh]
+        await self._records.destroyed(self._stack, entries)
+
+    def _drain_of(self, pool: Handle) -> Drain:
+        if self._drain is None:
+            cordons = Cordons(self._registry, self._records, self._stack, pool)
+            self._drain = Drain(cordons, self._waiter, self.warnings)
+        return self._drain
 
 
 async def scale(

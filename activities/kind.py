@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
+from moorage.activities.machines import Machine, Shrink, Surplus
 from moorage.contracts.base import Json
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.things import Change, Handle, Mark, Option, Seen
@@ -156,6 +157,14 @@ class Kind(ABC, Generic[C, S]):
         """What is free of each of those: None if the cloud will not say, left out if unlimited."""
         return {}
 
+    async def shrink(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Shrink | None:
+        """What `update` would do with these changes now, if that could take nodes from a pool."""
+        return None
+
+    async def surplus(self, shrink: Shrink) -> list[Surplus]:
+        """The machines among which that shrink must choose, read afresh."""
+        raise NotImplementedError
+
     # Acting. None of these waits for the cloud to finish. Only activities/destroying.py may call
     # those that can cost a machine or data.
 
@@ -173,8 +182,8 @@ class Kind(ABC, Generic[C, S]):
         The engine then waits for them to disappear from observations, and does not resend.
         """
 
-    async def remove_nodes(self, seen: Seen, provider_ids: list[str]) -> None:
-        """Shrink a pool by just these nodes, each given by Kubernetes' `spec.providerID`.
+    async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
+        """Shrink a pool by just these machines. What is left of the change goes through `update`.
 
         A new size alone would let the cloud pick nodes other than those that were drained.
         """

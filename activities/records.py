@@ -97,6 +97,11 @@ class Records:
             with contextlib.suppress(RPCError):  # Only the report depends on it.
                 await self._record(stack).signal("post", Post(destroyed=entries))
 
+    async def cordoned(self, stack: str, pool: Handle, *, remain: bool) -> None:
+        with contextlib.suppress(RPCError):  # The nodes' annotations say so too.
+            news = Post(cordoned={pool.address: pool if remain else None})
+            await self._record(stack).signal("post", news)
+
     async def progress(self, stack: str, progress: Progress) -> None:
         with contextlib.suppress(RPCError):  # Only the display depends on it.
             await self._record(stack).signal("progress", progress)

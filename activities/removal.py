@@ -25,7 +25,7 @@ class Remover:
         self._registry, self._records, self._task, self._memory = registry, records, task, memory
         self._handle = task.handle
         self._waiter = Waiter(task.timeout, memory, self._announce)
-        self._destroyer = Destroyer(registry, records, task.stack)
+        self._destroyer = Destroyer(registry, records, task.stack, self._waiter)
         self._tried = self._sent = False
         self._kind: Kind[Any, Any]
 
@@ -45,7 +45,9 @@ class Remover:
     async def remove(self) -> None:
         opening = partial(self._registry.open, self._handle.kind, self._task.scope)
         self._kind = await patiently(opening)
-        await self._waiter.until_settled(self._step, self._registry.strays, self._handle.address)
+        strays = self._registry.strays
+        async with self._destroyer.lifting_cordons():
+            await self._waiter.until_settled(self._step, strays, self._handle.address)
 
     async def _step(self) -> bool | None:
         seen = await self._kind.observe(self._handle, None)
@@ -69,7 +71,8 @@ class Remover:
             return None
         self._tried = True
         try:
-            await self._destroyer.delete(seen, self._task)
+            if not await self._destroyer.delete(seen, self._task):
+                return None
         except CloudError as error:
             if error.fault.class_ != "conflict" or seen.phase != "pending" or seen.delivered:
                 raise

@@ -15,6 +15,7 @@ from moorage.activities.checkup import check_up
 from moorage.activities.choices import choose
 from moorage.activities.converge import Converger
 from moorage.activities.inspection import inspect_again
+from moorage.activities.kubernetes.cordons import lift_leftover_cordons
 from moorage.activities.kubernetes.viewing import view_clusters
 from moorage.activities.leases import await_lease, await_turn
 from moorage.activities.lending import Lending
@@ -78,7 +79,11 @@ class Verbs:
     async def survey(self, task: tasks.SurveyTask) -> tasks.Survey:
         async with _beating():
             record = task.record or await self._records.read(task.blueprint.stack)
-            return await Surveyor(self._registry, self._records, task, record).run()
+            survey = await Surveyor(self._registry, self._records, task, record).run()
+            if task.record and not (task.options.down or survey.off_record or survey.fault):
+                lifting = lift_leftover_cordons(self._registry, self._records, record)
+                survey.plan.warnings += await lifting
+            return survey
 
     @activity.defn
     async def inspect(self, task: tasks.InspectTask) -> tasks.Inspection:

@@ -44,7 +44,7 @@ class Waiter:
         memory: Memory | None = None,
         announce: Callable[[str, bool], Awaitable[None]] = _say_nothing,
     ) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._memory = memory or Memory()
         self._announce = announce
         self._said = ""
@@ -113,14 +113,14 @@ class Waiter:
         return poll_interval(self.waited(clock)) * random.uniform(0.85, 1)
 
     def time_left(self, clock: str) -> float:
-        return self._timeout - self.waited(clock)
+        return self.timeout - self.waited(clock)
 
     async def begin(self, clock: str, waiting_for: str, limit: float | None = None) -> None:
         """Say what is awaited, unless time is up."""
-        limit = min(self._timeout, limit or self._timeout)
+        limit = min(self.timeout, limit or self.timeout)
         if self.waited(clock) >= limit:
             self.ran_out = clock
-            message = f"gave up after {_duration(limit)} of waiting for {waiting_for}"
+            message = f"gave up after {duration(limit)} of waiting for {waiting_for}"
             raise CloudError("timeout", message)
         if waiting_for != self._said:
             self._said = waiting_for
@@ -156,7 +156,7 @@ class Waiter:
             return self.time_left("outage") > 0
         if why.class_ == "internal":
             return self._internal_in_a_row < _TRIES_ON_INTERNAL * (2 if self._memory.seen else 1)
-        return self.waited("outage") < min(self._timeout, _OUTAGE_LIMIT)
+        return self.waited("outage") < min(self.timeout, _OUTAGE_LIMIT)
 
 
 async def patiently(read: Callable[[], Awaitable[T]], timeout: float = _SURVEY_LIMIT) -> T:
@@ -174,7 +174,7 @@ def _run_was_cancelled() -> bool:
     return why is not None and why.cancel_requested
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:g}s"
     return f"{seconds / 60:g}m" if seconds < 7200 else f"{seconds / 3600:g}h"

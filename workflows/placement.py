@@ -94,6 +94,7 @@ class Placement:
                 await self._borrowing.settle(placed=False)
                 return
             option = next(option for option in options if option.handle == answer.handle)
+            self._row.warnings += answer.warnings
             self._task.borrowed_for.append(option.handle.candidate)
             self._queue = [option.model_copy(update={"refusal": None})]
             await self._cycle()

@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from moorage.contracts.addresses import TASK_QUEUE
 from moorage.contracts.blueprint import Route
-from moorage.contracts.faults import Fault, fault
+from moorage.contracts.faults import fault
 from moorage.contracts.priority import (
     Cut,
     DryRun,
@@ -33,6 +33,7 @@ from moorage.contracts.tasks import (
     CONVERGE,
     DRY_RUN,
     NEXT_REFUND,
+    Convergence,
     ConvergeTask,
     RoomTask,
 )
@@ -80,7 +81,7 @@ class PreemptWorkflow:
         if self._placed is not None:
             return DryRun()
         await self._tell("yielding", [_victim(cut) for cut in plan.cuts])
-        cutting = [asyncio.create_task(self._cut(cut)) for cut in plan.cuts]
+        cutting = [asyncio.create_task(self._cut(cut, plan)) for cut in plan.cuts]
         if plan.handle and (errors := [why for why in await asyncio.gather(*cutting) if why]):
             why = fault("internal", "; ".join(errors))
             failed = Shortfall(candidate=plan.handle.candidate, fault=why)
@@ -108,10 +109,12 @@ class PreemptWorkflow:
         final.shortfalls += plan.shortfalls
         return final
 
-    async def _cut(self, cut: Cut) -> str | None:
+    async def _cut(self, cut: Cut, plan: DryRun) -> str | None:
         override = cut.override.model_copy(update={"at": now()})
         await _record(override, override)
-        why = await _resize(self._route, override, override.nodes, cut=True)
+        result = await _resize(self._route, override, override.nodes, cut=True)
+        plan.warnings += result.warnings
+        why = result.fault
         return f"`{_victim(cut)}` could not be shrunk: {why.message}" if why else None
 
     async def _give_back(self) -> None:
@@ -176,17 +179,17 @@ async def _restore(restoration: Restoration) -> None:
         if (override := refund.override) is None:
             return
         restoration.tried.append(override.handle.address)
-        if refund.grows and await _resize(route, override, refund.nodes):
+        if refund.grows and (await _resize(route, override, refund.nodes)).fault:
             continue  # It stays owed, and its own timer tries again.
         if refund.nodes < override.had:
             await _record(override, override.model_copy(update={"nodes": refund.nodes}))
-        elif override.is_only_notice or not await _resize(route, override, None):
+        elif override.is_only_notice or not (await _resize(route, override, None)).fault:
             await _record(override, None)
 
 
 async def _resize(
     route: Route, override: Override, nodes: int | None, *, cut: bool = False
-) -> Fault | None:
+) -> Convergence:
     """To a fixed size, which no autoscaler may undo; or, with None, to what its file says."""
     node = override.want.node
     spec = node.spec if nodes is None else node.spec | {"nodes": nodes, "autoscaling": None}
@@ -198,7 +201,7 @@ async def _resize(
         mode="resize",
         consent=cut,
     )
-    return (await call(route, CONVERGE, task, f"Resize {override.handle.name}")).fault
+    return await call(route, CONVERGE, task, f"Resize {override.handle.name}")
 
 
 async def _record(about: Override, override: Override | None) -> None:

@@ -8,7 +8,7 @@ from temporalio.exceptions import ChildWorkflowError
 
 from moorage.contracts.children import Removal
 from moorage.contracts.faults import Fault, fault
-from moorage.contracts.record import Post
+from moorage.contracts.record import Entry, Post
 from moorage.contracts.report import Activity, Row
 from moorage.contracts.tasks import Done, RemoveTask
 from moorage.contracts.things import Handle
@@ -19,10 +19,14 @@ from moorage.workflows.run import Run, together
 
 class Teardown:
     def __init__(
-        self, run: Run, going: Mapping[str, list[Handle]], needs: Mapping[str, list[str]]
+        self,
+        run: Run,
+        going: Mapping[str, list[Handle]],
+        needs: Mapping[str, list[str]],
+        entries: Mapping[str, Entry] = {},
     ) -> None:
         """A key in `needs` that is not `going` stays, and so does everything that it needs."""
-        self._run, self._going, self._needs = run, going, needs
+        self._run, self._going, self._needs, self._entries = run, going, needs, entries
         self._removed = {key: False for key in needs if key not in going}
 
     async def run(self) -> None:
@@ -53,15 +57,18 @@ class Teardown:
 
     async def _remove(self, key: str, handle: Handle) -> Fault | None:
         run = self._run
+        with_cluster = any(each.holds(handle) for its in self._going.values() for each in its)
         task = RemoveTask(
             stack=run.stack,
             scope=run.blueprint.scope,
             handle=handle,
             mandate=run.mandate,
-            drain=not run.options.down,  # In a `down` the pods have nowhere to go.
+            drain=not (run.options.down or with_cluster),  # Or the pods have nowhere to go.
         )
         if node := run.blueprint.nodes.get(key):
             task.timeout = node.timeout
+        elif entry := self._entries.get(key):
+            task.timeout = entry.timeout or task.timeout
         removal = Removal(route=run.route, task=task)
         try:
             done = await run.child("Remove", key, f"Delete `{handle.name}`", removal, Done)

@@ -129,7 +129,7 @@ class Up(Run):
         self.ending.sets_expiry = True
         try:
             rollout = await self._roll_out(survey, record, expires, leave=set())
-            await self._remove_what_is_left_over(rollout)
+            await self._remove_what_is_left_over(rollout, record)
             if any(step.needs_consent for step in survey.plan.steps):
                 await self.give_quota_back(record)
             self.ending.standing = Standing(document=self._document, watch=self.blueprint.watch)
@@ -218,7 +218,7 @@ class Up(Run):
                 news.entries[key] = Entry.of(want, digest, found.current.revisit)
         return news
 
-    async def _remove_what_is_left_over(self, rollout: Rollout) -> None:
+    async def _remove_what_is_left_over(self, rollout: Rollout, record: Record) -> None:
         """Nothing that works goes until what takes its place is ready."""
         rows, findings = self.report.resources, rollout.home.findings
         leftover = {key: found.retired for key, found in findings.items() if found.retired}
@@ -236,7 +236,7 @@ class Up(Run):
             key: rollout.nodes[key].needs if key in rollout.nodes else findings[key].needs
             for key in leftover
         }
-        await Teardown(self, going, needs).run()
+        await Teardown(self, going, needs, record.entries).run()
 
     async def _write_expiry(self, rollout: Rollout) -> None:
         expires = int(self.ending.expires or 0) or None

@@ -19,12 +19,18 @@ RETRY_AFTER = 2
 DISCOVERY_PREFIX = "k8s.io/cluster-autoscaler/"
 
 
+def is_leaving(instance: Json) -> bool:
+    return bool(instance["LifecycleState"].startswith(("Terminat", "Detach")))
+
+
 @dataclass(frozen=True)
 class Group:
     name: str
     tags: Mapping[str, str]
     instances: tuple[str, ...]
     in_service: int
+    leaving: int
+    """How many of the instances are being terminated or detached."""
 
     @classmethod
     def described_by(cls, group: Json) -> Self:
@@ -34,6 +40,7 @@ class Group:
             tags=from_list(group.get("Tags", [])),
             instances=tuple(each["InstanceId"] for each in instances),
             in_service=sum(each["LifecycleState"] == "InService" for each in instances),
+            leaving=sum(map(is_leaving, instances)),
         )
 
     @property

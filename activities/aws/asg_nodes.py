@@ -1,12 +1,14 @@
 """A node group's machines, as its Auto Scaling groups tell of them."""
 
+from collections import Counter
 from dataclasses import dataclass
 
-from moorage.activities.aws.asg_index import Group, Snapshot
+from moorage.activities.aws.asg_index import Group, Snapshot, is_leaving
 from moorage.activities.aws.cloud import Aws
 from moorage.activities.aws.errors import accepting, classify
+from moorage.activities.machines import Machine, Surplus
 from moorage.contracts.base import Json
-from moorage.contracts.faults import Fault
+from moorage.contracts.faults import CloudError, Fault
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,11 @@ class Headcount:
 
     @property
     def launched(self) -> int:
-        return sum(len(group.instances) for group in self.groups or [])
+        return sum(len(group.instances) for group in self.groups or []) - self.leaving
+
+    @property
+    def leaving(self) -> int:
+        return sum(group.leaving for group in self.groups or [])
 
     @property
     def note(self) -> str:
@@ -34,8 +40,7 @@ class Headcount:
 
 async def headcount(aws: Aws, region: str, node_group: Json) -> Headcount:
     target = node_group["scalingConfig"]["desiredSize"]
-    names = [each["name"] for each in node_group.get("resources", {}).get("autoScalingGroups", [])]
-    if not names:
+    if not (names := _group_names(node_group)):
         return Headcount(target, [])
 
     def count(snapshot: Snapshot) -> Headcount:
@@ -44,7 +49,7 @@ async def headcount(aws: Aws, region: str, node_group: Json) -> Headcount:
 
     def settles(snapshot: Snapshot) -> bool:
         nodes = count(snapshot)
-        return bool(nodes.groups) and nodes.running == target
+        return bool(nodes.groups) and nodes.running == target and not nodes.leaving
 
     with accepting("denied"):
         return count(await aws.groups(region).snapshot(settles))
@@ -67,3 +72,44 @@ async def shortage(aws: Aws, region: str, node_group: Json, nodes: Headcount) ->
                     if why.is_shortage:
                         return why
     return None
+
+
+async def members(aws: Aws, region: str, node_group: Json) -> list[Json]:
+    """The instances that are not leaving. The index may be too old to shrink a group by."""
+    if not (names := _group_names(node_group)):
+        return []
+    listing = ("autoscaling", region, "DescribeAutoScalingGroups", "AutoScalingGroups")
+    return [
+        instance | {"AutoScalingGroupName": group["AutoScalingGroupName"]}
+        for group in await aws.collect(*listing, AutoScalingGroupNames=names)
+        for instance in group.get("Instances", [])
+        if not is_leaving(instance)
+    ]
+
+
+def surplus(instances: list[Json], size: int) -> list[Surplus]:
+    """The fullest zones lose first, or Auto Scaling would rebalance by ending undrained nodes."""
+    zones: dict[str, list[Machine]] = {}
+    for each in sorted(instances, key=lambda each: each["AvailabilityZone"]):
+        running = each["LifecycleState"] == "InService"
+        machine = Machine(each["InstanceId"], each["AutoScalingGroupName"], running)
+        zones.setdefault(each["AvailabilityZone"], []).append(machine)
+    losses = Counter[str]()
+    for _ in range(len(instances) - size):
+        losses[max(zones, key=lambda zone: len(zones[zone]) - losses[zone])] += 1
+    return [Surplus(zones[zone], count) for zone, count in losses.items()]
+
+
+async def terminate_instance(aws: Aws, region: str, machine: Machine) -> None:
+    request = {"InstanceId": machine.id, "ShouldDecrementDesiredCapacity": True}
+    try:
+        await aws.call("autoscaling", region, "TerminateInstanceInAutoScalingGroup", **request)
+    except CloudError as error:
+        if error.fault.class_ != "invalid":
+            raise
+        # The instance has just gone, or the group's new minimum has not arrived yet.
+        raise CloudError("not_ready", error.fault.message) from error
+
+
+def _group_names(node_group: Json) -> list[str]:
+    return [each["name"] for each in node_group.get("resources", {}).get("autoScalingGroups", [])]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from moorage.activities.aws import ec2_quota, tags
+from moorage.activities.aws import asg_nodes, ec2_quota, tags
 from moorage.activities.aws.asg_nodes import Headcount, headcount, shortage
 from moorage.activities.aws.eks_changes import TAG_GROUP, UPDATE, discovery_edits, group_edits
 from moorage.activities.aws.eks_edits import Edit, noted, replacement
@@ -15,6 +15,7 @@ from moorage.activities.aws.shapes import api_problems
 from moorage.activities.kind import Territory, Wanted
 from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.readiness import await_schedulable
+from moorage.activities.machines import Machine, Shrink, Surplus, await_departures
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Option, Seen
@@ -26,10 +27,14 @@ _RESERVED = (
     *("clusterName", "nodegroupName", "nodeRole", "subnets", "instanceTypes", "capacityType"),
     *("scalingConfig", "diskSize", "labels", "taints", "tags", "clientRequestToken"),
 )
+_TO_SHRINK = (
+    "autoscaling:TerminateInstanceInAutoScalingGroup and autoscaling:DescribeAutoScalingGroups"
+)
 
 
 class NodeGroupKind(EksKind[NodeGroup]):
     noun = "Nodegroup"
+    has_nodes = True
 
     @cached_property
     def _kubernetes(self) -> Kubernetes:
@@ -97,6 +102,8 @@ class NodeGroupKind(EksKind[NodeGroup]):
         nodes = await headcount(self.cloud, region, live)
         seen.size, seen.running = size, size if nodes.groups is None else nodes.running
         await self._judge(seen, live, nodes, _enough(nodes, live, wanted))
+        if wanted and not wanted.spec.autoscaling:
+            await_departures(seen, nodes.leaving)
         if wanted:
             await self.compare(seen, wanted, self._edits(seen.handle, live, nodes, wanted), live)
             if wanted.spec.ready_when == "schedulable":
@@ -155,6 +162,41 @@ class NodeGroupKind(EksKind[NodeGroup]):
                 await self._tag_group(handle.where["region"], **edit.request)
             else:
                 await super().send(handle, edit)
+
+    async def shrink(
+        self, wanted: Wanted[NodeGroup], seen: Seen, changes: list[Change]
+    ) -> Shrink | None:
+        for change in changes:
+            if change.field == "nodes" and change.after < change.before:
+                return Shrink(seen.handle, change, _TO_SHRINK)
+        return None
+
+    async def surplus(self, shrink: Shrink) -> list[Surplus]:
+        live = await self._read_idle(shrink.pool)
+        instances = await asg_nodes.members(self.cloud, shrink.pool.where["region"], live)
+        return asg_nodes.surplus(instances, shrink.size)
+
+    async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
+        """The minimum becomes the new size first, so that no repeat can take the group lower."""
+        live, region = await self._read_idle(shrink.pool), shrink.pool.where["region"]
+        now, has = live["scalingConfig"], len(await asg_nodes.members(self.cloud, region, live))
+        if has - len(machines) < shrink.size:
+            raise CloudError("not_ready", "the group has just lost a machine")
+        # Launches that are still owed go too, or they would replace what is terminated.
+        owed = {"desiredSize": has} if has < now["desiredSize"] else {}
+        if owed or now["minSize"] != shrink.size:
+            sizes = {"minSize": shrink.size, **owed}
+            await self.send(shrink.pool, Edit([], UPDATE, {"scalingConfig": sizes}))
+            raise CloudError("not_ready", "EKS has yet to change the group's minimum size")
+        with self.cloud.changing_groups(region):
+            for machine in machines:
+                await asg_nodes.terminate_instance(self.cloud, region, machine)
+
+    async def _read_idle(self, handle: Handle) -> Json:
+        live = await self.read(handle)
+        if live["status"] == "UPDATING":
+            raise CloudError("conflict", f"EKS is still changing `{handle.name}`")
+        return live
 
     async def retreat(self, seen: Seen, changes: list[Change]) -> None:
         for change in changes:

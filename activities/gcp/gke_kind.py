@@ -2,12 +2,15 @@
 
 from abc import abstractmethod
 
+from moorage.activities.gcp import instance_groups
 from moorage.activities.gcp.base import GoogleKind, S
 from moorage.activities.gcp.cloud import Google, if_there
 from moorage.activities.gcp.edits import Edit
-from moorage.activities.gcp.gke import Gke, path_of
+from moorage.activities.gcp.gke import Gke, named, path_of
 from moorage.activities.kind import Wanted
+from moorage.activities.machines import Machine, Shrink, Surplus
 from moorage.activities.read_back import LabelEdit, ReadBack, label_edit
+from moorage.contracts.faults import CloudError
 from moorage.contracts.things import Change, Handle, Seen
 
 
@@ -40,12 +43,37 @@ class GkeKind(GoogleKind[S]):
         if labels := label_edit(changes):
             await self.edit_labels(seen.handle, labels)
             return [labels.change]
-        for edit in await self.edits(seen.handle, wanted):
-            if any(change in changes for change in edit.changes):
-                operation = await self.gke.update(seen.handle, edit.method, edit.request or {})
-                self.read_back.updated(seen.handle, edit.changes, operation)
-                return edit.changes
-        return []
+        if edit := await self._next_edit(wanted, seen, changes):
+            operation = await self.gke.update(seen.handle, edit.method, edit.request or {})
+            self.read_back.updated(seen.handle, edit.changes, operation)
+        return edit.changes if edit else []
+
+    async def shrink(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Shrink | None:
+        """Growth counts too: it evens out the zones, and so may take nodes from the fullest."""
+        if not any(change.field in ("nodes", "system_pool.nodes") for change in changes):
+            return None
+        edit = await self._next_edit(wanted, seen, changes)
+        if edit is None or edit.method != "set_node_pool_size":
+            return None
+        path = (edit.request or {}).get("name", path_of(seen.handle))
+        where = {"cluster": seen.handle.name} | seen.handle.where
+        pool = Handle(kind="gke.node_pool", name=path.rpartition("/")[2], where=where)
+        return Shrink(pool, edit.changes[0], "compute.instanceGroupManagers.update")
+
+    async def surplus(self, shrink: Shrink) -> list[Surplus]:
+        pools = (await self.gke.cluster(shrink.pool) or {}).get("nodePools", [])
+        if (pool := named(pools, shrink.pool.name)) is None:
+            raise CloudError("not_ready", f"the pool `{shrink.pool.name}` cannot be seen")
+        if pool.get("status") == "RECONCILING":  # Compute Engine would not wait for GKE.
+            raise CloudError("conflict", f"GKE is still changing `{shrink.pool.name}`")
+        return await instance_groups.surplus(self.cloud, pool, shrink.size)
+
+    async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
+        await instance_groups.delete_instances(self.cloud, machines)
+
+    async def _next_edit(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Edit | None:
+        edits = await self.edits(seen.handle, wanted)
+        return next((edit for edit in edits if any(c in changes for c in edit.changes)), None)
 
     async def delete(self, handle: Handle) -> None:
         method = "delete_node_pool" if "cluster" in handle.where else "delete_cluster"

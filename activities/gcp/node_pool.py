@@ -30,6 +30,7 @@ from moorage.activities.gcp.schema import api_problems
 from moorage.activities.kind import Territory, Wanted
 from moorage.activities.kubernetes.cloud import Kubernetes
 from moorage.activities.kubernetes.readiness import await_schedulable
+from moorage.activities.machines import await_departures
 from moorage.activities.read_back import LabelEdit
 from moorage.contracts.base import Json
 from moorage.contracts.faults import CloudError
@@ -45,6 +46,8 @@ _HELD_SINCE = f"{MARK_PREFIX}held-since"
 
 
 class NodePoolKind(GkeKind[NodePool]):
+    has_nodes = True
+
     @cached_property
     def _kubernetes(self) -> Kubernetes:
         return Kubernetes(self.cloud.environ)
@@ -127,6 +130,8 @@ class NodePoolKind(GkeKind[NodePool]):
             seen.phase = "deleting"
             return seen
         await self._judge(seen, pool, nodes, _enough(nodes, wanted))
+        if wanted and not wanted.spec.autoscaling:
+            await_departures(seen, nodes.leaving)
         if seen.delivered and _has_rival(pool, cluster):
             seen.delivered_at = ended_at(await self.gke.creation(handle))
         if wanted:

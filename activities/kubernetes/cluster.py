@@ -39,10 +39,10 @@ class Cluster:
         """None if there is no such object."""
         return await self._if_there("GET", path)
 
-    async def items(self, path: str, labels: str = "") -> list[Json]:
-        """Every page of a collection. `labels` is a selector such as `app=chat`."""
+    async def items(self, path: str, labels: str = "", fields: str = "") -> list[Json]:
+        """Every page of a collection. `labels` and `fields` are selectors such as `app=chat`."""
         found: list[Json] = []
-        query = {"limit": str(_PAGE), "labelSelector": labels}
+        query = {"limit": str(_PAGE), "labelSelector": labels, "fieldSelector": fields}
         while True:
             page = await self.request("GET", path, query=query)
             found += page.get("items") or []
@@ -67,6 +67,18 @@ class Cluster:
             "preconditions": {name: live["metadata"][name] for name in ("uid", "resourceVersion")},
         }
         await self._if_there("DELETE", path, options)
+
+    async def evict(self, pod: Json, *, dry_run: bool = False) -> None:
+        """Raises `OverBudget` if a PodDisruptionBudget forbids it. Absence is no error."""
+        namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": namespace, "name": name},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        }
+        path = f"{path_of('v1', 'pods', namespace, name)}/eviction"
+        await self._if_there("POST", path, eviction, {"dryRun": "All"} if dry_run else {})
 
     async def served(self, api_version: str, kind: str) -> Json | None:
         """The kind's plural `name` and whether it is `namespaced`; None if the cluster lacks it."""
@@ -122,9 +134,11 @@ class Cluster:
     async def door(self) -> Door:
         return (await self._open())[0]
 
-    async def _if_there(self, method: str, path: str, body: Json | None = None) -> Json | None:
+    async def _if_there(
+        self, method: str, path: str, body: Json | None = None, query: Mapping[str, str] = {}
+    ) -> Json | None:
         try:
-            return await self.request(method, path, body)
+            return await self.request(method, path, body, query)
         except CloudError as error:
             if error.fault.class_ != "not_found" or isinstance(error, errors.NoSuchCluster):
                 raise

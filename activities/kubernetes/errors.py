@@ -38,12 +38,24 @@ class NoApiServer(CloudError):
         super().__init__("invalid", f"{cluster} is simulated, and has no API server", advice)
 
 
+class OverBudget(CloudError):
+    """A PodDisruptionBudget forbids an eviction for now. It comes as a 429, yet is no throttle."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("conflict", message)
+
+
 def refusal(status: int, body: bytes) -> CloudError:
     try:
         reply = json.loads(body)
         message, reason = str(reply["message"]), reply.get("reason", "")
-    except (ValueError, KeyError, TypeError):
+        for cause in (reply.get("details") or {}).get("causes") or []:
+            if cause.get("reason") == "DisruptionBudget":
+                return OverBudget(cause.get("message") or message)  # The cause names the budget.
+    except (ValueError, KeyError, TypeError, AttributeError):
         message, reason = f"the API server answered with HTTP {status}", ""
+    if "more than one PodDisruptionBudget" in message:
+        return OverBudget(message)
     class_ = _class_of(status, reason, message)
     return CloudError(class_, message, _ACCESS if class_ == "denied" else None)
 
@@ -55,6 +67,8 @@ def _class_of(status: int, reason: str, message: str) -> FaultClass:
         return "conflict"
     if status == 403 and "exceeded quota" in message:
         return "quota"
+    if status == 403 and "admission webhook" in message:
+        return "invalid"
     if status == 403 and not ("cannot" in message or "RBAC" in message) and reason:
         return "invalid"  # An admission rule objects to the object, not to the caller.
     if "failed to create typed patch object" in message:

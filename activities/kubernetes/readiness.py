@@ -17,6 +17,11 @@ def gpus_of(node: Json) -> int:
     return int(node["status"].get("allocatable", {}).get(GPU, 0))
 
 
+async def nodes_of(cluster: Cluster, pool: str) -> list[Json]:
+    label = POOL_LABELS[provider_of(cluster.address)]
+    return await cluster.items(path_of("v1", "nodes"), f"{label}={pool}")
+
+
 async def await_schedulable(kubernetes: Kubernetes, seen: Seen, nodes: int) -> None:
     """Turn a ready pool back to pending until so many of its nodes can take its work."""
     if seen.phase != "ready" or seen.changes or not nodes:
@@ -35,14 +40,12 @@ async def await_schedulable(kubernetes: Kubernetes, seen: Seen, nodes: int) -> N
 
 
 async def _obstacle(cluster: Cluster, pool: str, wanted: int, has_gpus: bool) -> Fault | None:
-    provider = provider_of(cluster.address)
-    nodes = await cluster.items(path_of("v1", "nodes"), f"{POOL_LABELS[provider]}={pool}")
-    ready = [node for node in nodes if holds(node, "Ready")]
+    ready = [node for node in await nodes_of(cluster, pool) if holds(node, "Ready")]
     if len(ready) < wanted:
         return fault("not_ready", "not all of them are Ready in Kubernetes")
     if not has_gpus or sum(gpus_of(node) > 0 for node in ready) >= wanted:
         return None
-    if provider == "gke":
+    if provider_of(cluster.address) == "gke":
         advice = "GKE installs the driver unless the pool has `driver: none`."
         return fault("not_ready", f"{GPU} is not allocatable, as no driver runs yet", advice)
     daemons = await cluster.items(path_of("apps/v1", "daemonsets"))

@@ -76,6 +76,8 @@ class DryRun(Data):
     needs: Amounts = {}
     cuts: list[Cut] = []
     shortfalls: list[Shortfall] = []
+    warnings: list[str] = []
+    """From making the cuts, such as that a victim could not be drained."""
 
 
 class Preemption(Data):

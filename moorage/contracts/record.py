@@ -59,13 +59,16 @@ class Entry(Data):
     digest: str = ""
     """Of its spec. Empty from when a run sets out to change it until that is done."""
     revisit: float | None = None
+    timeout: float | None = None
+    """It still bounds the drain and the delete once the file has dropped the resource."""
     want: Want | None = None
     """Kept if it yields or preempts, so that another stack's run can resize it."""
 
     @classmethod
     def of(cls, want: Want, digest: str, revisit: float | None) -> "Entry":
         kept = want if want.node.yields or want.node.preempt else None
-        return cls(needs=want.node.needs, digest=digest, revisit=revisit, want=kept)
+        needs, timeout = want.node.needs, want.node.timeout
+        return cls(needs=needs, digest=digest, revisit=revisit, timeout=timeout, want=kept)
 
 
 class RunRef(Data):
@@ -83,6 +86,8 @@ class Record(Data):
     entries: dict[str, Entry] = {}
     overrides: dict[str, Override] = {}
     """By key."""
+    cordoned: dict[str, Handle] = {}
+    """The pools whose nodes may carry a drain's cordons, by address."""
     expires: float | None = None
     expected: RunRef | None = None
     """A person's run that found the stack expired. Expiry waits until that run has ended."""
@@ -165,6 +170,7 @@ class Post(Data):
     things: list[Thing] = []
     entries: dict[str, Entry | None] = {}
     overrides: dict[str, Override | None] = {}
+    cordoned: dict[str, Handle | None] = {}
     rows: dict[str, Row] = {}
     report: Report | None = None
     intent: Intent | None = None

@@ -30,6 +30,7 @@ def apply_post(state: Keeping, news: Post, now: float) -> None:
     state.destroyed += [entry for entry in news.destroyed if entry not in state.destroyed]
     del state.destroyed[:-_DESTROYED_KEPT]
     _override(state, news, now)
+    record.cordoned = {at: pool for at, pool in (record.cordoned | news.cordoned).items() if pool}
     for key, entry in news.entries.items():
         if entry is None:
             record.entries.pop(key, None)

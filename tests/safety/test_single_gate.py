@@ -19,6 +19,7 @@ VERBS = {"delete", "update", "retreat", "remove_nodes", "scale"}
 DELETING_REQUEST = re.compile(r"DELETE|(Delete|Deregister|Terminate)(?!Tags|Check)\w*|delete_\w+")
 
 HELPERS = {"deregister", "retire", "_empty", "apply", "_clear_the_way"}
+HELPERS |= {"delete_instances", "terminate_instance", "empty", "_evict_from", "_evict", "evict"}
 """Parts of those methods. Calling one counts as deleting."""
 HARMLESS = {
     "activities/aws/alarms.py:remove": "alarms hold nothing",

@@ -11,6 +11,8 @@ class Kubelet:
         """Image to the reason why its containers wait, such as `ImagePullBackOff`."""
         self.may_start = lambda pod: True
         """A pod that may not start yet stays Pending."""
+        self.may_stop = lambda pod: True
+        """A deleted pod that may not stop yet stays Terminating."""
         self.ip_of = lambda pod: "127.0.0.1"
         self._server, self._session = plane.server, plane.session()
         self._stopping = threading.Event()
@@ -33,7 +35,10 @@ class Kubelet:
     def _tend(self, pod):
         url = "{}/api/v1/namespaces/{namespace}/pods/{name}".format(self._server, **pod["metadata"])
         if "deletionTimestamp" in pod["metadata"]:
-            self._session.delete(url, json={"gracePeriodSeconds": 0}, timeout=60)
+            if self.may_stop(pod):
+                self._session.delete(url, json={"gracePeriodSeconds": 0}, timeout=60)
+            return
+        if pod["status"]["phase"] in ("Succeeded", "Failed"):
             return
         containers = [self._container(each) for each in pod["spec"]["containers"]]
         said = [each["state"] for each in pod["status"].get("containerStatuses", [])]

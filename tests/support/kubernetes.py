@@ -18,7 +18,9 @@ from tests.support.temporal import free_port
 
 PACKAGES = ("etcd", "kubernetes-server 1.34.*")
 TOKEN = "simulated"  # Also what the simulator hands out as Google's access token.
-CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace"
+CONTROLLERS = (
+    "deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace,disruption"
+)
 START_LIMIT = 120
 
 
@@ -133,6 +135,7 @@ class Kubernetes:
             self.call("DELETE", self.path(plural))
         self.call("DELETE", self.path("pods"), {"gracePeriodSeconds": 0})
         self.call("DELETE", self.path("configmaps"))
+        self.call("DELETE", self.path("poddisruptionbudgets"))
         self.call("DELETE", "/api/v1/nodes")
         self._session.close()
 
@@ -178,6 +181,7 @@ class Kubernetes:
 _GROUPS = {
     **dict.fromkeys(("deployments", "statefulsets", "daemonsets", "replicasets"), "apis/apps/v1"),
     "jobs": "apis/batch/v1",
+    "poddisruptionbudgets": "apis/policy/v1",
     "horizontalpodautoscalers": "apis/autoscaling/v2",
 }
 
