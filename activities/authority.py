@@ -60,9 +60,8 @@ class DeleteCheck:
         if child.mark and child.mark.stack != self.task.stack:
             return fault("denied", f"it belongs to the stack `{child.mark.stack}`")
         if child.mark is None:
-            # A plan names such children, and an expiry is for the cluster with all that it holds.
-            planned = self._mandate(self.task.handle) in ("approval", "expiry")
-            return None if planned else fault("denied", "no stack owns it")
+            named_in_a_plan = self._mandate(self.task.handle) == "approval"
+            return None if named_in_a_plan else fault("denied", "no stack owns it")
         seen = await self._observe(child)
         if seen is None or not seen.in_use:
             return None

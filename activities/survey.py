@@ -196,7 +196,8 @@ class Surveyor:
 
     async def _look_at_unwanted(self) -> Unwanted:
         kept = {f.current.handle.address for f in self._findings.values() if f.current}
-        unwanted = Unwanted(self._inspector, self._blueprint, self._record, self._options.down)
+        down, expiring = self._options.down, self._options.errand == "ttl"
+        unwanted = Unwanted(self._inspector, self._blueprint, self._record, down, expiring)
         await unwanted.look(self._nodes, kept)
         return unwanted
 

@@ -25,6 +25,7 @@ class Unwanted:
     blueprint: Blueprint
     record: Record
     down: bool
+    expiring: bool
     findings: dict[str, Finding] = field(default_factory=dict)
     steps: dict[str, Step] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -79,6 +80,7 @@ class Unwanted:
                 if seen.handle.address in inspector.recorded and seen.phase != "deleting":
                     self.warnings.append(_not_ours(seen.handle))
         await inspector.note_lodgers(finding, finding.retired)
+        finding.must_be_empty |= self.expiring  # What has no labels has no expiry either.
 
         node, entry = self.blueprint.nodes.get(key), self.record.entries.get(key)
         hosts = MODELS[handles[0].kind].parent_kinds

@@ -81,7 +81,8 @@ def _changes(
     old, new = variants_of(live.config), variants_of(wanted.config)
     for name in old:
         if name not in new:
-            yield Change(field=f"variants.{name}", before=name, effect="disruptive", suspends=True)
+            field = f"variants.{name}"
+            yield Change(field=field, before=name, effect="disruptive", suspends=True, deletes=True)
     # An edit of one variant's count resets them all.
     shrinks = any(
         running.get(n, 0) > each.get("InitialInstanceCount", 0) for n, each in new.items()

@@ -91,7 +91,8 @@ class ScalingKind(Kind[Aws, Scaling]):
         await require_existing(self.cloud, wanted, resources)
 
     async def side_effects(self, wanted: Wanted[Scaling], handle: Handle) -> list[Change]:
-        return await shrinkage(self.cloud, Target.of(handle), wanted.spec.max)
+        scheduled = (each.max for each in wanted.spec.schedules if each.max is not None)
+        return await shrinkage(self.cloud, Target.of(handle), min([wanted.spec.max, *scheduled]))
 
     async def options(self, wanted: Wanted[Scaling], generation: int) -> list[Option]:
         if target := await locate(self.cloud, wanted):

@@ -122,7 +122,10 @@ def _schedule_changes(spec: Scaling, live: Live) -> Iterator[Change]:
         found = live.schedules.get(schedule.name)
         before, after = found and _content(found), _content(schedule_request(schedule))
         if before != after:
-            yield Change(field=f"schedules.{schedule.name}", before=before, after=after)
+            was = (before or {}).get("ScalableTargetAction", {}).get("MaxCapacity", spec.max)
+            effect = "disruptive" if schedule.max is not None and schedule.max < was else "harmless"
+            field = f"schedules.{schedule.name}"
+            yield Change(field=field, before=before, after=after, effect=effect)
 
 
 def _plain(content: Json) -> Json:

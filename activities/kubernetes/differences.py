@@ -21,12 +21,22 @@ def differences(ref: Ref, live: Json, applied: Json) -> list[Change]:
     """`applied` is the server's own account of the result, so its defaults are no difference."""
     changes = []
     for path, before, after in _walk("", live, applied):
-        shrinks = path == "spec.replicas" and (after or 0) < (before or 0)
+        shrinks = _stops_pods(ref, path, before, after)
         if ref.kind == "Secret" and not path.startswith("metadata.labels"):
             before, after = (None if each is None else HIDDEN for each in (before, after))
         change = Change(field=f"{ref}.{path}", before=before, after=after)
         changes.append(change.model_copy(update={"effect": "disruptive"}) if shrinks else change)
     return changes
+
+
+def _stops_pods(ref: Ref, path: str, before: Any, after: Any) -> bool:
+    """Custom resources, such as a LeaderWorkerSet or a RayJob, use the same words."""
+    if not path.startswith("spec.") or ref.kind == "CronJob":  # Its running Jobs are left alone.
+        return False
+    field = path.rpartition(".")[2]
+    if field in ("replicas", "parallelism") and isinstance(before, int):
+        return isinstance(after or 0, int) and (after or 0) < before
+    return field == "suspend" and after is True
 
 
 def _walk(path: str, before: Any, after: Any) -> Iterator[tuple[str, Any, Any]]:

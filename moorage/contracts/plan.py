@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from moorage.contracts.base import Data, digest
 from moorage.contracts.blueprint import Scope
 from moorage.contracts.faults import Fault
@@ -27,6 +29,8 @@ class Step(Data):
     """Its exact name leaves no room to make the new one before the old one goes."""
     removes: list[Handle] = []
     """Working things that go once everything else is ready."""
+    takes_along: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    """What no stack owns, and would go with what is deleted."""
     victims: list[str] = []
     """Who would be shrunk to make room for it, in words."""
     error: Fault | None = None
@@ -61,7 +65,7 @@ class Plan(Data):
     @property
     def digest(self) -> str:
         """Equal for two plans exactly when consent to one is consent to the other."""
-        substance = {"key", "action", "name", "changes", "deletes_first"}
+        substance = {"key", "action", "name", "changes", "deletes_first", "takes_along"}
         implied = {"changes": {"__all__": {"deletes"}}}
         steps = [
             [step.model_dump(include=substance, exclude=implied), [h.id for h in step.removes]]

@@ -8,7 +8,8 @@ from moorage.contracts.base import Data, Json, digest
 from moorage.contracts.faults import Fault
 
 MARK_PREFIX = "moorage-"
-_COUNTS = ("nodes", "instances", "replicas")
+_COUNTS = ("nodes", "instances", "replicas", "parallelism", "suspend")
+"""The fields whose disruptive change stops machines or pods."""
 
 
 class Mark(Data):

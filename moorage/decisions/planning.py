@@ -89,6 +89,7 @@ def _mind_lodgers(step: Step, finding: Finding) -> Step:
             refusal = fault("denied", f"it holds {names}", "Delete or adopt what it holds first.")
             step.error = step.error or refusal
         else:
+            step.takes_along = [lodger.name for lodger in finding.lodgers if not lodger.mark]
             step.reason = "; ".join(filter(None, [step.reason, f"{names}, would go with it"]))
     return step
 
@@ -144,7 +145,9 @@ def _mark_changes(before: Mark | None, after: Mark | None) -> list[Change]:
 
 
 def _protection(node: Node | None, handles: list[Handle], verb: str) -> Fault | None:
+    """A file that merely lacks `protect` may be an old copy, so it cannot lift it and destroy."""
+    lifted = node is not None and node.protect is False
     for handle in handles:
-        if is_protected(node, handle.mark):
+        if is_protected(node, handle.mark) or (handle.mark and handle.mark.protect and not lifted):
             return protected(handle, verb)
     return None

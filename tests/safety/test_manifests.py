@@ -129,6 +129,25 @@ def test_a_new_manifest_asks_before_it_shrinks_what_it_takes_over(home, kubernet
     assert kubernetes.get("deployments", "chat")["spec"]["replicas"] == 2
 
 
+def test_suspending_a_running_job_asks(home, kubernetes, manifest):
+    home.give("up", stack(train=manifest(JOB, timeout="1s")), status=1)
+    suspended = JOB | {"spec": JOB["spec"] | {"suspend": True}}
+
+    home.give("up", stack(train=manifest(suspended)), status=4)
+
+    assert not kubernetes.get("jobs", "train")["spec"]["suspend"]
+
+
+def test_a_protected_manifest_keeps_its_cluster_from_a_home_that_never_knew_it(
+    home, another_home, sim, kubernetes, manifest
+):
+    home.give("up", stack(main=cluster(), data=manifest(CLAIM, cluster="main", protect=True)))
+
+    another_home().give("down", stack(main=cluster()), "--yes", status=1)
+
+    assert len(sim.ledger.live("gke.cluster")) == 1
+
+
 def test_a_cancel_spares_objects_that_its_run_did_not_make(home, kubernetes, manifest):
     home.give("up", stack(old=manifest(deployment())))
     serving = uid(kubernetes)

@@ -72,6 +72,38 @@ async def test_release_goes_before_an_overdue_ttl(home, sim):
     assert (running(sim), sim.ledger.live("gcp.address")) == ({"t-chat": 1}, [])
 
 
+async def test_a_ttl_does_not_take_a_released_pool_with_its_cluster(home, sim):
+    report = home.give("up", stack("t", {"ttl": "3s"}, main=cluster(), gpus=pool(), ip=address()))
+    home.give("release", "t", "gpus")
+    await expired(report)
+
+    result = home.run("reap", "--project", "demo-project", "--yes")
+
+    assert (result.returncode, sim.ledger.gpus, sim.ledger.live("gcp.address")) == (1, 1, [])
+
+
+def test_an_approval_does_not_cover_a_pool_that_was_added_since(home, sim):
+    home.give("up", stack(main=cluster(), ip=address()))
+    home.give("plan", stack(ip=address()), "--out", "plan.json")
+    theirs = {"nodePool": {"name": "theirs", "initialNodeCount": 1}}
+    google(sim, "POST", f"locations/{ZONES[0]}/clusters/t-main/nodePools", theirs)
+    sim.skip(5)
+
+    assert home.run("up", "--plan", "plan.json").returncode == 4
+    assert "theirs" in names(sim)
+
+
+def test_a_file_that_merely_lacks_protect_cannot_delete_what_is_protected(home, another_home, sim):
+    home.give("up", stack(chat=endpoint(protect=True)))
+    stale = another_home()
+
+    stale.give("down", stack(chat=endpoint()), "--yes", status=1)
+    assert sim.ledger.gpus == 1
+
+    stale.give("down", stack(chat=endpoint(protect=False)), "--yes")
+    assert names(sim) == []
+
+
 async def test_up_renews_an_overdue_ttl_without_losing_anything(home, sim):
     await expired(home.give("up", stack("t", {"ttl": "3s"}, chat=endpoint())))
 

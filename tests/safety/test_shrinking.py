@@ -33,10 +33,12 @@ async def test_a_maximum_below_the_running_count_needs_approval(home, sim, befor
     await until(lambda: sim.ledger.gpus == 1)
 
 
-def test_a_maximum_that_shrinks_nothing_needs_none(home, sim):
+def test_a_maximum_needs_none_if_it_shrinks_nothing_now_or_on_a_schedule(home, sim):
     home.give("up", stack(chat=CHAT))
+    night = {"name": "night", "when": "cron(0 22 * * ? *)", "max": 1}
 
     home.give("up", stack(chat=CHAT, load=scaling(max=4)))
+    home.give("up", stack(chat=CHAT, load=scaling(max=4, schedules=[night])), status=4)
 
     assert sim.ledger.gpus == 4
 
