@@ -52,12 +52,14 @@ class Unwanted:
             finding = self.findings[key]
             hosts = [self._going_host(handle) for handle in handles]
             if finding.fault and MODELS[handles[0].kind].needs_api_server and all(hosts):
-                self.warnings.append(goes_with_cluster(f"`{key}`", finding.fault))
-                distinct = {handle.address: handle for handle in handles}
-                self.findings[key] = Finding(retired=list(distinct.values()))
+                why, finding.fault = finding.fault, None
+                finding.retired = list({handle.address: handle for handle in handles}.values())
                 self._plan(key)
-                for host in filter(None, hosts):
-                    self.findings[host].needs = [*self.findings[host].needs, key]
+                if self.steps[key].error is None:  # If it is protected, it keeps its cluster.
+                    self.warnings.append(goes_with_cluster(f"`{key}`", why))
+                    finding.needs = []
+                    for host in filter(None, hosts):
+                        self.findings[host].needs = [*self.findings[host].needs, key]
 
     def _going_host(self, handle: Handle) -> str | None:
         for key, step in self.steps.items():

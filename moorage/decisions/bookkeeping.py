@@ -123,7 +123,7 @@ def present(state: Keeping, report: Report) -> Report:
         "resources": rows,
         "cleanup": leftovers,
         "kept": [_kept(thing) for thing in things if thing.role in left_over],
-        "destroyed": state.destroyed,
+        "destroyed": state.destroyed if _is_same_run(report, state.report) else [],
         "expires": state.record.expires,
         "drift": state.drift,
     }
@@ -155,8 +155,13 @@ def _kept(thing: Thing) -> Kept:
     )
 
 
+def _is_same_run(one: Report, other: Report) -> bool:
+    """Runs of one stack file share a workflow id."""
+    return (one.run, one.started) == (other.run, other.started)
+
+
 def _replace_report(state: Keeping, report: Report) -> None:
-    if (report.run, report.started) != (state.report.run, state.report.started):
+    if not _is_same_run(report, state.report):
         state.destroyed = []
     told = {key: row.outputs for key, row in state.report.resources.items() if row.outputs}
     standing = {handle.key for handle in state.record.handles("current")}
