@@ -28,13 +28,9 @@ async def play_at_random(options):
         stories = [random_story(seed) for seed in range(first, min(first + _BATCH, end))]
         folder, known = Path(tempfile.mkdtemp(prefix="moorage-chaos-")), len(tally.violations)
         await play_batch(stories, first, folder, tally, at_once=options.at_once)
-        print(
-            f"{tally.clean} clean, {len(tally.violations)} in violation; "
-            f"commands {dict(tally.outcomes)}; kills {dict(tally.kills)}",
-            flush=True,
-        )
+        print(tally, flush=True)
         if len(tally.violations) > known:
-            print(f"The ledger, the worker's log and Temporal's database are in {folder}")
+            print(f"The evidence is in {folder}")
         else:
             shutil.rmtree(folder)
     return bool(tally.violations)

@@ -7,6 +7,7 @@ from moorage.activities.aws.endpoint import EndpointKind
 from moorage.activities.converge import Converger
 from moorage.activities.inspection import Inspector
 from moorage.activities.removal import Remover
+from moorage.workflows import up
 
 
 def _plant(owner, name, strikes, bug):
@@ -82,11 +83,23 @@ def wait_for_a_create_never_sent(stack):
     _in_verb(Converger, "_create", stack, bug)
 
 
+def take_silence_for_yes(stack):
+    sound = up.read_request
+
+    def bug(*arguments, **named):
+        request = sound(*arguments, **named)
+        request.options.yes |= request.stack == stack
+        return request
+
+    up.read_request = bug
+
+
 BUGS = {
     "nothing twice": create_again_under_a_new_name,
     "nothing left": forget_models_and_configs,
     "nothing foreign touched": delete_a_similar_name,
     "nothing lost": replace_what_is_sound,
+    "nothing destroyed without authority": take_silence_for_yes,
     "no false ready": take_pending_for_ready,
     "no false no-capacity": try_only_the_first_candidate,
     "it finishes": wait_for_a_create_never_sent,

@@ -3,7 +3,8 @@
 import random
 from functools import cache
 
-from tests.chaos.stories import ROLES, project_of
+from tests.chaos import manifests
+from tests.chaos.files import ROLES, project_of
 from tests.support import by_hand, eks, stacks
 
 _EKS_SHARE = 0.3
@@ -14,6 +15,8 @@ def plant(sim, story):
     name, resources = story.name, story.commands[0].document["resources"]
     dice = random.Random(name)
     for key, spec in resources.items():
+        if spec["kind"] == manifests.KIND:
+            continue
         if isinstance(host := spec.get("cluster"), dict):
             cluster(sim, project_of(name), host["name"], host["location"])
         if key in story.squatted:

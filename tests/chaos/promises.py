@@ -1,9 +1,12 @@
 """The promises, held against the simulator's ledger. A report is only ever the claim on trial."""
 
+import time
 from collections import Counter
 
 from moorage.sim.faults import OUTAGES
 from tests.chaos import weather
+from tests.chaos.authority import Case, is_judged
+from tests.chaos.history import History
 from tests.chaos.readings import (
     HOSTS,
     MACHINES,
@@ -11,6 +14,7 @@ from tests.chaos.readings import (
     essence,
     inventory,
     is_served,
+    labels,
     listed,
     live,
     machine,
@@ -29,31 +33,78 @@ class Violation(Exception):
         self.promise = promise
 
 
-class Auditor:
+class Audit:
+    """What the audits of cloud resources and of manifests share."""
+
+    def __init__(self):
+        self.history = History()
+        self.rivals = []
+        """The histories of the story's other stacks."""
+        self.authorities = Counter()
+
+    def begin(self, now, verb, document):
+        """A run is about to start."""
+        return self.history.add(verb, document, now)
+
+    def take_stock(self):
+        """From here on, what is made is the latest run's."""
+
+    def excuse_unfinished(self):
+        """Nobody clears up after the last run, until another goes to its end."""
+
+    def hold_losses(self):
+        for loss in self._losses()[self.authorities.total() :]:
+            if not (authority := self._authority(loss)):
+                raise Violation("nothing destroyed without authority", self._describe(loss))
+            self.authorities[authority] += 1
+
+    def hold_errors(self, report, is_expected):
+        rows = report.resources.items()
+        errors = {None: report.error} | {k: row.error for k, row in rows if row.state == "failed"}
+        patient = (report.finished or 0) - (report.started or 0) >= _LEAST_PATIENCE
+        for key, error in errors.items():
+            if error and not ((patient and is_outage(error)) or is_expected(key, error)):
+                raise Violation("it finishes", f"{error.class_}: {error.message}")
+
+
+class Auditor(Audit):
     """Follows one stack. Whatever bears its name when the audit begins is foreign."""
 
     def __init__(self, sim, name):
+        super().__init__()
         self._sim, self._name = sim, name
+        self._epoch = time.time() - sim.elapsed
         self._foreign = sim.ledger.created(named=name)
         self._since, self._before, self._made_before = 0, [], 0
         self._unfinished = ()
         """The names of the last run's losers, whose creates may land while this run goes on."""
-        self._documents = []
-        """The last file that was ready in full, and those that were given since."""
+        self._untidy = False
         self._delivered = {}
         """By key: what was asked for, and the numbers of the things that stood for it."""
         self._torn = False
 
     def begin(self, now, verb, document):
-        """A run is about to start."""
-        made = self._made()
-        self._since, self._before, self._made_before = now, live(made), len(made)
-        self._documents += [document] * (document not in self._documents)
+        self._since = now
+        self.take_stock()
         self._torn |= verb == "down"
         wanted = document["resources"] if verb == "up" else {}
         self._delivered = {key: each for key, each in self._delivered.items() if key in wanted}
+        return super().begin(now, verb, document)
 
-    def hold_report(self, document, report, squatted):
+    def take_stock(self):
+        made = self._made()
+        self._before, self._made_before = live(made), len(made)
+
+    def excuse_unfinished(self):
+        self._untidy, self._unfinished = True, (self._name,)
+
+    def is_gone(self):
+        return not live(self._made())
+
+    def machines(self):
+        return sum(each.machines for each in self._made())
+
+    def hold_report(self, document, report, squatted=()):
         """At the moment that a run ends."""
         self.hold_made_once()
         self._unfinished = tuple(loser.name for loser in report.cleanup)
@@ -67,13 +118,19 @@ class Auditor:
                 self._delivered[key] = (_asked(key, document), standing)
             elif row and row.state == "no_capacity":
                 self._hold_no_capacity(key, spec, document, live(made))
+        protected = {labels(e)["key"] for e in self._before if "protect" in labels(e)}
+        protected |= {key for key, spec in document["resources"].items() if spec.get("protect")}
+
+        def is_expected(key, error):
+            taken = squatted and error.class_ == "already_exists"
+            return taken or (key in protected and "protected" in error.message)
+
+        self.hold_errors(report, is_expected)
+        self.hold_losses()
+        self._untidy &= report.outcome not in ("ready", "no_capacity", "deleted")
         if report.outcome == "ready":
-            self._documents, self._torn = [document], False
-        errors = [row.error for row in report.resources.values() if row.state == "failed"]
-        for error in filter(None, [report.error, *errors]):
-            outlasted = is_outage(error) and report.finished - report.started >= _LEAST_PATIENCE
-            if not (outlasted or (squatted and error.class_ == "already_exists")):
-                raise Violation("it finishes", f"{error.class_}: {error.message}")
+            self.history.settle(document, _in_use(document, made))
+            self._torn = False
 
     def hold_remains(self, document, outcome):
         """Once a run's losers are said to be gone."""
@@ -85,10 +142,19 @@ class Auditor:
         if outcome != "deleted":
             self._hold_kept(document)
         left = live(made) if outcome == "deleted" else self._spare(staying(made))
+        if self._untidy and outcome != "deleted":
+            left = []
         if doubled := twins(left):
             raise Violation("nothing twice", listed(doubled))
         if left:
             raise Violation("nothing left", f"after {outcome}: {listed(left)}")
+        self.hold_losses()
+        if outcome == "ready":
+            self.history.settle(document, _in_use(document, made))
+
+    def hold_nothing_left(self):
+        if left := live(self._made()):
+            raise Violation("nothing left", listed(left))
 
     def hold_made_once(self):
         """Only what lacked machines may be asked for again. Its parts go and come with it."""
@@ -111,12 +177,24 @@ class Auditor:
                 raise Violation("nothing foreign touched", listed([now]))
         return everything[len(self._foreign) :]
 
+    def _losses(self):
+        return list(filter(is_judged, self._sim.ledger.losses(named=self._name)))
+
+    def _authority(self, loss):
+        rivals = [command for history in self.rivals for command in history.commands]
+        return Case(loss, self._made(), self.history, rivals, self._epoch).authority()
+
+    def _describe(self, loss):
+        [thing], filled = listed([loss.resource]), loss.resource.filled
+        since = f"whole since {filled[0][0]:.1f}" if filled else "never whole"
+        return f"{loss.what} to {loss.left} at {loss.time:.1f} of {thing}, {since}"
+
     def _spare(self, standing):
         """Until an edit is ready in full, what it replaces may stand beside what it makes."""
         surplus = Counter(each.kind for each in standing)
-        surplus -= sum(map(inventory, self._documents), Counter())
+        surplus -= sum(map(inventory, self.history.files), Counter())
         served = {each.place for each in standing if each.kind == "sagemaker.endpoint"}
-        nothing_was_deleted = len(self._documents) == 1 and not self._torn
+        nothing_was_deleted = len(self.history.files) == 1 and not self._torn
         return [
             each
             for each in standing
@@ -164,6 +242,15 @@ def is_outage(error):
     """The cloud failed for longer than moorage bears, and moorage said so."""
     quoted = any(message in error.message for _, message in OUTAGES)
     return quoted or error.class_ in ("transient", "throttled")
+
+
+def _in_use(document, made):
+    """The numbers of the things that alone stand for their keys. Racers may not have gone yet."""
+    whole = [each for each in staying(made) if each.is_whole]
+    for key, spec in document["resources"].items():
+        found = [e for e in whole if e.kind == spec["kind"] and labels(e).get("key") == key]
+        if len(found) == 1:
+            yield found[0].number
 
 
 def _asked(key, document):

@@ -1,5 +1,6 @@
 """What the ledger's resources amount to, in the terms of a stack file."""
 
+import re
 from collections import Counter
 
 from tests.chaos import weather
@@ -8,6 +9,10 @@ MACHINES = ("gke.node_pool", "eks.node_group", "sagemaker.endpoint")
 PARTS = ("sagemaker.model", "sagemaker.endpoint_config")
 HOSTS = {"gke.node_pool": "gke.cluster", "eks.node_group": "eks.cluster"}
 _GOING = ("STOPPING", "DELETING", "Deleting")
+_NOTE = re.compile(
+    r"\[moorage [\w-]+/(?P<key>[\w-]+) g(?P<generation>\d+)"
+    r"( s[\w-]+)?( e(?P<expires>\d+))?(?P<protect> p\b)?"
+)
 _WORKING = {
     "gke.cluster": ("RUNNING", "RECONCILING"),
     "eks.cluster": ("ACTIVE", "UPDATING"),
@@ -42,6 +47,43 @@ def twins(resources):
     return [e for e in resources if (mark := e.body.get("description")) and marks[mark] > 1]
 
 
+def labels(resource):
+    """Its ownership labels without their prefix, from wherever its kind keeps them."""
+    body = resource.body
+    match resource.kind:
+        case "gke.node_pool":
+            found = body["config"].get("labels", {})
+        case "eks.cluster" | "eks.node_group":
+            found = body["tags"]
+        case "sagemaker.endpoint":
+            found = {tag["Key"]: tag["Value"] for tag in body.get("Tags", [])}
+        case _:
+            found = body.get("resourceLabels") or body.get("labels") or {}
+    if "moorage-key" not in found and (note := _NOTE.search(body.get("description") or "")):
+        return {name: value for name, value in note.groupdict().items() if value}
+    return {name.removeprefix("moorage-"): found[name] for name in found if "moorage-" in name}
+
+
+def size(spec):
+    return spec.get("nodes", spec.get("instances", 1))
+
+
+def fits(resource, spec, document):
+    """Whether the file allows it to stay where it is, on the machines that it has."""
+    match resource.kind:
+        case "gke.cluster":
+            return resource.place in spec["locations"]
+        case "eks.cluster":
+            return resource.place in [location["region"] for location in spec["locations"]]
+        case "gke.node_pool" if isinstance(spec["cluster"], str):
+            homes = document["resources"][spec["cluster"]]["locations"]
+            if not any(f"/{home}/clusters/" in resource.body["selfLink"] for home in homes):
+                return False
+    if resource.kind not in MACHINES:
+        return True
+    return (resource.place, machine(resource)) in offers(spec, document)
+
+
 def machine(resource):
     body = resource.body
     match resource.kind:
@@ -63,7 +105,7 @@ def offers(spec, document):
             return [(zone, each["gpu"]) for each in candidates for zone in each["zones"]]
         case "eks.node_group":
             locations = document["resources"][spec["cluster"]]["locations"]
-            zones = [zone for at in locations for zone in weather.zones(at["region"])]
+            zones = [subnet.removeprefix("subnet-") for at in locations for subnet in at["subnets"]]
             return [(z, t) for each in candidates for t in each["instance_types"] for z in zones]
     return [(each["region"], t) for each in candidates for t in each["instance_types"]]
 
@@ -102,7 +144,7 @@ def is_served(spec, resources, document):
         placed = [
             each for each in placed if _image(each, of("sagemaker.model")).endswith(f":{tag}")
         ]
-    return any(each.machines == spec.get("nodes", spec.get("instances", 1)) for each in placed)
+    return any(each.machines == size(spec) for each in placed)
 
 
 def _image(endpoint, models):

@@ -7,11 +7,15 @@ import os
 import sys
 from collections import Counter
 
+from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+
 from moorage.runtime.connection import connect_embedded
 from moorage.runtime.home import state_folder
 from moorage.runtime.server import EmbeddedServer
 from moorage.runtime.stacks import Stacks
+from moorage.sim.ledger import Call
 from tests.chaos import worker
+from tests.chaos.workloads import Cluster
 from tests.support.cli import Cli
 
 # A worker is forked with its imports done, as they would cost more than all else that a kill does.
@@ -20,7 +24,8 @@ _FORKS.set_forkserver_preload(["tests.chaos.worker"])
 
 
 class Rig:
-    def __init__(self, sim, folder, bugs=None, heartbeat=12):
+    def __init__(self, sim, folder, bugs=None, heartbeat=12, homes=1, namespaces=()):
+        """Each of the `homes` has a worker. Kubernetes runs if there are `namespaces` to make."""
         self.sim, self.folder = sim, folder
         self.kills = Counter()
         self.watchers = []
@@ -28,15 +33,16 @@ class Rig:
         self._bugs, self._heartbeat = bugs or {}, heartbeat
         self._cli = Cli(folder, sim, GOGC="800")  # The server trades memory for CPU.
         self._exits = contextlib.ExitStack()
-        self._worker = None
-        self.now = 0
-        """The simulator's clock, as of its latest call."""
+        self._workers = dict.fromkeys(["default", *(f"home-{n}" for n in range(1, homes))])
+        self.cluster = Cluster(folder / "kubernetes", sim, namespaces) if namespaces else None
 
     async def __aenter__(self):
         self._exits.enter_context(self._cli)
         environ = self._cli.environ
         self._server = self._exits.enter_context(EmbeddedServer(state_folder(environ), environ))
-        self.stacks = Stacks(await connect_embedded(self._server))
+        if self.cluster:
+            self._exits.enter_context(self.cluster).on_write = self._tell_of_object
+        self.homes = [await self._open(namespace) for namespace in self._workers]
         self.sim.before("*", lambda call: self._tell("before", call), times=sys.maxsize)
         self.sim.after("*", lambda call: self._tell("after", call), times=sys.maxsize)
         self._supervisor = asyncio.create_task(self._supervise())
@@ -44,17 +50,30 @@ class Rig:
 
     async def __aexit__(self, *exception):
         self._supervisor.cancel()
-        self._worker.kill()
-        self._worker.join()
+        for process in self._workers.values():
+            process.kill()
+            process.join()
         self._exits.close()
 
-    def kill(self, victim):
-        if process := self._worker if victim == "worker" else self._cli.server():
+    def kill(self, victim, home=0):
+        workers = list(self._workers.values())
+        if process := workers[home] if victim == "worker" else self._cli.server():
             process.kill()
             self.kills[victim] += 1
 
+    async def _open(self, namespace):
+        client = await connect_embedded(self._server)
+        if namespace != client.namespace:
+            request = RegisterNamespaceRequest(namespace=namespace)
+            request.workflow_execution_retention_period.FromSeconds(24 * 3600)
+            await client.workflow_service.register_namespace(request, retry=True)
+            client = await connect_embedded(self._server, namespace=namespace)
+        return Stacks(client)
+
+    def _tell_of_object(self, namespace):
+        self._tell("after", Call(self.sim.elapsed, "kubernetes", "", namespace, True, {}))
+
     def _tell(self, moment, call):
-        self.now = call.time
         if call.write:
             for watcher in list(self.watchers):
                 watcher(moment, call)
@@ -68,8 +87,14 @@ class Rig:
                 await connect_embedded(self._server)
                 if self._server.address != environ["TEMPORAL_ADDRESS"]:
                     print("The server lost its port, so no run can finish.", flush=True)
-            if not (self._worker and self._worker.is_alive()):
-                arguments = (environ, self.folder / "worker.log", self._heartbeat, self._bugs)
-                self._worker = _FORKS.Process(target=worker.work, args=arguments, daemon=True)
-                self._worker.start()
+            for namespace, process in self._workers.items():
+                if not (process and process.is_alive()):
+                    self._start_worker(namespace, environ)
             await asyncio.sleep(0.3)
+
+    def _start_worker(self, namespace, environ):
+        own = {"TEMPORAL_NAMESPACE": namespace} | (self.cluster.environ if self.cluster else {})
+        arguments = (environ | own, self.folder / f"{namespace}.log", self._heartbeat, self._bugs)
+        process = _FORKS.Process(target=worker.work, args=arguments, daemon=True)
+        process.start()
+        self._workers[namespace] = process

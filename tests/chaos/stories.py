@@ -1,25 +1,36 @@
 """Seeded lives of small stacks: brought up, edited, interrupted and torn down."""
 
 import random
-from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import Literal
 
-from tests.chaos import weather
-from tests.support import eks, stacks
+from tests.chaos import files, manifests, weather
+from tests.support import stacks
 
-ROLES = ["roles/logging.logWriter", "roles/monitoring.metricWriter", "roles/storage.objectViewer"]
-_CLI_SHARE = 0.02
+HOMES = 3
+"""One to start in, one for a colleague, and one to take the place of a home that is lost."""
+_CLI_SHARE = 0.015
+_CLI_SHARE_OF_ABANDONED = 0.25
+"""Only an embedded command supersedes a run that is not just waiting."""
 
 
 @dataclass
 class Command:
-    verb: str
+    verb: Literal["up", "down", "await expiry", "await nodes"]
     document: dict
-    cancel_at: int | None = None
-    """Cancel it once the cloud has applied this many of its writes."""
+    stop: Literal["cancel", "terminate", "abandon", "lose"] | None = None
+    """The user leaves an abandoned run as it is. A home is lost even if the run ends first."""
+    at: int | None = None
+    """Stop it once the cloud has applied this many of its writes."""
+    counting_in: str = ""
+    """The region whose writes count, if not all do."""
+    approval: Literal["yes", "approve", "none"] = "yes"
+    home: int = 0
     hasty: bool = False
     """The next command does not wait for this one's losers to go."""
     by_name: bool = False
+    must_fit: bool = False
+    """The story has made sure of its stock and its quota."""
 
 
 @dataclass
@@ -31,131 +42,148 @@ class Story:
     """Keys whose names someone else has taken."""
     embedded: bool = False
     """It is told through real `moorage` commands, with a server of their own."""
+    features: set[str] = field(default_factory=set)
+    """For the tally. Playing adds those that depend on timing."""
 
-
-def project_of(name):
-    return f"chaos-{name}"
+    @property
+    def has_manifests(self):
+        return bool(manifests.objects(self.commands[0].document))
 
 
 def random_story(seed):
     dice, name = random.Random(f"story {seed}"), f"s{seed}x"
-    parts = dice.sample([_gke, _gke, _eks, _sagemaker, _sagemaker, _small], dice.choice([1, 1, 2]))
-    resources = {key: spec for part in parts for key, spec in part(dice, name).items()}
-    first = stacks.stack(name, {"project": project_of(name)}, **resources)
-    takeable = [key for key in ("ingress", "nodes", "chat", "main") if key in resources]
+    plots = {_edits: 52, _workloads: 16, _rivals: 10, _expiry: 8, _protection: 7, _lost_move: 7}
+    [plot] = dice.choices(list(plots), list(plots.values()))
+    story = plot(dice, name)
+    if weather.QUOTA_REGION in str(story.commands[0].document):
+        story.features.add("quota")
+    stops = {command.stop for command in story.commands}
+    if plot in (_edits, _protection, _lost_move) and "terminate" not in stops:
+        share = _CLI_SHARE_OF_ABANDONED if "abandon" in stops else _CLI_SHARE
+        story.embedded = dice.random() < share
+    return story
+
+
+def _edits(dice, name):
+    first = files.random_file(dice, name)
+    takeable = [key for key in ("ingress", "nodes", "chat", "main") if key in first["resources"]]
     squatted = [dice.choice(takeable)] if takeable and dice.random() < 0.1 else []
+    return Story(name, _life(dice, first, files.edited), squatted)
 
+
+def _workloads(dice, name):
+    commands = _life(dice, manifests.random_file(dice, name), manifests.edited)
+    documents = [command.document for command in commands]
+    edit = next((each for each in documents if each != documents[0]), documents[0])
+    return Story(name, commands, features=manifests.features([documents[0], edit]))
+
+
+def _life(dice, first, edit):
+    travels = dice.random() < 0.4
+    second = edit(dice, first, same_regions=travels)
+    stops = ["cancel", "cancel", "terminate", "abandon", "abandon", *["lose"] * 3 * travels]
     commands = []
-    for document in [first, _edited(dice, first)][: dice.choice([1, 2, 2])]:
-        if dice.random() < 0.25:
-            commands.append(Command("up", document, dice.randint(1, 4), dice.random() < 0.5))
-            if dice.random() < 0.4:
-                document = first  # The edit is taken back.
+    for document in [first, second][: dice.choice([1, 2, 2, 2])]:
+        if dice.random() < 0.35:
+            stop = dice.choice(stops)
+            commands.append(_up(dice, document, stop=stop, at=dice.randint(1, 4)))
+            if stop == "abandon":
+                commands.append(_up(dice, second if document is first else first, careful=0.7))
+                break
+            if dice.random() < 0.4:  # The edit is taken back, or made in a hurry.
+                document = second if document is first else first
         if not commands or dice.random() < 0.85:
-            commands.append(Command("up", document, hasty=dice.random() < 0.3))
-    last = commands[-1]
+            commands.append(_up(dice, document))
+    last = commands[-1].document
     if dice.random() < 0.1:
-        commands.append(Command("down", last.document, dice.randint(1, 2), hasty=True))
+        commands.append(Command("down", last, "cancel", dice.randint(1, 2), hasty=True))
         if dice.random() < 0.5:
-            commands.append(Command("up", last.document))
-    commands.append(Command("down", last.document, by_name=dice.random() < 0.5))
-    return Story(name, commands, squatted, embedded=dice.random() < _CLI_SHARE)
+            commands.append(_up(dice, last))
+    commands.append(Command("down", last, by_name=dice.random() < 0.5))
+    if travels:
+        _travel(dice, commands)
+    return commands
 
 
-def _some(dice, choices, most=2):
-    return dice.sample(choices, dice.randint(1, min(most, len(choices))))
+def _up(dice, document, careful=0.5, **fields):
+    approval = dice.choice(["approve", "none"]) if dice.random() < careful else "yes"
+    return Command("up", document, approval=approval, hasty=dice.random() < 0.35, **fields)
 
 
-def _placement(dice):
-    return dice.choice([{}, {}, {"race": 2}, {"race": 3}, {"patience": "1s"}, {"wait": "4s"}])
+def _travel(dice, commands):
+    """Give each command a home. Homes take turns, and at most one is lost."""
+    losing = [command for command in commands if command.stop == "lose"]
+    for command in losing[1:]:
+        command.stop = "cancel"
+    if not losing and dice.random() < 0.3 and (whole := [c for c in commands[:-1] if not c.stop]):
+        dice.choice(whole).stop = "lose"
+    here, there = 0, 1
+    for command in commands:
+        command.home = here
+        if command.stop == "lose":
+            here = 2
+        elif command.stop != "abandon" and dice.random() < 0.5:
+            here, there, command.hasty = there, here, False
 
 
-def _small(dice, name):
-    return {"nodes": stacks.account(roles=_some(dice, ROLES)), "ingress": stacks.address()}
-
-
-def _gke(dice, name):
-    locations = [f"{region}-a" for region in _some(dice, weather.GKE_REGIONS)]
-    gpus = stacks.pool(nodes=dice.randint(1, 2), placement=_placement(dice))
-    gpus["candidates"] = _pool_candidates(dice, locations)
-    if dice.random() < 0.15:
-        gpus["name"] = f"{name}-gpus"
-    if dice.random() < 0.25:
-        gpus["cluster"] = {"name": f"{name}-shared", "location": locations[0]}
-        gpus["candidates"] = _pool_candidates(dice, locations[:1])
-        return {"gpus": gpus}
-    resources = {"main": stacks.cluster(locations=locations), "gpus": gpus}
-    if dice.random() < 0.2:
-        resources["nodes"] = stacks.account(roles=ROLES[:1])
-        resources["main"]["service_account"] = "${nodes.email}"
-    return resources
-
-
-def _pool_candidates(dice, locations):
-    zones = [zone for at in locations for zone in _some(dice, weather.zones(at[:-2]))]
-    return [{"gpu": dice.choice(weather.GPUS), "zones": zones}]
-
-
-def _eks(dice, name):
-    locations = [eks.location(region) for region in _some(dice, weather.AWS_REGIONS)]
-    group = eks.node_group(cluster="kube", nodes=dice.randint(1, 2), placement=_placement(dice))
-    group["candidates"] = [{"instance_types": [dice.choice(weather.NODE_TYPES)]}]
-    return {"kube": eks.eks_cluster(locations=locations), "group": group}
-
-
-def _sagemaker(dice, name):
-    chat = stacks.endpoint(instances=dice.randint(1, 2), placement=_placement(dice))
-    _serve(chat, _some(dice, weather.AWS_REGIONS), dice, "1")
-    if dice.random() < 0.5:
-        return {"chat": chat}
-    load = stacks.scaling()
-    load["policies"][0]["name"] = f"{name}-load"
-    return {"chat": chat, "load": load}
-
-
-def _serve(chat, regions, dice, tag):
-    chat["model"] = stacks.model(regions[0], tag)
-    chat["candidates"] = [
-        {
-            "region": region,
-            "instance_types": _some(dice, weather.ENDPOINT_TYPES),
-            "model": {"image": stacks.model(region, tag)["image"]},
-        }
-        for region in regions
+def _lost_move(dice, name):
+    document, region = files.moving_file(dice, name)
+    commands = [
+        Command("up", document, "lose", dice.choice([1, 2, 2]), counting_in=region),
+        _up(dice, document, home=2),
+        Command("down", document, home=2),
     ]
+    return Story(name, commands)
 
 
-def _edited(dice, document):
-    document = deepcopy(document)
-    resources = document["resources"]
-    key = dice.choice(list(resources))
-    spec, either = resources[key], dice.random() < 0.5
-    match key:
-        case "gpus" | "group" if either:
-            spec["nodes"] = 3 - spec["nodes"]
-        case "gpus":
-            spec["candidates"][0]["gpu"] = _other(weather.GPUS, spec["candidates"][0]["gpu"])
-        case "group":
-            (machine,) = spec["candidates"][0]["instance_types"]
-            spec["candidates"] = [{"instance_types": [_other(weather.NODE_TYPES, machine)]}]
-        case "main" if either:
-            first = _other(weather.GKE_REGIONS, spec["locations"][0][:-2])
-            spec["locations"] = [f"{first}-b"]
-            if resources["gpus"]["cluster"] == "main":
-                resources["gpus"]["candidates"] = _pool_candidates(dice, spec["locations"])
-        case "main" | "kube":
-            del resources["gpus" if key == "main" else "group"]
-        case "chat":
-            regions = [candidate["region"] for candidate in spec["candidates"]]
-            _serve(spec, regions if either else _some(dice, weather.AWS_REGIONS), dice, "2")
-        case "nodes":
-            spec["roles"] = _some(dice, ROLES)
-        case "load" if either:
-            spec["max"] += 1
-        case _:
-            del resources[key]
-    return document
+def _protection(dice, name):
+    plain = files.random_file(dice, name)
+    key = dice.choice([k for k in ("gpus", "group", "chat", "ingress") if k in plain["resources"]])
+    first, lifted = (files.changed(plain, key, protect=value) for value in (True, False))
+    threats = [
+        _up(dice, files.edited(dice, first, same_regions=True), careful=0),
+        Command("down", first, home=dice.randint(0, 1)),
+    ]
+    threat = dice.choice(threats)
+    threat.hasty = False
+    stop = {"stop": "cancel", "at": dice.randint(2, 4)} if dice.random() < 0.25 else {}
+    commands = [Command("up", first, **stop), threat, Command("up", lifted)]
+    return Story(name, [*commands, Command("down", lifted)], features={"protect"})
 
 
-def _other(pair, one):
-    return pair[1 - pair.index(one)]
+def _expiry(dice, name):
+    lasting = files.random_file(dice, name)
+    for spec in lasting["resources"].values():
+        spec.pop("placement", None)  # A race's clean-up could outlast the ttl.
+    if dice.random() < 0.5:
+        commands = [Command("up", lasting | {"ttl": "15s"}, hasty=True)]
+    else:
+        commands = [Command("up", lasting | {"ttl": "60s"}), _up(dice, lasting, home=1)]
+    ending = [Command("await expiry", lasting), Command("down", lasting)]
+    return Story(name, commands + ending, features={"ttl"})
+
+
+def _rivals(dice, name):
+    """Two stacks in a project whose quota the first fills."""
+    zone, down_to, nodes = f"{weather.QUOTA_REGION}-a", dice.randint(0, 1), dice.choice([1, 1, 2])
+    gpus = stacks.pool([zone], cluster={"name": f"{name}-shared", "location": zone})
+    yields = {"down_to": down_to, "grace": dice.choice(["0s", "2s"])}
+    low = files.file_of(name, {"gpus": gpus | {"nodes": weather.L4_QUOTA, "yields": yields}})
+    high = files.file_of(name, {"gpus": gpus | {"nodes": nodes, "preempt": True}}, priority=10)
+    high["name"] = f"r{name[1:]}"
+    commands, features = [Command("up", low, must_fit=True)], {"preemption"}
+    fits = nodes <= weather.L4_QUOTA - down_to
+    if dice.random() < 0.5:
+        change = dice.choice([{"yields": None}, {"yields": None}, {"protect": True}])
+        commands.append(Command("up", files.changed(low, "gpus", **change), home=1))
+        features.add("protect" if "protect" in change else "yields dropped in another home")
+        fits = False
+    stop = dice.choice([None, None, None, "cancel", "terminate"])
+    commands += [
+        Command("up", high, stop, stop and 1, must_fit=fits),
+        Command("down", high, by_name=dice.random() < 0.5),
+        Command("await nodes", low),
+    ]
+    if "protect" in features:
+        commands.append(Command("up", files.changed(low, "gpus", protect=False), home=1))
+    return Story(name, [*commands, Command("down", low)], features=features)

@@ -10,8 +10,10 @@ from moorage.contracts.base import digest
 from moorage.sim import Scenario, Simulator
 from moorage.spec.loading import load
 from tests.chaos import neighbours
+from tests.chaos.history import Given
 from tests.chaos.promises import Auditor, Violation
 from tests.chaos.rig import Rig
+from tests.chaos.stories import Command
 from tests.chaos.users import Client
 from tests.support.stacks import out
 
@@ -64,14 +66,14 @@ async def _up_and_down(rig, documents):
     standing = Counter((each.kind, each.machines) for each in rig.sim.ledger.live())
     await asyncio.gather(*(_give(rig, "down", document, "deleted") for document in documents))
     auditor.hold_made_once()
-    auditor.hold_remains(None, "deleted")
+    auditor.hold_nothing_left()
     return standing
 
 
 async def _give(rig, verb, document, outcome):
-    user = Client(rig, document["name"])
+    user, given = Client(rig, document["name"]), Given(verb, document, rig.sim.elapsed)
     async with asyncio.timeout(_LIMIT):
-        report = await user.give(verb, document, cancel_at=None)
+        report = await user.give(Command(verb, document), document, given)
         await user.await_clean_up()
     if report.outcome != outcome:
         raise Violation("it finishes", report.model_dump_json(exclude={"plan"}))

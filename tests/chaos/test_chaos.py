@@ -6,8 +6,9 @@ import pytest
 
 from moorage.sim import Scenario
 from tests.chaos.bugs import BUGS
+from tests.chaos.files import changed, project_of
 from tests.chaos.rig import Rig
-from tests.chaos.stories import Command, Story, project_of, random_story
+from tests.chaos.stories import Command, Story, random_story
 from tests.chaos.trials import Tally, cloud_for, play, play_batch
 from tests.support.stacks import ZONES, address, endpoint, out, pool, stack
 
@@ -20,12 +21,16 @@ def story_to_break(promise, name):
     second_zone = pool(ZONES[:2], cluster={"name": f"{name}-shared", "location": ZONES[0]})
     resources = {
         "nothing left": {"chat": endpoint()},
+        "nothing destroyed without authority": {"gpus": second_zone | {"nodes": 2}},
         "no false ready": {"gpus": second_zone},
         "no false no-capacity": {"gpus": second_zone},
     }.get(promise, {"ingress": address()})
     document = stack(name, {"project": project_of(name)}, **resources)
     verbs = ["up", "up", "down"] if promise == "nothing lost" else ["up", "down"]
-    return Story(name, [Command(verb, document) for verb in verbs])
+    commands = [Command(verb, document) for verb in verbs]
+    if promise == "nothing destroyed without authority":
+        commands.insert(1, Command("up", changed(document, "gpus", nodes=1), approval="none"))
+    return Story(name, commands)
 
 
 async def test_a_sample_of_runs_keeps_every_promise(tmp_path):

@@ -6,19 +6,18 @@ import itertools
 import json
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from moorage.sim import Simulator
 from moorage.sim.rules import Chaos
 from tests.chaos import neighbours, weather
-from tests.chaos.promises import Auditor, Violation, is_outage
+from tests.chaos.playing import Player
+from tests.chaos.promises import Violation
 from tests.chaos.rig import Rig
-from tests.chaos.users import Client, Terminal
-from tests.support.world import explain
+from tests.chaos.stories import HOMES
 
 LIMIT = 600
 """Seconds for one command and its clean-up."""
-_TRIES = 3
 
 
 @dataclass
@@ -27,6 +26,22 @@ class Tally:
     violations: dict[str, Violation] = field(default_factory=dict)
     outcomes: Counter = field(default_factory=Counter)
     kills: Counter = field(default_factory=Counter)
+    features: Counter = field(default_factory=Counter)
+    """How many runs had each."""
+    authorities: Counter = field(default_factory=Counter)
+    """How many losses each one accounted for."""
+
+    def __str__(self):
+        lines = [f"{self.clean} clean, {len(self.violations)} in violation"]
+        counters = {
+            "commands": self.outcomes,
+            "kills": self.kills,
+            "runs with": self.features,
+            "losses": self.authorities,
+        }
+        for title, counter in counters.items():
+            lines.append(f"  {title}: " + "; ".join(f"{e} {n}" for e, n in counter.most_common()))
+        return "\n".join(lines)
 
 
 @contextlib.contextmanager
@@ -42,50 +57,25 @@ def cloud_for(stories, scenario):
 
 
 async def play(rig, story, tally, limit=LIMIT):
-    auditor = Auditor(rig.sim, story.name)
-    try:
-        with (Terminal if story.embedded else Client)(rig, story.name) as user:
-            report = None
-            for command in story.commands:
-                # Only a stack that has something standing is sure to have a record.
-                known = command.by_name and report and report.outcome == "ready"
-                target = story.name if known else command.document
-                try:
-                    async with asyncio.timeout(limit):
-                        report = await _obey(rig, story, command, target, user, auditor, tally)
-                except TimeoutError:
-                    raise Violation("it finishes", f"{command.verb} took {limit} s") from None
-        await asyncio.sleep(weather.LAG)
-        auditor.hold_remains(command.document, "deleted")
-    except Violation as violation:
-        tally.violations[story.name] = violation
-        print(f"{story.name}, command {story.commands.index(command) + 1}: {violation}", flush=True)
-        ledger = json.dumps(rig.sim.ledger.as_json(), default=str)
-        (rig.folder / "ledger.json").write_text(ledger)
-    else:
-        tally.clean += 1
-        print(f"{story.name} is clean", flush=True)
+    with Player(rig, story, tally.outcomes) as player:
+        try:
+            await player.play(limit)
+        except Violation as violation:
+            tally.violations[story.name] = violation
+            print(f"{story.name}, command {len(player.log)}: {violation}", flush=True)
+            _keep_evidence(rig, story, player)
+        else:
+            tally.clean += 1
+            print(f"{story.name} is clean", flush=True)
+    tally.features.update(story.features)
+    for auditor in player.auditors.values():
+        tally.authorities += auditor.authorities
 
 
-async def _obey(rig, story, command, target, user, auditor, tally):
-    for _ in range(_TRIES):
-        auditor.begin(rig.now, command.verb, command.document)
-        report = await user.give(command.verb, target, command.cancel_at)
-        tally.outcomes[report.outcome] += 1
-        auditor.hold_report(command.document, report, story.squatted)
-        errors = [report.error, *(row.error for row in report.resources.values())]
-        if report.outcome != "failed" or not any(map(is_outage, filter(None, errors))):
-            break
-        tally.outcomes["given again after an outage"] += 1
-        target = command.document
-    else:
-        raise Violation("it finishes", f"{command.verb} failed {_TRIES} times: {explain(report)}")
-    if report.outcome == "cancelled" and not command.cancel_at:
-        raise Violation("it finishes", "it was cancelled, and nobody asked")
-    if not command.hasty:
-        await user.await_clean_up()
-        auditor.hold_remains(command.document, report.outcome)
-    return report
+def _keep_evidence(rig, story, player):
+    evidence = {"ledger": rig.sim.ledger.as_json(), story.name: player.log}
+    for name, content in evidence.items():
+        (rig.folder / f"{name}.json").write_text(json.dumps(content, default=asdict))
 
 
 async def play_batch(stories, seed, folder, tally, *, at_once, calm=(80, 400)):
@@ -96,8 +86,9 @@ async def play_batch(stories, seed, folder, tally, *, at_once, calm=(80, 400)):
         async with slots:
             await play(rig, story, tally)
 
+    namespaces = [story.name for story in stories if story.has_manifests]
     with cloud_for(stories, weather.random_weather(seed)) as sim:
-        async with Rig(sim, folder) as rig:
+        async with Rig(sim, folder, homes=HOMES, namespaces=namespaces) as rig:
             rig.watchers.append(_killer(rig, random.Random(seed), calm))
             await asyncio.gather(*map(in_turn, stories))
             tally.kills += rig.kills
@@ -111,6 +102,6 @@ def _killer(rig, dice, calm):
         nonlocal due
         if next(moments) == due:
             due += dice.randint(*calm)
-            rig.kill(dice.choice(["worker", "worker", "server"]))
+            rig.kill(dice.choice(["worker", "worker", "server"]), dice.choice([0, 0, 0, 1, 2]))
 
     return strike

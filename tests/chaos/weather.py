@@ -4,7 +4,7 @@ import random
 from itertools import product
 
 from moorage.sim import Scenario
-from moorage.sim.rules import Chaos, Offer, StockRule
+from moorage.sim.rules import Chaos, Offer, QuotaRule, StockRule
 
 GKE_REGIONS = ["us-central1", "us-east4"]
 GPUS = ["nvidia-l4", "nvidia-tesla-t4"]
@@ -12,6 +12,9 @@ AWS_REGIONS = ["us-east-1", "us-west-2", "us-east-2", "eu-west-1"]
 NODE_TYPES = ["g6.xlarge", "g5.xlarge"]
 ENDPOINT_TYPES = ["ml.g5.xlarge", "ml.g6.xlarge"]
 ANY = "any endpoint type"
+EMPTY_GKE_REGION, EMPTY_AWS_REGION = "europe-west1", "eu-central-1"
+QUOTA_REGION, L4_QUOTA = "europe-west4", 2
+"""It has stock. Google counts quota by project, and each story has its own."""
 
 LAG = 2
 """Seconds by which a write may be late, a read old, or a reply slow."""
@@ -20,7 +23,7 @@ _FAULTS = [name for name in Chaos.model_fields if name not in ("seed", "seconds"
 
 
 def zones(region):
-    return [f"{region}{'-' * (region in GKE_REGIONS)}{letter}" for letter in "ab"]
+    return [f"{region}{'-' * (region[-2] != '-')}{letter}" for letter in "ab"]
 
 
 def random_weather(seed):
@@ -48,13 +51,21 @@ def random_weather(seed):
         )
         for place, machine in dice.sample(markets, len(markets) // 2)
     ]
+    scenario.stock += [
+        StockRule(place=EMPTY_GKE_REGION, type=GPUS[0]),
+        StockRule(place=EMPTY_AWS_REGION),
+    ]
+    scenario.quota = [
+        QuotaRule(metric="NVIDIA_L4_GPUS", place=QUOTA_REGION, limit=L4_QUOTA),
+        QuotaRule(metric="NVIDIA_T4_GPUS", place=QUOTA_REGION, limit=1),
+    ]
     return scenario
 
 
 def may_lack(scenario, place, machine, since):
-    """Whether a shortage was in force there at any time from `since` on."""
+    """Whether a shortage or a quota was in force there at any time from `since` on."""
     types = tuple(ENDPOINT_TYPES) if machine == ANY else (machine,)
-    return any(
+    return (bool(machine) and place.startswith(QUOTA_REGION)) or any(
         rule.matches(Offer(place, types)) and (rule.returns_after or float("inf")) > since
         for rule in scenario.stock
     )

@@ -1,0 +1,155 @@
+"""One story, command by command."""
+
+import asyncio
+import contextlib
+import time
+
+from tests.chaos import weather
+from tests.chaos.authority import LOOK
+from tests.chaos.promises import Auditor, Violation, is_outage
+from tests.chaos.readings import size
+from tests.chaos.users import Client, Terminal
+from tests.chaos.workloads import WorkloadAuditor
+from tests.support.world import explain
+
+_TRIES = 3
+_TIME_TO_RENEW = 30
+"""Seconds that must be left of a ttl for another home to remove it. Homes share no lock."""
+_TIME_TO_EXPIRE = 15
+"""Seconds after a ttl that was removed, in which a faulty expiry would show."""
+_CUT_OFF = {"terminate": "terminated", "abandon": "edited in mid-run", "lose": "lost in mid-run"}
+
+
+class Player(contextlib.ExitStack):
+    def __init__(self, rig, story, outcomes):
+        super().__init__()
+        self._rig, self._story, self._outcomes = rig, story, outcomes
+        self._features = story.features
+        self.log = []
+        """Each command with its times and its report, for whoever looks into a violation."""
+        self.auditors, self._users = {}, {}
+        for name in dict.fromkeys(command.document["name"] for command in story.commands):
+            user = (Terminal if story.embedded else Client)(rig, name, story.features)
+            self._users[name] = self.enter_context(user)
+            self.auditors[name] = (
+                WorkloadAuditor(rig.cluster, name)
+                if story.has_manifests
+                else Auditor(rig.sim, name)
+            )
+        for auditor in self.auditors.values():
+            auditor.rivals = [
+                each.history for each in self.auditors.values() if each is not auditor
+            ]
+        self._reports, self._recorded = {}, set()
+        self._due = None
+        """When the first home's ttl runs out."""
+
+    async def play(self, limit):
+        waits = {"await expiry": self._await_expiry, "await nodes": self._await_nodes}
+        self._features |= {"embedded"} if self._story.embedded else set()
+        for command in self._story.commands:
+            self.log.append({"command": command})
+            auditor = self.auditors[command.document["name"]]
+            try:
+                async with asyncio.timeout(limit):
+                    await waits.get(command.verb, self._obey)(command, auditor)
+            except TimeoutError:
+                raise Violation("it finishes", f"{command.verb} took {limit} s") from None
+            for each in self.auditors.values():
+                each.hold_losses()
+        await asyncio.sleep(weather.LAG)
+        for auditor in self.auditors.values():
+            auditor.hold_remains(command.document, "deleted")
+
+    async def _obey(self, command, auditor):
+        name = command.document["name"]
+        user = self._users[name]
+        if self._due and command.verb == "up" and self._due - time.time() < _TIME_TO_RENEW:
+            return
+        self._features |= {"second home"} if command.home == 1 else set()
+        report = self._reports[name] = await self._give(command, user, auditor)
+        if report is None:
+            self._features.add(
+                "lost in mid-move" if command.counting_in else _CUT_OFF[command.stop]
+            )
+            auditor.excuse_unfinished()
+        elif "ttl" in command.document:
+            self._due = report.expires
+        # Only a home that has something standing is sure to have a record.
+        self._recorded.discard((name, command.home))
+        if report and report.outcome == "ready":
+            self._recorded.add((name, command.home))
+        elif report and report.outcome == "deleted":
+            self._recorded = {each for each in self._recorded if each[0] != name}
+
+        if command.stop == "lose":
+            self._features.add("lost state")
+            await user.lose_home()
+            auditor.excuse_unfinished()
+        if command.stop == "lose" or not (report or command.stop == "abandon"):
+            await asyncio.sleep(LOOK + 2)  # Its activities end, and what it began delivers.
+        elif not report and self._story.embedded:
+            await asyncio.sleep(LOOK)
+        if not (
+            command.hasty or command.stop == "lose" or (not report and command.stop == "abandon")
+        ):
+            await user.await_clean_up()
+            if not self._is_expiring():
+                auditor.hold_remains(command.document, report.outcome if report else "terminated")
+
+    async def _give(self, command, user, auditor):
+        name = command.document["name"]
+        known = command.by_name and (name, command.home) in self._recorded
+        target = name if known else command.document
+        for _ in range(_TRIES):
+            given = auditor.begin(self._rig.sim.elapsed, command.verb, command.document)
+            if command.approval == "yes":
+                given.approved_at = given.began
+            self.log[-1]["given"] = given
+            report = await user.give(command, target, given, auditor.take_stock)
+            self._outcomes[report.outcome if report else "cut off"] += 1
+            if report is None:
+                return None
+            self.log[-1]["report"] = report.model_dump(exclude_defaults=True)
+            if command.verb == "up" and self._is_expiring():
+                return report
+            auditor.hold_report(command.document, report, self._story.squatted)
+            errors = [report.error, *(row.error for row in report.resources.values())]
+            if report.outcome != "failed" or not any(map(is_outage, filter(None, errors))):
+                break
+            self._outcomes["given again after an outage"] += 1
+            target = command.document
+        else:
+            raise Violation("it finishes", f"it failed {_TRIES} times: {explain(report)}")
+        if report.outcome == "cancelled" and command.stop != "cancel":
+            raise Violation("it finishes", "it was cancelled, and nobody asked")
+        if report.outcome == "no_capacity" and command.must_fit:
+            raise Violation("no false no-capacity", explain(report))
+        return report
+
+    def _is_expiring(self):
+        """The ttl has overtaken the story, so only the losses can still be judged."""
+        return bool(self._due) and time.time() > self._due
+
+    async def _await_expiry(self, command, auditor):
+        report = self._reports[self._story.name]
+        if report.outcome != "ready":
+            return  # An attempt that is kept may have a later expiry.
+        if report.expires:
+            await _until(auditor.is_gone)
+            self._features.add("expired")
+        elif not self._is_expiring():
+            self._features.add("ttl removed in another home")
+            await asyncio.sleep(self._due + _TIME_TO_EXPIRE - time.time())
+            auditor.hold_losses()
+            auditor.hold_remains(command.document, "ready")
+
+    async def _await_nodes(self, command, auditor):
+        """Its rival has gone, so it must grow back."""
+        wanted = size(command.document["resources"]["gpus"])
+        await _until(lambda: auditor.machines() == wanted)
+
+
+async def _until(condition):
+    while not condition():
+        await asyncio.sleep(2)
