@@ -44,7 +44,7 @@ async def take_census(
 ) -> Census:
     """Each place is asked apart, so that one that is down hides nothing in the others.
 
-    `kinds` are retried and their faults kept. `other_kinds` adds one look at the rest, which the
+    The faults of `kinds` are all kept. `other_kinds` adds a look at the rest, which the
     credentials may rightly not cover. Only the clusters of `reach` and of the stack `owner` are
     looked into, and only for `kinds`, as a worker often has no route to a cluster.
     """
@@ -58,7 +58,7 @@ async def take_census(
             return await (await registry.open(name, own)).discover(territory, hint)
 
         try:
-            found = await (patiently(discover) if name in kinds else discover())
+            found = await patiently(discover)
             census.handles += [handle for handle in found if handle.mark]
         except CloudError as error:
             if name in kinds or error.fault.class_ != "denied":

@@ -16,7 +16,7 @@ from moorage.activities.waiting import patiently
 from moorage.activities.wanted import wanted_from
 from moorage.contracts.base import Json, digest
 from moorage.contracts.blueprint import Node, Reach, Scope
-from moorage.contracts.faults import CloudError, Fault, fault
+from moorage.contracts.faults import PASSING, CloudError, Fault, fault
 from moorage.contracts.plan import Plan, Step
 from moorage.contracts.record import Record, Thing
 from moorage.contracts.references import references
@@ -215,9 +215,10 @@ class Surveyor:
         ]
 
     def _unread(self, going: set[str]) -> Fault | None:
-        """A failed listing that could hide something. With no kinds to go by, any could."""
+        """A failed listing that could hide something, such as a kind that another install added."""
         for each in self._census.unread:
-            needed = each.kind in self._kinds() or not self._kinds()
+            outage = each.fault.class_ in (*PASSING, "timeout")
+            needed = outage or each.kind in self._kinds() or not self._kinds()
             if needed and not (each.cluster and each.cluster.address in going):
                 return fault(each.fault.class_, str(each))
         return None
