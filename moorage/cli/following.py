@@ -98,7 +98,7 @@ class Follower:
     async def _follow(self, progress: Progress) -> Report:
         async with contextlib.aclosing(self.run.follow()) as reports:
             async for report in reports:
-                self._show_plan(report)
+                await self._show_plan(report)
                 progress.update(report)
                 if is_held(report):
                     if not await self._settle_consent(report, progress):
@@ -107,14 +107,16 @@ class Follower:
                     break
         return progress.report
 
-    def _show_plan(self, report: Report) -> None:
+    async def _show_plan(self, report: Report) -> None:
         """The first plan, and any other that asks for consent."""
         plan = report.plan
-        if plan is None or plan.digest in self._shown | self.answered:
+        if plan is None or not (is_held(report) or (self.shows_plan and not self._shown)):
             return
-        if is_held(report) or (self.shows_plan and not self._shown):
+        if plan.digest not in self._shown | self.answered:
             self._shown.add(plan.digest)
-            self.screen.tell(plan_view(plan.model_copy(update={"warnings": []})))
+            # A long plan takes seconds to draw, and an embedded worker shares this event loop.
+            plain = plan.model_copy(update={"warnings": []})
+            await asyncio.to_thread(lambda: self.screen.tell(plan_view(plain)))
             self.screen.note("")
 
     async def _settle_consent(self, report: Report, progress: Progress) -> bool:

@@ -37,6 +37,8 @@ from moorage.decisions.stockouts import recent
 from moorage.spec.problems import InvalidStack, Problem
 
 _LOOK_SECONDS = 0.3
+_CHANGES_READ_A_SECOND = 4000
+"""Each look carries the whole plan, and reading a long one too often starves the worker."""
 _LOOKS_BETWEEN_CHECKS = 10
 _RECORD_NOTICES_WITHIN = 60
 _START_WITHIN = 60
@@ -70,6 +72,7 @@ class Run:
         try:
             while True:
                 interval = min(max((time.monotonic() - began) * 0.02, 0.25), 2)
+                interval = max(interval, _changes_in(last) / _CHANGES_READ_A_SECOND)
                 look = asyncio.create_task(self._look(after=interval))
                 await asyncio.wait([result, look], return_when=asyncio.FIRST_COMPLETED)
                 if result.done():
@@ -263,6 +266,10 @@ class Stacks:
             if error.status == RPCStatusCode.NOT_FOUND:
                 return None
             raise
+
+
+def _changes_in(report: Report | None) -> int:
+    return sum(len(step.changes) for step in report.plan.steps) if report and report.plan else 0
 
 
 def _name_of(stack: str | Json) -> str:

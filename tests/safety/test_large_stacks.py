@@ -61,6 +61,7 @@ def assert_deployed(ledger, document):
 
 
 @slow
+@pytest.mark.timeout(420)
 def test_eighty_endpoints_with_every_variable_renamed_plan_in_full_and_apply(tmp_path):
     first, second = endpoints(80, 1), endpoints(80, 2)
     with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
