@@ -8,6 +8,7 @@ from temporalio.exceptions import ApplicationError
 from moorage.contracts.faults import Fault
 from moorage.contracts.plan import Plan
 from moorage.contracts.tasks import SURVEY, SurveyTask
+from moorage.decisions.pacing import silence_allowed
 from moorage.workflows.calling import call, find_route
 from moorage.workflows.run import prepare, read_request
 
@@ -25,6 +26,7 @@ class PlanWorkflow:
             assert prepared.fault
             raise _failure(prepared.fault)
         task = SurveyTask(blueprint=prepared.blueprint, options=request.options)
+        route.heartbeat = silence_allowed(route.heartbeat, len(prepared.blueprint.nodes))
         survey = await call(route, SURVEY, task, "Look at the cloud and make the plan")
         if survey.fault:
             raise _failure(survey.fault)

@@ -31,6 +31,7 @@ from moorage.contracts.tasks import (
 )
 from moorage.decisions import telling
 from moorage.decisions.bookkeeping import cancel_rows
+from moorage.decisions.pacing import silence_allowed
 from moorage.workflows.calling import call, despite_cancel, find_route, now, post, stop
 from moorage.workflows.notify import notify_and_wait
 from moorage.workflows.priority import take_turn
@@ -220,7 +221,8 @@ class Run(ABC):
         if prepared.blueprint is None:
             assert prepared.fault
             return self.fail(prepared.fault)
-        self.blueprint = prepared.blueprint
+        self.blueprint, usual = prepared.blueprint, self.route.heartbeat
+        self.route.heartbeat = silence_allowed(usual, len(self.blueprint.nodes))
         claim = Claim(
             stack=self.stack,
             run=self.ending.run,
@@ -228,7 +230,10 @@ class Run(ABC):
             supersedes=self.options.errand is None,
             by_name=not self.blueprint.nodes and self.options.errand is None,
         )
-        return await self.act(await call(self.route, CLAIM, claim, "Wait for the stack's lease"))
+        record = await call(self.route, CLAIM, claim, "Wait for the stack's lease")
+        size = max(len(self.blueprint.nodes), len(record.entries))
+        self.route.heartbeat = silence_allowed(usual, size)
+        return await self.act(record)
 
 
 async def together(jobs: list["asyncio.Task[None]"]) -> None:

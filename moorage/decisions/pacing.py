@@ -8,6 +8,18 @@ import math
 
 RETRY_EXPIRY_AFTER = 15 * 60
 _UNRATIONED = 0.25
+_RESOURCES_A_SILENCE = 20
+_LONGEST_SILENCE = 60
+
+
+def silence_allowed(seconds: float, resources: int) -> float:
+    """How long a worker may be silent on a stack of this size before it counts as dead.
+
+    A worker shares its time among all of a run's tasks. If they all time out together, their work
+    is thrown away and they are all tried again, so a busy machine would never finish one.
+    """
+    longer = seconds * (1 + resources // _RESOURCES_A_SILENCE)
+    return max(seconds, min(longer, _LONGEST_SILENCE))
 
 
 def poll_interval(waited: float) -> float:

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from temporalio.client import (
@@ -33,12 +34,15 @@ from moorage.contracts.record import RunRef
 from moorage.contracts.report import Report
 from moorage.contracts.stockouts import Stockout
 from moorage.contracts.tasks import Reaping
+from moorage.decisions.pacing import silence_allowed
 from moorage.decisions.stockouts import recent
 from moorage.spec.problems import InvalidStack, Problem
 
 _LOOK_SECONDS = 0.3
 _CHANGES_READ_A_SECOND = 4000
 """Each look carries the whole plan, and reading a long one too often starves the worker."""
+_TASK_SECONDS = 10
+"""Temporal's default for a workflow task."""
 _LOOKS_BETWEEN_CHECKS = 10
 _RECORD_NOTICES_WITHIN = 60
 _START_WITHIN = 60
@@ -247,6 +251,7 @@ class Stacks:
                 args=[stack, options],
                 id=run_id,
                 task_queue=self._queue(name),
+                task_timeout=timedelta(seconds=silence_allowed(_TASK_SECONDS, _size_of(stack))),
                 result_type=Report,
                 memo={"stack": name},
                 static_summary=f"{'Bring up' if workflow == 'Up' else 'Delete'} the stack {name}",
@@ -270,6 +275,11 @@ class Stacks:
 
 def _changes_in(report: Report | None) -> int:
     return sum(len(step.changes) for step in report.plan.steps) if report and report.plan else 0
+
+
+def _size_of(stack: str | Json) -> int:
+    resources = None if isinstance(stack, str) else stack.get("resources")
+    return len(resources) if isinstance(resources, dict) else 0
 
 
 def _name_of(stack: str | Json) -> str:
