@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from moorage.activities.kind import Territory
 from moorage.activities.kubernetes.address import Address, address_of, describe
+from moorage.activities.kubernetes.errors import NoApiServer
 from moorage.activities.registry import Registry, kinds_of
 from moorage.activities.waiting import patiently
 from moorage.contracts.blueprint import Reach, Scope
@@ -41,12 +42,14 @@ async def take_census(
     kinds: Collection[str],
     other_kinds: bool,
     owner: str | None = None,
+    in_every_cluster: bool = False,
 ) -> Census:
     """Each place is asked apart, so that one that is down hides nothing in the others.
 
     The faults of `kinds` are all kept. `other_kinds` adds a look at the rest, which the
     credentials may rightly not cover. Only the clusters of `reach` and of the stack `owner` are
-    looked into, and only for `kinds`, as a worker often has no route to a cluster.
+    looked into. A worker often has no route to a cluster, so that is done only for `kinds`,
+    unless `in_every_cluster` asks for the manifests of the owner's.
     """
     census = Census()
 
@@ -61,7 +64,8 @@ async def take_census(
             found = await patiently(discover)
             census.handles += [handle for handle in found if handle.mark]
         except CloudError as error:
-            if name in kinds or error.fault.class_ != "denied":
+            expected = error.fault.class_ == "denied" or isinstance(error, NoApiServer)
+            if name in kinds or not expected:
                 census.unread.append(Unread(name, place, error.fault, cluster))
 
     scalers = [name for name in kinds_of("autoscaler") if name in kinds]
@@ -86,7 +90,7 @@ async def take_census(
             look(name, describe(cluster), Territory(clusters=(cluster,)), own)
             for cluster, own in clusters
             for name in kinds_of("kubernetes") + scalers
-            if name in kinds
+            if name in kinds or (in_every_cluster and own)
         )
     )
     return census

@@ -43,6 +43,7 @@ class Destroyer:
         self._noted: set[str] = set()
         self.warnings: list[str] = []
         """For the report."""
+        self.unrecorded: list[Destroyed] = []
 
     @contextlib.asynccontextmanager
     async def lifting_cordons(self) -> AsyncIterator[None]:
@@ -74,12 +75,18 @@ class Destroyer:
             await kind.delete(seen.handle)
         except CloudError as error:
             if error.fault.class_ in ("transient", "internal"):  # It may have been carried out.
-                await self._records.destroyed(self._stack, entries)
+                await self._note_delete(entries, task)
             raise
         if self._drain:
             self._drain.give_up_nodes()
-        await self._records.destroyed(self._stack, entries)
+        await self._note_delete(entries, task)
         return True
+
+    async def _note_delete(self, entries: list[Destroyed], task: RemoveTask) -> None:
+        if task.off_record:
+            self.unrecorded = entries
+        else:
+            await self._records.destroyed(self._stack, entries)
 
     async def update(
         self, wanted: Wanted[Any], seen: Seen, changes: list[Change], grounds: Sequence[Grounds]

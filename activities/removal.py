@@ -40,7 +40,7 @@ class Remover:
             return Done(kept=[Thing(handle=self._handle, role="kept", stuck=why, weighed=weighed)])
         except CloudError as error:
             return Done(fault=error.fault, warnings=self._destroyer.warnings)
-        return Done(warnings=self._destroyer.warnings)
+        return Done(warnings=self._destroyer.warnings, destroyed=self._destroyer.unrecorded)
 
     async def remove(self) -> None:
         opening = partial(self._registry.open, self._handle.kind, self._task.scope)

@@ -96,6 +96,7 @@ class Surveyor:
             kinds=self._kinds() | {*(kinds_of("kubernetes") if down and reach.clusters else [])},
             other_kinds=down or not self._record.things,
             owner=blueprint.stack,
+            in_every_cluster=down,
         )
         census.handles = [h for h in census.handles if h.mark and h.mark.stack == blueprint.stack]
         return census

@@ -122,7 +122,8 @@ class Run(ABC):
             raise
         self.report.finished = now()
         finishing = call(self.route, FINISH, self.ending, "Give the stack back")
-        report = await despite_cancel(finishing)
+        with_record = await despite_cancel(finishing)
+        report = self.report if self.off_record else with_record
         self.display(report.outcome)
         if report.outcome in ("ready", "no_capacity", "failed") and not self.ending.quiet:
             report.warnings += await despite_cancel(self.announce(report.outcome))

@@ -63,6 +63,7 @@ class Teardown:
             scope=run.blueprint.scope,
             handle=handle,
             mandate=run.mandate,
+            off_record=run.off_record,
             drain=not (run.options.down or with_cluster),  # Or the pods have nowhere to go.
         )
         if node := run.blueprint.nodes.get(key):
@@ -75,6 +76,7 @@ class Teardown:
         except ChildWorkflowError as error:
             return fault("internal", f"its workflow ended early: {error.cause}")
         run.report.resources[key].warnings += done.warnings
+        run.report.destroyed += done.destroyed
         return done.fault
 
     async def _conclude(self, key: str, row: Row, why: Fault | None, replaced: bool) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from moorage.contracts.authority import Mandate
+from moorage.contracts.authority import Destroyed, Mandate
 from moorage.contracts.base import Data, Json
 from moorage.contracts.blueprint import Blueprint, Reach, Route, RunOptions, Scope, Want
 from moorage.contracts.clusters import Clusters, ClustersTask
@@ -198,6 +198,8 @@ class RemoveTask(Data):
     """It is an abandoned attempt, so the record has the grounds for deleting it."""
     drain: bool = False
     """Evict its pods first."""
+    off_record: bool = False
+    """The record is of a stack of this name in another project, and is told nothing."""
 
 
 class Marking(Data):
@@ -227,6 +229,8 @@ class Done(Data):
     fault: Fault | None = None
     kept: list[Thing] = []
     """Losers that were to go, and stay because they run."""
+    destroyed: list[Destroyed] = []
+    """What an off-record delete could not tell the record."""
     warnings: list[str] = []
 
 

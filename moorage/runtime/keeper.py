@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from temporalio.service import RPCError
 
+from moorage.activities.recovery import resume_clean_up
 from moorage.runtime import logs, signals
 from moorage.runtime.disk import DiskFull, await_room
 from moorage.runtime.errors import Unavailable
@@ -70,6 +71,8 @@ async def _is_needed(session: Session, stack: str) -> bool:
     with contextlib.suppress(RPCError):  # The server may be restarting.
         if not await session.open_runs(stack):
             report = await session.stacks.status(stack)
+            if report and report.cleanup:
+                await resume_clean_up(session.client, stack)
             return bool(report and (report.cleanup or report.timers))
     return True
 
