@@ -199,7 +199,9 @@ class Lending:
 
     async def _offer(self, record: Record, thing: Thing, want: Want) -> _Offer | None:
         kind = await self.registry.open(thing.handle.kind, want.scope)
-        seen = await patiently(partial(kind.observe, thing.handle, None))
+        # With no spec to compare with, a pool whose nodes cannot be counted would pass as read.
+        wanted = wanted_from(want, self.registry.secrets)
+        seen = await patiently(partial(kind.observe, thing.handle, wanted))
         if seen is None or seen.handle.id != thing.handle.id or not seen.outputs.get("nodes"):
             return None
         assert want.node.yields

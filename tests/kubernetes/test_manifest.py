@@ -131,10 +131,11 @@ async def test_a_fixed_field_remakes_its_object_with_consent(world, kubernetes, 
     assert kubernetes.get("configmaps", "settings")["data"] == {"a": "2"}
 
 
-async def test_a_bad_object_fails_by_name_and_leaves_nothing(world, kubernetes, app):
+async def test_a_bad_object_fails_by_name_and_down_clears_the_rest(world, kubernetes, app):
     typo = error_of(await world.up(app(settings(), deployment(nodeSelectr={}))))
     assert typo.message.startswith("Deployment/chat: ") and "nodeSelectr" in typo.message
-    await world.cleaned("t")
+    assert [kept.key for kept in (await world.cleaned("t")).kept] == ["app"]
+    assert (await world.down("t")).outcome == "deleted"
     assert kubernetes.items("configmaps") == []
     unknown = error_of(await world.up(app(thing("Deploymnt", "chat", "apps/v1"))))
     assert unknown.message == "the cluster has no kind Deploymnt in apps/v1"

@@ -27,6 +27,8 @@ HARMLESS = {
     "activities/aws/sagemaker.py:sweep": "it takes models and configs that no endpoint uses",
     "activities/autoscaler/kind.py:mark": "releasing an autoscaler leaves its target as it is",
     "activities/gcp/cluster.py:mark": "it writes labels",
+    "activities/gcp/cluster.py:edit_labels": "it writes labels",
+    "activities/gcp/node_pool.py:edit_labels": "it writes labels",
     "activities/gcp/node_pool.py:mark": "it writes labels",
     "activities/kubernetes/manifest.py:mark": "it deletes the inventory, and leaves the objects",
     "activities/kubernetes/placing.py:_send": "it is the request of `apply`, or its dry run",
