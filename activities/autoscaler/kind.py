@@ -9,6 +9,7 @@ from moorage.activities.autoscaler import runs
 from moorage.activities.autoscaler.cloud import Platforms
 from moorage.activities.autoscaler.fleets import Claim, Standing
 from moorage.activities.autoscaler.workloads import claimed_workloads, workload_handle
+from moorage.activities.context import temporal_client
 from moorage.activities.kind import Kind, Territory, Wanted
 from moorage.activities.kubernetes.address import cluster_of, outside
 from moorage.contracts.autoscaling import AutoscaleTask, Checkpoint, Orders
@@ -89,7 +90,7 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
         if owner is None:
             return None
         workflow = runs.workflow_id(owner.stack, handle)
-        running = await runs.find(activity.client(), workflow)
+        running = await runs.find(temporal_client(), workflow)
         mark = claim.mark if claim else running.orders.handle.mark if running else None
         if mark is None:
             return None
@@ -98,7 +99,7 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
         if wanted:
             seen.note = f"scales between {wanted.spec.min} and {wanted.spec.max}"
             seen.changes = await self._moves(handle, wanted) or _changes(wanted, claim, running)
-            if seen.changes and seen.fits:
+            if seen.fits and any(change.field in ("max", "running") for change in seen.changes):
                 seen.changes += _shrinkage(wanted.spec, standing)
         return seen
 
@@ -123,7 +124,7 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
         standing = await fleet.look()
         if standing and standing.claim:
             await fleet.claim(standing, Claim(mark, standing.claim.token))
-        elif running := await runs.find(activity.client(), runs.workflow_id(mark.stack, handle)):
+        elif running := await runs.find(temporal_client(), runs.workflow_id(mark.stack, handle)):
             await self._start(
                 running.orders.model_copy(update={"handle": handle.marked(mark)}), None
             )
@@ -132,7 +133,7 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
     async def delete(self, handle: Handle) -> None:
         """The target stays, at the size that it has."""
         assert handle.mark
-        await runs.end(activity.client(), runs.workflow_id(handle.mark.stack, handle))
+        await runs.end(temporal_client(), runs.workflow_id(handle.mark.stack, handle))
         fleet = self.cloud.fleet(handle)
         standing = await fleet.look()
         if standing and standing.claim and standing.claim.mark.stack == handle.mark.stack:
@@ -140,7 +141,7 @@ class AutoscalerKind(Kind[Platforms, Autoscaler]):
 
     async def _start(self, orders: Orders, standing: Standing | None) -> None:
         """A new token stops whichever autoscaler ran before, in this install or another."""
-        handle, client = orders.handle, activity.client()
+        handle, client = orders.handle, temporal_client()
         assert handle.mark
         orders = orders.model_copy(update={"token": uuid.uuid4().hex[:8]})
         earlier = await runs.find(client, runs.workflow_id(handle.mark.stack, handle))

@@ -9,6 +9,7 @@ from temporalio.worker import Interceptor, Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from moorage.activities.autoscaler.verb import Autoscaling
+from moorage.activities.context import ActivityContext
 from moorage.activities.redaction import Redaction
 from moorage.activities.registry import Registry
 from moorage.activities.routing import Router
@@ -47,7 +48,8 @@ def build_worker(
     heartbeat = heartbeat or (5 if embedded else 20)
     router = Router(client, embedded=embedded, heartbeat=heartbeat)
     redaction = Redaction(registry.secrets if registry else Secrets({}))
-    verbs = Verbs(redaction.applied_to(client), registry).all() if registry else []
+    own_client = redaction.applied_to(client)
+    verbs = Verbs(own_client, registry).all() if registry else []
     verbs += [Autoscaling(registry).autoscale] if registry else []
     runner: WorkflowRunner = RUNNER
     checks: list[Interceptor] = []
@@ -62,7 +64,7 @@ def build_worker(
         no_remote_activities=registry is None,
         workflow_runner=runner,
         build_id=_BUILD,
-        interceptors=[*checks, Journal(), redaction],
+        interceptors=[*checks, Journal(), redaction, ActivityContext(own_client)],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # The SDK would retry an oversized payload for ever. The server ends the run and says why.
         disable_payload_error_limit=True,

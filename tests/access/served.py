@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import threading
 
 from temporalio.api.workflowservice.v1 import StartWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -18,6 +19,8 @@ class Served:
         said = (re.search(r"web UI is at (\S+)", line) for line in self.process.stderr)
         self.link = next(filter(None, said))[1]
         self.ui, _, self.token = self.link.partition("/?token=")
+        self.log = []  # A full pipe would stop the worker at its next line.
+        threading.Thread(target=self.log.extend, args=[self.process.stderr], daemon=True).start()
 
     def exports(self):
         if not hasattr(self, "_exports"):

@@ -56,7 +56,7 @@ async def test_each_setting_is_changed_in_place(world):
         assert (step.action, [change.field for change in step.changes]) == ("update", [field])
 
     edited = stack(chat=endpoint(), scaler=SCALER | edits)
-    await world.ready(edited)
+    await world.ready(edited, yes=True)
 
     await until(lambda: live(world)["ProductionVariants"][0]["CurrentInstanceCount"] == 2)
     assert actions(await world.plan(edited)) == {}

@@ -45,8 +45,9 @@ def forget_models_and_configs(stack):
 
 def delete_a_similar_name(stack):
     async def bug(sound, remover):
-        await sound(remover)
+        done = await sound(remover)
         await remover._kind.delete(_renamed(remover._handle, "-2"))
+        return done
 
     _in_verb(Remover, "run", stack, bug)
 

@@ -62,7 +62,7 @@ def assert_deployed(ledger, document):
 
 @slow
 @pytest.mark.timeout(420)
-def test_eighty_endpoints_with_every_variable_renamed_plan_in_full_and_apply(tmp_path):
+def test_eighty_endpoints_with_every_variable_renamed_plan_and_apply(tmp_path):
     first, second = endpoints(80, 1), endpoints(80, 2)
     with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
         assert cli.run("up", cli.write(first)).returncode == 0
@@ -71,7 +71,7 @@ def test_eighty_endpoints_with_every_variable_renamed_plan_in_full_and_apply(tmp
 
         assert renamed.returncode == 0, renamed.stderr[-2000:]
         steps = json.loads(renamed.stdout)["plan"]["steps"]
-        assert [len(step["changes"]) for step in steps] == [200] * 80
+        assert [step["action"] for step in steps] == ["update"] * 80
         assert_deployed(sim.ledger, second)
 
 

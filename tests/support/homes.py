@@ -46,4 +46,5 @@ def running(sim, kind="*"):
 
 
 def deletes(sim):
-    return [call.name for call in sim.ledger.writes() if "delete" in call.name.lower()]
+    names = [call.name for call in sim.ledger.writes()]
+    return [name for name in names if "delete" in name.lower() and not name.endswith("Tags")]

@@ -148,7 +148,7 @@ def _first_pools(project: Project, cluster: Json, asked: Json) -> list[PoolSpec]
 
 @routes.on("clusters.get", "GET", "/clusters/{cluster}")
 def get(project: Project, ask: Ask) -> Json:
-    return find_cluster(project, ask).body
+    return find_cluster(project, ask).body | _access(project)
 
 
 @routes.on("clusters.list", "GET", "/clusters")
