@@ -92,8 +92,8 @@ async def _first_state(records: Records, claim: Claim) -> Keeping:
     """For a record that does not run now."""
     client, record = records.client, Record(stack=claim.stack)
     status = await status_of(client.get_workflow_handle(record_id(claim.stack)))
-    if status in CUT_SHORT:
-        return await last_state(client, claim.stack)
+    if status in CUT_SHORT and (state := await last_state(client, claim.stack)):
+        return state
     if status == WorkflowExecutionStatus.COMPLETED and claim.by_name:
         # Another install may have brought the stack up again where it was.
         last = await records.read(claim.stack)

@@ -1,8 +1,9 @@
 """Starting again the workflows that a stack relies on, after someone has terminated them."""
 
 import contextlib
+from collections.abc import Awaitable
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
@@ -11,6 +12,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from moorage.contracts.addresses import TASK_QUEUE, clean_up_id, record_id
 from moorage.contracts.record import Keeping, Record
 
+T = TypeVar("T")
+
 CUT_SHORT = (
     WorkflowExecutionStatus.TERMINATED,
     WorkflowExecutionStatus.CANCELED,
@@ -18,22 +21,25 @@ CUT_SHORT = (
 )
 
 
-async def status_of(workflow: WorkflowHandle[Any, Any]) -> WorkflowExecutionStatus | None:
-    """None if there is no such workflow."""
+async def _if_found(call: Awaitable[T]) -> T | None:
+    """The answer, or None if there is no such workflow."""
     try:
-        return (await workflow.describe()).status
+        return await call
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
         return None
 
 
-async def last_state(client: Client, stack: str) -> Keeping:
-    """A workflow answers queries even after it has closed."""
-    state: Keeping = await client.get_workflow_handle(record_id(stack)).query(
-        "state", result_type=Keeping
-    )
-    return state
+async def status_of(workflow: WorkflowHandle[Any, Any]) -> WorkflowExecutionStatus | None:
+    found = await _if_found(workflow.describe())
+    return found.status if found else None
+
+
+async def last_state(client: Client, stack: str) -> Keeping | None:
+    """A closed workflow still answers queries. None if it has gone meanwhile."""
+    record = client.get_workflow_handle(record_id(stack))
+    return await _if_found(record.query("state", result_type=Keeping))
 
 
 def record_options(state: Keeping) -> dict[str, Any]:
@@ -51,8 +57,8 @@ def record_options(state: Keeping) -> dict[str, Any]:
 
 async def resume_record(client: Client, stack: str) -> None:
     """A record that was terminated carries on from its last state, so nothing is forgotten."""
-    if await status_of(client.get_workflow_handle(record_id(stack))) in CUT_SHORT:
-        state = await last_state(client, stack)
+    status = await status_of(client.get_workflow_handle(record_id(stack)))
+    if status in CUT_SHORT and (state := await last_state(client, stack)):
         await client.start_workflow("Record", state, **record_options(state))
 
 
