@@ -6,26 +6,26 @@ import time
 from functools import partial
 from typing import Any
 
-from moorage.activities.destroying import Destroyer
-from moorage.activities.kind import Kind, Territory
-from moorage.activities.kubernetes import draining
-from moorage.activities.lending import Lending
-from moorage.activities.records import Records
-from moorage.activities.registry import Registry
-from moorage.activities.removal import Remover
-from moorage.activities.waiting import Waiter, patiently
-from moorage.activities.wanted import wanted_from
-from moorage.contracts.base import digest
-from moorage.contracts.faults import INCURABLE, CloudError, Fault, fault
-from moorage.contracts.priority import SIZE_FIELDS
-from moorage.contracts.record import Progress
-from moorage.contracts.report import Activity, Working
-from moorage.contracts.stockouts import Sighting
-from moorage.contracts.tasks import Convergence, ConvergeTask, Memory, RemoveTask
-from moorage.contracts.things import Change, Handle, Seen
+from moorage.activities.delete import Remover
+from moorage.activities.destroy.gate import Destroyer
+from moorage.activities.preemption import Lending
+from moorage.activities.providers.base import Kind, Territory
+from moorage.activities.providers.desired import wanted_from
+from moorage.activities.providers.kubernetes.drain import drain
+from moorage.activities.providers.registry import Registry
+from moorage.activities.state.store import Records
+from moorage.activities.support.polling import Waiter, patiently
 from moorage.decisions.budget import growth
+from moorage.decisions.classify import first_delivered, name_is_taken
 from moorage.decisions.destruction import SEE_THE_PLAN, Approval, Grounds, Preemption
-from moorage.decisions.triage import first_delivered, name_is_taken
+from moorage.model.base import digest
+from moorage.model.errors import INCURABLE, CloudError, Fault, fault
+from moorage.model.messages import Convergence, ConvergeTask, Memory, RemoveTask
+from moorage.model.preemption import SIZE_FIELDS
+from moorage.model.report import Activity, Working
+from moorage.model.resource import Change, Handle, Seen
+from moorage.model.state import Progress
+from moorage.model.stockouts import Sighting
 
 _RESEND_AFTER = 150
 """Seconds after which a write that no read has shown is taken to be lost. IAM can lag over 60."""
@@ -62,7 +62,7 @@ class Converger:
                 result = await self._waiter.until_settled(self._step, strays, self._handle.address)
         except CloudError as error:
             early = self._seen.fault if self._seen and self._seen.phase == "pending" else None
-            explains = _is_timeout(error) and self._waiter.ran_out != draining.CLOCK
+            explains = _is_timeout(error) and self._waiter.ran_out != drain.CLOCK
             result = self._result(early if early and explains else error.fault)
             result.hopeless = self._waiter.ran_out == "not_ready"
         except asyncio.CancelledError:

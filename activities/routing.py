@@ -6,8 +6,8 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from moorage.contracts.addresses import SEARCH_ATTRIBUTES, stack_queue
-from moorage.contracts.blueprint import Route
+from moorage.model.graph import Route
+from moorage.model.ids import SEARCH_ATTRIBUTES, stack_queue
 
 _ASK_AGAIN_AFTER = 60
 

@@ -11,31 +11,31 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from moorage.activities.checkup import check_up
-from moorage.activities.choices import choose
 from moorage.activities.converge import Converger
-from moorage.activities.inspection import inspect_again
-from moorage.activities.kubernetes.cordons import lift_leftover_cordons
-from moorage.activities.kubernetes.viewing import view_clusters
-from moorage.activities.leases import await_lease, await_turn
-from moorage.activities.lending import Lending
-from moorage.activities.marking import mark_all
-from moorage.activities.preparation import prepare
-from moorage.activities.reaping import find_expired
-from moorage.activities.records import Records
-from moorage.activities.registry import Registry, WrongWorld
-from moorage.activities.removal import Remover
-from moorage.activities.survey import Surveyor
-from moorage.activities.webhook import post_notice
-from moorage.contracts import tasks
-from moorage.contracts.blueprint import Reach
-from moorage.contracts.clusters import Clusters, ClustersTask
-from moorage.contracts.faults import CloudError
-from moorage.contracts.notices import Notice
-from moorage.contracts.priority import DryRun, DryRunTask, Refund, Restoration, is_turn
-from moorage.contracts.record import Claim, Ending, Record, RunRef
-from moorage.contracts.report import Report
-from moorage.contracts.tasks import Done, Memory
+from moorage.activities.delete import Remover
+from moorage.activities.diagnostics import check_up
+from moorage.activities.labels import mark_all
+from moorage.activities.notify import post_notice
+from moorage.activities.offerings import choose
+from moorage.activities.planning.inspector import inspect_again
+from moorage.activities.planning.planner import Surveyor
+from moorage.activities.preemption import Lending
+from moorage.activities.prepare import prepare
+from moorage.activities.providers.kubernetes.drain.cordons import lift_leftover_cordons
+from moorage.activities.providers.kubernetes.nodes import view_clusters
+from moorage.activities.providers.registry import Registry, WrongWorld
+from moorage.activities.reap import find_expired
+from moorage.activities.state.leases import await_lease, await_turn
+from moorage.activities.state.store import Records
+from moorage.model import messages
+from moorage.model.clusters import Clusters, ClustersTask
+from moorage.model.errors import CloudError
+from moorage.model.graph import Reach
+from moorage.model.messages import Done, Memory
+from moorage.model.notices import Notice
+from moorage.model.preemption import DryRun, DryRunTask, Refund, Restoration, is_turn
+from moorage.model.report import Report
+from moorage.model.state import Claim, Ending, Record, RunRef
 
 _TRIES_ON_A_BUG = 4
 
@@ -46,11 +46,11 @@ class Verbs:
         self._records = Records(client)
 
     def all(self) -> list[Callable[..., Any]]:
-        names = (verb.name for verb in vars(tasks).values() if isinstance(verb, tasks.Verb))
-        return [getattr(self, name) for name in names if name != tasks.ROUTE.name]
+        names = (verb.name for verb in vars(messages).values() if isinstance(verb, messages.Verb))
+        return [getattr(self, name) for name in names if name != messages.ROUTE.name]
 
     @activity.defn
-    async def prepare(self, request: tasks.Request) -> tasks.Prepared:
+    async def prepare(self, request: messages.Request) -> messages.Prepared:
         async with _beating():
             return await prepare(self._registry, request)
 
@@ -71,12 +71,12 @@ class Verbs:
         return await _done(self._records.await_closed(run))
 
     @activity.defn
-    async def await_room(self, task: tasks.RoomTask) -> Done:
+    async def await_room(self, task: messages.RoomTask) -> Done:
         async with _beating():
             return await self._records.await_room(task)
 
     @activity.defn
-    async def survey(self, task: tasks.SurveyTask) -> tasks.Survey:
+    async def survey(self, task: messages.SurveyTask) -> messages.Survey:
         async with _beating():
             record = task.record or await self._records.read(task.blueprint.stack)
             survey = await Surveyor(self._registry, self._records, task, record).run()
@@ -86,17 +86,17 @@ class Verbs:
             return survey
 
     @activity.defn
-    async def inspect(self, task: tasks.InspectTask) -> tasks.Inspection:
+    async def inspect(self, task: messages.InspectTask) -> messages.Inspection:
         async with _beating():
             return await inspect_again(self._registry, task)
 
     @activity.defn
-    async def choose(self, task: tasks.ChoicesTask) -> tasks.Choices:
+    async def choose(self, task: messages.ChoicesTask) -> messages.Choices:
         async with _beating():
             return await choose(self._registry, self._records, task)
 
     @activity.defn
-    async def converge(self, task: tasks.ConvergeTask) -> tasks.Convergence:
+    async def converge(self, task: messages.ConvergeTask) -> messages.Convergence:
         memory = _recall(task.memory)
         # The try before this one may have died between a create and its next heartbeat.
         memory.unsettled |= activity.info().attempt > 1 and not memory.seen
@@ -104,18 +104,18 @@ class Verbs:
             return await Converger(self._registry, self._records, task, memory).run()
 
     @activity.defn
-    async def remove(self, task: tasks.RemoveTask) -> Done:
+    async def remove(self, task: messages.RemoveTask) -> Done:
         memory = _recall(Memory())
         task.loser = activity.info().workflow_type == "CleanUp"
         async with _beating(memory):
             return await Remover(self._registry, self._records, task, memory).run()
 
     @activity.defn
-    async def mark(self, task: tasks.MarkTask) -> Done:
+    async def mark(self, task: messages.MarkTask) -> Done:
         return await _done(mark_all(self._registry, self._records, task))
 
     @activity.defn
-    async def check_up(self, task: tasks.CheckupTask) -> tasks.Checkup:
+    async def check_up(self, task: messages.CheckupTask) -> messages.Checkup:
         async with _beating():
             return await check_up(self._registry.environ, task.clouds, activity.client().identity)
 
@@ -140,7 +140,7 @@ class Verbs:
         return await _done(post_notice(self._registry, notice))
 
     @activity.defn
-    async def find_expired(self, reach: Reach) -> tasks.Reaping:
+    async def find_expired(self, reach: Reach) -> messages.Reaping:
         async with _beating():
             return await find_expired(self._registry, reach, time.time())
 

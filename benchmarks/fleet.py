@@ -11,7 +11,7 @@ from benchmarks.rig import Broken, rigged
 from benchmarks.table import Row
 from benchmarks.workers import bring_up, start_server, start_worker
 from benchmarks.workloads import five_resources
-from moorage.contracts.base import Json
+from moorage.model.base import Json
 
 _MB = 1_000_000
 _MOST_EVENTS, _MOST_HISTORY, _MOST_PAYLOAD = 51_200, 50 * 2**20, 2 * 2**20

@@ -16,8 +16,8 @@ from typing import Any
 
 import psutil
 
-from moorage.contracts.base import Json
-from moorage.runtime.binary import temporal_binary
+from moorage.model.base import Json
+from moorage.runtime.embedded.binary import temporal_binary
 from moorage.sim import Scenario, Simulator
 
 TIME_LIMIT = 900

@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from benchmarks.rig import Process, Rig, rigged
-from moorage.contracts.base import Json
-from moorage.runtime.programs import fetched
+from moorage.model.base import Json
+from moorage.runtime.embedded.install import fetched
 
 PACKAGES = ("terraform=1.15", "terraform-provider-google=7.33", "terraform-provider-aws=6.46")
 

@@ -9,10 +9,10 @@ import psutil
 from temporalio.client import Client
 
 from benchmarks.rig import TIME_LIMIT, Broken, Rig
-from moorage.contracts.base import Json
-from moorage.runtime.binary import temporal_binary
-from moorage.runtime.connection import data_converter
-from moorage.runtime.stacks import Stacks
+from moorage.model.base import Json
+from moorage.runtime.client.connection import data_converter
+from moorage.runtime.client.stacks import Stacks
+from moorage.runtime.embedded.binary import temporal_binary
 
 
 async def start_server(rig: Rig) -> Client:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from moorage.contracts.base import Json
+from moorage.model.base import Json
 
 ZONES = ["us-central1-a", "us-central1-b", "us-central1-c"]
 GPU = "nvidia-l4"

@@ -10,15 +10,15 @@ __all__ = ["InvalidStack", "Loaded", "Report", "Unavailable", "down", "load", "s
 
 if TYPE_CHECKING:
     from moorage.api import down, load, status, up
-    from moorage.contracts.report import Report
+    from moorage.model.report import Report
     from moorage.runtime.errors import Unavailable
-    from moorage.spec.loaded import Loaded
-    from moorage.spec.problems import InvalidStack
+    from moorage.stackfile.loaded import Loaded
+    from moorage.stackfile.problems import InvalidStack
 else:
     _HOMES = {
-        "InvalidStack": "spec.problems",
-        "Loaded": "spec.loaded",
-        "Report": "contracts.report",
+        "InvalidStack": "stackfile.problems",
+        "Loaded": "stackfile.loaded",
+        "Report": "model.report",
         "Unavailable": "runtime.errors",
     }
 

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from moorage.activities.registry import Registry
-from moorage.contracts.blueprint import RunOptions
-from moorage.contracts.report import Report
-from moorage.runtime.locating import open_session
-from moorage.runtime.session import Session
-from moorage.runtime.stacks import Run
-from moorage.runtime.starting import start_down, start_up
-from moorage.spec import loading
-from moorage.spec.checking import Check
-from moorage.spec.loaded import Loaded, checked
+from moorage.activities.providers.registry import Registry
+from moorage.model.graph import RunOptions
+from moorage.model.report import Report
+from moorage.runtime.client.connect import open_session
+from moorage.runtime.client.session import Session
+from moorage.runtime.client.stacks import Run
+from moorage.runtime.client.start import start_down, start_up
+from moorage.stackfile import loader
+from moorage.stackfile.loaded import Loaded, checked
+from moorage.stackfile.validation import Check
 
 
 def load(
@@ -33,7 +33,7 @@ def load(
     if isinstance(source, Mapping):
         document = {**source, **({"name": name} if name else {})}
         return checked(document, [], name=None, variables=variables, check=_against_the_sdks())
-    return loading.load([source], name=name, variables=variables, check=_against_the_sdks())
+    return loader.load([source], name=name, variables=variables, check=_against_the_sdks())
 
 
 async def up(

@@ -5,8 +5,8 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from moorage.contracts.autoscaling import ACTIVITY, AutoscaleTask
-from moorage.workflows.calling import find_route
+from moorage.model.autoscaling import ACTIVITY, AutoscaleTask
+from moorage.workflows._temporal import find_route
 
 # Every try ends with a worker's death, so there is nothing to back off from.
 _RETRY = RetryPolicy(initial_interval=timedelta(seconds=1), backoff_coefficient=1)

@@ -2,16 +2,16 @@
 
 from moorage.workflows.autoscaler import AutoscalerWorkflow
 from moorage.workflows.clusters import ClustersWorkflow
-from moorage.workflows.doctor import DoctorWorkflow
+from moorage.workflows.delete import CleanUpWorkflow, RemoveWorkflow
+from moorage.workflows.diagnostics import DoctorWorkflow
 from moorage.workflows.down import DownWorkflow
 from moorage.workflows.expiry import ExpiryWorkflow
 from moorage.workflows.notify import NotifyWorkflow
 from moorage.workflows.plan import PlanWorkflow
-from moorage.workflows.priority import PreemptWorkflow, RestoreWorkflow
+from moorage.workflows.preemption import PreemptWorkflow, RestoreWorkflow
 from moorage.workflows.reap import ReapWorkflow
-from moorage.workflows.record import RecordWorkflow
-from moorage.workflows.removal import CleanUpWorkflow, RemoveWorkflow
 from moorage.workflows.resource import ResourceWorkflow
+from moorage.workflows.stack_state import RecordWorkflow
 from moorage.workflows.stockouts import StockoutsWorkflow
 from moorage.workflows.up import UpWorkflow
 

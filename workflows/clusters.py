@@ -3,9 +3,9 @@
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from moorage.contracts.clusters import Clusters, ClustersTask
-from moorage.contracts.tasks import VIEW_CLUSTERS
-from moorage.workflows.calling import call, find_route
+from moorage.model.clusters import Clusters, ClustersTask
+from moorage.model.messages import VIEW_CLUSTERS
+from moorage.workflows._temporal import call, find_route
 
 
 @workflow.defn(name="Clusters")

@@ -4,17 +4,17 @@ from typing import Any
 
 from temporalio import workflow
 
-from moorage.contracts.faults import Fault, fault
-from moorage.contracts.record import Intent, Post, Record, Standing, Thing
-from moorage.contracts.report import Report, Row
-from moorage.contracts.tasks import AWAIT_ROOM, MARK, Marking, MarkTask, RoomTask, Survey
-from moorage.decisions.pacing import RETRY_EXPIRY_AFTER
+from moorage.decisions.backoff import RETRY_EXPIRY_AFTER
 from moorage.decisions.roles import still_kept
-from moorage.decisions.rows import settle_row
+from moorage.decisions.statuses import settle_row
 from moorage.decisions.verdict import outcome
-from moorage.workflows.calling import call, change, now, post
-from moorage.workflows.run import Run, read_request
-from moorage.workflows.teardown import Teardown
+from moorage.model.errors import Fault, fault
+from moorage.model.messages import AWAIT_ROOM, MARK, Marking, MarkTask, RoomTask, Survey
+from moorage.model.report import Report, Row
+from moorage.model.state import Intent, Post, Record, Standing, Thing
+from moorage.workflows._run import Run, read_request
+from moorage.workflows._teardown import Teardown
+from moorage.workflows._temporal import call, change, now, post
 
 
 @workflow.defn(name="Down")

@@ -2,8 +2,8 @@
 
 from temporalio import workflow
 
-from moorage.contracts.tasks import MARK, Done, MarkTask
-from moorage.workflows.calling import call, find_route, linger_for
+from moorage.model.messages import MARK, Done, MarkTask
+from moorage.workflows._temporal import call, find_route, linger_for
 
 
 @workflow.defn(name="Expiry")

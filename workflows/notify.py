@@ -2,9 +2,9 @@
 
 from temporalio import workflow
 
-from moorage.contracts.notices import Event, Notice, Webhook
-from moorage.contracts.tasks import NOTIFY, Done
-from moorage.workflows.calling import call, find_route, linger_for, now
+from moorage.model.messages import NOTIFY, Done
+from moorage.model.notices import Event, Notice, Webhook
+from moorage.workflows._temporal import call, find_route, linger_for, now
 
 _GIVE_UP_AFTER = 24 * 3600
 

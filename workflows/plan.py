@@ -5,12 +5,12 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from moorage.contracts.faults import Fault
-from moorage.contracts.plan import Plan
-from moorage.contracts.tasks import SURVEY, SurveyTask
-from moorage.decisions.pacing import silence_allowed
-from moorage.workflows.calling import call, find_route
-from moorage.workflows.run import prepare, read_request
+from moorage.decisions.backoff import silence_allowed
+from moorage.model.errors import Fault
+from moorage.model.messages import SURVEY, SurveyTask
+from moorage.model.plan import Plan
+from moorage.workflows._run import prepare, read_request
+from moorage.workflows._temporal import call, find_route
 
 
 @workflow.defn(name="Plan")

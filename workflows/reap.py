@@ -5,10 +5,10 @@ import asyncio
 from temporalio import workflow
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from moorage.contracts.blueprint import Reach, RunOptions
-from moorage.contracts.report import Report
-from moorage.contracts.tasks import FIND_EXPIRED, Expired, Reaping
-from moorage.workflows.calling import call, find_route
+from moorage.model.graph import Reach, RunOptions
+from moorage.model.messages import FIND_EXPIRED, Expired, Reaping
+from moorage.model.report import Report
+from moorage.workflows._temporal import call, find_route
 
 
 @workflow.defn(name="Reap")

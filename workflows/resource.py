@@ -4,12 +4,11 @@ import asyncio
 
 from temporalio import workflow
 
-from moorage.contracts.children import ResourceResult, ResourceTask
-from moorage.contracts.faults import Fault, fault
-from moorage.contracts.priority import DryRun
-from moorage.contracts.record import Entry, Post, Thing
-from moorage.contracts.report import Activity, Working
-from moorage.contracts.tasks import (
+from moorage.decisions.destruction import SEE_THE_PLAN
+from moorage.decisions.statuses import settle_row
+from moorage.model.children import ResourceResult, ResourceTask
+from moorage.model.errors import Fault, fault
+from moorage.model.messages import (
     CONVERGE,
     INSPECT,
     MARK,
@@ -20,13 +19,14 @@ from moorage.contracts.tasks import (
     MarkTask,
     RemoveTask,
 )
-from moorage.contracts.things import Seen
-from moorage.decisions.destruction import SEE_THE_PLAN
-from moorage.decisions.rows import settle_row
-from moorage.workflows.borrowing import Borrowing
-from moorage.workflows.calling import call, change, now, post
-from moorage.workflows.placement import Placement
-from moorage.workflows.showing import set_attributes
+from moorage.model.preemption import DryRun
+from moorage.model.report import Activity, Working
+from moorage.model.resource import Seen
+from moorage.model.state import Entry, Post, Thing
+from moorage.workflows._placement import Placement
+from moorage.workflows._preemption import Borrowing
+from moorage.workflows._search_attributes import set_attributes
+from moorage.workflows._temporal import call, change, now, post
 
 
 @workflow.defn(name="Resource")

@@ -2,9 +2,9 @@
 
 from temporalio import workflow
 
-from moorage.contracts.stockouts import Sighting, Stockout
 from moorage.decisions.stockouts import recent
-from moorage.workflows.calling import now
+from moorage.model.stockouts import Sighting, Stockout
+from moorage.workflows._temporal import now
 
 _HISTORY_LIMIT = 1000
 _MESSAGE_LIMIT = 300

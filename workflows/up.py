@@ -6,19 +6,19 @@ from typing import Any
 
 from temporalio import workflow
 
-from moorage.contracts.faults import fault
-from moorage.contracts.plan import Plan
-from moorage.contracts.record import Entry, Intent, Post, Record, Standing, Thing
-from moorage.contracts.report import Report, Row
-from moorage.contracts.tasks import Marking, MarkTask, Request, Survey
-from moorage.decisions.rows import settle_row, skipped_row
+from moorage.decisions.statuses import settle_row, skipped_row
 from moorage.decisions.verdict import outcome
-from moorage.workflows.calling import now, post
+from moorage.model.errors import fault
+from moorage.model.messages import Marking, MarkTask, Request, Survey
+from moorage.model.plan import Plan
+from moorage.model.report import Report, Row
+from moorage.model.state import Entry, Intent, Post, Record, Standing, Thing
+from moorage.workflows._apply import Rollout
+from moorage.workflows._failover import Relocation
+from moorage.workflows._run import Run, read_request, together
+from moorage.workflows._teardown import Teardown
+from moorage.workflows._temporal import now, post
 from moorage.workflows.expiry import write_expiry
-from moorage.workflows.relocation import Relocation
-from moorage.workflows.rollout import Rollout
-from moorage.workflows.run import Run, read_request, together
-from moorage.workflows.teardown import Teardown
 
 _APPROVAL_LIMIT = 24 * 3600
 

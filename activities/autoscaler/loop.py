@@ -5,20 +5,20 @@ import logging
 import time
 from typing import NoReturn
 
-from moorage.activities.autoscaler.cloud import Platforms
-from moorage.activities.autoscaler.fleets import Fleet, Standing
-from moorage.activities.autoscaler.meters import Meter, QueryMeter
-from moorage.activities.autoscaler.pods import PodMeter
-from moorage.activities.autoscaler.workloads import Workload
-from moorage.activities.destroying import scale
-from moorage.activities.registry import Registry, WrongWorld
+from moorage.activities.autoscaler.metrics.meters import Meter, QueryMeter
+from moorage.activities.autoscaler.metrics.pods import PodMeter
+from moorage.activities.autoscaler.provider import Platforms
+from moorage.activities.autoscaler.targets.base import Fleet, Standing
+from moorage.activities.autoscaler.targets.workloads import Workload
+from moorage.activities.destroy.gate import scale
+from moorage.activities.providers.registry import Registry, WrongWorld
 from moorage.autoscale import decide, initial_state
 from moorage.autoscale.state import reconciled
 from moorage.autoscale.windows import Windows
-from moorage.contracts.autoscaling import KIND, Checkpoint, Decision, Orders
-from moorage.contracts.faults import CloudError
-from moorage.contracts.references import SECRET
-from moorage.spec.kinds.autoscaler import Autoscaler
+from moorage.model.autoscaling import KIND, Checkpoint, Decision, Orders
+from moorage.model.errors import CloudError
+from moorage.model.references import SECRET
+from moorage.stackfile.kinds.autoscaler import Autoscaler
 
 _KEPT_DECISIONS = 10
 _LONGEST_PROBLEM = 300
@@ -131,8 +131,8 @@ class Loop:
         if isinstance(fleet, Workload):
             assert spec.pods
             return fleet, PodMeter(fleet, spec.pods, spec.metric)
-        from moorage.activities.autoscaler.cloudwatch import CloudWatchMeter
-        from moorage.activities.autoscaler.variants import Variant
+        from moorage.activities.autoscaler.metrics.cloudwatch import CloudWatchMeter
+        from moorage.activities.autoscaler.targets.variants import Variant
 
         assert isinstance(fleet, Variant)
         return fleet, CloudWatchMeter(fleet, spec.metric)

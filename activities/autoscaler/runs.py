@@ -6,8 +6,8 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from moorage.contracts.autoscaling import AutoscaleTask, Checkpoint, Orders
-from moorage.contracts.things import Handle
+from moorage.model.autoscaling import AutoscaleTask, Checkpoint, Orders
+from moorage.model.resource import Handle
 
 
 def workflow_id(stack: str, handle: Handle) -> str:

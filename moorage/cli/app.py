@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from moorage.cli import options
-from moorage.cli.autoscaling import autoscale
+from moorage.cli.commands.autoscale import autoscale
 from moorage.cli.entry import Program
 from moorage.cli.options import Source
 
@@ -29,9 +29,9 @@ def main() -> None:
 @main.command()
 def demo() -> int:
     """Watch a stack survive stockouts, on a simulated cloud."""
-    from moorage.cli import demonstration
+    from moorage.cli.commands import demo
 
-    return demonstration.demo()
+    return demo.demo()
 
 
 @main.command()
@@ -54,9 +54,9 @@ def plan(
     source: Source, replace: tuple[str, ...], exit_code: bool, out: Path | None, as_json: bool
 ) -> int:
     """Show what `up` would change, changing nothing."""
-    from moorage.cli import looking
+    from moorage.cli.commands import plan
 
-    return looking.plan(source, replace, exit_code=exit_code, out=out, as_json=as_json)
+    return plan.plan(source, replace, exit_code=exit_code, out=out, as_json=as_json)
 
 
 @main.command()
@@ -77,11 +77,9 @@ def up(
     as_json: bool,
 ) -> int:
     """Make the cloud match a stack file. Run again, it resumes."""
-    from moorage.cli import raising
+    from moorage.cli.commands import up
 
-    return raising.up(
-        source, replace, saved, yes=yes, detach=detach, simulate=simulate, as_json=as_json
-    )
+    return up.up(source, replace, saved, yes=yes, detach=detach, simulate=simulate, as_json=as_json)
 
 
 @main.command()
@@ -89,9 +87,9 @@ def up(
 @options.as_json
 def status(stack: str | None, as_json: bool) -> int:
     """Show how one stack stands, or list them all."""
-    from moorage.cli import looking
+    from moorage.cli.commands import plan
 
-    return looking.status(stack, as_json)
+    return plan.status(stack, as_json)
 
 
 @main.command()
@@ -99,9 +97,9 @@ def status(stack: str | None, as_json: bool) -> int:
 @options.as_json
 def output(source: Source, as_json: bool) -> int:
     """Print a stack's outputs. KEY is RESOURCE or RESOURCE.OUTPUT."""
-    from moorage.cli import outputs
+    from moorage.cli.commands import output
 
-    return outputs.output(source, as_json)
+    return output.output(source, as_json)
 
 
 @main.command()
@@ -109,7 +107,7 @@ def output(source: Source, as_json: bool) -> int:
 @options.as_json
 def nodes(stack: str, as_json: bool) -> int:
     """List a stack's Kubernetes nodes, with their pools."""
-    from moorage.cli import clusters
+    from moorage.cli.commands import clusters
 
     return clusters.nodes(stack, as_json)
 
@@ -118,7 +116,7 @@ def nodes(stack: str, as_json: bool) -> int:
 @click.argument("stack")
 def kubeconfig(stack: str) -> int:
     """Print a kubeconfig for a stack's clusters. It holds no token."""
-    from moorage.cli import clusters
+    from moorage.cli.commands import clusters
 
     return clusters.kubeconfig(stack)
 
@@ -128,9 +126,9 @@ def kubeconfig(stack: str) -> int:
 @options.as_json
 def approve(stack: str, as_json: bool) -> int:
     """Let the plan that is waiting for consent go ahead."""
-    from moorage.cli import steering
+    from moorage.cli.commands import approve
 
-    return steering.approve(stack, as_json)
+    return approve.approve(stack, as_json)
 
 
 @main.command()
@@ -138,9 +136,9 @@ def approve(stack: str, as_json: bool) -> int:
 @options.as_json
 def cancel(stack: str, as_json: bool) -> int:
     """Stop a stack's run, and clear what is half made."""
-    from moorage.cli import steering
+    from moorage.cli.commands import approve
 
-    return steering.cancel(stack, as_json)
+    return approve.cancel(stack, as_json)
 
 
 @main.command()
@@ -149,9 +147,9 @@ def cancel(stack: str, as_json: bool) -> int:
 @options.as_json
 def down(source: Source, yes: bool, as_json: bool) -> int:
     """Delete all that a stack owns. Given its file, needs no stored state."""
-    from moorage.cli import removing
+    from moorage.cli.commands import down
 
-    return removing.down(source, yes, as_json)
+    return down.down(source, yes, as_json)
 
 
 @main.command()
@@ -159,9 +157,9 @@ def down(source: Source, yes: bool, as_json: bool) -> int:
 @options.as_json
 def release(source: Source, as_json: bool) -> int:
     """Stop managing resources, without deleting them."""
-    from moorage.cli import removing
+    from moorage.cli.commands import down
 
-    return removing.release(source, as_json)
+    return down.release(source, as_json)
 
 
 @main.command()
@@ -171,9 +169,9 @@ def release(source: Source, as_json: bool) -> int:
 @options.as_json
 def reap(projects: tuple[str, ...], regions: tuple[str, ...], yes: bool, as_json: bool) -> int:
     """List the stacks whose ttl has passed; with --yes, delete them."""
-    from moorage.cli import removing
+    from moorage.cli.commands import down
 
-    return removing.reap(projects, regions, yes, as_json)
+    return down.reap(projects, regions, yes, as_json)
 
 
 @main.command("import")
@@ -181,18 +179,18 @@ def reap(projects: tuple[str, ...], regions: tuple[str, ...], yes: bool, as_json
 @click.option("--adopt", is_flag=True, help="Mark everything for taking over what is live.")
 def import_files(source: Source, adopt: bool) -> int:
     """Convert Deployment Manager, operator or ACK files."""
-    from moorage.cli import importing
+    from moorage.cli.commands import import_
 
-    return importing.import_files(source, adopt)
+    return import_.import_files(source, adopt)
 
 
 @main.command()
 @options.as_json
 def capacity(as_json: bool) -> int:
     """Show recent stockouts, which are tried last."""
-    from moorage.cli import looking
+    from moorage.cli.commands import plan
 
-    return looking.capacity(as_json)
+    return plan.capacity(as_json)
 
 
 @main.command()
@@ -200,9 +198,9 @@ def capacity(as_json: bool) -> int:
 @options.log_level
 def serve(simulate: str | None, log_level: str) -> int:
     """Run the embedded server, its web UI and a worker."""
-    from moorage.cli import hosting
+    from moorage.cli.commands import serve
 
-    return hosting.serve(simulate, log_level)
+    return serve.serve(simulate, log_level)
 
 
 @main.command()
@@ -216,9 +214,9 @@ def serve(simulate: str | None, log_level: str) -> int:
 @options.log_level
 def worker(health_port: int | None, health_host: str, heartbeat: str | None, log_level: str) -> int:
     """Run a worker for every stack."""
-    from moorage.cli import hosting
+    from moorage.cli.commands import serve
 
-    return hosting.worker((health_host, health_port) if health_port else None, heartbeat, log_level)
+    return serve.worker((health_host, health_port) if health_port else None, heartbeat, log_level)
 
 
 @main.command(hidden=True)
@@ -232,11 +230,11 @@ def gateway(
     show: bool, folder: Path, temporal: str, pages: str, host: str, ports: tuple[int, int]
 ) -> int:
     """Guard Docker Compose's Temporal with a token."""
-    from moorage.cli import hosting
+    from moorage.cli.commands import serve
 
     if show:
-        return hosting.show_gateway(folder)
-    return hosting.gateway(folder, temporal, pages, host, ports)
+        return serve.show_gateway(folder)
+    return serve.gateway(folder, temporal, pages, host, ports)
 
 
 @main.command()
@@ -250,7 +248,7 @@ def gateway(
 @options.as_json
 def doctor(clouds: tuple[str, ...], as_json: bool) -> int:
     """Check Temporal, the workers and their credentials."""
-    from moorage.cli import doctor
+    from moorage.cli.commands import doctor
 
     return doctor.doctor(clouds, as_json)
 
@@ -260,26 +258,26 @@ def doctor(clouds: tuple[str, ...], as_json: bool) -> int:
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any free one.")
 def sim(scenario: str, port: int) -> int:
     """Serve the simulated cloud. Prints the variables that point at it."""
-    from moorage.cli import hosting
+    from moorage.cli.commands import serve
 
-    return hosting.sim(scenario, port)
+    return serve.sim(scenario, port)
 
 
 @main.command()
 def schema() -> int:
     """Print the stack file's JSON Schema, for editors."""
-    from moorage.cli import editing
+    from moorage.cli.commands import schema
 
-    return editing.schema()
+    return schema.schema()
 
 
 @main.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> int:
     """Print the script that makes a shell complete these commands."""
-    from moorage.cli import editing
+    from moorage.cli.commands import schema
 
-    return editing.completion(main, shell)
+    return schema.completion(main, shell)
 
 
 main.add_command(autoscale)

@@ -5,12 +5,12 @@ import sys
 
 import click
 
+from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
-from moorage.cli.screen import Screen
-from moorage.cli.views.words import error_line
-from moorage.contracts.faults import CloudError, Fault, fault
+from moorage.cli.views.format import error_line
+from moorage.model.errors import CloudError, Fault, fault
 from moorage.runtime.errors import Unavailable
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.problems import InvalidStack
 
 
 class Interrupted(Exception):

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from moorage.activities.registry import Registry
+from moorage.activities.providers.registry import Registry
+from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.options import Source
-from moorage.cli.screen import Screen
-from moorage.cli.views.words import count, error_line, text
-from moorage.contracts.base import Data, Json
-from moorage.contracts.blueprint import RunOptions
+from moorage.cli.views.format import count, error_line, text
+from moorage.model.base import Data, Json
+from moorage.model.graph import RunOptions
 from moorage.runtime import logs
-from moorage.spec.loading import Loaded, load
-from moorage.spec.stack import valid_name
-from moorage.spec.suggestions import did_you_mean
+from moorage.stackfile.loader import Loaded, load
+from moorage.stackfile.stack import valid_name
+from moorage.stackfile.suggestions import did_you_mean
 
 
 class SavedPlan(Data):

@@ -8,10 +8,10 @@ from typing import Self
 from rich.console import RenderableType
 from rich.live import Live
 
-from moorage.cli.screen import Screen
+from moorage.cli.console import Screen
+from moorage.cli.views.format import duration, text
 from moorage.cli.views.rows import live_view, news
-from moorage.cli.views.words import duration, text
-from moorage.contracts.report import Report
+from moorage.model.report import Report
 
 
 class Progress:

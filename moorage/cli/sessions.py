@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
-from moorage.cli.screen import Screen
 from moorage.runtime import logs, signals
-from moorage.runtime.locating import open_session
-from moorage.spec.suggestions import did_you_mean
+from moorage.runtime.client.connect import open_session
+from moorage.stackfile.suggestions import did_you_mean
 
 if TYPE_CHECKING:
-    from moorage.contracts.report import Report
-    from moorage.runtime.session import Session
+    from moorage.model.report import Report
+    from moorage.runtime.client.session import Session
 
 
 def in_session(

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from moorage.contracts.blueprint import Node
-from moorage.contracts.plan import Step
-from moorage.contracts.tasks import Finding
-from moorage.contracts.things import Change, Seen
+from moorage.model.graph import Node
+from moorage.model.messages import Finding
+from moorage.model.plan import Step
+from moorage.model.resource import Change, Seen
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """The one check that every delete, shrink and prune must pass.
 
 It is given a fresh observation, because another install may have changed the labels since this
-one last looked. activities/destroying.py is the only code that acts on its answer.
+one last looked. activities/destroy/gate.py is the only code that acts on its answer.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from moorage.contracts.authority import Authority
-from moorage.contracts.faults import Fault, fault
-from moorage.contracts.things import Change, Handle, Seen
+from moorage.model.authority import Authority
+from moorage.model.errors import Fault, fault
+from moorage.model.resource import Change, Handle, Seen
 
 SEE_THE_PLAN = "Run `moorage up` again to see the new plan."
 

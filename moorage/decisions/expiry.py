@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from moorage.contracts.faults import Fault, fault
-from moorage.contracts.things import Handle
+from moorage.model.errors import Fault, fault
+from moorage.model.resource import Handle
 
 
 def expiry(handles: Sequence[Handle]) -> float | None:

@@ -1,8 +1,8 @@
 """How a resource's role in the record changes. Stored histories replay through this."""
 
-from moorage.contracts.authority import Mandate
-from moorage.contracts.faults import Fault, fault
-from moorage.contracts.record import Ending, Record, Thing
+from moorage.model.authority import Mandate
+from moorage.model.errors import Fault, fault
+from moorage.model.state import Ending, Record, Thing
 
 
 def note(record: Record, thing: Thing, now: float, *, run: str, surveyed: bool) -> None:

@@ -1,7 +1,7 @@
 """What recent stockouts mean for the order of candidates."""
 
-from moorage.contracts.stockouts import Stockout
-from moorage.contracts.things import Option
+from moorage.model.resource import Option
+from moorage.model.stockouts import Stockout
 
 FADES_AFTER = 45 * 60
 """Longer than one slow stockout takes, or the first would be forgotten before the second ends."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from moorage.contracts.base import Json
-from moorage.contracts.faults import Fault, fault
-from moorage.contracts.report import Outcome, Row
+from moorage.model.base import Json
+from moorage.model.errors import Fault, fault
+from moorage.model.report import Outcome, Row
 
 Refusal = tuple[Json, Fault]
 """A candidate, and the last thing that went wrong with it."""

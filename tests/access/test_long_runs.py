@@ -6,7 +6,7 @@ import pytest
 from temporalio.client import Client
 
 from moorage.runtime.access.files import make_key
-from moorage.runtime.connection import with_key
+from moorage.runtime.client.connection import with_key
 from moorage.sim import Scenario, Simulator
 from tests.access.served import is_refused
 from tests.support.stacks import ZONES, address, cluster, out, pool, stack

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from moorage.runtime.binary import temporal_binary
+from moorage.runtime.embedded.binary import temporal_binary
 from tests.support.cli import finish
 from tests.support.stacks import address, stack
 from tests.support.waiting import until

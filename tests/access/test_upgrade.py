@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from moorage.activities.aws.cloud import Aws
+from moorage.activities.providers.aws.client import Aws
 from tests.access.served import events, is_refused, live, start_copy, stranger
 from tests.support.checkout import ROOT
 from tests.support.cli import finish

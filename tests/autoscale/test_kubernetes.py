@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from moorage.activities.kubernetes.objects import AUTOSCALED_BY
+from moorage.activities.providers.kubernetes.objects import AUTOSCALED_BY
 from moorage.sim import Scenario, Simulator
 from tests.autoscale.servers import Pages, vector, vllm
 from tests.support.cli import Cli

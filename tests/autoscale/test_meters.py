@@ -3,14 +3,14 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from moorage.activities.autoscaler.cloud import Platforms
-from moorage.activities.autoscaler.fleets import Standing
-from moorage.activities.autoscaler.meters import QueryMeter, Reading
-from moorage.activities.autoscaler.pods import SAMPLE, PodMeter
-from moorage.activities.autoscaler.servers import signal_of
-from moorage.activities.autoscaler.workloads import workload_handle
-from moorage.contracts.faults import CloudError
-from moorage.spec.kinds.autoscaler import Pods, Prometheus
+from moorage.activities.autoscaler.metrics.meters import QueryMeter, Reading
+from moorage.activities.autoscaler.metrics.pods import SAMPLE, PodMeter
+from moorage.activities.autoscaler.metrics.servers import signal_of
+from moorage.activities.autoscaler.provider import Platforms
+from moorage.activities.autoscaler.targets.base import Standing
+from moorage.activities.autoscaler.targets.workloads import workload_handle
+from moorage.model.errors import CloudError
+from moorage.stackfile.kinds.autoscaler import Pods, Prometheus
 from tests.autoscale.servers import Pages, vector, vllm
 from tests.support.kubernetes import deployment, kubeconfig
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from moorage.activities.aws.cloud import Aws
+from moorage.activities.providers.aws.client import Aws
 from tests.support.stacks import endpoint, scaling, stack
 from tests.support.waiting import until
 from tests.support.world import actions

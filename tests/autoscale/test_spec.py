@@ -1,7 +1,7 @@
 import pytest
 
-from moorage.spec.checking import parse
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.problems import InvalidStack
+from moorage.stackfile.validation import parse
 from tests.support.kubernetes import deployment
 from tests.support.stacks import cluster, endpoint, scaling, stack
 

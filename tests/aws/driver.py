@@ -4,14 +4,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from moorage.activities.aws.errors import accepting
-from moorage.activities.kind import Territory, Wanted
-from moorage.activities.registry import Registry
-from moorage.contracts.blueprint import Scope
-from moorage.contracts.faults import CloudError
-from moorage.contracts.things import Mark
-from moorage.spec.kinds.sagemaker_endpoint import Endpoint
-from moorage.spec.kinds.sagemaker_scaling import Scaling
+from moorage.activities.providers.aws.errors import accepting
+from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.registry import Registry
+from moorage.model.errors import CloudError
+from moorage.model.graph import Scope
+from moorage.model.resource import Mark
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint
+from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
 
 EAST, WEST = "us-east-1", "us-west-2"
 G5, G6 = "ml.g5.xlarge", "ml.g6.xlarge"

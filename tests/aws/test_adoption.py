@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from moorage.spec.importers import convert
+from moorage.stackfile.importers import convert
 from tests.spec.samples import ACK, OPERATOR
 from tests.support.by_hand import aws
 from tests.support.stacks import ROLE

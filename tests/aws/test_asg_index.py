@@ -6,8 +6,8 @@ from functools import partial
 import boto3
 import pytest
 
-from moorage.activities.aws.asg_index import LIFETIME, RETRY_AFTER, GroupIndex
-from moorage.activities.aws.cloud import Aws
+from moorage.activities.providers.aws.client import Aws
+from moorage.activities.providers.aws.ec2.asg_index import LIFETIME, RETRY_AFTER, GroupIndex
 from tests.aws.driver import EAST, WEST, raising
 
 LIST = "autoscaling:DescribeAutoScalingGroups"

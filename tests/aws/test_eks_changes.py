@@ -2,9 +2,9 @@
 
 import pytest
 
-from moorage.spec.checking import parse
-from moorage.spec.kinds.eks_node_group import ami_type
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.kinds.aws.eks_node_group import ami_type
+from moorage.stackfile.problems import InvalidStack
+from moorage.stackfile.validation import parse
 from tests.support import by_hand
 from tests.support.eks import EAST, G6, ROLE, WEST, eks_cluster, location, node_group, subnets
 from tests.support.stacks import stack

@@ -1,6 +1,6 @@
 import pytest
 
-from moorage.contracts.things import Mark
+from moorage.model.resource import Mark
 from moorage.sim.rules import QuotaRule, StockRule
 from tests.aws.driver import (
     EAST,

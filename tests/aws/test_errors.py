@@ -5,9 +5,9 @@ from unittest.mock import patch
 
 import pytest
 
-from moorage.activities.aws.cloud import Aws
-from moorage.activities.aws.errors import classify
-from moorage.contracts.blueprint import Scope
+from moorage.activities.providers.aws.client import Aws
+from moorage.activities.providers.aws.errors import classify
+from moorage.model.graph import Scope
 from tests.aws.driver import WEST, endpoint, on, raising
 
 CORPUS = Path(__file__).parents[3] / "shared/corpus/aws-errors.jsonl"

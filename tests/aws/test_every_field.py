@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from moorage.activities.kind import Wanted
+from moorage.activities.providers.base import Wanted
 from tests.aws.driver import (
     BURST,
     CPU,

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from moorage.spec.kinds import MODELS
-from moorage.spec.merging import merged
+from moorage.stackfile.kinds import MODELS
+from moorage.stackfile.merging import merged
 from tests.aws.driver import (
     CPU_METRIC,
     G5,

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.activities.aws.endpoint_requests import (
+from moorage.activities.providers.aws.sagemaker.endpoint_requests import (
     PROVISION_TIMEOUT,
     deployment,
     deployment_config,
 )
-from moorage.activities.aws.tags import Note
-from moorage.spec.kinds.aws_instances import Instance
-from moorage.spec.kinds.sagemaker_endpoint import Rollout
+from moorage.activities.providers.aws.tags import Note
+from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Rollout
 from tests.aws.driver import G5, G6, MODEL, WEST, endpoint, on
 
 

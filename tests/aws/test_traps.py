@@ -1,6 +1,6 @@
 import pytest
 
-from moorage.activities.registry import Registry
+from moorage.activities.providers.registry import Registry
 from tests.aws.driver import (
     BURST,
     CPU,

@@ -3,10 +3,10 @@
 from functools import partial
 
 from moorage.activities import verbs
-from moorage.activities.aws.endpoint import EndpointKind
 from moorage.activities.converge import Converger
-from moorage.activities.inspection import Inspector
-from moorage.activities.removal import Remover
+from moorage.activities.delete import Remover
+from moorage.activities.planning.inspector import Inspector
+from moorage.activities.providers.aws.sagemaker.endpoint import EndpointKind
 from moorage.workflows import up
 
 

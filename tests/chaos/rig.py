@@ -9,10 +9,10 @@ from collections import Counter
 
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
-from moorage.runtime.connection import connect_embedded
-from moorage.runtime.home import state_folder
-from moorage.runtime.server import EmbeddedServer
-from moorage.runtime.stacks import Stacks
+from moorage.runtime.client.connection import connect_embedded
+from moorage.runtime.client.stacks import Stacks
+from moorage.runtime.embedded.home import state_folder
+from moorage.runtime.embedded.server import EmbeddedServer
 from moorage.sim.ledger import Call
 from tests.chaos import worker
 from tests.chaos.workloads import Cluster

@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from moorage.contracts.base import digest
+from moorage.model.base import digest
 from moorage.sim import Scenario, Simulator
-from moorage.spec.loading import load
+from moorage.stackfile.loader import load
 from tests.chaos import neighbours
 from tests.chaos.history import Given
 from tests.chaos.promises import Auditor, Violation

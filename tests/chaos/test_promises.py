@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from moorage.contracts.faults import fault
-from moorage.contracts.report import Report
+from moorage.model.errors import fault
+from moorage.model.report import Report
 from moorage.sim import Scenario
 from moorage.sim.ledger import Loss, Resource
 from tests.chaos import manifests

@@ -11,10 +11,10 @@ import signal
 
 from temporalio.service import RPCError, RPCStatusCode
 
-from moorage.cli.following import is_held
-from moorage.contracts.addresses import record_id
-from moorage.contracts.blueprint import RunOptions
-from moorage.contracts.report import Report
+from moorage.cli.follow import is_held
+from moorage.model.graph import RunOptions
+from moorage.model.ids import record_id
+from moorage.model.report import Report
 from tests.chaos.history import LANDING, WINDING_DOWN
 from tests.chaos.promises import Violation
 from tests.support.cli import Cli

@@ -2,9 +2,9 @@
 
 import os
 
-import moorage.activities.aws.eks_node_group
-import moorage.activities.gcp.node_pool
-import moorage.runtime.serving  # noqa: F401
+import moorage.activities.providers.aws.eks.node_group
+import moorage.activities.providers.gcp.gke.node_pool
+import moorage.runtime.worker.serve  # noqa: F401
 from moorage.cli import main
 from tests.chaos.bugs import BUGS
 

@@ -6,15 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
+from moorage.cli.views.format import candidate, clean, duration
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.rows import live_view, news
 from moorage.cli.views.summary import summary
-from moorage.cli.views.words import candidate, clean, duration
-from moorage.contracts.blueprint import Scope
-from moorage.contracts.faults import fault
-from moorage.contracts.plan import Plan, Step
-from moorage.contracts.report import Activity, Attempt, Leftover, Report, Row
-from moorage.contracts.things import Change
+from moorage.model.errors import fault
+from moorage.model.graph import Scope
+from moorage.model.plan import Plan, Step
+from moorage.model.report import Activity, Attempt, Leftover, Report, Row
+from moorage.model.resource import Change
 
 POOL = "gke.node_pool"
 ZONE_A, ZONE_B = ({"gpu": "nvidia-l4", "zone": f"us-central1-{z}"} for z in "ab")

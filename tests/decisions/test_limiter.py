@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from moorage.activities.calls import Call, send
-from moorage.activities.limiter import Limiter, Pace
-from moorage.activities.waiting import patiently
-from moorage.contracts.faults import CloudError
+from moorage.activities.support.calls import Call, send
+from moorage.activities.support.polling import patiently
+from moorage.activities.support.rate_limit import Limiter, Pace
+from moorage.model.errors import CloudError
 
 READ = Call("sagemaker", "us-east-1", "DescribeEndpoint", write=False)
 

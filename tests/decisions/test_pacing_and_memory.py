@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.contracts.stockouts import Stockout
-from moorage.contracts.things import Handle, Option
+from moorage.decisions.backoff import cycle_pause, poll_interval, rationed
 from moorage.decisions.budget import Demand, share
-from moorage.decisions.pacing import cycle_pause, poll_interval, rationed
 from moorage.decisions.stockouts import FADES_AFTER, reorder
+from moorage.model.resource import Handle, Option
+from moorage.model.stockouts import Stockout
 
 OPTIONS = [Option(handle=Handle(kind="k", name=m, where={}), market=m) for m in "abcde"]
 stockouts = st.lists(

@@ -3,9 +3,9 @@ from typing import get_args
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.contracts.faults import INCURABLE, PASSING, SHORTAGES, fault
-from moorage.contracts.report import Row, Settled
 from moorage.decisions.verdict import outcome, state_for, verdict, warnings_after_success
+from moorage.model.errors import INCURABLE, PASSING, SHORTAGES, fault
+from moorage.model.report import Row, Settled
 
 CLASSES = sorted(SHORTAGES | PASSING | INCURABLE | {"internal", "timeout"})
 refusals = st.lists(st.sampled_from(CLASSES), min_size=1, max_size=12).map(

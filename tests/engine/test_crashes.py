@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from moorage.runtime.server import HOST, EmbeddedServer
+from moorage.runtime.embedded.server import HOST, EmbeddedServer
 from moorage.sim import Scenario, Simulator
 from tests.support.cli import Cli, finish
 from tests.support.eks import eks_cluster, node_group

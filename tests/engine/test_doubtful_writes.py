@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from moorage.activities.records import Records
-from moorage.contracts.addresses import TASK_QUEUE, clean_up_id
-from moorage.contracts.blueprint import Route, Scope
-from moorage.contracts.children import Removal
-from moorage.contracts.tasks import RemoveTask
-from moorage.contracts.things import Handle
+from moorage.activities.state.store import Records
+from moorage.model.children import Removal
+from moorage.model.graph import Route, Scope
+from moorage.model.ids import TASK_QUEUE, clean_up_id
+from moorage.model.messages import RemoveTask
+from moorage.model.resource import Handle
 from tests.support.by_hand import aws
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until

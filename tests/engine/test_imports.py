@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from moorage.activities.aws.endpoint_requests import deployment_config
+from moorage.activities.providers.aws.sagemaker.endpoint_requests import deployment_config
 from moorage.sim import Scenario, Simulator
-from moorage.spec.importers import convert
-from moorage.spec.loading import load
+from moorage.stackfile.importers import convert
+from moorage.stackfile.loader import load
 from tests.spec.samples import FOREIGN, documents, walk
 from tests.support.shared import SHARED
 from tests.support.world import World

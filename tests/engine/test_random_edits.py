@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 
-from moorage.activities.gcp.documents import dig
+from moorage.activities.providers.gcp.documents import dig
 from tests.support.stacks import ZONES, every_kind, model
 from tests.support.world import actions
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.cli.outputs import outputs_of
+from moorage.cli.commands.output import outputs_of
 from tests.support.stacks import (
     ZONES,
     address,

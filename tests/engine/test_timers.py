@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.contracts.blueprint import Reach
+from moorage.model.graph import Reach
 from moorage.sim import Scenario, Simulator
 from tests.support.by_hand import aws, google
 from tests.support.cli import Cli

@@ -2,8 +2,8 @@
 
 import pytest
 
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack
 from tests.support.shared import shared
 from tests.support.stacks import (
     account,

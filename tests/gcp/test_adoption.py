@@ -2,7 +2,7 @@
 
 import yaml
 
-from moorage.spec.importers import convert
+from moorage.stackfile.importers import convert
 from tests.support.by_hand import google
 from tests.support.shared import shared
 from tests.support.world import actions, explain

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from moorage.contracts.faults import INCURABLE, PASSING, SHORTAGES
+from moorage.model.errors import INCURABLE, PASSING, SHORTAGES
 from tests.support.shared import shared
 from tests.support.stacks import ZONES, account, cluster, pool, stack
 from tests.support.world import explain, outcomes

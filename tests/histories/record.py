@@ -9,8 +9,8 @@ import lzma
 import sys
 from pathlib import Path
 
-from moorage.contracts.blueprint import Reach
-from moorage.contracts.clusters import ClustersTask
+from moorage.model.clusters import ClustersTask
+from moorage.model.graph import Reach
 from moorage.sim import Scenario, Simulator
 from tests import conftest  # noqa: F401  It keeps every client off real clouds.
 from tests.support.stacks import ZONES, address, cluster, endpoint, every_kind, pool, stack

@@ -6,7 +6,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
-from moorage.runtime.worker import RUNNER
+from moorage.runtime.worker.build import RUNNER
 from moorage.workflows.catalog import WORKFLOWS
 from tests.histories.record import FOLDER, stored
 

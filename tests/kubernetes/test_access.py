@@ -1,9 +1,9 @@
 import pytest
 
-from moorage.activities.kubernetes.cloud import Kubernetes
-from moorage.activities.kubernetes.cluster import path_of
-from moorage.activities.kubernetes.errors import NoSuchCluster
-from moorage.contracts.faults import CloudError
+from moorage.activities.providers.kubernetes.client import path_of
+from moorage.activities.providers.kubernetes.errors import NoSuchCluster
+from moorage.activities.providers.kubernetes.provider import Kubernetes
+from moorage.model.errors import CloudError
 from moorage.sim import Scenario, Simulator
 from tests.support.kubernetes import deployment, kubeconfig
 from tests.support.waiting import until

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from moorage.cli.clusters import kubeconfig_of
-from moorage.contracts.clusters import ClustersTask
-from moorage.spec.loading import load
+from moorage.cli.commands.clusters import kubeconfig_of
+from moorage.model.clusters import ClustersTask
+from moorage.stackfile.loader import load
 from tests.support import eks
 from tests.support.cli import Cli
 from tests.support.stacks import cluster, out, pool, stack

@@ -2,9 +2,9 @@
 
 import pytest
 
-from moorage.spec.checking import parse
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack
+from moorage.stackfile.validation import parse
 
 STACK = """\
 name: t

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.activities.secrets import Secrets
-from moorage.contracts.blueprint import RunOptions
-from moorage.contracts.references import resolve
-from moorage.runtime.stacks import Stacks
-from moorage.spec.checking import parse
-from moorage.spec.problems import InvalidStack
+from moorage.activities.support.secrets import Secrets
+from moorage.model.graph import RunOptions
+from moorage.model.references import resolve
+from moorage.runtime.client.stacks import Stacks
+from moorage.stackfile.problems import InvalidStack
+from moorage.stackfile.validation import parse
 from tests.operating.workers import Worker
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.temporal import histories

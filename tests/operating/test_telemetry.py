@@ -7,7 +7,7 @@ import pytest
 from temporalio.worker import Replayer
 
 from moorage.runtime.telemetry import exports
-from moorage.runtime.worker import RUNNER
+from moorage.runtime.worker.build import RUNNER
 from moorage.sim.rules import StockRule
 from moorage.workflows.catalog import WORKFLOWS
 from tests.operating.workers import Worker, entries
@@ -89,7 +89,7 @@ async def test_a_run_outlives_its_worker_in_one_connected_trace(cli, sim, collec
 def test_nothing_of_opentelemetry_is_imported_unless_it_is_configured():
     script = """
 import sys
-import moorage.cli.hosting, moorage.runtime.session
+import moorage.cli.commands.serve, moorage.runtime.client.session
 from moorage.runtime.telemetry import recording
 with recording({}, "moorage up") as interceptors:
     print(interceptors, [name for name in sys.modules if name.startswith("opentelemetry")])

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from moorage.runtime.locating import open_session
+from moorage.runtime.client.connect import open_session
 from moorage.sim import Scenario
 from tests.support.cli import finish
 from tests.support.homes import running, sell_out

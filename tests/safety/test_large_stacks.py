@@ -12,14 +12,14 @@ from temporalio.api.common.v1 import Payload
 from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
-from moorage.contracts.blueprint import Route
-from moorage.contracts.faults import CloudError, fault
-from moorage.contracts.record import Keeping, Post, Record, Standing
-from moorage.contracts.report import Attempt, Report, Row
-from moorage.runtime.compression import ENCODING, INFLATED_BYTES, Compression
-from moorage.runtime.connection import data_converter
+from moorage.model.errors import CloudError, fault
+from moorage.model.graph import Route
+from moorage.model.report import Attempt, Report, Row
+from moorage.model.state import Keeping, Post, Record, Standing
+from moorage.runtime.client.compression import ENCODING, INFLATED_BYTES, Compression
+from moorage.runtime.client.connection import data_converter
 from moorage.sim import Scenario, Simulator
-from moorage.spec import bounds
+from moorage.stackfile import bounds
 from tests.support.cli import Cli
 from tests.support.stacks import ROLE, address, endpoint, model, stack
 from tests.support.temporal import TemporalServer, histories

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.spec.loading import load
+from moorage.stackfile.loader import load
 from tests.support.eks import eks_cluster, node_group
 from tests.support.stacks import cluster, pool, stack
 from tests.support.world import actions

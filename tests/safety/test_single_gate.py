@@ -1,4 +1,4 @@
-"""No code reaches a delete or a shrink except through activities/destroying.py."""
+"""No code reaches a delete or a shrink except through activities/destroy/gate.py."""
 
 import ast
 import re
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.checkout import ROOT
 
-GATE = "activities/destroying.py"
+GATE = "activities/destroy/gate.py"
 ADAPTERS = (
     "activities/aws/",
     "activities/gcp/",
@@ -22,16 +22,16 @@ HELPERS = {"deregister", "retire", "_empty", "apply", "_clear_the_way"}
 HELPERS |= {"delete_instances", "terminate_instance", "empty", "_evict_from", "_evict", "evict"}
 """Parts of those methods. Calling one counts as deleting."""
 HARMLESS = {
-    "activities/aws/alarms.py:remove": "alarms hold nothing",
-    "moorage/runtime/stacks.py:_start": "the word is in a workflow's summary",
-    "activities/aws/sagemaker.py:sweep": "it takes models and configs that no endpoint uses",
-    "activities/autoscaler/kind.py:mark": "releasing an autoscaler leaves its target as it is",
-    "activities/gcp/cluster.py:mark": "it writes labels",
-    "activities/gcp/cluster.py:edit_labels": "it writes labels",
-    "activities/gcp/node_pool.py:edit_labels": "it writes labels",
-    "activities/gcp/node_pool.py:mark": "it writes labels",
-    "activities/kubernetes/manifest.py:mark": "it deletes the inventory, and leaves the objects",
-    "activities/kubernetes/placing.py:_send": "it is the request of `apply`, or its dry run",
+    "activities/providers/aws/autoscaling/alarms.py:remove": "alarms hold nothing",
+    "moorage/runtime/client/stacks.py:_start": "the word is in a workflow's summary",
+    "activities/providers/aws/sagemaker/client.py:sweep": "it takes models and configs that no endpoint uses",
+    "activities/autoscaler/adapter.py:mark": "releasing an autoscaler leaves its target as it is",
+    "activities/providers/gcp/gke/cluster.py:mark": "it writes labels",
+    "activities/providers/gcp/gke/cluster.py:edit_labels": "it writes labels",
+    "activities/providers/gcp/gke/node_pool.py:edit_labels": "it writes labels",
+    "activities/providers/gcp/gke/node_pool.py:mark": "it writes labels",
+    "activities/providers/kubernetes/manifest/adapter.py:mark": "it deletes the inventory, and leaves the objects",
+    "activities/providers/kubernetes/manifest/apply.py:_send": "it is the request of `apply`, or its dry run",
 }
 
 
@@ -74,13 +74,16 @@ def test_only_the_gate_and_the_verbs_behind_it_can_destroy():
 @pytest.mark.parametrize(
     ("path", "line"),
     [
-        ("activities/removal.py", "await self._kind.delete(handle)"),
+        ("activities/delete.py", "await self._kind.delete(handle)"),
         ("activities/converge.py", "await kind.update(wanted, seen, changes)"),
         ("activities/converge.py", "await patiently(partial(kind.retreat, seen, changes))"),
         ("activities/autoscaler/loop.py", "await fleet.scale(standing, 1)"),
-        ("activities/aws/endpoint.py", "await self.call('DeleteEndpoint')"),
-        ("activities/gcp/node_pool.py", "await self.gke.write('delete_node_pool', {})"),
-        ("activities/kubernetes/manifest.py", "await retire(cluster, objects)"),
+        ("activities/providers/aws/sagemaker/endpoint.py", "await self.call('DeleteEndpoint')"),
+        (
+            "activities/providers/gcp/gke/node_pool.py",
+            "await self.gke.write('delete_node_pool', {})",
+        ),
+        ("activities/providers/kubernetes/manifest/adapter.py", "await retire(cluster, objects)"),
     ],
 )
 def test_a_way_round_is_found(path, line):

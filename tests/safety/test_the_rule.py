@@ -4,8 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moorage.contracts.faults import Fault
-from moorage.contracts.things import Change, Handle, Mark, Seen
 from moorage.decisions.destruction import (
     Abandonment,
     Approval,
@@ -14,6 +12,8 @@ from moorage.decisions.destruction import (
     Preemption,
     authorize,
 )
+from moorage.model.errors import Fault
+from moorage.model.resource import Change, Handle, Mark, Seen
 
 TERMS = "to-1-at-priority-0"
 REFUSED = None

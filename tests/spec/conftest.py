@@ -2,8 +2,8 @@ from textwrap import dedent
 
 import pytest
 
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.spec.checking import parse
-from moorage.spec.importers import convert
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.importers import convert
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack
+from moorage.stackfile.validation import parse
 from tests.spec.samples import FOREIGN, STACKS, documents, dumped, find, walk
 
 SAMPLES = {path: json.dumps(documents(path)) for path in STACKS + FOREIGN}

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from moorage.spec.importers import convert
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.importers import convert
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack
 from tests.spec.samples import (
     ACK,
     DEPLOYMENT_MANAGER,

@@ -1,7 +1,7 @@
 import pytest
 
-from moorage.spec.importers import convert
-from moorage.spec.loading import load
+from moorage.stackfile.importers import convert
+from moorage.stackfile.loader import load
 from tests.spec.samples import DEPLOYMENT_MANAGER, ROOT, documents, dumped
 
 KUBEFLOW = ROOT.parent / "shared/inputs/kubeflow-deployment-manager.yaml"

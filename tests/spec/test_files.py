@@ -6,9 +6,9 @@ import json
 
 import pytest
 
-from moorage.spec import bounds
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile import bounds
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack
 from tests.spec.samples import FOREIGN, OPERATOR, STACK, documents
 
 SAVED = {

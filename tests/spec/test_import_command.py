@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from moorage.spec.importers import convert
+from moorage.stackfile.importers import convert
 from tests.spec.samples import ACK
 
 

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from moorage.spec.checking import parse
-from moorage.spec.graph import needs, order
-from moorage.spec.loading import load
-from moorage.spec.problems import InvalidStack, Problem
+from moorage.stackfile.graph import needs, order
+from moorage.stackfile.loader import load
+from moorage.stackfile.problems import InvalidStack, Problem
+from moorage.stackfile.validation import parse
 from tests.spec.samples import FOREIGN, ROOT, STACKS
 
 POOL = "{kind: gke.node_pool, cluster: {name: c, location: us-east4}, candidates: {gpu: L4}"
@@ -25,7 +25,7 @@ def test_the_document_gives_the_same_stack_again(path):
 
 
 def test_loading_needs_no_sdk():
-    code = "import sys, moorage.spec.loading; print(*sys.modules)"
+    code = "import sys, moorage.stackfile.loader; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"botocore", "google.auth", "temporalio"} & set(modules)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from moorage.spec.loading import load
+from moorage.stackfile.loader import load
 from tests.spec.samples import ACK, OPERATOR, ROOT, documents, dumped
 
 INPUTS = ROOT.parent / "shared/inputs"

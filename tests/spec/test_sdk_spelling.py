@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from moorage.activities.registry import Registry
-from moorage.spec.loading import load
+from moorage.activities.providers.registry import Registry
+from moorage.stackfile.loader import load
 from tests.spec.samples import ACK, DEPLOYMENT_MANAGER, FOREIGN, STACKS, documents, dumped
 
 REGISTRY = Registry({})

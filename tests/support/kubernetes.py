@@ -11,7 +11,7 @@ import requests
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from moorage.runtime.programs import fetched
+from moorage.runtime.embedded.install import fetched
 from tests.support.eks_tokens import TokenReviewer
 from tests.support.kubelet import Kubelet
 from tests.support.temporal import free_port

@@ -11,8 +11,8 @@ from google.protobuf.duration_pb2 import Duration
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 
-from moorage.runtime.binary import temporal_binary
-from moorage.runtime.connection import data_converter
+from moorage.runtime.client.connection import data_converter
+from moorage.runtime.embedded.binary import temporal_binary
 from tests.support.waiting import until
 
 SETTINGS = (

@@ -2,11 +2,11 @@
 
 import contextlib
 
-from moorage.activities.registry import Registry
-from moorage.contracts.addresses import TASK_QUEUE
-from moorage.contracts.blueprint import RunOptions
-from moorage.runtime.stacks import Stacks
-from moorage.runtime.worker import build_worker
+from moorage.activities.providers.registry import Registry
+from moorage.model.graph import RunOptions
+from moorage.model.ids import TASK_QUEUE
+from moorage.runtime.client.stacks import Stacks
+from moorage.runtime.worker.build import build_worker
 from moorage.sim import Scenario
 from tests.support.waiting import until
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from moorage.runtime.programs import fetched
+from moorage.runtime.embedded.install import fetched
 from tests.support.action import ACTION, STEPS, Job
 from tests.support.checkout import ROOT, run
 

@@ -13,9 +13,9 @@ import pytest
 import requests
 import yaml
 
-from moorage.activities.loopback import is_simulated
-from moorage.runtime.binary import temporal_binary
-from moorage.runtime.programs import fetched
+from moorage.activities.support.loopback import is_simulated
+from moorage.runtime.embedded.binary import temporal_binary
+from moorage.runtime.embedded.install import fetched
 from tests.support.checkout import ROOT, run
 from tests.support.cli import finish
 from tests.support.stacks import endpoint, stack

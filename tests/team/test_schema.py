@@ -6,7 +6,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 import moorage
-from moorage.spec.schema import stack_schema
+from moorage.stackfile.schema import stack_schema
 from tests.spec.samples import FOREIGN, ROOT, STACKS, find, walk
 from tests.support.stacks import cluster, every_kind, pool, stack
 

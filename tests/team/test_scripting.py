@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from moorage.cli.commands.output import select
 from moorage.cli.exits import BadInput
-from moorage.cli.outputs import select
-from moorage.contracts.faults import CloudError
-from moorage.contracts.report import Report, Row
-from moorage.runtime.binary import temporal_binary
+from moorage.model.errors import CloudError
+from moorage.model.report import Report, Row
+from moorage.runtime.embedded.binary import temporal_binary
 from tests.support.checkout import run
 from tests.support.stacks import endpoint, stack
 

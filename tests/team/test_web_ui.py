@@ -11,9 +11,9 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.client import WorkflowFailureError
 
-from moorage.contracts.addresses import SEARCH_ATTRIBUTES
+from moorage.model.ids import SEARCH_ATTRIBUTES
 from moorage.sim import Scenario, Simulator
-from moorage.spec.problems import InvalidStack
+from moorage.stackfile.problems import InvalidStack
 from tests.support.cli import Cli
 from tests.support.stacks import address, cluster, pool, stack
 from tests.support.waiting import until

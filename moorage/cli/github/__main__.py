@@ -12,8 +12,8 @@ from moorage.cli.exits import BadInput, Exit
 from moorage.cli.github import runner
 from moorage.cli.github.inputs import Inputs
 from moorage.cli.github.results import result_of
-from moorage.contracts.base import Json
-from moorage.spec.problems import InvalidStack, Problem
+from moorage.model.base import Json
+from moorage.stackfile.problems import InvalidStack, Problem
 
 
 def act() -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from moorage.cli.exits import BadInput
-from moorage.spec.loading import Loaded, load
+from moorage.stackfile.loader import Loaded, load
 
 
 class Inputs:

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 
 from rich.console import Group, RenderableType
 
+from moorage.cli.commands.output import outputs_of
 from moorage.cli.github.inputs import Inputs
-from moorage.cli.outputs import outputs_of
+from moorage.cli.views.format import error_line
 from moorage.cli.views.lists import reaping_view
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.summary import summary
-from moorage.cli.views.words import error_line
-from moorage.contracts.base import Json
-from moorage.contracts.faults import Fault
-from moorage.contracts.plan import Plan
-from moorage.contracts.report import Report
-from moorage.contracts.tasks import Reaping
-from moorage.spec import tree
-from moorage.spec.problems import InvalidStack, Problem
+from moorage.model.base import Json
+from moorage.model.errors import Fault
+from moorage.model.messages import Reaping
+from moorage.model.plan import Plan
+from moorage.model.report import Report
+from moorage.stackfile import source_map
+from moorage.stackfile.problems import InvalidStack, Problem
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _at_their_lines(inputs: Inputs, faults: Mapping[str, Fault | None]) -> list[
     problems = [_problem(fault, "resources", key) for key, fault in faults.items() if fault]
     with contextlib.suppress(InvalidStack):  # `down` also takes a stack's name for its file.
         loaded = inputs.load()
-        problems = [*loaded.warnings, *(tree.at(loaded.locate(p.path), p) for p in problems)]
+        problems = [*loaded.warnings, *(source_map.at(loaded.locate(p.path), p) for p in problems)]
     return problems
 
 

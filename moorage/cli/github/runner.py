@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rich.console import Console, RenderableType
 
-from moorage.cli.screen import show
-from moorage.cli.views.words import clean
-from moorage.spec.problems import Problem
+from moorage.cli.console import show
+from moorage.cli.views.format import clean
+from moorage.stackfile.problems import Problem
 
 _SUMMARY_WIDTH = 120
 _SUMMARY_CHARACTERS = 200_000

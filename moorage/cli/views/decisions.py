@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from moorage.cli.views.words import duration, grid, joined, text
-from moorage.contracts.autoscaling import Decision
-from moorage.contracts.report import Report
+from moorage.cli.views.format import duration, grid, joined, text
+from moorage.model.autoscaling import Decision
+from moorage.model.report import Report
 
 
 def decisions_view(report: Report, now: float) -> Iterator[RenderableType]:

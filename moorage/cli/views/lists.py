@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from moorage.cli.views.format import count, duration, error_line, grid, joined, scope, text
 from moorage.cli.views.rows import spoken, tally
-from moorage.cli.views.words import count, duration, error_line, grid, joined, scope, text
-from moorage.contracts.report import Report
-from moorage.contracts.stockouts import Stockout
-from moorage.contracts.tasks import Expired, Reaping
+from moorage.model.messages import Expired, Reaping
+from moorage.model.report import Report
+from moorage.model.stockouts import Stockout
 
 if TYPE_CHECKING:
     from moorage.sim import Ledger

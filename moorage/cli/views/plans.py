@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from moorage.cli.views.words import candidate, count, error_line, grid, joined, scope, text, value
-from moorage.contracts.plan import Plan, Step
-from moorage.contracts.things import Change
+from moorage.cli.views.format import candidate, count, error_line, grid, joined, scope, text, value
+from moorage.model.plan import Plan, Step
+from moorage.model.resource import Change
 
 _LOOKS = {
     "create": ("+", "green"),

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from moorage.cli.views.words import candidate, duration, grid, joined, text
-from moorage.contracts.report import Activity, Leftover, Report, Row
+from moorage.cli.views.format import candidate, duration, grid, joined, text
+from moorage.model.report import Activity, Leftover, Report, Row
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LOOKS = {  # In order of the claim to a place on a crowded screen.

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from moorage.cli.views import words
+from moorage.cli.views import format
 from moorage.cli.views.decisions import decisions_view
+from moorage.cli.views.format import candidate, duration, error_line, grid, joined, text
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.rows import cells, removal, spoken
-from moorage.cli.views.words import candidate, duration, error_line, grid, joined, text
-from moorage.contracts.authority import Authority
-from moorage.contracts.report import Attempt, Report, Row
+from moorage.model.authority import Authority
+from moorage.model.report import Attempt, Report, Row
 
 _VERDICTS: dict[str | None, tuple[str, str]] = {
     "ready": ("✓ {} is ready", "green"),
@@ -77,7 +77,7 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
         text(sentence.format(report.stack), f"bold {style}"),
         text(report.waiting_for and f"waiting for {report.waiting_for}"),
         text(took, "dim"),
-        text(words.scope(report.scope), "dim"),
+        text(format.scope(report.scope), "dim"),
         by=" · ",
     )
 
@@ -93,7 +93,7 @@ def _outputs(report: Report) -> Iterator[RenderableType]:
         given = [pair for pair in row.outputs.items() if pair[1] not in (None, "", [], {})]
         for index, (name, output) in enumerate(given if row.state == "ready" else []):
             label = text("" if index else key, "bold")
-            rows.append([label, text(name, "dim"), text(words.value(output))])
+            rows.append([label, text(name, "dim"), text(format.value(output))])
     if rows:
         yield text("Outputs", "bold")
         yield grid(rows)
@@ -138,7 +138,7 @@ def _destroyed(report: Report) -> Iterator[RenderableType]:
 
 def _kept(report: Report) -> Iterator[Text]:
     for each in report.kept:
-        gpus = f" ({words.count(each.gpus, 'GPU')})" if each.gpus else ""
+        gpus = f" ({format.count(each.gpus, 'GPU')})" if each.gpus else ""
         yield error_line(
             f"{each.key}: `{each.name}`{gpus} is kept, and may be billed: {each.reason}",
             f"`moorage up` takes it over, and `moorage down {report.stack}` deletes it",
@@ -198,4 +198,4 @@ def _next_steps(report: Report, paused: bool) -> Iterator[Text]:
         commands.append(f"moorage down {stack}  # deletes it all")
     if commands:
         yield text("Next", "bold")
-        yield from map(words.command, dict.fromkeys(commands))
+        yield from map(format.command, dict.fromkeys(commands))

@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from moorage.runtime.access.files import LINK, write_private
 from moorage.runtime.access.service import SealedService
-from moorage.runtime.server import HOST, EmbeddedServer, listen
+from moorage.runtime.embedded.server import HOST, EmbeddedServer, listen
 
 UI_PORT = 8233
 _HOSTING = "hosting"

@@ -14,7 +14,7 @@ from zstandard import ZstdError
 
 from moorage.runtime.access.messages import payloads_in
 from moorage.runtime.access.service import SealedService
-from moorage.runtime.compression import Compression
+from moorage.runtime.client.compression import Compression
 
 METHODS: dict[str, MethodDescriptor] = {
     f"/{service.full_name}/{method.name}": method

@@ -12,8 +12,8 @@ from typing import Self
 
 import psutil
 
+from moorage.runtime.embedded.server import HOST, EmbeddedServer, free_port
 from moorage.runtime.errors import Unavailable
-from moorage.runtime.server import HOST, EmbeddedServer, free_port
 
 _START_SECONDS = 60
 

@@ -9,12 +9,12 @@ from typing import Any
 from opentelemetry import metrics, trace
 from temporalio import activity, client, worker
 
-from moorage.activities.calls import Call
-from moorage.activities.probes import PROBE, Probe
-from moorage.activities.secrets import Secrets
-from moorage.contracts.faults import CloudError
-from moorage.contracts.record import Ending
-from moorage.contracts.tasks import Convergence, ConvergeTask
+from moorage.activities.support.calls import Call
+from moorage.activities.support.probes import PROBE, Probe
+from moorage.activities.support.secrets import Secrets
+from moorage.model.errors import CloudError
+from moorage.model.messages import Convergence, ConvergeTask
+from moorage.model.state import Ending
 
 _tracer = trace.get_tracer("moorage")
 _meter = metrics.get_meter("moorage")

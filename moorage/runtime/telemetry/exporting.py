@@ -22,7 +22,7 @@ from temporalio.contrib.opentelemetry import (
     create_tracer_provider,
 )
 
-from moorage.activities.secrets import Secrets
+from moorage.activities.support.secrets import Secrets
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.telemetry import exports
 from moorage.runtime.telemetry.activities import ActivityTelemetry

@@ -10,10 +10,10 @@ from typing import Any
 from opentelemetry import trace
 from temporalio import client, worker, workflow
 
-from moorage.contracts.children import ResourceTask
-from moorage.contracts.faults import Fault
-from moorage.contracts.report import Report
-from moorage.contracts.tasks import Convergence, ConvergeTask
+from moorage.model.children import ResourceTask
+from moorage.model.errors import Fault
+from moorage.model.messages import Convergence, ConvergeTask
+from moorage.model.report import Report
 
 _LONG_LIVED = ("Record", "Stockouts")
 """They serve many runs, so they are part of no trace."""

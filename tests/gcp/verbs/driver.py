@@ -1,11 +1,11 @@
 """Calls the adapters' verbs as the engine would, moving the simulator's clock between looks."""
 
-from moorage.activities.kind import Territory, Wanted
-from moorage.activities.registry import Registry
-from moorage.contracts.blueprint import Scope
-from moorage.contracts.faults import PASSING, CloudError
-from moorage.contracts.things import Mark
-from moorage.spec.kinds import MODELS
+from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.registry import Registry
+from moorage.model.errors import PASSING, CloudError
+from moorage.model.graph import Scope
+from moorage.model.resource import Mark
+from moorage.stackfile.kinds import MODELS
 
 PROJECT = "demo-project"
 TERRITORY = Territory(projects=frozenset([PROJECT]))

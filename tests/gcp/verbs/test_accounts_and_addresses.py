@@ -1,8 +1,8 @@
 import pytest
 
-from moorage.activities.gcp.policies import Policies
-from moorage.contracts.faults import CloudError
-from moorage.contracts.things import Mark
+from moorage.activities.providers.gcp.iam.policies import Policies
+from moorage.model.errors import CloudError
+from moorage.model.resource import Mark
 from moorage.sim import QuotaRule
 from tests.gcp.verbs.driver import PROJECT, TERRITORY, effects, want
 

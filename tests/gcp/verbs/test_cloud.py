@@ -1,9 +1,9 @@
 import pytest
 
-from moorage.activities.gcp.cloud import Google
-from moorage.activities.gcp.settings import endpoint
-from moorage.contracts.blueprint import Scope
-from moorage.contracts.faults import CloudError
+from moorage.activities.providers.gcp.client import Google
+from moorage.activities.providers.gcp.settings import endpoint
+from moorage.model.errors import CloudError
+from moorage.model.graph import Scope
 from tests.gcp.verbs.driver import want
 
 TOKEN = {"CLOUDSDK_AUTH_ACCESS_TOKEN": "fake"}

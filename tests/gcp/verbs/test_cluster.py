@@ -1,6 +1,6 @@
 import pytest
 
-from moorage.contracts.faults import CloudError
+from moorage.model.errors import CloudError
 from moorage.sim import StockRule
 from tests.gcp.verbs.driver import effects, want
 

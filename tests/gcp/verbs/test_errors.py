@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from google.rpc import code_pb2
 
-from moorage.activities.gcp.errors import compute_failure, gke_failure, refusal
+from moorage.activities.providers.gcp.errors import compute_failure, gke_failure, refusal
 
 CORPUS = Path(__file__).parents[4] / "shared/corpus/gcp-errors.jsonl"
 WRAPPER = "Not all instances running in IGM after 9s. Expected 2, running 0, transitioning 2. "

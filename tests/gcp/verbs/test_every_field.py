@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from moorage.activities.gcp.documents import dig
-from moorage.contracts.blueprint import Node
-from moorage.contracts.tasks import Finding
-from moorage.contracts.things import Seen
-from moorage.decisions.planning import plan_step
+from moorage.activities.providers.gcp.documents import dig
+from moorage.decisions.plan import plan_step
+from moorage.model.graph import Node
+from moorage.model.messages import Finding
+from moorage.model.resource import Seen
 from moorage.sim import StockRule
-from moorage.spec.kinds.gcp import MAX_GRANTS
+from moorage.stackfile.kinds.gcp.base import MAX_GRANTS
 from tests.gcp.verbs.driver import Driver, want
 
 A, B, C = (f"us-central1-{letter}" for letter in "abc")

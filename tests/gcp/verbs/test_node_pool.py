@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from moorage.contracts.faults import CloudError
-from moorage.contracts.things import Mark
+from moorage.model.errors import CloudError
+from moorage.model.resource import Mark
 from moorage.sim import MachineRule, QuotaRule, StockRule
 from tests.gcp.verbs.driver import TERRITORY, effects, want
 

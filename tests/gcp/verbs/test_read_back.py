@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from moorage.activities.gcp.documents import dig
-from moorage.activities.gcp.gke import path_of
-from moorage.spec.merging import merged
+from moorage.activities.providers.gcp.documents import dig
+from moorage.activities.providers.gcp.gke.client import path_of
+from moorage.stackfile.merging import merged
 from tests.gcp.verbs.driver import effects, want
 from tests.gcp.verbs.test_every_field import IN_PLACE, NOTHING, REPLACE, WITH_CONSENT, A, Thing, on
 

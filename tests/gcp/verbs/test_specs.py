@@ -1,10 +1,10 @@
 import pytest
 
-from moorage.activities.gcp.notes import Description, grant_digest
-from moorage.activities.registry import Registry
-from moorage.contracts.things import Mark
-from moorage.spec.kinds.gcp import MAX_GRANTS
-from moorage.spec.kinds.gke_gpus import GPUS
+from moorage.activities.providers.gcp.descriptions import Description, grant_digest
+from moorage.activities.providers.registry import Registry
+from moorage.model.resource import Mark
+from moorage.stackfile.kinds.gcp.base import MAX_GRANTS
+from moorage.stackfile.kinds.gcp.gpu_table import GPUS
 from tests.gcp.verbs.driver import want
 
 

@@ -1,0 +1,118 @@
+"""Reading a workload's load from its pods."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+import requests
+
+from moorage.activities.autoscaler.metrics.meters import SCRAPE_TIMEOUT, Reading, unknown
+from moorage.activities.autoscaler.metrics.servers import port_of, signal_of
+from moorage.activities.autoscaler.targets.base import Standing
+from moorage.activities.autoscaler.targets.workloads import Workload
+from moorage.activities.providers.kubernetes.client import path_of, selector_of
+from moorage.activities.providers.kubernetes.objects import holds, is_going
+from moorage.activities.support.calls import Call, send
+from moorage.model.base import digest
+from moorage.model.errors import CloudError
+from moorage.stackfile.kinds.autoscaler import Pods
+
+SAMPLE = 16
+"""Enough to give a fleet's mean within half a standard deviation, 19 times in 20."""
+_RESAMPLE_AFTER = 60
+_RELIST_AFTER = 10
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    ip: str
+
+
+class PodMeter:
+    def __init__(self, workload: Workload, spec: Pods, metric: str) -> None:
+        self._workload, self._spec = workload, spec
+        self._signal, self._port = signal_of(spec, metric), port_of(spec)
+        self._pods: list[Pod] = []
+        self._relist_at = 0.0
+        self._counted: dict[Pod, tuple[float, float]] = {}
+        """When each pod's counters were last read, and their sum then."""
+
+    async def read(self, standing: Standing) -> Reading:
+        pods = await self._ready_pods(standing)
+        if not pods:
+            raise unknown("no pod is ready")
+        # The sample stays for a while, as a rate needs the same pod twice.
+        era = time.monotonic() // _RESAMPLE_AFTER
+        order = sorted(pods, key=lambda pod: digest([pod.name, era]))
+        sample = order[:SAMPLE]
+        earlier, self._counted = self._counted, {}
+        loads, failures = await self._scrape(sample, earlier)
+        spare_loads, _ = await self._scrape(order[SAMPLE : SAMPLE + len(failures)], earlier)
+        loads += spare_loads
+        if failures:
+            self._relist_at = 0
+        missing = len(sample) - len(loads)
+        doubt = f"{missing} of {len(sample)} pods gave no load; {failures[0]}" if missing else ""
+        if not loads:
+            raise unknown(doubt)
+        return Reading(sum(loads) * len(pods) / len(sample), doubt)
+
+    async def _ready_pods(self, standing: Standing) -> list[Pod]:
+        if len(self._pods) != standing.ready or time.monotonic() >= self._relist_at:
+            path = path_of("v1", "pods", self._workload.namespace)
+            labels = selector_of(standing.live["spec"]["selector"])
+            self._pods = [
+                Pod(live["metadata"]["name"], live["status"]["podIP"])
+                for live in await self._workload.cluster.items(path, labels)
+                if holds(live, "Ready") and not is_going(live) and live["status"].get("podIP")
+            ]
+            self._relist_at = time.monotonic() + _RELIST_AFTER
+        return self._pods
+
+    async def _scrape(
+        self, pods: list[Pod], earlier: dict[Pod, tuple[float, float]]
+    ) -> tuple[list[float], list[str]]:
+        async def attempt(pod: Pod) -> float | str:
+            try:
+                async with asyncio.timeout(SCRAPE_TIMEOUT):
+                    return await self._load_of(pod, earlier.get(pod))
+            except TimeoutError:
+                return f"{pod.name}: no answer in {SCRAPE_TIMEOUT:g}s"
+            except CloudError as error:
+                return f"{pod.name}: {error.fault.message}"
+
+        results = await asyncio.gather(*map(attempt, pods))
+        failures = [each for each in results if isinstance(each, str)]
+        return [each for each in results if not isinstance(each, str)], failures
+
+    async def _load_of(self, pod: Pod, earlier: tuple[float, float] | None) -> float:
+        gauges, count = self._signal.read(await self._page_of(pod))
+        if not self._signal.counters:
+            return gauges
+        now = time.monotonic()
+        self._counted[pod] = now, count
+        if earlier is None or count < earlier[1]:  # It is new to the sample, or has restarted.
+            raise unknown("a rate needs a second reading")
+        return gauges + (count - earlier[1]) / (now - earlier[0])
+
+    async def _page_of(self, pod: Pod) -> str:
+        if self._spec.via == "api-server":
+            path = path_of("v1", "pods", self._workload.namespace, pod.name)
+            proxied = f"{path}:{self._port}/proxy{self._spec.path}"
+            return await self._workload.cluster.text(proxied)
+        host = f"[{pod.ip}]" if ":" in pod.ip else pod.ip
+        url = f"http://{host}:{self._port}{self._spec.path}"
+        return await send(Call("pod", "global", "metrics", write=False), lambda: _fetch(url))
+
+
+def _fetch(url: str) -> str:
+    with requests.Session() as session:
+        session.trust_env = False  # No proxy has a route to a pod.
+        try:
+            reply = session.get(url, timeout=SCRAPE_TIMEOUT, allow_redirects=False)
+        except requests.RequestException as error:
+            raise unknown(f"no answer from {url} ({type(error).__name__})") from None
+    if reply.status_code != 200:
+        raise unknown(f"{url} answered with HTTP {reply.status_code}")
+    return reply.content.decode(errors="replace")

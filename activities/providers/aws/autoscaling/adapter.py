@@ -1,0 +1,297 @@
+"""The verbs of `sagemaker.scaling`."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakValueDictionary
+
+from moorage.activities.providers.aws import tags
+from moorage.activities.providers.aws.autoscaling.alarms import Alarms
+from moorage.activities.providers.aws.autoscaling.changes import (
+    BOUND_FIELDS,
+    SCHEDULES,
+    Live,
+    existing,
+    notes,
+    scaling_changes,
+)
+from moorage.activities.providers.aws.autoscaling.endpoint import (
+    dimension_once_in_service,
+    locate,
+    require_existing,
+    shrinkage,
+    stated_place,
+)
+from moorage.activities.providers.aws.autoscaling.reads import ScalingReads
+from moorage.activities.providers.aws.autoscaling.requests import (
+    ALARM_PREFIX,
+    CONCURRENCY,
+    INSTANCES,
+    Target,
+    schema_problems,
+)
+from moorage.activities.providers.aws.autoscaling.writes import Writer
+from moorage.activities.providers.aws.client import GATHER, Aws
+from moorage.activities.providers.base import Kind, Territory, Wanted
+from moorage.activities.providers.read_back import ReadBack, label_edit
+from moorage.activities.support.polling import patiently
+from moorage.activities.support.recent import Recent
+from moorage.activities.support.shared_reads import SharedListing
+from moorage.model.base import Json
+from moorage.model.errors import CloudError
+from moorage.model.graph import Scope
+from moorage.model.resource import Change, Handle, Mark, Option, Seen
+from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
+from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Resource
+
+_UNSEEN = "NotYetVisible"
+_REGISTERED = "Registered"
+
+
+@dataclass
+class _Unseen:
+    """A target that AWS has accepted, with its policies, and has yet to read back in full."""
+
+    handle: Handle
+    dimension: str
+    tagged: tags.Tags
+    policies: set[str] = field(default_factory=set)
+
+
+class ScalingKind(Kind[Aws, Scaling]):
+    stateless = True
+
+    def __init__(self, cloud: Aws) -> None:
+        super().__init__(cloud)
+        self._reads = ScalingReads(cloud)
+        self._alarm_listings = SharedListing[dict[str, Json]]()
+        self._unseen = Recent[_Unseen](seconds=120)
+        self._turns = WeakValueDictionary[Target, asyncio.Lock]()
+        self._read_back = ReadBack()
+
+    def check(self, spec: Scaling) -> Iterator[Problem]:
+        return schema_problems(spec)
+
+    def territory(self, spec: Scaling, scope: Scope) -> Territory:
+        if isinstance(spec.endpoint, str):
+            return Territory()
+        return Territory(regions=frozenset([spec.endpoint.region]))
+
+    def forecast(self, wanted: Wanted[Scaling], generation: int) -> Json:
+        return {name: value for name, value in stated_place(wanted).items() if value}
+
+    async def homes(self, wanted: Wanted[Scaling], generation: int) -> list[Handle]:
+        target = await locate(self.cloud, wanted)
+        return [target.handle] if target else []
+
+    async def require(self, wanted: Wanted[Scaling], resources: Mapping[str, Resource]) -> None:
+        await require_existing(self.cloud, wanted, resources)
+
+    async def side_effects(self, wanted: Wanted[Scaling], handle: Handle) -> list[Change]:
+        scheduled = (each.max for each in wanted.spec.schedules if each.max is not None)
+        return await shrinkage(self.cloud, Target.of(handle), min([wanted.spec.max, *scheduled]))
+
+    async def options(self, wanted: Wanted[Scaling], generation: int) -> list[Option]:
+        if target := await locate(self.cloud, wanted):
+            return [Option(handle=target.handle, region=target.region)]
+        await self.require(wanted, {})
+        raise CloudError("not_ready", "the endpoint does not name its variants yet")
+
+    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+        regions = sorted(territory.regions)
+        found = await asyncio.gather(*(self._discover(region, stack) for region in regions))
+        return [handle for handles in found for handle in handles]
+
+    async def observe(self, handle: Handle, wanted: Wanted[Scaling] | None) -> Seen | None:
+        target = Target.of(handle)
+        unseen = self._unseen.get(target)
+        found, policies = await self._read(target, GATHER, expected=unseen is not None)
+        if unseen and not _shows(unseen, found, policies):
+            return _waiting(unseen)
+        if found is None:
+            return None
+        self._unseen.take(target)
+        arn = found["ScalableTargetARN"]
+        tagged = unseen.tagged if unseen else await self._reads.tags(target.region, arn)
+        if tagged is None:
+            return None  # The listing lags behind its deregistration.
+        live = Live(found, tagged, policies)
+        seen = Seen(
+            handle=handle.marked(Mark.from_labels(tagged)),
+            phase="ready",
+            status=_REGISTERED,
+            delivered=True,
+            delivered_at=found["CreationTime"].timestamp(),
+            changes=await self._changes(wanted, target, live) if wanted else [],
+            outputs={"name": target.resource_id, **vars(target)},
+            note=f"scales between {found['MinCapacity']} and {found['MaxCapacity']}",
+        )
+        if wanted:
+            self._read_back.sift(seen, wanted, tagged, [])
+        return seen
+
+    async def watch(self, handle: Handle, within: float) -> str | None:
+        target = Target.of(handle)
+        found, policies = await self._read(target, within, expected=True)
+        unseen = self._unseen.get(target)
+        if unseen and not _shows(unseen, found, policies):
+            return _UNSEEN
+        return _REGISTERED if found else None
+
+    async def create(self, wanted: Wanted[Scaling], handle: Handle) -> None:
+        spec, target = wanted.spec, Target.of(handle)
+        async with self._turn(target):
+            tagged = tags.labels(handle.mark) | notes(spec, over={})
+            writer = await self._register(wanted, target, tagged)
+            unseen = _Unseen(handle, writer.dimension, tagged)
+            self._unseen.put(target, unseen)
+            # An error from here would tell the engine that nothing was made. So whatever AWS
+            # refuses shows up as a change, and goes through `update`.
+            with contextlib.suppress(CloudError):
+                for policy in spec.policies:
+                    await writer.put_policy(policy, handle.mark)
+                    unseen.policies.add(policy.name)
+                for schedule in spec.schedules:
+                    await writer.put_schedule(schedule)
+
+    async def update(
+        self, wanted: Wanted[Scaling], seen: Seen, changes: list[Change]
+    ) -> list[Change]:
+        target = Target.of(seen.handle)
+        async with self._turn(target):
+            live = await self._existing(target)
+            writer = Writer(self.cloud, target, live.target["ScalableDimension"])
+            if labels := label_edit(changes):
+                await writer.retag(live.target["ScalableTargetARN"], labels.add, labels.remove)
+                return [labels.change]
+            deferred = [change for change in seen.changes if change not in changes]
+            tagged = live.tags | notes(wanted.spec, live.tags, deferred)
+            await writer.apply(wanted.spec, live, changes, tagged)
+            edits = [
+                *existing("policies", changes).values(),
+                *existing("schedules", changes).values(),
+            ]
+            self._read_back.put(seen.handle, [change for change in edits if change.after])
+            added = {c.field for c in changes if c.before is None}
+            if new := {p.name for p in wanted.spec.policies if f"policies.{p.name}" in added}:
+                self._unseen.put(target, _Unseen(seen.handle, writer.dimension, tagged, new))
+        return changes
+
+    async def mark(self, handle: Handle, mark: Mark | None) -> None:
+        target = Target.of(handle)
+        async with self._turn(target):
+            live = await self._existing(target)
+            if tags.changes_hands(live.tags, mark):
+                await Alarms(self.cloud, target.region).remark(target.alarm_prefix, mark)
+            writer = Writer(self.cloud, target, live.target["ScalableDimension"])
+            await writer.retag(live.target["ScalableTargetARN"], *tags.remarking(live.tags, mark))
+
+    async def delete(self, handle: Handle) -> None:
+        target = Target.of(handle)
+        async with self._turn(target):
+            unseen, found = self._unseen.take(target), await self._reads.target(target)
+            dimension = unseen.dimension if unseen else (found or {}).get("ScalableDimension")
+            await self._remove_alarms(target, handle.mark)
+            await Writer(self.cloud, target, dimension or INSTANCES).deregister()
+
+    async def sweep(self, handle: Handle) -> None:
+        """Deleting an endpoint takes its targets with it, but not their alarms."""
+        target = Target.of(handle)
+        if not self._unseen.get(target) and not await self._reads.target(target):
+            await self._remove_alarms(target, handle.mark)
+
+    def _turn(self, target: Target) -> asyncio.Lock:
+        return self._turns.setdefault(target, asyncio.Lock())
+
+    async def _read(
+        self, target: Target, within: float, expected: bool
+    ) -> tuple[Json | None, dict[str, Json]]:
+        """The target and its policies; both at once if it is expected to be there."""
+        if expected:
+            return await asyncio.gather(
+                self._reads.target(target, within), self._reads.policies(target, within)
+            )
+        found = await self._reads.target(target, within)
+        return found, await self._reads.policies(target) if found else {}
+
+    async def _existing(self, target: Target) -> Live:
+        """The target and its tags, read afresh for a write."""
+        self._unseen.take(target)
+        found = await self._reads.target(target)
+        tagged = found and await self._reads.tags(target.region, found["ScalableTargetARN"])
+        if found is None or tagged is None:
+            raise CloudError("not_ready", f"{target.resource_id} is not visible as a target")
+        return Live(found, tagged)
+
+    async def _changes(self, wanted: Wanted[Scaling], target: Target, live: Live) -> list[Change]:
+        spec = wanted.spec
+        moves = [
+            Change(field=name, before=getattr(target, name), after=value, effect="replace")
+            for name, value in stated_place(wanted).items()
+            if value not in (None, getattr(target, name))
+        ]
+        if moves:
+            return moves
+        moved = any(live.target[api] != getattr(spec, name) for name, api in BOUND_FIELDS.items())
+        if spec.schedules or moved or not SCHEDULES.is_empty(live.tags):
+            live.schedules = await self._reads.schedules(target)
+        if any(policy["PolicyType"] == "StepScaling" for policy in live.policies.values()):
+            live.alarms = await Alarms(self.cloud, target.region).starting(target.alarm_prefix)
+        return scaling_changes(spec, target, live)
+
+    async def _discover(self, region: str, stack: str | None) -> list[Handle]:
+        """Marked targets, and the addresses of those whose alarms were left without them."""
+        alarms = Alarms(self.cloud, region)
+        listed, found_alarms = await asyncio.gather(
+            self._reads.all_targets(region),
+            self._alarm_listings.next(region, lambda: alarms.starting(ALARM_PREFIX), GATHER),
+        )
+        arns = {Target.named_in(region, t["ResourceId"]): t["ScalableTargetARN"] for t in listed}
+        reads = {
+            target: patiently(partial(self._reads.tags, region, arn))
+            for target, arn in arns.items()
+            if target and tags.may_belong(target.endpoint, stack)
+        }
+        tagged = dict(zip(reads, await asyncio.gather(*reads.values()), strict=True))
+        for name, alarm in found_alarms.items():
+            target = Target.named_in(region, name.removeprefix(ALARM_PREFIX))
+            if target and target not in arns:
+                tagged[target] = await patiently(partial(alarms.tags_of, alarm))
+        marks = {target: Mark.from_labels(each or {}) for target, each in tagged.items()}
+        return [target.handle.marked(mark) for target, mark in marks.items() if mark]
+
+    async def _register(self, wanted: Wanted[Scaling], target: Target, tagged: tags.Tags) -> Writer:
+        spec = wanted.spec
+        if isinstance(spec.endpoint, str):
+            serverless = target.variant in (wanted.parent or {}).get("serverless", [])
+            dimension = CONCURRENCY if serverless else INSTANCES
+        else:
+            dimension = await dimension_once_in_service(self.cloud, target)
+        writer = Writer(self.cloud, target, spec.api.get("ScalableDimension", dimension))
+        try:
+            await writer.register(spec, tagged)
+        except CloudError as error:
+            if error.fault.class_ in ("not_ready", "not_found", "invalid"):
+                await dimension_once_in_service(self.cloud, target)  # It words the cause better.
+            raise
+        return writer
+
+    async def _remove_alarms(self, target: Target, mark: Mark | None) -> None:
+        await Alarms(self.cloud, target.region).remove(target.alarm_prefix, mark)
+
+
+def _shows(unseen: _Unseen, found: Json | None, policies: dict[str, Json]) -> bool:
+    return found is not None and unseen.policies <= policies.keys()
+
+
+def _waiting(unseen: _Unseen) -> Seen:
+    return Seen(
+        handle=unseen.handle,
+        phase="pending",
+        status=_UNSEEN,
+        waiting_for="the new target and its policies to be visible",
+        quiet=True,
+    )

@@ -1,0 +1,102 @@
+"""Finds the variant that a scaling resource means, and says why when it cannot."""
+
+from collections.abc import Mapping
+
+from moorage.activities.providers.aws.autoscaling.requests import CONCURRENCY, INSTANCES, Target
+from moorage.activities.providers.aws.client import Aws
+from moorage.activities.providers.aws.sagemaker.client import SageMaker
+from moorage.activities.providers.aws.sagemaker.endpoint_changes import variants_of
+from moorage.activities.providers.base import Wanted
+from moorage.model.base import Json
+from moorage.model.errors import CloudError
+from moorage.model.resource import Change
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint
+from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint, Scaling
+from moorage.stackfile.resource import Resource
+
+
+def stated_place(wanted: Wanted[Scaling]) -> dict[str, str | None]:
+    """Region, endpoint and variant, as far as they are known without a call."""
+    spec = wanted.spec
+    parent = wanted.parent or {} if isinstance(spec.endpoint, str) else spec.endpoint.model_dump()
+    return {
+        "region": parent.get("region"),
+        "endpoint": parent.get("name"),
+        "variant": spec.variant or parent.get("variant"),
+    }
+
+
+async def locate(aws: Aws, wanted: Wanted[Scaling]) -> Target | None:
+    region, endpoint, variant = stated_place(wanted).values()
+    if not (region and endpoint):
+        return None
+    if not variant:
+        sagemaker = SageMaker(aws, region)
+        live = await sagemaker.describe("Endpoint", endpoint)
+        variant = next(iter(await _variants(sagemaker, live)), None) if live else None
+    return Target(region, endpoint, variant) if variant else None
+
+
+async def require_existing(
+    aws: Aws, wanted: Wanted[Scaling], resources: Mapping[str, Resource]
+) -> None:
+    given, variant = wanted.spec.endpoint, wanted.spec.variant
+    if isinstance(given, str):
+        return
+    own = {key: each for key, each in resources.items() if isinstance(each, Endpoint)}
+    sagemaker = SageMaker(aws, given.region)
+    live = await sagemaker.describe("Endpoint", given.name)
+    if live is None:
+        raise _absence(given, wanted.stack, own)
+    names = list(await _variants(sagemaker, live))
+    place = f"endpoint `{given.name}` in {given.region}"
+    listed = ", ".join(f"`{name}`" for name in names)
+    if variant is None and len(names) > 1:
+        raise CloudError("invalid", f"{place} has several variants: {listed}", "set `variant`")
+    if variant is not None and names and variant not in names:
+        raise CloudError("not_found", f"{place} has no variant `{variant}`; it has {listed}")
+
+
+async def shrinkage(aws: Aws, target: Target, most: int) -> list[Change]:
+    """Registering a target brings its variant down to the maximum at once."""
+    live = await SageMaker(aws, target.region).describe("Endpoint", target.endpoint)
+    count = variants_of(live or {}).get(target.variant, {}).get("DesiredInstanceCount", 0)
+    if count <= most:
+        return []
+    return [Change(field="instances", before=count, after=most, effect="disruptive")]
+
+
+async def dimension_once_in_service(aws: Aws, target: Target) -> str:
+    """What scales on the variant. Raises until the endpoint can take a target."""
+    live = await SageMaker(aws, target.region).describe("Endpoint", target.endpoint)
+    if live is None:
+        raise _absence(ExistingEndpoint(name=target.endpoint, region=target.region), "", {})
+    status = live["EndpointStatus"]
+    if status in ("Failed", "Deleting"):
+        raise CloudError("invalid", f"endpoint `{target.endpoint}` is {status}, so it cannot scale")
+    if status != "InService":
+        raise CloudError("conflict", f"waiting for {target.endpoint} to be InService")
+    serverless = "CurrentServerlessConfig" in variants_of(live).get(target.variant, {})
+    return CONCURRENCY if serverless else INSTANCES
+
+
+async def _variants(sagemaker: SageMaker, live: Json) -> dict[str, Json]:
+    """An endpoint that is still being made names its variants only in its config."""
+    if "EndpointConfigName" in live and not variants_of(live):
+        live = await sagemaker.describe("EndpointConfig", live["EndpointConfigName"]) or {}
+    return variants_of(live)
+
+
+def _absence(given: ExistingEndpoint, stack: str, own: dict[str, Endpoint]) -> CloudError:
+    message = f"endpoint `{given.name}` does not exist in {given.region}"
+    names = {key: each.cloud_name(stack, key) for key, each in own.items()}
+    for key, name in names.items():
+        if name == given.name:
+            regions = own[key].regions()
+            where = "yet to be made" if given.region in regions else f"in {' or '.join(regions)}"
+            hint = f"the stack's endpoint of that name is {where}"
+            return CloudError("not_found", f"{message}; {hint}", f"write `endpoint: {key}`")
+    if names:
+        listed = ", ".join(f"`{name}`" for name in names.values())
+        message += f"; the stack's endpoint{' is' if len(names) == 1 else 's are'} {listed}"
+    return CloudError("not_found", message)

@@ -1,0 +1,163 @@
+"""What a scaling spec asks of Application Auto Scaling and CloudWatch. Nothing here calls."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from moorage.activities.providers.aws.normalise import given, whole
+from moorage.activities.providers.aws.schema import api_problems, shape, value_problems
+from moorage.model.base import Json, digest
+from moorage.model.resource import Handle
+from moorage.stackfile.kinds.aws.sagemaker_scaling import Metric, Policy, Scaling, Schedule, Step
+from moorage.stackfile.merging import merged
+from moorage.stackfile.problems import Problem
+
+SERVICE = "application-autoscaling"
+INSTANCES = "sagemaker:variant:DesiredInstanceCount"
+CONCURRENCY = "sagemaker:variant:DesiredProvisionedConcurrency"
+ALARM_PREFIX = "moorage/"
+
+_ALARM_NAME_LIMIT = 255
+
+
+@dataclass(frozen=True)
+class Target:
+    """The variant that is scaled."""
+
+    region: str
+    endpoint: str
+    variant: str
+
+    @classmethod
+    def of(cls, handle: Handle) -> "Target":
+        return cls(handle.where["region"], *handle.name.split("/"))
+
+    @classmethod
+    def named_in(cls, region: str, text: str) -> "Target | None":
+        """From a resource id, or from what begins with one."""
+        match text.split("/"):
+            case ["endpoint", endpoint, "variant", variant, *_]:
+                return cls(region, endpoint, variant)
+        return None
+
+    @property
+    def handle(self) -> Handle:
+        where = {"region": self.region, "endpoint": self.endpoint}
+        return Handle(kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", where=where)
+
+    @property
+    def resource_id(self) -> str:
+        return f"endpoint/{self.endpoint}/variant/{self.variant}"
+
+    @property
+    def alarm_prefix(self) -> str:
+        return f"{ALARM_PREFIX}{self.resource_id}/"
+
+    def alarm_name(self, policy: str) -> str:
+        name = self.alarm_prefix + policy
+        return name if len(name) <= _ALARM_NAME_LIMIT else self.alarm_prefix + digest(policy)
+
+
+def target_request(spec: Scaling) -> Json:
+    return {"MinCapacity": spec.min, "MaxCapacity": spec.max, **spec.api}
+
+
+def policy_request(policy: Policy, target: Target) -> Json:
+    request: Json = {"PolicyName": policy.name}
+    if policy.steps:
+        request["PolicyType"] = "StepScaling"
+        request["StepScalingPolicyConfiguration"] = given(
+            AdjustmentType="ChangeInCapacity",
+            StepAdjustments=[_step(step, policy) for step in policy.steps],
+            Cooldown=whole(policy.cooldown),
+        )
+    elif policy.target is not None:
+        request["PolicyType"] = "TargetTrackingScaling"
+        request["TargetTrackingScalingPolicyConfiguration"] = given(
+            TargetValue=policy.target,
+            DisableScaleIn=None if policy.scale_in else True,
+            ScaleInCooldown=whole(policy.scale_in_cooldown),
+            ScaleOutCooldown=whole(policy.scale_out_cooldown),
+            **_tracked(policy.metric, target),
+        )
+    return merged(request, policy.api)
+
+
+def alarm_request(policy: Policy, target: Target, policy_arn: str) -> Json | None:
+    alarm = policy.alarm
+    if alarm is None:
+        return None
+    rises = alarm.above is not None
+    request: Json = {
+        "AlarmName": target.alarm_name(policy.name),
+        "ComparisonOperator": "GreaterThanThreshold" if rises else "LessThanThreshold",
+        "Threshold": alarm.above if rises else alarm.below,
+        "EvaluationPeriods": alarm.periods,
+    }
+    if isinstance(policy.metric, Metric):
+        request |= {**_metric(policy.metric, target), "Period": whole(alarm.period)}
+    request = merged(request, alarm.api)
+    # The digest shows when a field has been dropped from the file.
+    request.setdefault("AlarmDescription", f"Triggers {policy.name} ({digest(request)})")
+    return request | {"AlarmActions": [policy_arn, *request.get("AlarmActions", [])]}
+
+
+def schedule_request(schedule: Schedule) -> Json:
+    request = given(
+        ScheduledActionName=schedule.name,
+        Schedule=schedule.when,
+        Timezone=schedule.timezone,
+        ScalableTargetAction=given(MinCapacity=schedule.min, MaxCapacity=schedule.max),
+    )
+    return merged(request, schedule.api)
+
+
+def schema_problems(spec: Scaling) -> Iterator[Problem]:
+    address = ("ServiceNamespace", "ResourceId", "ScalableDimension")
+    ours = ("ServiceNamespace", "ResourceId", "MinCapacity", "MaxCapacity")
+    yield from api_problems((), spec.api, SERVICE, "RegisterScalableTargetRequest", ours)
+    for index, policy in enumerate(spec.policies):
+        path = ("policies", index)
+        reserved = (*address, "PolicyName")
+        yield from api_problems(path, policy.api, SERVICE, "PutScalingPolicyRequest", reserved)
+        if isinstance(policy.metric, str):
+            yield from value_problems(
+                (*path, "metric"), policy.metric, shape(SERVICE, "MetricType")
+            )
+        elif policy.metric and policy.metric.unit:
+            units = shape("cloudwatch", "StandardUnit")
+            yield from value_problems((*path, "metric", "unit"), policy.metric.unit, units)
+        if policy.alarm:
+            api, name = policy.alarm.api, "PutMetricAlarmInput"
+            yield from api_problems(
+                (*path, "alarm"), api, "cloudwatch", name, ("AlarmName", "Tags")
+            )
+    for index, schedule in enumerate(spec.schedules):
+        reserved = (*address, "ScheduledActionName")
+        yield from api_problems(
+            ("schedules", index), schedule.api, SERVICE, "PutScheduledActionRequest", reserved
+        )
+
+
+def _tracked(metric: str | Metric | None, target: Target) -> Json:
+    if isinstance(metric, Metric):
+        return {"CustomizedMetricSpecification": _metric(metric, target)}
+    return given(PredefinedMetricSpecification=given(PredefinedMetricType=metric))
+
+
+def _metric(metric: Metric, target: Target) -> Json:
+    deployed = {"EndpointName": target.endpoint, "VariantName": target.variant}
+    dimensions = deployed if metric.dimensions is None else metric.dimensions
+    return given(
+        Namespace=metric.namespace,
+        MetricName=metric.name,
+        Statistic=metric.statistic,
+        Unit=metric.unit,
+        Dimensions=[{"Name": name, "Value": value} for name, value in dimensions.items()],
+    )
+
+
+def _step(step: Step, policy: Policy) -> Json:
+    bounds = given(MetricIntervalLowerBound=step.lower, MetricIntervalUpperBound=step.upper)
+    falls = policy.alarm.below is not None if policy.alarm else step.change < 0
+    from_threshold = {"MetricIntervalUpperBound" if falls else "MetricIntervalLowerBound": 0}
+    return {**(bounds or from_threshold), "ScalingAdjustment": step.change}

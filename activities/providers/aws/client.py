@@ -1,0 +1,164 @@
+"""One worker's connection to AWS."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import botocore.session
+from botocore import xform_name
+from botocore.auth import SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+from botocore.config import Config
+from botocore.exceptions import NoCredentialsError
+
+from moorage.activities.providers.aws.ec2.asg_index import GroupIndex, Membership
+from moorage.activities.providers.aws.errors import classified
+from moorage.activities.providers.aws.schema import LOADER
+from moorage.activities.providers.base import Cloud
+from moorage.activities.support import calls
+from moorage.activities.support.rate_limit import Limiter
+from moorage.activities.support.shared_reads import SharedListing
+from moorage.model.base import Json
+from moorage.model.errors import CloudError
+from moorage.model.graph import Scope
+from moorage.model.references import REFERENCE
+from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint
+from moorage.stackfile.resource import Resource
+
+GATHER = 0.05
+"""Seconds that a read waits for others that it could share a call with."""
+
+_CONFIG = Config(
+    retries={"mode": "standard", "total_max_attempts": 1},
+    connect_timeout=calls.HTTP_TIMEOUT,
+    read_timeout=calls.HTTP_TIMEOUT,
+    max_pool_connections=calls.THREADS,
+)
+_IAM_PREFIXES = {"service-quotas": "servicequotas"}
+
+
+class Aws(Cloud):
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
+        self._limiter = Limiter()
+        self._session: botocore.session.Session | None = None
+        self._clients: dict[tuple[str, str], Any] = {}
+        self._connecting = threading.Lock()
+        self._account: str | None = None
+        self._identities = SharedListing[Json]()
+        self._indexes: dict[str, GroupIndex] = {}
+
+    async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
+        if self._account is None:
+            region = self._region_of(specs)
+            identity = await self._identities.next(
+                region, lambda: self.call("sts", region, "GetCallerIdentity")
+            )
+            self._account = identity["Account"]
+        if scope.account not in (None, self._account):
+            raise CloudError(
+                "denied",
+                f"the credentials are for AWS account {self._account}, "
+                f"but the stack belongs in {scope.account}",
+                "choose that account's profile with AWS_PROFILE",
+            )
+        return scope.model_copy(update={"account": self._account})
+
+    async def call(self, service: str, region: str, operation: str, /, **request: Any) -> Json:
+        def send() -> Json:
+            with classified(f"{_IAM_PREFIXES.get(service, service)}:{operation}"):
+                method = getattr(self._client(service, region), xform_name(operation))
+                reply: Json = method(**request)
+            reply.pop("ResponseMetadata", None)
+            return reply
+
+        write = not operation.startswith(("Describe", "List", "Get"))
+        return await calls.send(calls.Call(service, region, operation, write), send, self._limiter)
+
+    async def collect(
+        self, service: str, region: str, operation: str, items: str, /, **request: Any
+    ) -> list[Json]:
+        """The `items` of every page."""
+        found: list[Json] = []
+        token = "nextToken" if service == "eks" else "NextToken"
+        while True:
+            page = await self.call(service, region, operation, **request)
+            found += page.get(items, [])
+            if not page.get(token):
+                return found
+            request[token] = page[token]
+
+    async def list_groups(self, region: str) -> list[Json]:
+        listing = ("autoscaling", region, "DescribeAutoScalingGroups", "AutoScalingGroups")
+        return await self.collect(*listing, MaxRecords=100)
+
+    def groups(self, region: str) -> GroupIndex:
+        """The region's Auto Scaling groups, shared by everything in this process."""
+        if region not in self._indexes:
+            self._indexes[region] = GroupIndex(partial(self.list_groups, region), time.monotonic)
+        return self._indexes[region]
+
+    async def group_of(self, region: str, instance_id: str) -> Membership:
+        return await self.groups(region).group_of(instance_id)
+
+    @contextmanager
+    def changing_groups(self, region: str) -> Iterator[None]:
+        """A write that fails may still have landed."""
+        try:
+            yield
+        finally:
+            self.groups(region).invalidate()
+
+    async def proof_of_identity(self, region: str, headers: dict[str, str]) -> str:
+        """A presigned URL, with which whoever holds it can ask STS who we are."""
+
+        def sign() -> str:
+            with classified("sts:GetCallerIdentity"):
+                origin = self._client("sts", region).meta.endpoint_url.rstrip("/")
+                credentials = self._session and self._session.get_credentials()
+                assert credentials
+                url = f"{origin}/?Action=GetCallerIdentity&Version=2011-06-15"
+                request = AWSRequest("GET", url, headers)
+                frozen = credentials.get_frozen_credentials()
+                SigV4QueryAuth(frozen, "sts", region, expires=60).add_auth(request)
+                return str(request.url)
+
+        return await calls.send(calls.Call("sts", region, "Presign", write=False), sign)
+
+    def _region_of(self, specs: list[Resource]) -> str:
+        """STS must be asked in the stack's own partition."""
+        regions = [region for spec in specs for region in spec.regions() or []]
+        regions += [
+            endpoint.region
+            for spec in specs
+            if isinstance(endpoint := getattr(spec, "endpoint", None), ExistingEndpoint)
+        ]
+        usual = self.environ.get("AWS_REGION") or self.environ.get("AWS_DEFAULT_REGION")
+        return next((each for each in regions if not REFERENCE.search(each)), usual or "us-east-1")
+
+    def _client(self, service: str, region: str) -> Any:
+        with self._connecting:  # Clients are safe to share between threads; sessions are not.
+            if (service, region) not in self._clients:
+                self._session = self._session or self._sign_in()
+                self._clients[service, region] = self._session.create_client(
+                    service,
+                    region,
+                    endpoint_url=self.environ.get("AWS_ENDPOINT_URL") or None,
+                    config=_CONFIG,
+                )
+            return self._clients[service, region]
+
+    def _sign_in(self) -> botocore.session.Session:
+        session = botocore.session.Session()
+        session.register_component("data_loader", LOADER)
+        key, secret = (self.environ.get(f"AWS_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"))
+        if key and secret:
+            session.set_credentials(key, secret, self.environ.get("AWS_SESSION_TOKEN") or None)
+        elif self.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
+            session.get_component("credential_provider").remove("iam-role")
+        if session.get_credentials() is None:
+            raise NoCredentialsError  # Nothing is kept, so a later sign-in is noticed.
+        return session

@@ -1,0 +1,115 @@
+"""A node group's machines, as its Auto Scaling groups tell of them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from moorage.activities.providers.aws.client import Aws
+from moorage.activities.providers.aws.ec2.asg_index import Group, Snapshot, is_leaving
+from moorage.activities.providers.aws.errors import accepting, classify
+from moorage.activities.providers.node_pools import Machine, Surplus
+from moorage.model.base import Json
+from moorage.model.errors import CloudError, Fault
+
+
+@dataclass(frozen=True)
+class Headcount:
+    target: int
+    groups: list[Group] | None = None
+    """None if they cannot be read, which leaves only EKS's word."""
+    stale: bool = False
+
+    @property
+    def running(self) -> int:
+        return sum(group.in_service for group in self.groups or [])
+
+    @property
+    def launched(self) -> int:
+        return sum(len(group.instances) for group in self.groups or []) - self.leaving
+
+    @property
+    def leaving(self) -> int:
+        return sum(group.leaving for group in self.groups or [])
+
+    @property
+    def note(self) -> str:
+        if self.groups is None:
+            return "its nodes were not counted: grant autoscaling:DescribeAutoScalingGroups"
+        doubt = ", when Auto Scaling last answered" if self.stale else ""
+        return f"{self.running} of {self.target} nodes running{doubt}"
+
+
+async def headcount(aws: Aws, region: str, node_group: Json) -> Headcount:
+    target = node_group["scalingConfig"]["desiredSize"]
+    if not (names := _group_names(node_group)):
+        return Headcount(target, [])
+
+    def count(snapshot: Snapshot) -> Headcount:
+        groups = snapshot.of_cluster(node_group["clusterName"])
+        return Headcount(target, [each for each in groups if each.name in names], snapshot.stale)
+
+    def settles(snapshot: Snapshot) -> bool:
+        nodes = count(snapshot)
+        return bool(nodes.groups) and nodes.running == target and not nodes.leaving
+
+    with accepting("denied"):
+        return count(await aws.groups(region).snapshot(settles))
+    return Headcount(target)
+
+
+async def shortage(aws: Aws, region: str, node_group: Json, nodes: Headcount) -> Fault | None:
+    """Why launches have failed since it was last changed. EKS says so only much later."""
+    if nodes.launched >= nodes.target:
+        return None
+    since = node_group.get("modifiedAt") or node_group["createdAt"]
+    for group in nodes.groups or []:
+        with accepting("denied", "invalid"):  # A group that has just gone is "invalid".
+            request = {"AutoScalingGroupName": group.name, "MaxRecords": 20}
+            reply = await aws.call("autoscaling", region, "DescribeScalingActivities", **request)
+            for activity in reply["Activities"]:
+                failed = activity["StatusCode"] in ("Failed", "Cancelled")
+                if failed and activity["StartTime"] >= since:
+                    why = classify(activity.get("StatusMessage", ""))
+                    if why.is_shortage:
+                        return why
+    return None
+
+
+async def members(aws: Aws, region: str, node_group: Json) -> list[Json]:
+    """The instances that are not leaving. The index may be too old to shrink a group by."""
+    if not (names := _group_names(node_group)):
+        return []
+    listing = ("autoscaling", region, "DescribeAutoScalingGroups", "AutoScalingGroups")
+    return [
+        instance | {"AutoScalingGroupName": group["AutoScalingGroupName"]}
+        for group in await aws.collect(*listing, AutoScalingGroupNames=names)
+        for instance in group.get("Instances", [])
+        if not is_leaving(instance)
+    ]
+
+
+def surplus(instances: list[Json], size: int) -> list[Surplus]:
+    """The fullest zones lose first, or Auto Scaling would rebalance by ending undrained nodes."""
+    zones: dict[str, list[Machine]] = {}
+    for each in sorted(instances, key=lambda each: each["AvailabilityZone"]):
+        running = each["LifecycleState"] == "InService"
+        machine = Machine(each["InstanceId"], each["AutoScalingGroupName"], running)
+        zones.setdefault(each["AvailabilityZone"], []).append(machine)
+    losses = Counter[str]()
+    for _ in range(len(instances) - size):
+        losses[max(zones, key=lambda zone: len(zones[zone]) - losses[zone])] += 1
+    return [Surplus(zones[zone], count) for zone, count in losses.items()]
+
+
+async def terminate_instance(aws: Aws, region: str, machine: Machine) -> None:
+    request = {"InstanceId": machine.id, "ShouldDecrementDesiredCapacity": True}
+    try:
+        await aws.call("autoscaling", region, "TerminateInstanceInAutoScalingGroup", **request)
+    except CloudError as error:
+        if error.fault.class_ != "invalid":
+            raise
+        # The instance has just gone, or the group's new minimum has not arrived yet.
+        raise CloudError("not_ready", error.fault.message) from error
+
+
+def _group_names(node_group: Json) -> list[str]:
+    return [each["name"] for each in node_group.get("resources", {}).get("autoScalingGroups", [])]

@@ -1,0 +1,74 @@
+"""What EC2 says before a create: where subnets are, what zones sell, and the vCPU quotas."""
+
+import contextlib
+from collections.abc import Collection
+
+from moorage.activities.providers.aws.client import Aws
+from moorage.activities.providers.aws.ec2.quota import quota_code
+from moorage.model.errors import CloudError, Fault, fault
+from moorage.stackfile.kinds.aws.instances import Instance
+
+
+class Subnets:
+    """A subnet never moves, so its zone is asked for once."""
+
+    def __init__(self, aws: Aws) -> None:
+        self._aws = aws
+        self._zones: dict[tuple[str, str], str] = {}
+
+    async def zones(self, region: str, subnets: Collection[str]) -> dict[str, str]:
+        """The zone of each that is in the region, in the order given."""
+        if unknown := [each for each in subnets if (region, each) not in self._zones]:
+            filters = [{"Name": "subnet-id", "Values": unknown}]
+            for each in await self._aws.collect(
+                "ec2", region, "DescribeSubnets", "Subnets", Filters=filters
+            ):
+                self._zones[region, each["SubnetId"]] = each["AvailabilityZone"]
+        return {s: self._zones[region, s] for s in subnets if (region, s) in self._zones}
+
+
+class Preflight:
+    """For one round of candidates. A check that cannot be read refuses nothing."""
+
+    def __init__(self, aws: Aws, region: str, instance_types: Collection[str]) -> None:
+        self._aws, self._region, self._types = aws, region, sorted(instance_types)
+        self._sold: set[tuple[str, str]] | None = None
+        self._quotas: dict[str, tuple[str, float] | None] = {}
+
+    async def load(self) -> None:
+        with contextlib.suppress(CloudError):
+            offerings = await self._aws.collect(
+                *("ec2", self._region, "DescribeInstanceTypeOfferings", "InstanceTypeOfferings"),
+                LocationType="availability-zone",
+                Filters=[{"Name": "instance-type", "Values": self._types}],
+            )
+            self._sold = {(each["InstanceType"], each["Location"]) for each in offerings}
+
+    async def refusal(self, types: list[str], zone: str, capacity: str, nodes: int) -> Fault | None:
+        for each in types:
+            if self._sold is not None and (each, zone) not in self._sold:
+                return fault("not_offered", f"{each} is not offered in {zone}")
+        over = [await self._over_quota(each, capacity, nodes) for each in types]
+        return over[0] if all(over) else None
+
+    async def _over_quota(self, instance_type: str, capacity: str, nodes: int) -> Fault | None:
+        """Usage is not counted: only what could not fit in an empty account is refused."""
+        code = quota_code(instance_type, capacity)
+        quota = await self._quota(code) if code else None
+        need = nodes * (Instance.of(instance_type).vcpus or 0)
+        if quota is None or need <= quota[1]:
+            return None
+        name, limit = quota
+        message = f"the quota in {self._region} is {limit:g} vCPUs, and the nodes need {need}"
+        return fault("quota", message, f"raise the EC2 quota `{name}` in Service Quotas")
+
+    async def _quota(self, code: str) -> tuple[str, float] | None:
+        if code not in self._quotas:
+            self._quotas[code] = None
+            with contextlib.suppress(CloudError):
+                request = {"ServiceCode": "ec2", "QuotaCode": code}
+                reply = await self._aws.call(
+                    "service-quotas", self._region, "GetServiceQuota", **request
+                )
+                self._quotas[code] = reply["Quota"]["QuotaName"], reply["Quota"]["Value"]
+        return self._quotas[code]

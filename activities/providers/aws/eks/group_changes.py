@@ -1,0 +1,160 @@
+"""How a live node group differs from the one asked for."""
+
+from collections.abc import Iterator
+
+from moorage.activities.providers.aws.ec2.asg_index import Group
+from moorage.activities.providers.aws.eks import group_requests as requests
+from moorage.activities.providers.aws.eks.edits import (
+    Edit,
+    api_edits,
+    entry_changes,
+    replacement,
+    role_replacement,
+    tag_edit,
+)
+from moorage.activities.providers.aws.tags import differing
+from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.diff import Dialect, Mismatch, cost
+from moorage.decisions.verdict import describe
+from moorage.model.base import Json
+from moorage.model.resource import Change, Handle
+from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
+from moorage.stackfile.kinds.gcp.gke_cluster import version_numbers
+from moorage.stackfile.merging import merged
+
+UPDATE = "UpdateNodegroupConfig"
+TAG_GROUP = "CreateOrUpdateTags"
+
+_UPDATABLE = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
+_OTHERS_LABELS = ("eks.amazonaws.com/", "alpha.eksctl.io/", requests.ACCELERATOR_LABEL)
+_MIRRORED = tuple(f"{requests.TEMPLATE_PREFIX}{what}/" for what in ("label", "taint"))
+_EFFECT_NAMES = {eks: kubernetes for kubernetes, eks in requests.EFFECTS.items()}
+
+
+def group_edits(handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[Edit]:
+    spec = wanted.spec
+    edits = [
+        *replacement("name", handle.name, spec.name),
+        *role_replacement(live["nodeRole"], spec.role),
+        *_disk(live.get("diskSize"), spec.disk.size_gb),
+    ]
+    each = [
+        list(api_edits(_dialect(live), live, _api(spec, entry, live), UPDATE, _UPDATABLE))
+        for entry in spec.candidates
+        if _allows(entry, live, handle.where["region"])
+    ]
+    if not each:
+        first = spec.candidates[0]
+        wish = " ".join([first.instance_types[0], *first.subnets[:1], first.capacity[0]])
+        return [*edits, *replacement("candidates", describe(handle.candidate), wish)]
+    parts = [_scaling(live, spec), _labels(live, wanted), _taints(live, spec)]
+    config = Edit(
+        [change for part in parts for change in part.changes],
+        UPDATE,
+        merged(*(part.request for part in parts if part.changes)),
+    )
+    tags = tag_edit(live["nodegroupArn"], live.get("tags", {}), spec.tags)
+    return [*edits, tags, *min(each, key=cost), config]
+
+
+def discovery_edits(groups: list[Group], live: Json, wanted: Wanted[NodeGroup]) -> Iterator[Edit]:
+    """A node group's tags do not pass to its Auto Scaling group, so these are written there."""
+    asked = requests.discovery_tags(wanted, live)
+    for group in groups:
+        add = differing(asked, dict(group.tags))
+        remove = [key for key in group.tags if key.startswith(_MIRRORED) and key not in asked]
+        if add or remove:
+            change = Change(field="autoscaling.tags", before="out of date", after="as the nodes")
+            yield Edit([change], TAG_GROUP, {"group": group.name, "add": add, "remove": remove})
+
+
+def _api(spec: NodeGroup, entry: GroupCandidate, live: Json) -> Json:
+    """A group that has been upgraded past the file's version is no difference."""
+    api = merged(spec.api, entry.api)
+    if version_numbers(api.get("version", "")) < version_numbers(live.get("version", "")):
+        api.pop("version", None)
+    return api
+
+
+def _dialect(live: Json) -> Dialect:
+    """With a launch template, EKS leaves out or restates what the template may decide."""
+    if "launchTemplate" not in live:
+        return Dialect(returned=("launchTemplate", "remoteAccess"), is_alias=_is_alias)
+    from_template = ("amiType", "releaseVersion") if live.get("amiType") == "CUSTOM" else ()
+    return Dialect(input_only=from_template, is_alias=_is_alias)
+
+
+def _is_alias(mismatch: Mismatch) -> bool:
+    """EKS resolves these once, in the create, and returns what they stood for."""
+    is_version = mismatch.path in ("launchTemplate.version", "releaseVersion")
+    return is_version and mismatch.asked in ("$Latest", "$Default", "latest")
+
+
+def _disk(live: int | None, asked: int | None) -> Iterator[Edit]:
+    if live is not None:
+        yield from replacement("disk.size_gb", live, asked)
+    elif asked is not None:
+        yield Edit([], unverified=["disk.size_gb"])
+
+
+def _allows(entry: GroupCandidate, live: Json, region: str) -> bool:
+    types, listed = set(live.get("instanceTypes", [])), set(entry.instance_types)
+    return (
+        entry.region in (None, region)
+        and requests.capacity_of(live) in entry.capacity
+        and types <= listed
+        and set(live["subnets"]) <= set(entry.subnets or live["subnets"])
+    )
+
+
+def _scaling(live: Json, spec: NodeGroup) -> Edit:
+    now, bounds = live["scalingConfig"], spec.autoscaling
+    target = now["desiredSize"]
+    size = min(max(target, bounds.min), bounds.max) if bounds else spec.size
+    asked, changes = requests.scaling_config(spec, size), []
+    before = {"min": now["minSize"], "max": now["maxSize"]}
+    was_fixed = before == {"min": target, "max": max(target, 1)}
+    if before != bounds.model_dump() if bounds else not was_fixed:
+        after = bounds.model_dump() if bounds else None
+        change = Change(field="autoscaling", before=None if was_fixed else before, after=after)
+        change.effect = "disruptive" if bounds and bounds.max < before["max"] else "harmless"
+        changes.append(change)
+    if size == target:
+        del asked["desiredSize"]  # The autoscaler may have moved it by the time this lands.
+    else:
+        change = Change(field="nodes", before=target, after=size)
+        change.effect = "disruptive" if size < target else "harmless"
+        changes.append(change)
+    return Edit(changes, UPDATE, {"scalingConfig": asked})
+
+
+def _labels(live: Json, wanted: Wanted[NodeGroup]) -> Edit:
+    asked = requests.node_labels(wanted)
+    ours = {
+        key: value
+        for key, value in live.get("labels", {}).items()
+        if key in asked or not key.startswith(_OTHERS_LABELS)
+    }
+    request = {
+        "addOrUpdateLabels": differing(asked, ours) or None,
+        "removeLabels": [key for key in ours if key not in asked] or None,
+    }
+    return Edit(entry_changes("labels", ours, asked), UPDATE, {"labels": request})
+
+
+def _taints(live: Json, spec: NodeGroup) -> Edit:
+    has, asked = live.get("taints", []), requests.taints(spec)
+    before, after = sorted(set(map(_spelled, has))), sorted(set(map(_spelled, asked)))
+    if before == after:
+        return Edit([])
+    added = [taint for taint in asked if _spelled(taint) not in before]
+    kept = {(taint["key"], taint["effect"]) for taint in asked}
+    removed = [taint for taint in has if (taint["key"], taint["effect"]) not in kept]
+    change = Change(field="taints", before=before, after=after or None)
+    change.effect = "disruptive" if any(t["effect"] == "NO_EXECUTE" for t in added) else "harmless"
+    request = {"addOrUpdateTaints": added or None, "removeTaints": removed or None}
+    return Edit([change], UPDATE, {"taints": request})
+
+
+def _spelled(taint: Json) -> str:
+    return f"{taint['key']}={taint.get('value', '')}:{_EFFECT_NAMES[taint['effect']]}"

@@ -1,0 +1,90 @@
+"""A node group in EKS's spelling, and its candidate read back from that."""
+
+from collections.abc import Iterable
+
+from moorage.activities.providers.aws.ec2.asg_index import DISCOVERY_PREFIX
+from moorage.activities.providers.base import Wanted
+from moorage.model.base import Json
+from moorage.model.resource import MARK_PREFIX
+from moorage.stackfile.kinds.aws.eks_node_group import (
+    GroupCandidate,
+    NodeGroup,
+    ami_type,
+    gpus_per_node,
+)
+from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.merging import merged
+
+ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
+"""By this cluster-autoscaler knows to wait for a new node's GPUs to show."""
+TEMPLATE_PREFIX = f"{DISCOVERY_PREFIX}node-template/"
+EFFECTS = {
+    "NoSchedule": "NO_SCHEDULE",
+    "PreferNoSchedule": "PREFER_NO_SCHEDULE",
+    "NoExecute": "NO_EXECUTE",
+}
+_GPU_DISK_GB = 100
+"""EKS's own 20 cannot hold a CUDA image."""
+_LONGEST_TAG_KEY = 128
+
+
+def candidate_of(types: list[str], zones: Iterable[str], capacity: str) -> Json:
+    candidate: Json = {"instance_type": ",".join(types)}
+    if count := gpus_per_node(types):
+        models = dict.fromkeys(filter(None, (Instance.of(each).gpu for each in types)))
+        candidate |= {"gpu": ",".join(models), "count": count}
+    return candidate | {"zone": ",".join(sorted(set(zones))), "capacity": capacity}
+
+
+def capacity_of(live: Json) -> str:
+    return str(live.get("capacityType", "ON_DEMAND")).lower().replace("_", "-")
+
+
+def scaling_config(spec: NodeGroup, size: int) -> Json:
+    bounds = spec.autoscaling
+    least, most = (bounds.min, bounds.max) if bounds else (size, max(size, 1))
+    return {"minSize": least, "maxSize": most, "desiredSize": size}
+
+
+def node_labels(wanted: Wanted[NodeGroup]) -> dict[str, str]:
+    """With two that stay the same whichever candidate wins, for workloads to select on."""
+    ours = {f"{MARK_PREFIX}stack": wanted.stack, f"{MARK_PREFIX}key": wanted.key}
+    return wanted.spec.labels | ours
+
+
+def taints(spec: NodeGroup) -> list[Json]:
+    return [
+        merged({"key": taint.key, "value": taint.value or None, "effect": EFFECTS[taint.effect]})
+        for taint in spec.taints
+    ]
+
+
+def discovery_tags(wanted: Wanted[NodeGroup], live: Json) -> dict[str, str]:
+    """What cluster-autoscaler needs on the Auto Scaling group to find it, and to grow it from 0."""
+    template = {f"label/{key}": value for key, value in node_labels(wanted).items()}
+    template |= {f"taint/{t.key}": f"{t.value}:{t.effect}" for t in wanted.spec.taints}
+    if gpus := min((Instance.of(each).gpus for each in live.get("instanceTypes", [])), default=0):
+        template["resources/nvidia.com/gpu"] = str(gpus)
+    tags = {f"{DISCOVERY_PREFIX}enabled": "true", DISCOVERY_PREFIX + live["clusterName"]: "owned"}
+    tags |= {TEMPLATE_PREFIX + key: value for key, value in template.items()}
+    return {key: value for key, value in tags.items() if len(key) <= _LONGEST_TAG_KEY}
+
+
+def node_group_request(wanted: Wanted[NodeGroup], entry: GroupCandidate, candidate: Json) -> Json:
+    spec, types = wanted.spec, candidate["instance_type"].split(",")
+    api, gpu = merged(spec.api, entry.api), candidate.get("gpu", "").split(",")[0]
+    defaults = {
+        "amiType": ami_type(types[0]),
+        "diskSize": _GPU_DISK_GB if gpu and "launchTemplate" not in api else None,
+        "labels": {ACCELERATOR_LABEL: gpu or None},
+    }
+    modelled = {
+        "nodeRole": spec.role,
+        "instanceTypes": types,
+        "capacityType": candidate["capacity"].upper().replace("-", "_"),
+        "scalingConfig": scaling_config(spec, spec.size),
+        "diskSize": spec.disk.size_gb,
+        "labels": node_labels(wanted),
+        "taints": taints(spec),
+    }
+    return merged(defaults, api, modelled)

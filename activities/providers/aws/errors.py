@@ -1,0 +1,194 @@
+"""The one place where AWS's ways of saying no become fault classes.
+
+A code that means one thing decides. Most do not, so the smallest telling phrase comes next,
+and then what the code usually means.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from botocore import exceptions as sdk
+
+from moorage.model.errors import CloudError, Fault, FaultClass, Unanswered, fault
+
+NO_CREDENTIALS = "no AWS credentials were found"
+SIGN_IN = "sign in with `aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
+
+_Table = list[tuple[FaultClass, str]]
+
+_BAD_CREDENTIALS = (
+    "ExpiredToken|InvalidClientTokenId|UnrecognizedClient|InvalidSignature|SignatureDoesNotMatch"
+    "|IncompleteSignature|MissingAuthenticationToken|AuthFailure"
+)
+_CERTAIN_CODES: _Table = [
+    (
+        "throttled",
+        r"\w*Throttl\w*|TooManyRequests|\w*(Request|Rate)LimitExceeded|SlowDown",
+    ),
+    (
+        "denied",
+        rf"AccessDenied|Unauthorized\w*|NotAuthorized|Forbidden|OptInRequired|{_BAD_CREDENTIALS}",
+    ),
+    ("quota", r"\w*LimitExceeded|\w*(Quota|Count)Exceeded|InsufficientFreeAddresses\w*"),
+    ("stockout", r"Insufficient\w*Capacity|UnfulfillableCapacity|\w*CapacityExceeded"),
+    ("not_offered", r"UnsupportedAvailabilityZone|Ec2InstanceTypeDoesNotExist"),
+    ("conflict", r"Concurrent\w+|ResourceContention|ScalingActivityInProgress"),
+    ("already_exists", r"\w*AlreadyExists"),
+    ("not_found", r"(Resource|Object)NotFound"),
+    ("transient", r"ServiceUnavailable|RequestTimeout|ClusterUnreachable"),
+]
+_PHRASES: _Table = [
+    # These two go on to a name, which could be mistaken for any later phrase.
+    ("not_found", r"^(could not|cannot|unable to) find (the )?(endpoint|model(?! data| archive))"),
+    ("already_exists", r"^cannot create already exist|^\S+ already exists"),
+    ("throttled", r"rate exceeded|throttl|too many requests|(request|rate) ?limit ?exceeded"),
+    ("invalid", r"failed to satisfy constraint|must be deregistered|only one \w+ policy"),
+    ("invalid", r"(update|modify) (a )?failed endpoint"),
+    ("not_ready", r"(could not|cannot|unable to) be assumed"),
+    ("denied", r"not authorized|access ?denied|explicit deny|permission denied"),
+    ("denied", r"(could not|cannot|unable to) (access|assume)|not have .{0,30}permission"),
+    (
+        "quota",
+        r"(limit|count) ?exceeded|(service|vcpu|instance|account(-level)?) limit|\bquotas?\b"
+        r"|InsufficientFreeAddresses",
+    ),
+    (
+        "stockout",
+        r"insufficient ?(\S+ ?){0,2}capacity|unfulfillable ?capacity|capacity ?error"
+        r"|ReservationCapacityExceeded|(not have|no|not) (sufficient|enough) (\S+ ){0,3}capacity"
+        r"|no (\S+ ){0,2}capacity|out of capacity|capacity.{0,16}(not |un)available"
+        r"|unable to provision .{0,30}capacity",
+    ),
+    (
+        "not_offered",
+        r"(not |un)(supported|available|offered) in .{0,30}(zone|region)"
+        r"|unable to locate .{0,30}availability zone",
+    ),
+    ("invalid", r"health check|failed to (download|extract|pull|join|start)|image size"),
+    ("invalid", r"(image|model data|container|subnet|security group)\b.*(not exist|not found)"),
+    ("invalid", r"(could not|cannot|unable to) find (the )?model (data|archive)"),
+    ("already_exists", r"already exist"),
+    ("not_ready", r"(should|must) be (in )?\W?(inservice|active)|not (in )?\W?(inservice|active)"),
+    ("conflict", r"in[- ]progress|pending update|node ?groups attached|being (updated|deleted)"),
+    (
+        "not_found",
+        r"(could not|cannot|unable to) find (the )?(endpoint|model|inference)"
+        r"|^(the )?(endpoint|model)\b.{0,40}(not found|does not exist)"
+        r"|no (scalable target|scaling policy|scheduled action) .*(found|registered)",
+    ),
+    ("transient", r"request to service failed|(try again|retry) later|temporarily unavailable"),
+]
+_USUAL_CODES: _Table = [
+    ("not_found", r"NotFound|NoSuch\w+"),
+    ("conflict", r"ResourceInUse|Conflict"),
+    ("denied", r"FailedResourceAccess"),
+    ("not_offered", r"Unsupported"),
+    (
+        "invalid",
+        r"Validation|Invalid\w*|\w+Invalid|Malformed\w*|Missing\w+|BadRequest|Client|TooManyTags"
+        r"|Serialization|NodeCreationFailure|Ec2\w+|Iam\w+NotFound|AmiIdNotFound",
+    ),
+]
+_STATUSES: dict[int | None, FaultClass] = {
+    401: "denied",
+    403: "denied",
+    408: "transient",
+    409: "conflict",
+    429: "throttled",
+    502: "transient",
+    503: "transient",
+    504: "transient",
+}
+_NAMES = re.compile(r"""\b(arn:|s3://|https?://)\S+|"[^"\s]*"|(?<=variant )\S+""")
+"""Names are the user's own words, and must not be taken for the cloud's."""
+
+
+def classify(
+    message: str, *, code: str | None = None, status: int | None = None, call: str = ""
+) -> Fault:
+    """For a reply, a FailureReason, a health issue or a scaling activity alike.
+
+    `call` is spelt as in IAM: `sagemaker:CreateEndpoint`.
+    """
+    class_ = _class_of(message, re.sub(r"(Exception|Error|Fault)$", "", code or ""), status)
+    if class_ == "not_found" and ":Put" in call:
+        class_ = "not_ready"  # What it hangs on may be seconds old.
+    message = message or code or f"HTTP {status}"
+    return fault(class_, message, _advice(class_, message, code or "", call))
+
+
+@contextmanager
+def classified(call: str) -> Iterator[None]:
+    """Turn whatever the SDK raises into `CloudError`."""
+    try:
+        yield
+    except sdk.ClientError as error:
+        said = error.response.get("Error", {})
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        found = classify(said.get("Message") or "", code=said.get("Code"), status=status, call=call)
+        raise CloudError(found.class_, found.message, found.advice) from error
+    except (sdk.ConnectionError, sdk.HTTPClientError, sdk.IncompleteReadError) as error:
+        raise Unanswered(str(error)) from error
+    except sdk.NoCredentialsError as error:
+        raise CloudError("denied", NO_CREDENTIALS, SIGN_IN) from error
+    except (sdk.ParamValidationError, sdk.InvalidRegionError) as error:
+        raise CloudError("invalid", " ".join(str(error).split())) from error
+    except sdk.BotoCoreError as error:
+        if re.search("Credential|Token|SSO|Profile|Login|Config", type(error).__name__):
+            raise CloudError("denied", str(error), SIGN_IN) from error
+        raise CloudError("internal", str(error)) from error
+    except CloudError:
+        raise
+    except Exception as error:  # The SDK's parsers raise anything on a garbled reply.
+        raise CloudError("internal", f"{call}: {error!r}") from error
+
+
+@contextmanager
+def accepting(*classes: FaultClass) -> Iterator[None]:
+    try:
+        yield
+    except CloudError as error:
+        if error.fault.class_ not in classes:
+            raise
+
+
+def _class_of(message: str, code: str, status: int | None) -> FaultClass:
+    if certain := _by_code(_CERTAIN_CODES, code):
+        return certain
+    if status is not None and (status >= 500 or status == 429):
+        return _STATUSES.get(status, "internal")
+    if code == "InternalFailure" and status is None:
+        return "transient"  # As a health issue it is EKS's word for "try again".
+    words = _NAMES.sub("_", message)
+    for class_, phrase in _PHRASES:
+        if re.search(phrase, words, re.IGNORECASE):
+            return class_
+    return _by_code(_USUAL_CODES, code) or _STATUSES.get(status, "internal")
+
+
+def _by_code(table: _Table, code: str) -> FaultClass | None:
+    return next((class_ for class_, codes in table if re.fullmatch(codes, code)), None)
+
+
+def _advice(class_: FaultClass, message: str, code: str, call: str) -> str | None:
+    if class_ == "quota":
+        if named := re.search(r"'([^']+ usage)'", message):
+            return raise_quota(named[1])
+        family = "EC2 vCPU quota for this family" if "vcpu" in message.lower() else "limit"
+        return f"raise the {family} in Service Quotas"
+    if class_ != "denied":
+        return None
+    if re.match(_BAD_CREDENTIALS, code):
+        return SIGN_IN
+    if "model data" in message:
+        return "let the model's role read the data, and check its path and its bucket's region"
+    named = re.search(r"perform:? ([\w-]+:\w+)", message)
+    action = named[1] if named else call
+    if action and "explicit deny" in message:
+        return f"lift the policy that denies {action}"
+    return f"grant {action}" if action else None
+
+
+def raise_quota(name: str) -> str:
+    return f"raise the SageMaker quota `{name}` in Service Quotas"

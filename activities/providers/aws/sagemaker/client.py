@@ -1,0 +1,138 @@
+"""SageMaker's calls in one region, and the models and configs that endpoints are made from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from moorage.activities.providers.aws import tags
+from moorage.activities.providers.aws.client import Aws
+from moorage.activities.providers.aws.errors import accepting
+from moorage.activities.providers.aws.sagemaker.endpoint_changes import variants_of
+from moorage.activities.providers.aws.sagemaker.endpoint_requests import Deployment, family
+from moorage.activities.providers.aws.schema import shape
+from moorage.activities.providers.aws.tags import Tags
+from moorage.model.base import Json
+from moorage.model.resource import MARK_PREFIX, Mark
+
+ENDPOINT_TAG = f"{MARK_PREFIX}endpoint"
+"""On a model or config: the endpoint that it was made for."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A model or a config."""
+
+    noun: str
+    name: str
+    arn: str
+
+
+@dataclass(frozen=True)
+class SageMaker:
+    aws: Aws
+    region: str
+
+    async def call(self, operation: str, **request: Any) -> Json:
+        return await self.aws.call("sagemaker", self.region, operation, **request)
+
+    async def listing(self, noun: str, **filters: Any) -> list[Json]:
+        return await self.aws.collect(
+            "sagemaker", self.region, f"List{noun}s", f"{noun}s", MaxResults=100, **filters
+        )
+
+    async def describe(self, noun: str, name: str) -> Json | None:
+        with accepting("not_found"):
+            return await self.call(f"Describe{noun}", **{f"{noun}Name": name})
+        return None
+
+    async def delete(self, noun: str, name: str) -> None:
+        with accepting("not_found"):
+            await self.call(f"Delete{noun}", **{f"{noun}Name": name})
+
+    async def tags_of(self, arn: str) -> Tags | None:
+        """None if it has gone."""
+        with accepting("not_found"):
+            return tags.from_list(await self.listing("Tag", ResourceArn=arn))
+        return None
+
+    async def retag(self, arn: str, add: Tags, remove: list[str]) -> None:
+        if remove:
+            await self.call("DeleteTags", ResourceArn=arn, TagKeys=remove)
+        if add:
+            await self.call("AddTags", ResourceArn=arn, Tags=tags.as_list(add))
+
+    async def content(self, noun: str, name: str) -> Json | None:
+        """A model or config as its create call took it."""
+        found = await self.describe(noun, name)
+        fields = shape("sagemaker", f"Create{noun}Input").members.keys() - {f"{noun}Name"}
+        return found and {field: value for field, value in found.items() if field in fields}
+
+    async def deployment(self, name: str, config: Json, known: dict[str, Json]) -> Deployment:
+        """The config with its models. Those that are `known` by name are not read."""
+        models = {
+            model: known.get(model) or await self.content("Model", model) or {}
+            for model in _models_of(config)
+        }
+        return Deployment(name, config, models)
+
+    async def prepare(self, endpoint: str, deployment: Deployment, marked: Tags) -> None:
+        """Make the models and the config. A name that is taken holds the same content."""
+        listed = tags.as_list(marked | {ENDPOINT_TAG: endpoint})
+        for name, model in deployment.models.items():
+            with accepting("already_exists"):
+                await self.call("CreateModel", ModelName=name, Tags=listed, **model)
+        with accepting("already_exists"):
+            named = deployment.config | {"EndpointConfigName": deployment.name}
+            await self.call("CreateEndpointConfig", Tags=listed, **named)
+
+    async def parts(self, noun: str, containing: str) -> list[Part]:
+        found = await self.listing(noun, NameContains=containing)
+        parts = [Part(noun, each[f"{noun}Name"], each[f"{noun}Arn"]) for each in found]
+        return [part for part in parts if containing in part.name]
+
+    async def parts_for(self, endpoint: str) -> list[Part]:
+        """Configs first: a model is made first and removed last, so it alone shows a leftover."""
+        prefix = family(endpoint)
+        return await self.parts("EndpointConfig", prefix) + await self.parts("Model", prefix)
+
+    async def sweep(self, endpoint: str, mark: Mark | None) -> None:
+        for part in await self.unused_parts(endpoint, mark):
+            await self.delete(part.noun, part.name)
+
+    async def unused_parts(self, endpoint: str, mark: Mark | None) -> list[Part]:
+        parts = await self.parts_for(endpoint)
+        used = await self._in_use(endpoint) if parts else None
+        return [
+            part
+            for part in parts
+            if used is not None and (part.noun, part.name) not in used
+            if tags.owned_with(await self.tags_of(part.arn) or {}, mark)
+        ]
+
+    async def _in_use(self, endpoint: str) -> set[tuple[str, str]] | None:
+        """None when SageMaker does not say which configs it needs."""
+        live = await self.describe("Endpoint", endpoint)
+        if live is None:
+            return set()
+        pending = pending_config(live)
+        configs = {name for name in (live.get("EndpointConfigName"), pending) if name}
+        if not configs or (not pending and live["EndpointStatus"].startswith("Updat")):
+            return None
+        used = {("EndpointConfig", name) for name in configs}
+        for name in configs:
+            config = await self.content("EndpointConfig", name)
+            if config is None:
+                return None
+            used |= {("Model", model) for model in _models_of(config)}
+        return used
+
+
+def pending_config(endpoint: Json) -> str | None:
+    name: str | None = endpoint.get("PendingDeploymentSummary", {}).get("EndpointConfigName")
+    return name
+
+
+def _models_of(config: Json) -> set[str]:
+    variants = [*variants_of(config).values(), *config.get("ShadowProductionVariants", [])]
+    pools = [pool for variant in variants for pool in variant.get("InstancePools", [])]
+    names = [v.get("ModelName") for v in variants] + [p.get("ModelNameOverride") for p in pools]
+    return {name for name in names if name}

@@ -1,0 +1,163 @@
+"""How a live deployment differs from the wanted one, in the stack file's words.
+
+Content is compared and names are not, so an adopted endpoint that already fits shows no change.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from moorage.activities.providers.aws.normalise import differences, essence
+from moorage.activities.providers.aws.sagemaker.endpoint_requests import (
+    PART_INFIX,
+    PROVISION_TIMEOUT,
+    Deployment,
+)
+from moorage.activities.providers.aws.tags import Note, Tags
+from moorage.model.base import Json
+from moorage.model.resource import Change
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Variant, pooled_types
+
+TAG_NOTE = Note("tags")
+
+_VARIANT_FIELDS = {
+    "InitialInstanceCount": "instances",
+    "InitialVariantWeight": "weight",
+    "VolumeSizeInGB": "volume_gb",
+    "ModelDataDownloadTimeoutInSeconds": "download_timeout",
+    "ContainerStartupHealthCheckTimeoutInSeconds": "startup_timeout",
+}
+_CONTAINER_FIELDS = {"Image": "image", "ModelDataUrl": "data", "ContainerHostname": "hostname"}
+
+
+def variants_of(config: Json) -> dict[str, Json]:
+    return {variant["VariantName"]: variant for variant in config.get("ProductionVariants", [])}
+
+
+def types_of(variant: Json) -> tuple[str, ...]:
+    if "InstanceType" in variant:
+        return (variant["InstanceType"],)
+    return pooled_types(sorted(variant.get("InstancePools", []), key=lambda p: p["Priority"]))
+
+
+def tag_changes(wanted: Tags, live: Tags) -> list[Change]:
+    """Tags that someone else put are no difference."""
+    ours = {key: value for key, value in live.items() if key in wanted or TAG_NOTE.holds(live, key)}
+    return [
+        Change(field=f"tags.{key}", before=before, after=after)
+        for key, before, after in differences(ours, wanted)
+    ]
+
+
+def deployment_changes(
+    spec: Endpoint, live: Deployment, wanted: Deployment, running: dict[str, int]
+) -> list[Change]:
+    """`running` is each variant's count as autoscaling has left it."""
+    if live.name == wanted.name:
+        return []
+    changes = {change.field: change for change in _changes(spec, live, wanted, running)}
+    # SageMaker may fill in a volume size. It counts as dropped from the file only when nothing
+    # else explains why moorage's own config has another name.
+    volume = changes.get("volume_gb")
+    if volume and volume.after is None and (len(changes) > 1 or PART_INFIX not in live.name):
+        del changes["volume_gb"]
+    return list(changes.values())
+
+
+def not_retained(live: Json, wanted: Json) -> list[str]:
+    """The properties that the file has edited, which an update must not carry over."""
+    old, new = variants_of(essence(live)), variants_of(essence(wanted))
+
+    def edited(field: str) -> bool:
+        return any(old[name].get(field) != new[name].get(field) for name in old.keys() & new)
+
+    capture = essence(live.get("DataCaptureConfig")) != essence(wanted.get("DataCaptureConfig"))
+    edits = {
+        "DesiredInstanceCount": edited("InitialInstanceCount"),
+        "DesiredWeight": edited("InitialVariantWeight"),
+        "DataCaptureConfig": capture,
+    }
+    return [name for name, is_edited in edits.items() if is_edited]
+
+
+def _changes(
+    spec: Endpoint, live: Deployment, wanted: Deployment, running: dict[str, int]
+) -> Iterator[Change]:
+    old, new = variants_of(live.config), variants_of(wanted.config)
+    for name in old:
+        if name not in new:
+            field = f"variants.{name}"
+            yield Change(field=field, before=name, effect="disruptive", suspends=True, deletes=True)
+    # An edit of one variant's count resets them all.
+    shrinks = any(
+        running.get(n, 0) > each.get("InitialInstanceCount", 0) for n, each in new.items()
+    )
+    for variant in spec.all_variants():
+        if variant.name not in old:
+            yield Change(field=f"variants.{variant.name}", after=variant.name)
+            continue
+        was = _variant_fields(old[variant.name], live, spec, variant)
+        now = _variant_fields(new[variant.name], wanted, spec, variant)
+        for field, before, after in differences(was, now):
+            lowers = field == "instances" and (shrinks or (after or 0) < (before or 0))
+            retypes = field in ("instance_type", "api.InstancePools")
+            yield Change(
+                field=_written_at(variant, field),
+                before=before,
+                after=after,
+                effect="disruptive" if lowers or retypes else "harmless",
+                suspends=retypes,
+            )
+    for field, before, after in differences(essence(live.config), essence(wanted.config)):
+        if field != "ProductionVariants":
+            yield Change(field=f"api.{field}", before=before, after=after)
+
+
+def _written_at(variant: Variant, field: str) -> str:
+    head = field.partition(".")[0]
+    own = head in ("weight", "api") or getattr(variant, head, None) is not None
+    return f"variants.{variant.name}.{field}" if own else field
+
+
+def _variant_fields(live: Json, deployment: Deployment, spec: Endpoint, variant: Variant) -> Json:
+    rest = essence(live)
+    model = deployment.models.get(rest.pop("ModelName", ""), {})
+    for field in ("VariantName", "InstanceType", "InstancePools", PROVISION_TIMEOUT):
+        if field not in variant.api:
+            rest.pop(field, None)
+    rest.get("InstancePools", []).sort(key=lambda pool: pool["Priority"])
+    listed = any(each and each.containers for each in (spec.model, variant.model))
+    return {
+        "instance_type": ",".join(types_of(live)) or None,
+        "weight": 1,
+        **_spelt(rest, _VARIANT_FIELDS),
+        **_under("model", _model_fields(essence(model), listed)),
+    }
+
+
+def _model_fields(model: Json, listed: bool) -> Json:
+    containers = model.pop("Containers", None) or [model.pop("PrimaryContainer", {})]
+    if model.get("InferenceExecutionConfig") == {"Mode": "Serial"}:
+        del model["InferenceExecutionConfig"]
+    fields = _spelt(model, {"ExecutionRoleArn": "role"})
+    if not listed and len(containers) == 1:
+        return fields | _container_fields(containers[0])
+    for index, container in enumerate(containers):
+        fields |= _under(f"containers[{index}]", _container_fields(container))
+    return fields
+
+
+def _container_fields(container: Json) -> Json:
+    fields = _under("environment", container.pop("Environment", {}))
+    source = container.get("ModelDataSource", {}).get("S3DataSource", {})
+    if source.get("S3DataType") == "S3Prefix":
+        del source["S3DataType"]
+        fields["data"] = source.pop("S3Uri", None)
+    return fields | _spelt(essence(container), _CONTAINER_FIELDS)
+
+
+def _spelt(request: Json, spellings: dict[str, str]) -> Json:
+    return {spellings.get(field, f"api.{field}"): value for field, value in request.items()}
+
+
+def _under(prefix: str, fields: dict[str, Any]) -> Json:
+    return {f"{prefix}.{field}": value for field, value in fields.items()}

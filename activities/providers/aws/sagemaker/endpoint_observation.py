@@ -1,0 +1,207 @@
+"""Turns SageMaker's description of an endpoint into an observation."""
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Literal
+
+from moorage.activities.providers.aws.errors import classify
+from moorage.activities.providers.aws.sagemaker.client import SageMaker, pending_config
+from moorage.activities.providers.aws.sagemaker.endpoint_changes import (
+    deployment_changes,
+    tag_changes,
+    types_of,
+    variants_of,
+)
+from moorage.activities.providers.aws.sagemaker.endpoint_requests import deployment
+from moorage.activities.providers.aws.tags import Tags
+from moorage.activities.providers.base import Wanted
+from moorage.model.base import Json
+from moorage.model.errors import Fault, fault
+from moorage.model.resource import Change, Handle, Mark, Seen
+from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer, candidate_of
+
+_PHASES: dict[str, Literal["pending", "ready", "failed", "deleting"]] = {
+    "InService": "ready",
+    "Deleting": "deleting",
+    "Failed": "failed",
+    "OutOfService": "failed",
+    "UpdateRollbackFailed": "failed",
+}
+_HAS_SERVED = {"InService", "Updating", "SystemUpdating", "RollingBack"}
+_HAS_SERVED |= {"UpdateRollbackFailed", "OutOfService"}
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The live config, the candidate that it is on, and what the file wants otherwise."""
+
+    config: Json
+    candidate: Json
+    changes: list[Change] = field(default_factory=list)
+
+
+def in_status(handle: Handle, status: str) -> Seen:
+    """All that follows from the status alone."""
+    phase = _PHASES.get(status, "pending")
+    goal = {"pending": "InService", "deleting": "deleted"}.get(phase)
+    return Seen(
+        handle=handle,
+        phase=phase,
+        status=status,
+        waiting_for=f"{handle.name} to be {goal}" if goal else "",
+        quiet=goal is not None,
+        delivered=status in _HAS_SERVED,
+    )
+
+
+async def view(
+    sagemaker: SageMaker, handle: Handle, live: Json, tags: Tags, wanted: Wanted[Endpoint] | None
+) -> Seen:
+    fit = await _fit(sagemaker, handle, live, wanted)
+    variants = variants_of(fit.config)
+    initial = _counts(fit.config, "InitialInstanceCount")
+    counts = dict.fromkeys(variants, 0) | initial | _counts(live, "DesiredInstanceCount")
+    gpus = sum(counts[name] * _gpus(types_of(each)) for name, each in variants.items())
+    actual = {"mark": Mark.from_labels(tags), "candidate": fit.candidate, "gpus": gpus}
+    seen = in_status(handle.model_copy(update=actual), live["EndpointStatus"])
+    seen.changes = fit.changes + (tag_changes(wanted.spec.tags, tags) if wanted else [])
+    if not any(change.field.endswith("instances") for change in fit.changes):
+        seen.scaled_by = max([1, *(counts[name] / n for name, n in initial.items() if n)])
+    seen.outputs = _outputs(seen.handle, live, variants)
+    if seen.phase == "failed" or (seen.phase == "ready" and fit.changes):
+        seen.fault = _fault(live, seen)
+    if seen.delivered:
+        # LastModifiedTime moves with every scaling, so two readers would not agree on it.
+        seen.delivered_at = live["CreationTime"].timestamp()
+        seen.commands = [_invocation(handle, "AsyncInferenceConfig" in fit.config)]
+    if total := sum(counts.values()):
+        running = sum(_counts(live, "CurrentInstanceCount").values())
+        seen.size, seen.running = total, running if seen.delivered else 0
+        seen.note = f"{running} of {total} instance{'s' if total > 1 else ''} running"
+    elif variants:
+        seen.note = "serverless" if "serverless" in seen.outputs else "scaled to zero instances"
+    return seen
+
+
+def _chosen_offers(wanted: Wanted[Endpoint]) -> list[Offer]:
+    offers = wanted.spec.offers()
+    return [offer for offer in offers if offer.candidate == wanted.candidate] or offers
+
+
+async def _fit(
+    sagemaker: SageMaker, handle: Handle, live: Json, wanted: Wanted[Endpoint] | None
+) -> _Fit:
+    # A change that is under way is no difference.
+    deploying = pending_config(live) if live["EndpointStatus"] not in _PHASES else None
+    name = deploying or live.get("EndpointConfigName")
+    offers = _chosen_offers(wanted) if wanted else []
+    here = [offer for offer in offers if offer.region == sagemaker.region]
+    moves = _moves(handle, wanted, offers) if wanted else []
+    plans = [(o, deployment(wanted.spec, handle.name, o)) for o in here] if wanted else []
+    for offer, plan in plans:
+        if plan.name == name:
+            return _Fit(plan.config, offer.candidate, moves)
+
+    config = await sagemaker.content("EndpointConfig", name) if name else None
+    if config is None:
+        lost = [Change(field="config", before=name, after=plan.name) for _, plan in plans[:1]]
+        candidate = handle.candidate or candidate_of(sagemaker.region, ())
+        return _Fit({}, candidate, moves or (lost if name else []))
+    types = _candidate_types(config, wanted)
+    candidate = candidate_of(sagemaker.region, types)
+    if wanted is None or moves:
+        return _Fit(config, candidate, moves)
+
+    fitting = [(offer, plan) for offer, plan in plans if offer.types in ((), types)]
+    pinned = offers[0].candidate == wanted.candidate
+    known = {model: content for _, plan in plans for model, content in plan.models.items()}
+    deployed = await sagemaker.deployment(str(name), config, known)
+    running = _counts(live, "DesiredInstanceCount")
+    fits = [
+        _Fit(
+            config,
+            offer.candidate if fitting else candidate,
+            deployment_changes(wanted.spec, deployed, plan, running),
+        )
+        for offer, plan in fitting or plans
+    ]
+    if fitting or pinned:
+        return min(fits, key=lambda fit: len(fit.changes))
+    before, after = ",".join(types) or None, ", ".join(",".join(offer.types) for offer in here)
+    retype = Change(field="instance_type", before=before, after=after, effect="replace")
+    others = [change for change in fits[0].changes if change.field != retype.field]
+    return _Fit(config, candidate, [retype, *others])
+
+
+def _moves(handle: Handle, wanted: Wanted[Endpoint], offers: list[Offer]) -> list[Change]:
+    """The differences that no update can mend."""
+    name, region = wanted.spec.cloud_name(wanted.stack, wanted.key), handle.where["region"]
+    regions = dict.fromkeys(offer.region for offer in offers)
+    moves = []
+    if name != handle.name:
+        moves.append(Change(field="name", before=handle.name, after=name, effect="replace"))
+    if region not in regions:
+        after = ", ".join(regions)
+        moves.append(Change(field="region", before=region, after=after, effect="replace"))
+    return moves
+
+
+def _candidate_types(config: Json, wanted: Wanted[Endpoint] | None) -> tuple[str, ...]:
+    """The types of the first variant that takes them from the candidate."""
+    variants = variants_of(config)
+    free = [v.name for v in wanted.spec.all_variants() if v.follows_candidate] if wanted else []
+    ranked = [variants[name] for name in free if name in variants] + list(variants.values())
+    return next((types for each in ranked if (types := types_of(each))), ())
+
+
+def _counts(live: Json, field: str) -> dict[str, int]:
+    return {name: each[field] for name, each in variants_of(live).items() if field in each}
+
+
+def _gpus(types: tuple[str, ...]) -> int:
+    return max((Instance.of(each).gpus for each in types), default=0)
+
+
+def _fault(live: Json, seen: Seen) -> Fault | None:
+    if reason := live.get("FailureReason"):
+        return classify(reason)
+    if seen.phase == "failed":
+        return fault("internal", f"{seen.handle.name} is {seen.status}, and AWS gives no reason")
+    return None
+
+
+def _outputs(handle: Handle, live: Json, variants: dict[str, Json]) -> Json:
+    region = handle.where["region"]
+    pools = [pool for each in variants_of(live).values() for pool in each.get("InstancePools", [])]
+    won = [pool["InstanceType"] for pool in pools if pool.get("CurrentInstanceCount")]
+    asked = [t for each in variants.values() for t in types_of(each)]
+    instance_type = next(iter(won or handle.candidate.get("instance_type", "").split(",")), "")
+    instance_type = instance_type or next(iter(asked), None)
+    instance = Instance.of(instance_type or "")
+    domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    serverless = [name for name, each in variants.items() if "ServerlessConfig" in each]
+    return {
+        "name": handle.name,
+        "arn": live["EndpointArn"],
+        "region": region,
+        "instance_type": instance_type,
+        "variant": next(iter(variants or variants_of(live)), None),
+        "gpu": instance.gpu,
+        "count": instance.gpus,
+        "url": f"https://runtime.sagemaker.{region}.{domain}/endpoints/{handle.name}/invocations",
+        **({"serverless": serverless} if serverless else {}),
+    }
+
+
+def _invocation(handle: Handle, is_async: bool) -> str:
+    verb = "invoke-endpoint-async" if is_async else "invoke-endpoint"
+    place = ["--region", handle.where["region"], "--endpoint-name", handle.name]
+    payload = (
+        ["--input-location", "s3://BUCKET/request.json"]
+        if is_async
+        else ["--body", "fileb://request.json", "response.json"]
+    )
+    return shlex.join(
+        ["aws", "sagemaker-runtime", verb, *place, "--content-type", "application/json", *payload]
+    )

@@ -1,0 +1,53 @@
+"""Pre-flight against Service Quotas."""
+
+from collections import Counter
+
+from moorage.activities.providers.aws.client import GATHER, Aws
+from moorage.activities.providers.aws.errors import raise_quota
+from moorage.activities.support.shared_reads import SharedListing
+from moorage.model.errors import CloudError, Fault, fault
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Offer
+
+
+class EndpointQuotas:
+    """The listing is long, so it is kept. A kept one may let an offer pass, but never refuse it."""
+
+    def __init__(self, aws: Aws) -> None:
+        self._aws = aws
+        self._listings = SharedListing[dict[str, float]]()
+        self._kept: dict[str, dict[str, float]] = {}
+
+    async def refusal(self, offer: Offer) -> Fault | None:
+        region = offer.region
+        if region not in self._kept or _refusal(offer, self._kept[region]):
+            self._kept[region] = await self._listings.next(
+                region, lambda: self._read(region), GATHER
+            )
+        return _refusal(offer, self._kept[region])
+
+    async def _read(self, region: str) -> dict[str, float]:
+        request = {"ServiceCode": "sagemaker", "MaxResults": 100}
+        try:
+            quotas = await self._aws.collect(
+                "service-quotas", region, "ListServiceQuotas", "Quotas", **request
+            )
+        except CloudError:
+            return {}
+        return {quota["QuotaName"]: quota["Value"] for quota in quotas if "Value" in quota}
+
+
+def _refusal(offer: Offer, limits: dict[str, float]) -> Fault | None:
+    """Usage is not counted: only what could not fit in an empty account is refused."""
+    needs = Counter[tuple[str, ...]]()
+    for fleet in offer.fleets:
+        needs[fleet.types] += fleet.instances
+    for types, need in needs.items():
+        names = [f"{each} for endpoint usage" for each in types]
+        limit = sum(limits.get(name, need) for name in names)
+        if limit < need:
+            message = (
+                f"the quota for {', '.join(types)} in {offer.region} is {limit:g} instances, "
+                f"and the endpoint needs {need}"
+            )
+            return fault("quota", message, raise_quota(names[0]))
+    return None

@@ -1,0 +1,106 @@
+"""One worker's connection to Google Cloud."""
+
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from moorage.activities.providers.base import Cloud
+from moorage.activities.providers.gcp import errors, settings
+from moorage.activities.support.calls import HTTP_TIMEOUT, Call, send
+from moorage.activities.support.rate_limit import Limiter
+from moorage.activities.support.shared_reads import SharedListing
+from moorage.model.base import Json
+from moorage.model.errors import CloudError
+from moorage.model.graph import Scope
+from moorage.stackfile.resource import Resource
+
+if TYPE_CHECKING:
+    from moorage.activities.providers.gcp.connection import Connection
+
+T = TypeVar("T")
+
+
+class Google(Cloud):
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        super().__init__(environ)
+        self._limiter = Limiter()
+        self.reads: SharedListing[Json] = SharedListing()
+        self._connection: Connection | None = None
+        self._connecting = threading.Lock()
+
+    @property
+    def connection(self) -> "Connection":
+        """For use inside `send`. Checking a stack file never pays for its imports."""
+        from moorage.activities.providers.gcp.connection import Connection
+
+        with self._connecting:
+            self._connection = self._connection or Connection(self.environ)
+            return self._connection
+
+    async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
+        signing_in = Call("oauth2", "global", "token", write=False)
+        default = await self.send(signing_in, lambda: self.connection.sign_in())
+        project = scope.project or default
+        named = [getattr(spec, "project", None) for spec in specs if not spec.parent_key()]
+        if not project and not all(named):
+            raise CloudError(
+                "invalid",
+                "no Google Cloud project is set",
+                "give `project:` in the stack file, or set CLOUDSDK_CORE_PROJECT",
+            )
+        return scope.model_copy(update={"project": project})
+
+    async def send(self, call: Call, request: Callable[[], T]) -> T:
+        def classified() -> T:
+            with self.connection.classifying(call.service):
+                return request()
+
+        return await send(call, classified, self._limiter)
+
+    async def call(
+        self,
+        call: Call,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> Json:
+        """One request to Compute Engine, IAM or Resource Manager. `path` follows the version."""
+
+        def request() -> Json:
+            origin = settings.endpoint(self.environ, call.service)
+            version = "compute/v1" if call.service == "compute" else "v1"
+            reply = self.connection.session(origin).request(
+                method, f"{origin}/{version}/{path}", json=body, params=query, timeout=HTTP_TIMEOUT
+            )
+            if not reply.ok:
+                raise errors.refusal(reply.status_code, reply.text)
+            answer: Json = reply.json() if reply.content or not call.write else {}
+            return answer
+
+        return await self.send(call, request)
+
+    async def get(self, call: Call, path: str) -> Json:
+        """A read that is merged with others of the same path. The answer must not be changed."""
+        return await self.reads.next((call.service, path), lambda: self.call(call, "GET", path))
+
+    async def pages(self, call: Call, path: str, method: str = "GET") -> list[Json]:
+        """Every page of a listing, shared as `get` is."""
+
+        async def read() -> Json:
+            pages = [await self.call(call, method, path)]
+            while token := pages[-1].get("nextPageToken"):
+                pages.append(await self.call(call, method, path, query={"pageToken": token}))
+            return {"pages": pages}
+
+        return list((await self.reads.next((call.service, path, "pages"), read))["pages"])
+
+
+async def if_there(request: Awaitable[T]) -> T | None:
+    """The answer, or None if Google says that there is no such thing."""
+    try:
+        return await request
+    except CloudError as error:
+        if error.fault.class_ == "not_found":
+            return None
+        raise

@@ -1,0 +1,134 @@
+"""A pool's real nodes. GKE keeps no count of them; its instance groups do."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+
+from moorage.activities.providers.gcp import errors
+from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.documents import dig
+from moorage.activities.providers.node_pools import Machine, Surplus
+from moorage.activities.support.calls import Call
+from moorage.model.base import Json
+from moorage.model.errors import CloudError, Fault
+from moorage.stackfile.kinds.gcp.base import region_of
+
+_GROUP = re.compile(r"projects/([^/]+)/zones/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)")
+_LEAVING = ("DELETING", "ABANDONING")
+
+
+@dataclass(frozen=True)
+class Headcount:
+    target: int = 0
+    running: int = 0
+    fault: Fault | None = None
+    """Why those that are missing could not be made."""
+    counted: bool = True
+    leaving: int = 0
+    """Those that are being deleted. They count as neither wanted nor running."""
+
+    @classmethod
+    def assumed(cls, size: int) -> "Headcount":
+        return cls(size, size, counted=False)
+
+    @property
+    def note(self) -> str:
+        if not self.counted:
+            return "its nodes were not counted: grant compute.instanceGroupManagers.get"
+        if not self.target:
+            return "0 nodes, which proves nothing about capacity"
+        return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running"
+
+
+@dataclass(frozen=True)
+class _Group:
+    url: str
+    target: int
+    instances: list[Json]
+    """Without those that are leaving."""
+    leaving: int
+    failures: list[Json]
+
+    @property
+    def machines(self) -> list[Machine]:
+        return [
+            Machine(each["instance"].rpartition("/")[2], self.url, _runs(each))
+            for each in self.instances
+            if "instance" in each  # One that is only queued has no address.
+        ]
+
+
+async def headcount(google: Google, pool: Json) -> Headcount:
+    groups = await _groups(google, pool)
+    return Headcount(
+        target=sum(group.target for group in groups),
+        running=sum(_runs(each) for group in groups for each in group.instances),
+        fault=errors.compute_failure(error for group in groups for error in group.failures),
+        leaving=sum(group.leaving for group in groups),
+    )
+
+
+async def surplus(google: Google, pool: Json, size: int) -> list[Surplus]:
+    """Every zone keeps the same number, as GKE's own resize would leave it."""
+    each = size // (len(pool.get("locations", [])) or 1)
+    return [
+        # Of two reads, either may be behind a delete. The lower count never takes too many.
+        Surplus(group.machines, count)
+        for group in await _groups(google, pool)
+        if (count := min(group.target, len(group.machines)) - each) > 0
+    ]
+
+
+async def delete_instances(google: Google, machines: list[Machine]) -> None:
+    """A group lowers its target by those that it deletes, and skips any that are already going."""
+    for url in sorted({machine.group for machine in machines}):
+        path, zone = _locate(url)
+        urls = [f"zones/{zone}/instances/{each.id}" for each in machines if each.group == url]
+        body = {"instances": urls, "skipInstancesOnValidationError": True}
+        call = _call(zone, "deleteInstances", write=True)
+        operation = await google.call(call, "POST", f"{path}/deleteInstances", body)
+        if failed := errors.compute_failure(dig(operation, "error.errors", [])):
+            raise CloudError(failed.class_, failed.message, failed.advice)
+
+
+async def _groups(google: Google, pool: Json) -> list[_Group]:
+    is_new = pool.get("status") == "PROVISIONING"
+    reads = (_read(google, url, is_new) for url in pool.get("instanceGroupUrls", []))
+    return await asyncio.gather(*reads)
+
+
+async def _read(google: Google, url: str, is_new: bool) -> _Group:
+    path, zone = _locate(url)
+    listing = _call(zone, "listManagedInstances")
+    group, pages = await asyncio.gather(
+        if_there(google.get(_call(zone, "get"), path)),
+        if_there(google.pages(listing, f"{path}/listManagedInstances", "POST")),
+    )
+    listed = [each for page in pages or [] for each in page.get("managedInstances", [])]
+    instances = [each for each in listed if each.get("currentAction") not in _LEAVING]
+    down = [each for each in instances if not _runs(each)]
+    target, running = (group or {}).get("targetSize", 0), len(instances) - len(down)
+    failures = [error for each in down for error in dig(each, "lastAttempt.errors.errors", [])]
+    # The log of errors outlives their cause, so it speaks only for a group with no past.
+    if is_new and not failures and not any("instanceStatus" in each for each in instances):
+        logged = await if_there(google.get(_call(zone, "listErrors"), f"{path}/listErrors")) or {}
+        failures = [item["error"] for item in logged.get("items", [])]
+    leaving = len(listed) - len(instances)
+    return _Group(url, target, instances, leaving, failures if running < target else [])
+
+
+def _locate(url: str) -> tuple[str, str]:
+    """The group's path and zone."""
+    link = _GROUP.search(url)
+    if link is None:
+        raise CloudError("internal", f"GKE named an instance group that cannot be read: {url}")
+    project, zone, name = link.groups()
+    return f"projects/{project}/zones/{zone}/instanceGroupManagers/{name}", zone
+
+
+def _call(zone: str, method: str, *, write: bool = False) -> Call:
+    return Call("compute", region_of(zone), f"instanceGroupManagers.{method}", write)
+
+
+def _runs(instance: Json) -> bool:
+    return instance.get("instanceStatus") == "RUNNING"

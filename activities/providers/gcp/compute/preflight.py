@@ -1,0 +1,68 @@
+"""What Compute Engine can tell before a create. What cannot be read refuses nothing."""
+
+import asyncio
+from dataclasses import dataclass
+
+from moorage.activities.providers.gcp import errors
+from moorage.activities.providers.gcp.client import Google
+from moorage.activities.providers.gcp.documents import tail
+from moorage.activities.support.calls import Call
+from moorage.model.base import Json
+from moorage.model.errors import CloudError, Fault, fault
+from moorage.stackfile.kinds.gcp.base import region_of
+from moorage.stackfile.kinds.gcp.gpu_table import GPUS
+
+
+@dataclass(frozen=True)
+class Preflight:
+    google: Google
+    project: str
+
+    async def zones(self, region: str) -> list[str]:
+        found = await self._read("regions.get", region, f"/regions/{region}") or {}
+        return sorted(tail(link) for link in found.get("zones", []))
+
+    async def refusal(self, candidate: Json, gpus: int) -> Fault | None:
+        zones, gpu = candidate["zone"].split(","), candidate.get("gpu")
+        goods = [("acceleratorTypes", gpu)] if gpu else []
+        goods.append(("machineTypes", candidate["machine"]))
+        checks = [self._not_offered(zone, kind, name) for zone in zones for kind, name in goods]
+        if gpus and candidate["capacity"] in ("on-demand", "spot"):  # A reservation holds its own.
+            checks.append(self._over_quota(candidate, gpus, region_of(zones[0])))
+        return next(filter(None, await asyncio.gather(*checks)), None)
+
+    async def _not_offered(self, zone: str, kind: str, name: str) -> Fault | None:
+        if "custom" in name:
+            return None
+        if await self._read(f"{kind}.get", region_of(zone), f"/zones/{zone}/{kind}/{name}") is None:
+            return fault("not_offered", f"{zone} does not offer {name}")
+        return None
+
+    async def _over_quota(self, candidate: Json, gpus: int, region: str) -> Fault | None:
+        places = await asyncio.gather(
+            self._read("regions.get", region, f"/regions/{region}"),
+            self._read("projects.get", "global", ""),
+        )
+        quotas = {q["metric"]: q for place in places for q in (place or {}).get("quotas", [])}
+        known = GPUS.get(candidate["gpu"])
+        metric = known.quota if known else None
+        # Spot machines draw on the ordinary quota in a project that has no preemptible one.
+        if candidate["capacity"] == "spot" and quotas.get(f"PREEMPTIBLE_{metric}", {}).get("limit"):
+            metric = f"PREEMPTIBLE_{metric}"
+        for name, place in ((metric, region), ("GPUS_ALL_REGIONS", "the project")):
+            quota = quotas.get(name, {})
+            limit, used = quota.get("limit", -1), quota.get("usage", 0)
+            if limit >= 0 and used + gpus > limit:
+                message = f"{name} in {place} is {limit:g} with {used:g} in use; {gpus} needed"
+                return fault("quota", message, errors.raise_quota(name))
+        return None
+
+    async def _read(self, name: str, region: str, path: str) -> Json | None:
+        """None if Google says that there is no such thing; empty if it would not say."""
+        call = Call("compute", region, name, write=False)
+        try:
+            return await self.google.get(call, f"projects/{self.project}{path}")
+        except CloudError as error:
+            # A 404 may be about the project instead, which is no lack of capacity.
+            absent = error.fault.class_ in ("not_found", "not_offered")
+            return None if absent and tail(path) in error.fault.message else {}

@@ -1,0 +1,42 @@
+"""The GPU quotas that a pool uses, and what is free of them."""
+
+import asyncio
+
+from moorage.activities.providers.gcp.client import Google
+from moorage.activities.support.calls import Call
+from moorage.model.resource import Handle
+from moorage.stackfile.kinds.gcp.base import region_of
+from moorage.stackfile.kinds.gcp.gpu_table import GPUS
+
+_EVERYWHERE = "GPUS_ALL_REGIONS"
+
+
+def draws(pool: Handle) -> dict[str, float]:
+    return dict.fromkeys(_metrics(pool), pool.gpus) if pool.gpus else {}
+
+
+async def headroom(google: Google, pool: Handle) -> dict[str, float | None]:
+    """Only some projects have the global quota. The newest GPUs have none that can be read here."""
+    root, region = f"projects/{pool.where['project']}", region_of(pool.where["location"])
+    places = await asyncio.gather(
+        google.get(Call("compute", region, "regions.get", write=False), f"{root}/regions/{region}"),
+        google.get(Call("compute", "global", "projects.get", write=False), root),
+    )
+    quotas = [quota for place in places for quota in place.get("quotas", [])]
+    free = {q["metric"]: q["limit"] - q.get("usage", 0) for q in quotas if q.get("limit", -1) >= 0}
+    return {
+        name: free.get(metric)
+        for name, metric in _metrics(pool).items()
+        if metric in free or metric != _EVERYWHERE
+    }
+
+
+def _metrics(pool: Handle) -> dict[str, str]:
+    """Google's metrics, by a name that says where each applies. A reservation holds its own."""
+    gpu, capacity = pool.candidate.get("gpu"), pool.candidate.get("capacity")
+    if gpu is None or capacity not in ("on-demand", "spot"):
+        return {}
+    metric = (GPUS[gpu].quota if gpu in GPUS else None) or gpu
+    metric = f"PREEMPTIBLE_{metric}" if capacity == "spot" else metric
+    project, region = pool.where["project"], region_of(pool.where["location"])
+    return {f"{project}/{region}/{metric}": metric, f"{project}/{_EVERYWHERE}": _EVERYWHERE}

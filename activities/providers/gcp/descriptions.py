@@ -1,0 +1,72 @@
+"""The mark, written at the end of a description, for things that are not born with labels."""
+
+import base64
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from moorage.model.base import digest
+from moorage.model.errors import CloudError
+from moorage.model.resource import Mark
+
+_CUT = "..."
+_NOTE = re.compile(
+    r"(?s)(?P<text>.*?) ?\[moorage (?P<stack>[\w-]+)/(?P<key>[\w-]+) g(?P<generation>\d+)"
+    r"(?: s(?P<stamp>[\w-]+))?(?: e(?P<expires>\d+))?(?P<protect> p)?(?P<adopted> a)?"
+    r"(?: \+(?P<grants>[\w-]+))?\]"
+)
+
+
+def grant_digest(grant: str) -> str:
+    """Four characters that stand for a role or a binding."""
+    return base64.urlsafe_b64encode(bytes.fromhex(digest(grant, 6))).decode()
+
+
+@dataclass(frozen=True)
+class Description:
+    text: str = ""
+    mark: Mark | None = None
+    grants: frozenset[str] = frozenset()
+    """Digests of what moorage granted to the thing."""
+
+    @classmethod
+    def read(cls, written: str) -> Self:
+        note = _NOTE.fullmatch(written)
+        if note is None:
+            return cls(written)
+        fields = {name: text for name, text in note.groupdict().items() if text}
+        flags = {name: bool(note[name]) for name in ("protect", "adopted")}
+        grants = frozenset(re.findall("....", note["grants"] or ""))
+        return cls(note["text"], Mark.model_validate(fields | flags), grants)
+
+    def write(self, limit: int) -> str:
+        """Within `limit` bytes. The user's text gives way to the note."""
+        note = self._note()
+        room = limit - len(note) - 1
+        if room < len(_CUT):
+            raise CloudError(
+                "invalid",
+                f"the mark and the noted grants do not fit in a description of {limit} bytes",
+                "shorten the stack's name or the resource's key, or grant fewer roles",
+            )
+        text = self.text
+        if len(text.encode()) > room:
+            text = text.encode()[: room - len(_CUT)].decode(errors="ignore") + _CUT
+        return " ".join(filter(None, (text, note)))
+
+    def says(self, text: str) -> bool:
+        cut = self.text.endswith(_CUT) and text.startswith(self.text.removesuffix(_CUT))
+        return cut or self.text == text
+
+    def _note(self) -> str:
+        if not (mark := self.mark):
+            return ""
+        parts = (
+            f"{mark.stack}/{mark.key} g{mark.generation}",
+            mark.stamp and f"s{mark.stamp}",
+            f"e{mark.expires}" if mark.expires else "",
+            "p" if mark.protect else "",
+            "a" if mark.adopted else "",
+            "+" + "".join(sorted(self.grants)) if self.grants else "",
+        )
+        return f"[moorage {' '.join(filter(None, parts))}]"

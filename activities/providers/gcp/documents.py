@@ -1,0 +1,69 @@
+"""Reading and comparing Google's JSON, where only what was asked for counts."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from moorage.model.base import Json
+from moorage.model.resource import MARK_PREFIX, Change, Mark
+from moorage.stackfile.merging import merged
+from moorage.stackfile.problems import Path, Problem
+from moorage.stackfile.suggestions import did_you_mean
+
+
+def dig(document: Any, path: str, default: Any = None) -> Any:
+    for name in path.split("."):
+        if not isinstance(document, dict) or name not in document:
+            return default
+        document = document[name]
+    return document
+
+
+def without(document: Json, paths: Collection[str]) -> Json:
+    copy = merged(document)
+    for path in paths:
+        parent, _, name = path.rpartition(".")
+        (dig(copy, parent, {}) if parent else copy).pop(name, None)
+    return copy
+
+
+def tail(link: str) -> str:
+    return link.rpartition("/")[2]
+
+
+def label_changes(field: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
+    """One that Google may have put on counts only if it is asked for."""
+    before = {key: value for key, value in live.items() if key in asked or not is_managed(key)}
+    return [
+        Change(field=f"{field}.{key}", before=before.get(key), after=asked.get(key))
+        for key in sorted(before.keys() | asked.keys())
+        if before.get(key) != asked.get(key)
+    ]
+
+
+def relabelled(live: Mapping[str, str], asked: Mapping[str, str]) -> dict[str, str]:
+    """The labels asked for, beside those that moorage and Google keep."""
+    return {key: value for key, value in live.items() if is_managed(key)} | dict(asked)
+
+
+def remarked(labels: Mapping[str, str], mark: Mark | None) -> dict[str, str]:
+    ours = tuple(Mark.label_keys()) if mark else MARK_PREFIX
+    kept = {key: value for key, value in labels.items() if not key.startswith(ours)}
+    return kept | (mark.labels() if mark else {})
+
+
+def is_managed(key: str) -> bool:
+    """Whether a label or taint is one that moorage or Google puts on by itself."""
+    domain = key.rpartition("/")[0]
+    return key.startswith((MARK_PREFIX, "goog-")) or domain.endswith(
+        ("gke.io", "kubernetes.io", "cloud.google.com")
+    )
+
+
+def unknown_field(path: Path, owner: str, known: Collection[str]) -> Problem:
+    return Problem(path, f"{owner} has no such field", did_you_mean(str(path[-1]), known))
+
+
+def mark_overrides(labels: Any, path: Path) -> Iterator[Problem]:
+    for key in labels if isinstance(labels, dict) else ():
+        if str(key).startswith(MARK_PREFIX):
+            yield Problem((*path, key), f"labels that start with {MARK_PREFIX} hold the mark")

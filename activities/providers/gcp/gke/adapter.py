@@ -1,0 +1,80 @@
+"""What clusters and node pools do alike."""
+
+from abc import abstractmethod
+
+from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.gcp.adapter import GoogleKind, S
+from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.compute import instance_groups
+from moorage.activities.providers.gcp.edits import Edit
+from moorage.activities.providers.gcp.gke.client import Gke, named, path_of
+from moorage.activities.providers.node_pools import Machine, Shrink, Surplus
+from moorage.activities.providers.read_back import LabelEdit, ReadBack, label_edit
+from moorage.model.errors import CloudError
+from moorage.model.resource import Change, Handle, Seen
+
+
+class GkeKind(GoogleKind[S]):
+    def __init__(self, cloud: Google) -> None:
+        super().__init__(cloud)
+        self.gke = Gke(cloud)
+        self.read_back = ReadBack()
+
+    @abstractmethod
+    async def edits(self, handle: Handle, wanted: Wanted[S]) -> list[Edit]:
+        """From a fresh read, as a request carries labels and taints whole."""
+
+    @abstractmethod
+    async def edit_labels(self, handle: Handle, edit: LabelEdit) -> None:
+        """Change the set of labels that also holds its ownership labels."""
+
+    def compare(
+        self, seen: Seen, wanted: Wanted[S], edits: list[Edit], labels: dict[str, str]
+    ) -> None:
+        seen.changes = [change for edit in edits for change in edit.changes]
+        unverified = [name for edit in edits for name in edit.unverified]
+        self.read_back.sift(seen, wanted, labels, unverified)
+
+    async def watch(self, handle: Handle, within: float) -> str | None:
+        return await self.gke.status(handle, within)
+
+    async def update(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> list[Change]:
+        """GKE takes one change at a time."""
+        if labels := label_edit(changes):
+            await self.edit_labels(seen.handle, labels)
+            return [labels.change]
+        if edit := await self._next_edit(wanted, seen, changes):
+            operation = await self.gke.update(seen.handle, edit.method, edit.request or {})
+            self.read_back.updated(seen.handle, edit.changes, operation)
+        return edit.changes if edit else []
+
+    async def shrink(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Shrink | None:
+        """Growth counts too: it evens out the zones, and so may take nodes from the fullest."""
+        if not any(change.field in ("nodes", "system_pool.nodes") for change in changes):
+            return None
+        edit = await self._next_edit(wanted, seen, changes)
+        if edit is None or edit.method != "set_node_pool_size":
+            return None
+        path = (edit.request or {}).get("name", path_of(seen.handle))
+        where = {"cluster": seen.handle.name} | seen.handle.where
+        pool = Handle(kind="gke.node_pool", name=path.rpartition("/")[2], where=where)
+        return Shrink(pool, edit.changes[0], "compute.instanceGroupManagers.update")
+
+    async def surplus(self, shrink: Shrink) -> list[Surplus]:
+        pools = (await self.gke.cluster(shrink.pool) or {}).get("nodePools", [])
+        if (pool := named(pools, shrink.pool.name)) is None:
+            raise CloudError("not_ready", f"the pool `{shrink.pool.name}` cannot be seen")
+        if pool.get("status") == "RECONCILING":  # Compute Engine would not wait for GKE.
+            raise CloudError("conflict", f"GKE is still changing `{shrink.pool.name}`")
+        return await instance_groups.surplus(self.cloud, pool, shrink.size)
+
+    async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
+        await instance_groups.delete_instances(self.cloud, machines)
+
+    async def _next_edit(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Edit | None:
+        edits = await self.edits(seen.handle, wanted)
+        return next((edit for edit in edits if any(c in changes for c in edit.changes)), None)
+
+    async def delete(self, handle: Handle) -> None:
+        method = "delete_node_pool" if "cluster" in handle.where else "delete_cluster"
+        await if_there(self.gke.write(method, {"name": path_of(handle)}))

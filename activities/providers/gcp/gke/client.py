@@ -1,0 +1,167 @@
+"""GKE's calls, through Google's client, in plain JSON."""
+
+import asyncio
+import threading
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from google.protobuf import json_format
+
+from moorage.activities.providers.gcp import errors, settings
+from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.schema import sdk
+from moorage.activities.support.calls import HTTP_TIMEOUT, Call
+from moorage.model.base import Json
+from moorage.model.errors import CloudError, Fault
+from moorage.model.resource import Handle
+from moorage.stackfile.kinds.gcp.base import region_of
+
+
+def location_path(project: str, location: str) -> str:
+    return f"projects/{project}/locations/{location}"
+
+
+def cluster_path(handle: Handle) -> str:
+    """Of the cluster that the handle is, or is in."""
+    place = location_path(handle.where["project"], handle.where["location"])
+    return f"{place}/clusters/{handle.where.get('cluster', handle.name)}"
+
+
+def path_of(handle: Handle) -> str:
+    pool = f"/nodePools/{handle.name}" if "cluster" in handle.where else ""
+    return cluster_path(handle) + pool
+
+
+def named(things: list[Json], name: str) -> Json | None:
+    return next((thing for thing in things if thing["name"] == name), None)
+
+
+def ended_at(operation: Json | None) -> float | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat((operation or {}).get("endTime", "")).timestamp()
+    return None
+
+
+class Gke:
+    """Reads are merged across all users of one `Google`, so answers must not be changed."""
+
+    def __init__(self, google: Google) -> None:
+        self._google = google
+        self._client: Any = None
+        self._connecting = threading.Lock()
+        self._updates: dict[str, str] = {}
+
+    async def load(self) -> None:
+        """Import the SDK off the event loop, ahead of code that needs its schema."""
+        await asyncio.to_thread(sdk)
+
+    async def cluster(self, handle: Handle) -> Json | None:
+        """The cluster that the handle is, or is in, with all its pools."""
+        return await if_there(self._read("get_cluster", {"name": cluster_path(handle)}))
+
+    async def clusters(self, project: str, location: str = "-", within: float = 0) -> list[Json]:
+        """Read without the client, which spends long on turning each cluster into a message."""
+        path = f"{location_path(project, location)}/clusters"
+        read = partial(self._google.call, _gate("list_clusters", path, write=False), "GET", path)
+        listing = await self._google.reads.next(("container", path), read, within)
+        if missing := listing.get("missingZones"):
+            raise CloudError("transient", f"GKE could not list clusters in {', '.join(missing)}")
+        return list(listing.get("clusters", []))
+
+    async def status(self, handle: Handle, within: float) -> str | None:
+        """Of a cluster or a pool, from the listing that all waiters in its location share."""
+        where = handle.where
+        clusters = await self.clusters(where["project"], where["location"], within)
+        found = named(clusters, where.get("cluster", handle.name))
+        if found and "cluster" in where:
+            found = named(found.get("nodePools", []), handle.name)
+        return found.get("status") if found else None
+
+    async def operations(self, handle: Handle) -> list[Json]:
+        """Those on the thing since it was last created, oldest first, as far as GKE lists them."""
+        place, _, rest = path_of(handle).partition("/clusters/")
+        listing = await self._read("list_operations", {"parent": place})
+        # Links may hold the project's number, so only their ends are compared.
+        its_own = [
+            operation
+            for operation in listing.get("operations", [])
+            if operation.get("targetLink", "").endswith(f"/clusters/{rest}")
+        ]
+        its_own.sort(key=lambda operation: (operation.get("startTime", ""), operation["name"]))
+        creates = [index for index, operation in enumerate(its_own) if _is_create(operation)]
+        return its_own[max(creates, default=0) :]
+
+    async def creation(self, handle: Handle) -> Json | None:
+        return next(filter(_is_create, await self.operations(handle)), None)
+
+    async def write(self, method: str, request: Json) -> None:
+        await self._call(method, request, write=True)
+
+    async def update(self, handle: Handle, method: str, request: Json) -> str:
+        """The path of the operation."""
+        operation = await self._call(method, {"name": path_of(handle)} | request, write=True)
+        place = location_path(handle.where["project"], handle.where["location"])
+        self._updates[handle.id] = f"{place}/operations/{operation.get('name')}"
+        return self._updates[handle.id]
+
+    async def has_succeeded(self, path: str) -> bool:
+        operation = await if_there(self._read("get_operation", {"name": path})) or {}
+        return operation.get("status") == "DONE" and errors.gke_failure(operation) is None
+
+    async def failed_update(self, handle: Handle) -> Fault | None:
+        """Why this worker's last update of the thing failed, told once. Only its operation says."""
+        name = self._updates.get(handle.id)
+        operation = await if_there(self._read("get_operation", {"name": name})) if name else None
+        if operation and operation.get("status") != "DONE":
+            return None
+        self._updates.pop(handle.id, None)
+        return errors.gke_failure(operation) if operation else None
+
+    async def _read(self, method: str, request: Json) -> Json:
+        key = (method, *request.values())
+        return await self._google.reads.next(key, lambda: self._call(method, request))
+
+    async def _call(self, method: str, request: Json, write: bool = False) -> Json:
+        call = _gate(method, request.get("name") or request["parent"], write=write)
+        return await self._google.send(call, lambda: self._request(method, request))
+
+    def _request(self, method: str, fields: Json) -> Json:
+        from google.api_core.exceptions import GoogleAPICallError  # It brings gRPC with it.
+
+        request = getattr(sdk(), method.title().replace("_", "") + "Request")()
+        try:
+            json_format.ParseDict(fields, type(request).pb(request))
+        except json_format.ParseError as error:
+            raise CloudError("invalid", str(error)) from error
+        try:
+            reply = getattr(self._connect(), method)(request, retry=None, timeout=HTTP_TIMEOUT)
+        except GoogleAPICallError as error:
+            raise errors.refusal(error.response.status_code, error.response.text) from error
+        except json_format.ParseError as error:
+            raise CloudError("transient", f"GKE's reply could not be read: {error}") from error
+        except ValueError as error:
+            raise CloudError("invalid", f"GKE's client refused the request: {error}") from error
+        return json_format.MessageToDict(type(reply).pb(reply))
+
+    def _connect(self) -> Any:
+        with self._connecting:
+            if self._client is None:
+                origin = settings.endpoint(self._google.environ, "container")
+                self._client = sdk().ClusterManagerClient(
+                    transport="rest",
+                    credentials=self._google.connection.credentials(),
+                    client_options={"api_endpoint": origin},
+                )
+                self._google.connection.tune(self._client.transport._session, origin)
+            return self._client
+
+
+def _gate(method: str, path: str, *, write: bool) -> Call:
+    location = path.split("/")[3]
+    return Call("container", "global" if location == "-" else region_of(location), method, write)
+
+
+def _is_create(operation: Json) -> bool:
+    return operation.get("operationType") in ("CREATE_CLUSTER", "CREATE_NODE_POOL")

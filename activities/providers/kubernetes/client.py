@@ -1,0 +1,176 @@
+"""One cluster's API, in plain JSON."""
+
+import asyncio
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from moorage.activities.providers.kubernetes import errors
+from moorage.activities.providers.kubernetes.address import Address, describe
+from moorage.activities.providers.kubernetes.auth import Door, Doors
+from moorage.activities.support.calls import HTTP_TIMEOUT, Call, send
+from moorage.activities.support.rate_limit import Limiter
+from moorage.model.base import Json
+from moorage.model.errors import CloudError
+
+MANAGER = "moorage"
+"""The field manager that Kubernetes records for our writes."""
+
+_DOOR_LIFETIME = 60
+"""Seconds. A cluster can be made anew under its old name."""
+_PAGE = 500
+
+
+class Cluster:
+    """Making it calls nothing. Any request raises `NoSuchCluster` if the cluster is gone."""
+
+    def __init__(self, doors: Doors, address: Address) -> None:
+        self.address = address
+        self._doors = doors
+        self._limiter = Limiter()
+        self._opened: tuple[Door, Any] | None = None
+        self._stale_at = 0.0
+        self._opening = asyncio.Lock()
+        self._served: dict[tuple[str, str], Json] = {}
+
+    async def get(self, path: str) -> Json | None:
+        """None if there is no such object."""
+        return await self._if_there("GET", path)
+
+    async def items(self, path: str, labels: str = "", fields: str = "") -> list[Json]:
+        """Every page of a collection. `labels` and `fields` are selectors such as `app=chat`."""
+        found: list[Json] = []
+        query = {"limit": str(_PAGE), "labelSelector": labels, "fieldSelector": fields}
+        while True:
+            page = await self.request("GET", path, query=query)
+            found += page.get("items") or []
+            if not (more := page["metadata"].get("continue")):
+                return found
+            query["continue"] = more
+
+    async def apply(self, path: str, body: Json, *, dry_run: bool = False) -> Json:
+        """Server-side apply, which takes the fields in `body` from any other manager."""
+        query = {"fieldManager": MANAGER, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
+        return await self.request("PATCH", path, body, query, "application/apply-patch+yaml")
+
+    async def patch(self, path: str, body: Json, manager: str = MANAGER) -> Json:
+        """A JSON merge patch, in which None removes a field."""
+        query = {"fieldManager": manager}
+        return await self.request("PATCH", path, body, query, "application/merge-patch+json")
+
+    async def delete(self, path: str, live: Json, *, dependents_first: bool = False) -> None:
+        """Start deleting the object, unless it has changed since `live`. Absence is no error."""
+        options = {
+            "propagationPolicy": "Foreground" if dependents_first else "Background",
+            "preconditions": {name: live["metadata"][name] for name in ("uid", "resourceVersion")},
+        }
+        await self._if_there("DELETE", path, options)
+
+    async def evict(self, pod: Json, *, dry_run: bool = False) -> None:
+        """Raises `OverBudget` if a PodDisruptionBudget forbids it. Absence is no error."""
+        namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": namespace, "name": name},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        }
+        path = f"{path_of('v1', 'pods', namespace, name)}/eviction"
+        await self._if_there("POST", path, eviction, {"dryRun": "All"} if dry_run else {})
+
+    async def served(self, api_version: str, kind: str) -> Json | None:
+        """The kind's plural `name` and whether it is `namespaced`; None if the cluster lacks it."""
+        if (api_version, kind) not in self._served:
+            for each in (await self.get(_root(api_version)) or {}).get("resources", []):
+                if "/" not in each["name"]:
+                    self._served[api_version, each["kind"]] = each
+        return self._served.get((api_version, kind))
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] = {},
+        content_type: str = "application/json",
+    ) -> Json:
+        data = await self._exchange(method, path, body, query, content_type)
+        with errors.classified(describe(self.address)):
+            answer: Json = json.loads(data)
+        return answer
+
+    async def text(self, path: str) -> str:
+        """A page that the API server passes on, such as a pod's metrics."""
+        return (await self._exchange("GET", path, None, {}, "text/plain")).decode(errors="replace")
+
+    async def _exchange(
+        self, method: str, path: str, body: Json | None, query: Mapping[str, str], content_type: str
+    ) -> bytes:
+        door, client = await self._open()
+        headers = {"Accept": "application/json, */*", "Content-Type": content_type}
+        if authorization := await door.authorization():
+            headers["Authorization"] = authorization
+        url = f"{door.configuration.host.rstrip('/')}{path}?{urlencode(query)}"
+
+        def exchange() -> bytes:
+            with errors.classified(describe(self.address)):
+                reply = client.call_api(method, url, headers, body, _request_timeout=HTTP_TIMEOUT)
+                data: bytes = reply.read()
+                if not 200 <= reply.status < 300:
+                    raise errors.refusal(reply.status, data)
+                return data
+
+        write = method != "GET" and "dryRun" not in query
+        try:
+            call = Call("kubernetes", "global", method.lower(), write)
+            return await send(call, exchange, self._limiter)
+        except CloudError as error:
+            if error.fault.class_ in ("transient", "denied"):
+                self._stale_at = 0  # The cluster may have moved or gone.
+            raise
+
+    async def door(self) -> Door:
+        return (await self._open())[0]
+
+    async def _if_there(
+        self, method: str, path: str, body: Json | None = None, query: Mapping[str, str] = {}
+    ) -> Json | None:
+        try:
+            return await self.request(method, path, body, query)
+        except CloudError as error:
+            if error.fault.class_ != "not_found" or isinstance(error, errors.NoSuchCluster):
+                raise
+            return None
+
+    async def _open(self) -> tuple[Door, Any]:
+        async with self._opening:
+            if self._opened is None or time.monotonic() >= self._stale_at:
+                door = await self._doors.find(self.address)
+                from kubernetes.client import ApiClient
+
+                self._opened = door, ApiClient(door.configuration)
+                self._stale_at = time.monotonic() + _DOOR_LIFETIME
+            return self._opened
+
+
+def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:
+    """Of an object or, without `name`, of a collection."""
+    parts = [*(["namespaces", namespace] if namespace else []), plural, *([name] if name else [])]
+    return "/".join([_root(api_version), *(quote(part, safe="") for part in parts)])
+
+
+def selector_of(selector: Json) -> str:
+    """A workload's `spec.selector`, as `Cluster.items` takes it."""
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    terms = [f"{name}={value}" for name, value in selector.get("matchLabels", {}).items()]
+    terms += [
+        forms[term["operator"]].format(term["key"], ",".join(term.get("values", [])))
+        for term in selector.get("matchExpressions", [])
+    ]
+    return ",".join(terms)
+
+
+def _root(api_version: str) -> str:
+    return ("/apis/" if "/" in api_version else "/api/") + quote(api_version)

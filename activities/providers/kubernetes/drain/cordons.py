@@ -1,0 +1,120 @@
+"""Cordons that moorage can tell from a person's, even after a crash."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection
+
+from moorage.activities.providers.kubernetes.client import MANAGER, path_of
+from moorage.activities.providers.kubernetes.drain.pods import name_of
+from moorage.activities.providers.kubernetes.errors import NoSuchCluster
+from moorage.activities.providers.kubernetes.objects import annotation
+from moorage.activities.providers.kubernetes.provider import Kubernetes
+from moorage.activities.providers.kubernetes.readiness import nodes_of
+from moorage.activities.providers.registry import Registry
+from moorage.activities.state.store import Records
+from moorage.model.base import Json
+from moorage.model.errors import CloudError
+from moorage.model.resource import Handle
+from moorage.model.state import Record
+
+CORDONED_BY = "moorage-cordoned-by"
+"""An annotation: the stack whose drain cordoned the node."""
+PATIENCE = 10
+"""Seconds for which an API server may be silent before it counts as unreachable."""
+TRIES = 3
+
+
+def is_cordoned(node: Json) -> bool:
+    return bool(node["spec"].get("unschedulable"))
+
+
+def is_ours(node: Json) -> bool:
+    """The annotation outlives `kubectl uncordon`, so the cordon's field manager must agree."""
+    return bool(annotation(node, CORDONED_BY)) and any(
+        entry.get("manager") == MANAGER
+        and "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
+        for entry in node["metadata"].get("managedFields", [])
+    )
+
+
+class Cordons:
+    """Those on one pool. The stack's record names the pool for as long as any may remain."""
+
+    def __init__(self, registry: Registry, records: Records, stack: str, pool: Handle) -> None:
+        kubernetes = registry.cloud("kubernetes")
+        assert isinstance(kubernetes, Kubernetes)
+        self.cluster, self.pool = kubernetes.cluster(pool.where), pool
+        self._records, self._stack = records, stack
+        self._ours: set[str] = set()
+        """The nodes that may carry one, from this run or a killed one."""
+        self._recorded = False
+
+    async def nodes(self) -> list[Json]:
+        try:
+            async with asyncio.timeout(PATIENCE):
+                nodes = await nodes_of(self.cluster, self.pool.name)
+        except TimeoutError:
+            raise CloudError("transient", "its cluster's API server did not answer") from None
+        self._ours |= {name_of(node) for node in nodes if is_ours(node)}
+        return nodes
+
+    async def put(self, nodes: list[Json]) -> None:
+        if nodes and not self._recorded:
+            await self._records.cordoned(self._stack, self.pool, remain=True)
+            self._recorded = True
+        for name in (name_of(node) for node in nodes if not is_cordoned(node)):
+            self._ours.add(name)  # Before the call, whose reply may be lost.
+            try:
+                await self._write(name, self._stack)
+            except CloudError as error:
+                if error.fault.class_ != "not_found":
+                    raise
+
+    async def lift(self, but: Collection[str] = ()) -> list[str]:
+        """Gives a warning if any may remain. A cordon that someone else set is left."""
+        left = self._ours.difference(but)
+
+        async def lift_one(name: str) -> None:
+            for _ in range(TRIES):
+                with contextlib.suppress(CloudError):
+                    node = await self.cluster.get(path_of("v1", "nodes", name=name))
+                    if node and is_ours(node):
+                        await self._write(name, None)
+                    left.remove(name)
+                    return
+                await asyncio.sleep(0.5)
+
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                await asyncio.gather(*map(lift_one, sorted(left)))
+        if left:
+            return [self._warning(f"run `kubectl uncordon {' '.join(sorted(left))}`")]
+        if self._recorded:
+            await self._records.cordoned(self._stack, self.pool, remain=False)
+        return []
+
+    async def lift_leftovers(self) -> list[str]:
+        """After a drain that was killed. If it is still wanted, it cordons its nodes again."""
+        self._recorded = True
+        try:
+            with contextlib.suppress(NoSuchCluster):
+                await self.nodes()
+        except CloudError as error:
+            return [self._warning(str(error))]
+        return await self.lift()
+
+    async def _write(self, name: str, stack: str | None) -> None:
+        patch = {
+            "metadata": {"annotations": {CORDONED_BY: stack}},
+            "spec": {"unschedulable": True if stack else None},
+        }
+        await self.cluster.patch(path_of("v1", "nodes", name=name), patch)
+
+    def _warning(self, detail: str) -> str:
+        return f"nodes of `{self.pool.name}` may still be cordoned: {detail}"
+
+
+async def lift_leftover_cordons(registry: Registry, records: Records, record: Record) -> list[str]:
+    """Gives warnings. Most records name no pool, and then nothing is asked."""
+    pools = [Cordons(registry, records, record.stack, pool) for pool in record.cordoned.values()]
+    return [warning for cordons in pools for warning in await cordons.lift_leftovers()]

@@ -1,0 +1,156 @@
+"""One object of a manifest: how it stands against the cluster, and putting it there."""
+
+import copy
+from dataclasses import dataclass, field, replace
+
+from moorage.activities.providers.kubernetes.client import MANAGER, Cluster, path_of
+from moorage.activities.providers.kubernetes.manifest.diff import differences
+from moorage.activities.providers.kubernetes.objects import (
+    AUTOSCALED_BY,
+    FOUNDATIONS,
+    OWNER,
+    WORKLOADS,
+    Ref,
+    annotation,
+    is_going,
+)
+from moorage.model.base import Json, digest
+from moorage.model.errors import CloudError
+from moorage.model.resource import Change
+
+_REMADE = "deleted and made anew, as a field cannot be changed"
+_HOLD_DATA = (*FOUNDATIONS, "PersistentVolumeClaim", "PersistentVolume")
+_FIXED_FIELD = ("field is immutable", "updates to statefulset spec", "cannot change roleRef")
+_SET_BY_THE_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+_READS = 4
+
+
+@dataclass
+class Placed:
+    cluster: Cluster
+    ref: Ref
+    body: Json
+    """As the stack file has it."""
+    live: Json | None
+    changes: list[Change] = field(default_factory=list)
+
+    @classmethod
+    async def find(cls, cluster: Cluster, body: Json, namespace: str) -> "Placed":
+        ref = await Ref.of(cluster, body, namespace)
+        return cls(cluster, ref, body, await ref.read(cluster))
+
+    @property
+    def owner(self) -> str:
+        return annotation(self.live, OWNER) if self.live else ""
+
+    def require_free(self, stack: str, *, adopt: bool) -> None:
+        """An object may move between the manifests of one stack."""
+        holder = self.owner.partition("/")[0]
+        if self.live is None or is_going(self.live) or holder == stack or (adopt and not holder):
+            return
+        whose = f"belongs to the stack `{holder}`" if holder else "is not this stack's"
+        remedy = "have that stack release it" if holder else "set `adopt: true` to take it over"
+        message = f"{self.ref} exists and {whose}"
+        raise CloudError("already_exists", message, f"Give it another name, or {remedy}.")
+
+    async def compare(self, owner: str) -> None:
+        """Fill in `changes`, from a dry run of the very request that `apply` would send."""
+        for _ in range(_READS):
+            if (changes := await self._changes(owner)) is not None:
+                self.changes = changes
+                return
+            self.live = await self.ref.read(self.cluster)
+        raise CloudError("conflict", f"{self.ref} keeps changing")
+
+    async def apply(self, owner: str) -> None:
+        if self.live and any(change.after == _REMADE for change in self.changes):
+            await self.ref.delete(self.cluster, self.live)
+            return
+        request = await self._request(owner)
+        if self.live:
+            # Since it was read, it may have been scaled, or have passed to someone else.
+            request["metadata"]["resourceVersion"] = self.live["metadata"]["resourceVersion"]
+        await self._send(request, dry_run=False)
+
+    async def _changes(self, owner: str) -> list[Change] | None:
+        """None if the object moved between the read and the dry run."""
+        name, live = str(self.ref), self.live
+        if live is None:
+            return [Change(field=name, after="created")]
+        if is_going(live):
+            return []
+        try:
+            applied = await self._send(await self._request(owner), dry_run=True)
+        except CloudError as error:
+            is_fixed = any(words in error.fault.message for words in _FIXED_FIELD)
+            if not is_fixed or self.ref.kind in _HOLD_DATA:
+                raise
+            await self._require_valid_afresh(owner)
+            return [Change(field=name, after=_REMADE, effect="disruptive", deletes=True)]
+        if applied["metadata"].get("resourceVersion") != live["metadata"]["resourceVersion"]:
+            return None
+        changes = differences(self.ref, live, applied)
+        if self.owner != owner:
+            taken = Change(field=f"{name}.owner", before=self.owner or None, after="this manifest")
+            taken.effect = "harmless" if self.owner else "disruptive"
+            changes.append(taken)
+        return changes
+
+    async def _require_valid_afresh(self, owner: str) -> None:
+        """A slip can read as a change of a fixed field, and must not cost what is serving."""
+        if self.ref.kind in WORKLOADS:
+            name = f"x{digest(self.ref.name)}"
+            body = self.body | {"metadata": self.body["metadata"] | {"name": name}}
+            trial = Placed(self.cluster, replace(self.ref, name=name), body, live=None)
+            try:
+                await trial._send(await trial._request(owner), dry_run=True)
+            except CloudError as error:
+                why = error.fault
+                raise CloudError(why.class_, why.message.replace(name, self.ref.name)) from error
+
+    async def _request(self, owner: str) -> Json:
+        request = copy.deepcopy(self.body)
+        request.pop("status", None)
+        metadata = request["metadata"]
+        for name in (*_SET_BY_THE_SERVER, "namespace"):
+            metadata.pop(name, None)
+        if isinstance(annotations := metadata.get("annotations") or {}, dict):
+            metadata["annotations"] = annotations | {OWNER: owner}
+        spec, live = request.get("spec"), self.live
+        if live and isinstance(spec, dict) and await self._is_scaled_by_another(live, spec):
+            spec.pop("replicas", None)
+            if _we_set_replicas(live):  # Leaving it out would then reset it to 1.
+                spec["replicas"] = live["spec"]["replicas"]
+        return request
+
+    async def _is_scaled_by_another(self, live: Json, spec: Json) -> bool:
+        if "replicas" not in live.get("spec", {}):
+            return False
+        if annotation(live, AUTOSCALED_BY):
+            return True
+        asked = spec.get("replicas")
+        if asked == live["spec"]["replicas"] or (asked is None and not _we_set_replicas(live)):
+            return False  # The apply leaves the count as it is, whoever scales it.
+        path = path_of("autoscaling/v2", "horizontalpodautoscalers", self.ref.namespace)
+        targets = [each["spec"]["scaleTargetRef"] for each in await self.cluster.items(path)]
+        return (self.ref.kind, self.ref.name) in [(each["kind"], each["name"]) for each in targets]
+
+    async def _send(self, request: Json, *, dry_run: bool) -> Json:
+        path = await self.ref.path(self.cluster)
+        if path is None:
+            raise CloudError("not_ready", f"the cluster has no kind {self.ref.kind}")
+        try:
+            return await self.cluster.apply(path, request, dry_run=dry_run)
+        except CloudError as error:
+            why = error.fault
+            if why.class_ not in ("invalid", "quota"):
+                raise
+            raise CloudError("invalid", f"{self.ref}: {why.message}", why.advice) from error
+
+
+def _we_set_replicas(live: Json) -> bool:
+    return any(
+        entry["manager"] == MANAGER and "f:replicas" in entry.get("fieldsV1", {}).get("f:spec", {})
+        for entry in live["metadata"].get("managedFields", [])
+        if entry["operation"] == "Apply"
+    )

@@ -1,0 +1,54 @@
+"""Deleting a manifest's objects, and nothing else with them."""
+
+from collections.abc import Mapping
+
+from moorage.activities.providers.kubernetes.client import Cluster, path_of
+from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, OWNER, Ref, is_going
+from moorage.model.base import Json
+
+_WORTH_KEEPING = {
+    "v1": ("persistentvolumeclaims", "services", "pods", "secrets", "configmaps"),
+    "apps/v1": ("deployments", "statefulsets", "daemonsets"),
+    "batch/v1": ("jobs", "cronjobs"),
+}
+_IN_EVERY_NAMESPACE = "kube-root-ca.crt"
+
+
+async def retire(cluster: Cluster, objects: Mapping[Ref, Json]) -> list[Ref]:
+    """Take the next step, and give those that it dealt with. Foundations come last.
+
+    One that still holds anything would take that with it, so it is let go instead.
+    """
+    due = [ref for ref in objects if ref.kind not in FOUNDATIONS] or list(objects)
+    for ref in due:
+        if await _holds_something(cluster, ref, objects[ref]):
+            await let_go(cluster, ref)
+        else:
+            await ref.delete(cluster, objects[ref])
+    return due
+
+
+async def let_go(cluster: Cluster, ref: Ref) -> None:
+    if path := await ref.path(cluster):
+        await cluster.patch(path, {"metadata": {"annotations": {OWNER: None}}})
+
+
+async def _holds_something(cluster: Cluster, ref: Ref, live: Json) -> bool:
+    if ref.kind not in FOUNDATIONS or is_going(live):
+        return False
+    for path in _collections(ref, live):
+        for each in await cluster.items(path):
+            metadata = each["metadata"]
+            incidental = metadata.get("ownerReferences") or metadata["name"] == _IN_EVERY_NAMESPACE
+            if not (incidental or is_going(each)):
+                return True
+    return False
+
+
+def _collections(ref: Ref, live: Json) -> list[str]:
+    if ref.kind == "Namespace":
+        kinds = _WORTH_KEEPING.items()
+        return [path_of(api, plural, ref.name) for api, plurals in kinds for plural in plurals]
+    spec = live["spec"]
+    served = [version["name"] for version in spec["versions"] if version["served"]]
+    return [path_of(f"{spec['group']}/{name}", spec["names"]["plural"]) for name in served[:1]]

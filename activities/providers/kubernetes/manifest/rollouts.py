@@ -1,0 +1,132 @@
+"""Whether an object has rolled out and, if not, what keeps its pods from starting."""
+
+from dataclasses import dataclass
+
+from moorage.activities.providers.kubernetes.client import Cluster, path_of, selector_of
+from moorage.activities.providers.kubernetes.objects import (
+    WORKLOADS,
+    Ref,
+    annotation,
+    condition,
+    holds,
+    is_going,
+)
+from moorage.model.base import Json
+from moorage.model.errors import Fault, fault
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_CRASHES = 5
+"""Restarts after which a crash loop is not waited out. The kubelet takes minutes over them."""
+_REVISION = "deployment.kubernetes.io/revision"
+
+
+@dataclass(frozen=True)
+class Unready:
+    waiting_for: str
+    fault: Fault | None = None
+
+
+async def unready(cluster: Cluster, ref: Ref, live: Json, asked: Json) -> Unready | None:
+    """`asked` is the object as the stack file has it."""
+    if is_going(live):
+        return Unready(f"the old {ref} to go")
+    if ref.kind == "CustomResourceDefinition":
+        return None if holds(live, "Established") else Unready(f"{ref} to be established")
+    if ref.group not in ("", "apps", "batch") or ref.kind not in (*WORKLOADS, "Pod"):
+        return None
+    if _has_rolled_out(ref.kind, live, asked):
+        return None
+    pods = [live] if ref.kind == "Pod" else await _newest_pods(cluster, ref, live)
+    overdue = condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded"
+    troubles = (_pod_trouble(pod, overdue) for pod in pods if not is_going(pod))
+    why = _own_trouble(live) or min(filter(None, troubles), key=_worst_first, default=None)
+    awaited = f"{ref} to {'finish' if ref.kind == 'Job' else 'be ready'}"
+    if why is None:
+        return Unready(awaited)
+    named = why.model_copy(update={"message": f"{ref}: {why.message}"})
+    return Unready(f"{awaited}: {why.message}", named)
+
+
+def _has_rolled_out(kind: str, live: Json, asked: Json) -> bool:
+    spec, status = live["spec"], live.get("status", {})
+    if kind == "Pod":
+        return holds(live, "Ready") or status.get("phase") == "Succeeded"
+    if kind == "Job":
+        return holds(live, "Complete") or bool(spec.get("suspend"))
+    if not _is_observed(live):
+        return False
+    strategy = spec.get("updateStrategy", {})
+    by_hand = strategy.get("type") == "OnDelete" or spec.get("paused")
+    if kind == "DaemonSet":
+        wanted = status.get("desiredNumberScheduled", 0)
+        updated = by_hand or status.get("updatedNumberScheduled", 0) >= wanted
+        return bool(updated and status.get("numberAvailable", 0) >= wanted)
+    # What an autoscaler wants beyond the file's count is not moorage's to wait for.
+    enough = min(spec["replicas"], asked.get("spec", {}).get("replicas") or 1)
+    old = status.get("replicas", 0) - status.get("updatedReplicas", 0)
+    updated = by_hand or old <= strategy.get("rollingUpdate", {}).get("partition", 0)
+    return bool(updated and status.get("availableReplicas", 0) >= enough)
+
+
+def _is_observed(live: Json) -> bool:
+    """Until the controller has seen the latest spec, the status is about an earlier one."""
+    return bool(
+        live.get("status", {}).get("observedGeneration", 0) >= live["metadata"]["generation"]
+    )
+
+
+async def _newest_pods(cluster: Cluster, ref: Ref, live: Json) -> list[Json]:
+    """An update is not to blame for the pods that it replaces."""
+    if ref.kind != "Job" and not _is_observed(live):
+        return []
+    labels = selector_of(live["spec"]["selector"])
+    if ref.kind == "Deployment":
+        sets = await cluster.items(path_of("apps/v1", "replicasets", ref.namespace), labels)
+        newest = [s for s in sets if annotation(s, _REVISION) == annotation(live, _REVISION)]
+        if not newest:
+            return []
+        labels = selector_of(newest[0]["spec"]["selector"])
+    elif ref.kind == "StatefulSet":
+        labels += f",controller-revision-hash={live['status'].get('updateRevision', '')}"
+    elif ref.kind == "DaemonSet":
+        generation = annotation(live, "deprecated.daemonset.template.generation")
+        labels += f",pod-template-generation={generation}"
+    return await cluster.items(path_of("v1", "pods", ref.namespace), labels)
+
+
+def _own_trouble(live: Json) -> Fault | None:
+    if holds(live, "Failed"):
+        return fault("invalid", f"it failed: {condition(live, 'Failed').get('message')}")
+    if live.get("status", {}).get("phase") == "Failed":
+        return fault(
+            "invalid", f"it failed: {live['status'].get('message', 'its container ended')}"
+        )
+    if holds(live, "ReplicaFailure"):
+        return fault(
+            "not_ready", f"no pod can be made: {condition(live, 'ReplicaFailure')['message']}"
+        )
+    return None
+
+
+def _pod_trouble(pod: Json, overdue: bool) -> Fault | None:
+    name, status = pod["metadata"]["name"], pod.get("status", {})
+    scheduling = condition(pod, "PodScheduled")
+    if scheduling.get("reason") == "Unschedulable":
+        # Never final, as an autoscaler may yet add a node.
+        return fault("not_ready", f"no node can take the pod {name}: {scheduling.get('message')}")
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        waiting = container.get("state", {}).get("waiting", {})
+        if (reason := waiting.get("reason")) and reason not in _STARTING:
+            message = f"`{container['name']}` in the pod {name} cannot start ({reason})"
+            if ended := container.get("lastState", {}).get("terminated"):
+                message += f": it last ended with {ended.get('reason')}, code {ended['exitCode']}"
+            elif waiting.get("message"):
+                message += f": {waiting['message']}"
+            final = overdue or reason in _HOPELESS or container["restartCount"] >= _CRASHES
+            return fault("invalid" if final else "not_ready", message)
+    return None
+
+
+def _worst_first(why: Fault) -> tuple[bool, str]:
+    return (why.class_ != "invalid", why.message)

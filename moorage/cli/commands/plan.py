@@ -1,0 +1,84 @@
+"""`plan`, `status` and `capacity`: commands that change nothing."""
+
+import asyncio
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from moorage.cli.console import Screen
+from moorage.cli.exits import Exit
+from moorage.cli.inputs import SavedPlan, check_name, read_stack, replacing
+from moorage.cli.options import Source
+from moorage.cli.sessions import in_session, report_of
+from moorage.cli.views.lists import stacks_view, stockouts_view
+from moorage.cli.views.plans import plan_view
+from moorage.cli.views.summary import summary
+
+if TYPE_CHECKING:
+    from moorage.runtime.client.session import Session
+
+
+def plan(
+    source: Source, replace: Sequence[str], *, exit_code: bool, out: Path | None, as_json: bool
+) -> Exit:
+    screen = Screen(as_json)
+    loaded = read_stack(source, screen)
+    options = replacing(loaded, replace)
+
+    async def job(session: "Session") -> Exit:
+        with screen.busy("Looking at the cloud"):
+            found = await session.stacks.plan(loaded.document, options, session.private_queue())
+        if out and not found.errors:
+            SavedPlan(document=loaded.document, options=options, digest=found.digest).save(out)
+        fresh = [w for w in found.warnings if not any(str(s).endswith(w) for s in loaded.warnings)]
+        document = found.model_dump(mode="json") | {"digest": found.digest}
+        screen.result(plan_view(found.model_copy(update={"warnings": fresh})), document)
+        if found.errors:
+            return Exit.FAILED
+        if out:
+            screen.note(f"Apply it with: moorage up --plan {shlex.quote(str(out))}", "dim")
+        return Exit.PENDING if exit_code and found.pending else Exit.DONE
+
+    return in_session(screen, job)
+
+
+def status(stack: str | None, as_json: bool) -> Exit:
+    screen = Screen(as_json)
+
+    async def one(session: "Session") -> Exit:
+        assert stack
+        report = await report_of(session, stack)
+        view = summary(
+            report,
+            time.time(),
+            kept=session.will_be_kept(stack),
+            paused=session.is_unattended(stack),
+            with_plan=True,
+        )
+        screen.result(view, report)
+        return Exit.DONE
+
+    async def every(session: "Session") -> Exit:
+        names = await session.stacks.names()
+        reports = list(filter(None, await asyncio.gather(*map(session.stacks.status, names))))
+        paused = {name for name in names if session.is_unattended(name)}
+        screen.result(stacks_view(reports, time.time(), paused), {"stacks": reports})
+        return Exit.DONE
+
+    if stack is None:
+        return in_session(screen, every)
+    check_name(stack)
+    return in_session(screen, one)
+
+
+def capacity(as_json: bool) -> Exit:
+    screen = Screen(as_json)
+
+    async def job(session: "Session") -> Exit:
+        stockouts = await session.stacks.stockouts()
+        screen.result(stockouts_view(stockouts, time.time()), {"stockouts": stockouts})
+        return Exit.DONE
+
+    return in_session(screen, job)

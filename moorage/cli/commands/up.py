@@ -1,0 +1,95 @@
+"""`up`."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from moorage.cli.console import Screen
+from moorage.cli.exits import BadInput, Exit
+from moorage.cli.inputs import read_saved_plan, read_stack, replacing
+from moorage.cli.options import Source
+from moorage.cli.sessions import in_session
+from moorage.model.base import Json
+from moorage.model.graph import RunOptions
+
+if TYPE_CHECKING:
+    from moorage.runtime.client.session import Session
+
+
+@dataclass
+class Request:
+    document: Json
+    options: RunOptions
+    warned: Sequence[str] = ()
+
+
+def up(
+    source: Source,
+    replace: Sequence[str],
+    saved: Path | None,
+    *,
+    yes: bool,
+    detach: bool,
+    simulate: str | None,
+    as_json: bool,
+) -> Exit:
+    screen = Screen(as_json)
+    throwaway = simulate is not None
+    if detach and throwaway:
+        raise BadInput(
+            "--detach cannot go with --simulate, whose cloud ends with this command",
+            "start `moorage sim`, and export the variables that it prints",
+        )
+    with contextlib.ExitStack() as held:
+        if simulate is not None:
+            from moorage.cli.simulation import simulated
+
+            held.enter_context(simulated(simulate))
+        request = read_request(source, replace, saved, screen)
+        request.options.yes = yes
+        return bring_up(screen, request, detach=detach, throwaway=throwaway)
+
+
+def read_request(
+    source: Source, replace: Sequence[str], saved: Path | None, screen: Screen
+) -> Request:
+    given = None
+    if source.files:
+        loaded = read_stack(source, screen)
+        warned = [str(warning) for warning in loaded.warnings]
+        given = Request(loaded.document, replacing(loaded, replace), warned)
+    if saved is None:
+        if given is None:
+            raise BadInput("give a stack file, or a saved plan with --plan")
+        return given
+    plan = read_saved_plan(saved)
+    if given is None and (source.name or source.variables):
+        raise BadInput("--name and --var cannot change a saved plan", "make a new plan with them")
+    other_stack = given is not None and given.document != plan.document
+    if other_stack or (replace and sorted(set(replace)) != plan.options.replace):
+        raise BadInput(f"{saved} was made from another stack file or options", "make a new plan")
+    options = RunOptions(replace=plan.options.replace, reviewed=plan.digest)
+    return Request(plan.document, options, given.warned if given else ())
+
+
+def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool) -> Exit:
+    async def job(session: "Session") -> Exit:
+        from moorage.cli.follow import Follower
+        from moorage.runtime.client.start import start_up
+        from moorage.runtime.embedded.daemon import leave_keeper
+
+        run = await start_up(session, request.document, request.options, screen.notice)
+        if detach and not session.is_client:
+            keeper = await leave_keeper(run.stack, session.environ)
+            screen.note(f"A background worker (process {keeper}) stays while it is needed.", "dim")
+        else:
+            session.work_on(run.stack)
+        # Anywhere but a terminal, the line may end in a log that others read.
+        if link := session.link(run, token=screen.is_live and not session.environ.get("CI")):
+            screen.note(f"Watch it at {link}", "dim")
+        yes, warned = request.options.yes, request.warned
+        return await Follower(session, screen, run, yes, detach, throwaway, warned=warned).follow()
+
+    return in_session(screen, job)

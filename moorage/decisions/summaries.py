@@ -1,0 +1,87 @@
+"""A report in words: for the web UI, and for a webhook."""
+
+import re
+from collections.abc import Iterable
+
+from moorage.decisions.verdict import describe
+from moorage.model.report import Report, Row
+
+_ROWS_SHOWN = 50
+_LINES_SENT = 15
+_LONGEST_CELL = 300
+_MARKUP = re.compile(r"[\\`*_{}\[\]()#+\-.!:|&<>~^$]")
+"""All that the UI's Markdown gives a meaning to. Before anything else, it shows a backslash."""
+_NEXT_CELL = "\N{NO-BREAK SPACE}" * 3 + "|"
+"""The UI leaves no room between columns."""
+_HEADLINES = {
+    "ready": "is ready",
+    "no_capacity": "found no capacity",
+    "failed": "failed",
+    "cancelled": "was cancelled",
+    "needs_approval": "is waiting for approval",
+    "deleted": "is deleted",
+}
+
+
+def summary(text: str) -> str:
+    """For the UI's one-line labels, which some views read as Markdown and others do not."""
+    return re.sub(r"[^\w .,:/=@'-]+", "", text)[:150]
+
+
+def details(report: Report) -> str:
+    """The live table, in Markdown."""
+    headline = _HEADLINES.get(report.outcome or "", "is under way")
+    blocks = [f"**{_literal(report.stack)}** {headline}."]
+    if report.error:
+        blocks.append(_literal(report.error.message))
+    if report.outcome == "needs_approval" and report.plan and not report.finished:
+        steps = [(step.key, step.action, step.reason) for step in report.plan.pending]
+        blocks += ["Send the signal `approve` to apply this plan.", _table("Action", steps)]
+    elif report.resources:
+        rows = sorted(report.resources.items(), key=lambda item: _is_done(item[1]))
+        blocks.append(_table("State", ((key, _state(row), _about(row)) for key, row in rows)))
+    return "\n\n".join(blocks)
+
+
+def announcement(report: Report) -> list[str]:
+    lines = [f"{report.stack} {_HEADLINES[report.outcome or 'failed']}"]
+    if report.error:
+        lines.append(report.error.message)
+    if report.outcome == "needs_approval" and report.plan:
+        lines += [f"{step.action} {step.key}" for step in report.plan.pending if step.needs_consent]
+        lines.insert(1, f"To go ahead: moorage approve {report.stack}")
+    for key, row in report.resources.items():
+        if row.error or row.attempts:
+            lines.append(f"{key}: {_state(row)}, {_about(row)}")
+    return [line[: 2 * _LONGEST_CELL] for line in lines[:_LINES_SENT]]
+
+
+def _is_done(row: Row) -> bool:
+    return row.finished is not None and row.error is None
+
+
+def _state(row: Row) -> str:
+    return row.state.replace("_", " ")
+
+
+def _about(row: Row) -> str:
+    if row.error:
+        return row.error.message
+    placed = [attempt.candidate for attempt in row.attempts if attempt.outcome == "placed"]
+    where = [describe(each) for each in placed or [activity.candidate for activity in row.trying]]
+    waiting = f"waiting for {row.waiting_for}" if row.waiting_for else row.note
+    return "; ".join(filter(None, [*where, waiting]))
+
+
+def _table(second: str, rows: Iterable[tuple[str, str, str]]) -> str:
+    listed = list(rows)
+    lines = [f"| {_NEXT_CELL.join(['Resource', second, 'Details'])} |", "|:--|:--|:--|"]
+    lines += [f"| {_NEXT_CELL.join(map(_literal, row))} |" for row in listed[:_ROWS_SHOWN]]
+    if len(listed) > _ROWS_SHOWN:
+        lines.append(f"| and {len(listed) - _ROWS_SHOWN} more | | |")
+    return "\n".join(lines)
+
+
+def _literal(text: str) -> str:
+    printable = "".join(c if c.isprintable() else " " for c in text[:_LONGEST_CELL])
+    return _MARKUP.sub(r"\\\g<0>", printable)

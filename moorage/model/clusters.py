@@ -1,0 +1,35 @@
+"""A stack's Kubernetes clusters, as `nodes` and `kubeconfig` show them. No token is among this."""
+
+from moorage.model.base import Data
+from moorage.model.errors import Fault
+
+
+class ClustersTask(Data):
+    stack: str
+    nodes: bool = False
+    """List the nodes too, which needs a route to each API server."""
+
+
+class ClusterNode(Data):
+    name: str
+    pool: str | None
+    """None for a node that is in no pool."""
+    zone: str
+    machine: str
+    gpus: int
+    """Those that pods can be given."""
+    ready: bool
+
+
+class ClusterView(Data):
+    address: dict[str, str]
+    server: str = ""
+    authority: str = ""
+    """The server's CA certificate, in base64. Empty for a kubeconfig context."""
+    nodes: list[ClusterNode] = []
+    warnings: list[str] = []
+    fault: Fault | None = None
+
+
+class Clusters(Data):
+    clusters: list[ClusterView] = []

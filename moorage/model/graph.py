@@ -1,0 +1,157 @@
+"""A checked stack as the workflows see it: a graph of nodes whose specs they do not read."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from moorage.model.base import Data, Json, digest
+from moorage.model.references import resolve
+from moorage.model.resource import Seen
+
+Errand = Literal["ttl", "watch", "hold", "yields"]
+
+
+class Scope(Data):
+    """Where a stack lives. A stack remembers it, and refuses any other."""
+
+    project: str | None = None
+    account: str | None = None
+    simulated: bool = False
+
+
+class Reach(Data):
+    """Everywhere that a stack may have left something."""
+
+    projects: list[str] = []
+    regions: list[str] = []
+    clusters: list[dict[str, str]] = []
+    """Kubernetes clusters that it uses and does not own."""
+
+    def overlaps(self, other: "Reach") -> bool:
+        return not {*self.projects, *self.regions}.isdisjoint([*other.projects, *other.regions])
+
+    def __or__(self, other: "Reach") -> "Reach":
+        return Reach(
+            clusters=list({digest(each): each for each in self.clusters + other.clusters}.values()),
+            projects=sorted({*self.projects, *other.projects}),
+            regions=sorted({*self.regions, *other.regions}),
+        )
+
+
+class Route(Data):
+    """Where a stack's activities go."""
+
+    queue: str
+    heartbeat: float
+    """Seconds of silence after which an activity's worker counts as dead."""
+    searchable: bool = False
+    """The namespace has moorage's search attributes."""
+
+
+class Strategy(Data):
+    race: int = 1
+    patience: float | None = None
+    wait: float = 0
+
+
+class Yields(Data):
+    down_to: int = 0
+    grace: float = 0
+
+
+class Node(Data):
+    key: str
+    kind: str
+    spec: Json
+    needs: list[str] = []
+    """Everything that must be ready first."""
+    parent: str | None = None
+    """The resource that this one lives in, or is attached to."""
+    parent_ready: str = ""
+    """The cloud's word for the state that the parent must reach."""
+    timeout: float
+    strategy: Strategy = Strategy()
+    adopt: bool = False
+    protect: bool | None = None
+    gpus: list[int] = []
+    """The GPUs that each candidate would hold."""
+    regions: list[str] | None = None
+    """The regions that its candidates allow; None for any."""
+    priority: int = 0
+    yields: Yields | None = None
+    preempt: bool = False
+    redeploys: bool = False
+    """It can change candidate under one name, keeping the old until the new one runs."""
+
+    @property
+    def digest(self) -> str:
+        return digest(self.spec)
+
+    @property
+    def yield_terms(self) -> str:
+        """`yields` and the stack's priority, as one label's value. Empty if it does not yield."""
+        return f"to-{self.yields.down_to}-at-priority-{self.priority}" if self.yields else ""
+
+    def can_redeploy(self, old: Seen) -> bool:
+        """Otherwise a replacement at the address of `old` must delete it first."""
+        return self.redeploys and old.phase != "failed"
+
+
+class Watch(Data):
+    every: float
+    repair: bool = False
+
+
+class Want(Data):
+    """One node with its references filled in."""
+
+    stack: str
+    scope: Scope
+    node: Node
+    parent: Json | None = None
+    """The outputs of `node.parent`."""
+    handed_over: list[str] = []
+    """Its parts that the file now gives to another resource. They are left for that to take."""
+
+    @property
+    def digest(self) -> str:
+        return digest([self.node.spec, self.parent])
+
+
+class Blueprint(Data):
+    stack: str
+    scope: Scope
+    reach: Reach = Reach()
+    nodes: dict[str, Node] = {}
+    """In an order where each comes after all that it needs."""
+    gpu_limit: int | None = None
+    ttl: float | None = None
+    watch: Watch | None = None
+    warnings: list[str] = []
+
+    def want(self, key: str, outputs: Mapping[str, Json]) -> Want:
+        node = self.nodes[key]
+        return Want(
+            stack=self.stack,
+            scope=self.scope,
+            node=node.model_copy(update={"spec": resolve(node.spec, outputs)}),
+            parent=outputs[node.parent] if node.parent else None,
+        )
+
+
+class RunOptions(Data):
+    """The optional second argument of `Up`, `Down` and `Plan`."""
+
+    yes: bool = False
+    """Consent to whatever the plan turns out to hold."""
+    reviewed: str | None = None
+    """The digest of the one plan that may be applied."""
+    replace: list[str] = []
+    """Keys to place afresh."""
+    release: list[str] = []
+    """`Down` only: keys to let go of, deleting nothing."""
+    reach: Reach = Reach()
+    """`Down` only: further places to look in."""
+    down: bool = False
+    """`Plan` only: plan the deletion of the stack."""
+    errand: Errand | None = None
+    """Set on runs that a stack's own timers start."""

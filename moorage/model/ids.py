@@ -1,0 +1,23 @@
+"""Task queues and workflow ids."""
+
+from moorage.model.resource import Handle
+
+TASK_QUEUE = "moorage"
+SEARCH_ATTRIBUTES = ("MoorageStack", "MoorageKind", "MoorageState")
+STOCKOUTS_ID = "moorage:stockouts"
+SUPERSEDED = "superseded by a later run"
+"""The reason given for a cancel that nobody asked for, and that therefore deletes nothing."""
+
+
+def stack_queue(stack: str) -> str:
+    """Where an embedded command works, so that it does no other stack's work."""
+    return f"{TASK_QUEUE}/{stack}"
+
+
+def record_id(stack: str) -> str:
+    return f"{stack}:record"
+
+
+def clean_up_id(stack: str, loser: Handle, reprieves: int = 0) -> str:
+    """A loser that was spared and is doomed again gets a new id: its last clean-up may be open."""
+    return f"{stack}/{loser.key}/clean-up/{loser.id}" + (f"-{reprieves}" if reprieves else "")

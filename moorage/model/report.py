@@ -1,0 +1,105 @@
+"""The document that a run returns and that `--json` prints."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from moorage.model.authority import Destroyed
+from moorage.model.autoscaling import Decision
+from moorage.model.base import Data, Json
+from moorage.model.errors import Fault, FaultClass
+from moorage.model.graph import Scope
+from moorage.model.plan import Plan
+
+Outcome = Literal["ready", "no_capacity", "failed", "cancelled", "needs_approval", "deleted"]
+Working = Literal["pending", "waiting", "creating", "updating", "deleting"]
+Settled = Literal["ready", "no_capacity", "failed", "cancelled", "skipped", "deleted", "released"]
+
+
+class Attempt(Data):
+    candidate: Json
+    outcome: FaultClass | Literal["placed", "superseded"]
+    message: str = ""
+    advice: str | None = None
+    name: str = ""
+    seconds: float = 0
+
+
+class Activity(Data):
+    """One thing that a resource is doing now. Racers have one each."""
+
+    address: str = ""
+    candidate: Json = {}
+    state: Working = "creating"
+    waiting_for: str = ""
+
+
+class Row(Data):
+    """How one resource stands."""
+
+    kind: str
+    state: Working | Settled = "pending"
+    outputs: Json = {}
+    error: Fault | None = None
+    attempts: list[Attempt] = []
+    waiting_for: str = ""
+    waits_until: float | None = Field(default=None, exclude_if=lambda until: until is None)
+    """Once every candidate has lacked capacity: when `placement.wait` runs out."""
+    trying: list[Activity] = []
+    note: str = ""
+    warnings: list[str] = []
+    commands: list[str] = []
+    started: float | None = None
+    finished: float | None = None
+
+
+class Leftover(Data):
+    """A loser that is still being removed."""
+
+    key: str
+    kind: str
+    name: str
+    candidate: Json = {}
+    waiting_for: str = ""
+    error: Fault | None = None
+    """Set while removal is stuck. It goes on being retried."""
+
+
+class Kept(Data):
+    """An attempt that was given up but runs, and that moorage had no authority to delete."""
+
+    key: str
+    kind: str
+    name: str
+    candidate: Json = {}
+    gpus: int = 0
+    reason: str
+
+
+class Report(Data):
+    stack: str
+    outcome: Outcome | None = None
+    """None while the run goes on."""
+    resources: dict[str, Row] = {}
+    waiting_for: str = ""
+    """What holds up the run as a whole, such as an earlier run."""
+    error: Fault | None = None
+    """A fault of the run as a whole, such as missing credentials."""
+    warnings: list[str] = []
+    cleanup: list[Leftover] = []
+    kept: list[Kept] = []
+    destroyed: list[Destroyed] = []
+    """Since this run began, oldest first: also by its clean-up, and by a preemption."""
+    plan: Plan | None = None
+    scope: Scope = Scope()
+    run: str = ""
+    """The workflow id of the run."""
+    started: float | None = None
+    finished: float | None = None
+    expires: float | None = None
+    timers: list[str] = []
+    """Which of `ttl`, `watch`, `hold`, `yields` and `autoscaling` need a worker to stay."""
+    decisions: dict[str, list[Decision]] = {}
+    """Each autoscaler's latest, oldest first. Only `status` fills this in."""
+    drift: Plan | None = None
+    """What `watch` last found and did not repair."""

@@ -1,0 +1,85 @@
+"""The checks behind `moorage doctor`."""
+
+import uuid
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import Literal
+
+from temporalio.client import WorkflowFailureError
+
+from moorage.model.base import Data
+from moorage.model.messages import Access, Checkup, CheckupTask
+from moorage.runtime.client.connection import pollers
+from moorage.runtime.client.session import Session
+from moorage.runtime.errors import Unavailable
+
+_PATIENCE = timedelta(seconds=90)
+
+
+class Check(Data):
+    name: str
+    state: Literal["ok", "warning", "failed"]
+    message: str
+    advice: str | None = None
+
+
+def failed(name: str, error: Unavailable) -> Check:
+    return Check(name=name, state="failed", message=str(error), advice=error.advice)
+
+
+async def diagnose(session: Session, clouds: tuple[str, ...]) -> AsyncIterator[Check]:
+    """With no `clouds` named, all are tried, and one that works is enough."""
+    yield Check(name="temporal", state="ok", message=_describe_server(session))
+    try:
+        checkup = await _ask_a_worker(session, clouds)
+    except Unavailable as error:
+        yield failed("workers", error)
+        return
+    workers = "this command does the work itself"
+    if session.is_client:
+        workers = f"{checkup.worker} answered; {len(await pollers(session.client))} seen lately"
+    yield Check(name="workers", state="ok", message=workers)
+    optional = not clouds and any(access.scope for access in checkup.access)
+    for access in checkup.access:
+        yield _judge(access, optional)
+
+
+def _describe_server(session: Session) -> str:
+    config = session.client.service_client.config
+    if session.server:
+        return f"embedded at {config.target_host}, with its state in {session.server.folder}"
+    tls = "with" if config.tls or (config.api_key and config.tls is None) else "without"
+    return f"{config.target_host}, namespace {session.client.namespace}, {tls} TLS"
+
+
+async def _ask_a_worker(session: Session, clouds: tuple[str, ...]) -> Checkup:
+    if not session.server:
+        await session.attend()
+    try:
+        checkup: Checkup = await session.client.execute_workflow(
+            "Doctor",
+            CheckupTask.model_validate({"clouds": clouds} if clouds else {}),
+            id=f"moorage:doctor-{uuid.uuid4().hex[:6]}",
+            task_queue=session.private_queue(),
+            result_type=Checkup,
+            execution_timeout=_PATIENCE,
+        )
+    except WorkflowFailureError as error:
+        advice = "see the workers' logs, and check that they run this version of moorage"
+        raise Unavailable(f"no worker finished the check: {error.cause}", advice) from None
+    return checkup
+
+
+def _judge(access: Access, optional: bool) -> Check:
+    if why := access.fault:
+        return Check(
+            name=access.cloud,
+            state="warning" if optional else "failed",
+            message=why.message,
+            advice=why.advice,
+        )
+    assert access.scope
+    scope = access.scope
+    place = f"account {scope.account}" if scope.account else f"project {scope.project}"
+    world = " (simulated)" if scope.simulated else ""
+    return Check(name=access.cloud, state="ok", message=f"credentials for {place}{world}")

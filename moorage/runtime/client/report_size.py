@@ -1,0 +1,71 @@
+"""Keeping a report to a size that Temporal stores, however much the cloud had to say.
+
+Each resource's own workflow keeps its row in full, and the web UI shows it there.
+"""
+
+import zlib
+from typing import Any
+
+from pydantic_core import to_json
+
+from moorage.activities.support.truncation import abridged_drift
+from moorage.model.excerpts import excerpt
+from moorage.model.report import Report, Row
+from moorage.model.state import Ending, Keeping, Post
+from moorage.stackfile import bounds
+
+_ATTEMPT_BYTES = 150
+"""About what an attempt takes besides its message."""
+_ABRIDGED = "this report is too large to show in full; this resource's workflow has the rest"
+
+
+def storable(value: Any) -> Any:
+    """A copy with its report abridged, if it holds one that is over the bounds."""
+    if isinstance(value, Ending) and value.drift:
+        value = value.model_copy(update={"drift": abridged_drift(value.drift)})
+    if isinstance(value, Ending | Keeping | Post) and value.report:
+        return value.model_copy(update={"report": storable(value.report)})
+    if isinstance(value, Report) and not _fits(list(value.resources.values())):
+        share = bounds.ROWS_PACKED_BYTES // len(value.resources)
+        rows = {key: _abridged(row, share) for key, row in value.resources.items()}
+        return value.model_copy(update={"resources": rows})
+    return value
+
+
+def _fits(rows: list[Row]) -> bool:
+    size = sum(map(_size, rows))
+    if size <= bounds.ROWS_PACKED_BYTES:
+        return True
+    return size <= bounds.ROWS_BYTES and (
+        len(zlib.compress(to_json(rows), 1)) <= bounds.ROWS_PACKED_BYTES
+    )
+
+
+def _size(row: Row) -> int:
+    """Of the parts that grow with what the cloud says."""
+    texts = [row.waiting_for, row.note, *row.warnings, *(each.waiting_for for each in row.trying)]
+    texts += [text for each in row.attempts for text in (each.message, each.advice or "")]
+    texts += [row.error.message, row.error.advice or ""] if row.error else []
+    return sum(map(len, texts)) + _ATTEMPT_BYTES * len(row.attempts)
+
+
+def _abridged(row: Row, share: int) -> Row:
+    """The error gets the most room, and then the latest attempts."""
+    if _size(row) <= share:
+        return row
+    line = min(share // 4, 300)
+    lines = share // 4 // line
+    short: dict[str, Any] = {
+        "waiting_for": excerpt(row.waiting_for, line),
+        "note": excerpt(row.note, line),
+        "trying": [_cut(each, line // 2, "waiting_for") for each in row.trying],
+        "attempts": [_cut(each, line // 2, "message", "advice") for each in row.attempts[-lines:]],
+        "error": row.error and _cut(row.error, share // 2, "message", "advice"),
+    }
+    warnings = [excerpt(each, line) for each in row.warnings if each != _ABRIDGED]
+    return row.model_copy(update={**short, "warnings": [*warnings[: 2 * lines], _ABRIDGED]})
+
+
+def _cut(model: Any, most: int, *fields: str) -> Any:
+    texts = {field: text for field in fields if (text := getattr(model, field))}
+    return model.model_copy(update={field: excerpt(text, most) for field, text in texts.items()})

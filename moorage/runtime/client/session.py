@@ -1,0 +1,179 @@
+"""One command's use of Temporal, and its share of the work.
+
+Against a cluster, or beside `moorage serve`, a command is only a client. Otherwise it works, but
+only on what it was asked to: looking at one stack never resumes another's writes, or its own.
+"""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import Coroutine, Mapping
+from functools import cached_property
+from typing import Any, Self
+from urllib.parse import quote
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from moorage.activities.providers.registry import Registry
+from moorage.model.ids import TASK_QUEUE, stack_queue
+from moorage.model.report import Report
+from moorage.runtime.access.service import SealedService
+from moorage.runtime.client.connection import await_server, require_worker
+from moorage.runtime.client.stacks import Run, Stacks
+from moorage.runtime.embedded.disk import DiskWatch
+from moorage.runtime.embedded.server import EmbeddedServer
+from moorage.runtime.errors import Unavailable
+from moorage.runtime.gateway.embedded import WebUi
+from moorage.runtime.worker.pool import Crew
+
+SERVING = "serving"
+_WATCH_SECONDS = 0.5
+_SWEEP_SECONDS = 5
+
+
+def keeping(stack: str) -> str:
+    """The role of a stack's background worker."""
+    return f"keeping.{stack}"
+
+
+class Session:
+    def __init__(
+        self, client: Client, environ: Mapping[str, str], server: EmbeddedServer | None
+    ) -> None:
+        self.client = client
+        self.environ = environ
+        self.server = server
+        self.ui = WebUi(server) if server else None
+        self.crew = Crew(client, self._spawn, embedded=server is not None)
+        self.stacks = Stacks(client, lambda stack: self._queue(stack_queue(stack)))
+        self._duties: dict[str, Registry | None] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._failure: BaseException | None = None
+
+    async def __aenter__(self) -> Self:
+        self._owner = asyncio.current_task()
+        self._chores = []
+        if self.server and self.ui:
+            self._chores += [self._spawn(self._watch(self.server))]
+            self._chores += [self._spawn(self.ui.host(self.client))]
+        if isinstance(self.client.service_client, SealedService):
+            self._chores += [self._spawn(self._sweep())]
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._owner = None
+        for chore in self._chores:
+            chore.cancel()
+        await self.crew.stop(*self.crew.queues)
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        if self.ui:
+            self.ui.close()
+        if self._failure:
+            raise Unavailable(f"the work stopped: {self._failure}") from self._failure
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.environ)
+
+    @property
+    def is_client(self) -> bool:
+        """Whether workers that outlive this command do the work."""
+        return self.server is None or self.server.presence.others(SERVING)
+
+    async def attend(self) -> None:
+        """Make sure that the stacks' records can answer."""
+        if self.server:
+            self._take(TASK_QUEUE, None)
+        else:
+            await require_worker(self.client)
+
+    def announce(self, stack: str) -> None:
+        """Let other commands know that the stack's runs are not abandoned."""
+        if self.server:
+            self.server.presence.enter(f"working.{stack}")
+
+    def work_on(self, stack: str) -> None:
+        """From here on, whatever the stack has under way resumes."""
+        self._take(stack_queue(stack), self.registry)
+
+    def private_queue(self) -> str:
+        """A queue for reading the cloud, on which there is no write to resume."""
+        queue = self._queue(f"{TASK_QUEUE}:look-{uuid.uuid4().hex[:8]}")
+        self._take(queue, self.registry)
+        return queue
+
+    def is_unattended(self, stack: str) -> bool:
+        """Whether no other process is working on the stack."""
+        others = self.server and self.server.presence.others(f"working.{stack}")
+        return not (others or self.is_client)
+
+    def will_be_kept(self, stack: str) -> bool:
+        """Whether a worker stays for the stack once this command has gone."""
+        return self.is_client or bool(self.server and self.server.presence.others(keeping(stack)))
+
+    async def open_runs(self, stack: str) -> list[Run]:
+        """Those in the stack's record, then any that stopped before they could reach it."""
+        runs = {run.handle.id: run for run in await self.stacks.runs(stack)}
+        query = "WorkflowType IN ('Up', 'Down') AND ExecutionStatus = 'Running'"
+        async for found in self.client.list_workflows(query):
+            if found.id not in runs and await found.memo_value("stack", None) == stack:
+                handle = self.client.get_workflow_handle(found.id, result_type=Report)
+                runs[found.id] = Run(self.stacks, stack, handle, joined=True)
+        return list(runs.values())
+
+    def link(self, run: Run, *, token: bool = False) -> str | None:
+        """The run's page in the web UI. A cluster's is wherever `MOORAGE_UI_URL` says."""
+        page = f"namespaces/{self.client.namespace}/workflows/{quote(run.handle.id, safe='')}"
+        ui = self.ui.address if self.ui else self.environ.get("MOORAGE_UI_URL")
+        if self.ui and token:
+            page += f"?token={self.ui.token}"
+        return f"{ui.rstrip('/')}/{page}" if ui else None
+
+    def _queue(self, own: str) -> str:
+        return TASK_QUEUE if self.is_client else own
+
+    def _take(self, queue: str, registry: Registry | None) -> None:
+        self._duties.setdefault(queue, registry)
+        self._do_duties()
+
+    def _do_duties(self) -> None:
+        if self._duties.keys() - self.crew.queues and not self.is_client:
+            for queue, registry in self._duties.items():
+                self.crew.start(queue, registry)
+
+    async def _watch(self, server: EmbeddedServer) -> None:
+        """Restart a server that dies, and take over from a `serve` that leaves."""
+        disk = DiskWatch(server.log)
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            disk.check()
+            if not server.is_running():
+                server.revive()
+                await await_server(server)
+                if server.address != self.client.service_client.config.target_host:
+                    raise Unavailable("the server died and lost its port; run the command again")
+            self._do_duties()
+
+    async def _sweep(self) -> None:
+        """Listing terminates strangers' workflows, which may hold an id that a child needs."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            if self.crew.queues:
+                with contextlib.suppress(RPCError):
+                    async for _ in self.client.list_workflows("ExecutionStatus = 'Running'"):
+                        pass
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._ended)
+        self._tasks.append(task)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        """A command must not go on waiting for work that nobody is doing."""
+        self._tasks.remove(task)
+        with contextlib.suppress(asyncio.CancelledError):
+            if (failure := task.exception()) and self._owner and not self._failure:
+                self._failure = failure
+                self._owner.cancel()

@@ -1,0 +1,292 @@
+"""Starting, following and looking at runs: the client's side of the workflows."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+import uuid
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowHandle,
+    WorkflowQueryRejectedError,
+)
+from temporalio.common import QueryRejectCondition
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from moorage.activities.autoscaler import runs as autoscalers
+from moorage.activities.state.recovery import resume_clean_up, resume_record
+from moorage.decisions.backoff import silence_allowed
+from moorage.decisions.stockouts import recent
+from moorage.model import autoscaling
+from moorage.model.base import Json, digest
+from moorage.model.clusters import Clusters, ClustersTask, ClusterView
+from moorage.model.errors import CloudError, Fault, fault
+from moorage.model.graph import Reach, RunOptions
+from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, record_id
+from moorage.model.messages import Reaping
+from moorage.model.plan import Plan
+from moorage.model.report import Report
+from moorage.model.state import RunRef
+from moorage.model.stockouts import Stockout
+from moorage.stackfile.problems import InvalidStack, Problem
+
+_LOOK_SECONDS = 0.3
+_CHANGES_READ_A_SECOND = 4000
+"""Each look carries the whole plan, and reading a long one too often starves the worker."""
+_TASK_SECONDS = 10
+"""Temporal's default for a workflow task."""
+_LOOKS_BETWEEN_CHECKS = 10
+_RECORD_NOTICES_WITHIN = 60
+_START_WITHIN = 60
+
+
+@dataclass
+class Run:
+    """An `Up` or a `Down` that has started."""
+
+    stacks: "Stacks"
+    stack: str
+    handle: WorkflowHandle[Any, Report]
+    joined: bool = False
+    """It was already running."""
+
+    async def result(self) -> Report:
+        """Raises `InvalidStack` if the worker refused the input."""
+        try:
+            return await self.handle.result()
+        except WorkflowFailureError as error:
+            _raise_if_invalid(error)
+            cause = error.cause.__cause__ or error.cause  # An activity's error only wraps it.
+            ended = fault("internal", f"the run ended early: {cause}")
+            report = await self._last_report() or Report(stack=self.stack, run=self.handle.id)
+            return report.model_copy(update={"outcome": "failed", "error": ended})
+
+    async def follow(self) -> AsyncGenerator[Report, None]:
+        """Each new state of the run. The last is its result."""
+        result = asyncio.create_task(self.result())
+        began, last = time.monotonic(), None
+        try:
+            while True:
+                interval = min(max((time.monotonic() - began) * 0.02, 0.25), 2)
+                interval = max(interval, _changes_in(last) / _CHANGES_READ_A_SECOND)
+                look = asyncio.create_task(self._look(after=interval))
+                await asyncio.wait([result, look], return_when=asyncio.FIRST_COMPLETED)
+                if result.done():
+                    look.cancel()
+                    yield result.result()
+                    return
+                if (report := look.result()) and report != last:
+                    yield (last := report)
+        finally:
+            result.cancel()
+
+    async def approve(self, plan: Plan) -> None:
+        await self.handle.signal("approve", plan.digest)
+
+    async def cancel(self, reason: str = "") -> None:
+        await self.handle.cancel(reason=reason)
+
+    async def _last_report(self) -> Report | None:
+        """A run that is terminated gives no report, but its record knows what it left."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_RECORD_NOTICES_WITHIN):
+                await resume_record(self.stacks.client, self.stack)
+                while (report := await self.stacks.status(self.stack)) is not None:
+                    if report.run != self.handle.id or report.finished:
+                        return report if report.run == self.handle.id else None
+                    await asyncio.sleep(_LOOK_SECONDS)
+        return None
+
+    async def _look(self, after: float) -> Report | None:
+        await asyncio.sleep(after)
+        # The run outlives a restart of the server or a worker, so the view does too.
+        with contextlib.suppress(RPCError):
+            report = await self._live_report()
+            if report is None or report.finished or not report.run:
+                return None
+            if report.run == self.handle.id:
+                return report
+            ahead = f"the earlier run {report.run} to end"
+            return Report(stack=self.stack, run=self.handle.id, waiting_for=ahead)
+        return None
+
+    async def _live_report(self) -> Report | None:
+        record = self.stacks.client.get_workflow_handle(record_id(self.stack))
+        try:
+            report: Report = await record.query(
+                "report", result_type=Report, reject_condition=QueryRejectCondition.NOT_OPEN
+            )
+        except WorkflowQueryRejectedError:  # The run cannot go on without its record.
+            await resume_record(self.stacks.client, self.stack)
+            return None
+        return report
+
+
+class Stacks:
+    def __init__(self, client: Client, queue: Callable[[str], str] = lambda _: TASK_QUEUE) -> None:
+        """`queue` gives the task queue on which to start a stack's runs."""
+        self.client = client
+        self._queue = queue
+
+    async def up(self, document: Json, options: RunOptions | None = None) -> Run:
+        """Joins a run of the same stack file, and queues behind any other."""
+        options = options or RunOptions()
+        run = await self._start("Up", document, options)
+        if run.joined and options.yes:
+            with contextlib.suppress(RPCError):  # It may have just ended.
+                await run.handle.signal("consent")
+        return run
+
+    async def down(self, stack: str | Json, options: RunOptions | None = None) -> Run:
+        return await self._start("Down", stack, options or RunOptions())
+
+    async def plan(
+        self, stack: str | Json, options: RunOptions | None = None, queue: str = TASK_QUEUE
+    ) -> Plan:
+        """Raises `InvalidStack`, or `CloudError` if the cloud cannot be asked at all."""
+        try:
+            plan: Plan = await self.client.execute_workflow(
+                "Plan",
+                args=[stack, options or RunOptions()],
+                id=f"{_name_of(stack)}/plan-{uuid.uuid4().hex[:6]}",
+                task_queue=queue,
+                result_type=Plan,
+            )
+        except WorkflowFailureError as error:
+            _raise_if_invalid(error)
+            if isinstance(error.cause, ApplicationError) and error.cause.details:
+                found = Fault.model_validate(error.cause.details[0])
+                raise CloudError(found.class_, found.message, found.advice) from None
+            raise CloudError("internal", str(error.cause.__cause__ or error.cause)) from None
+        return plan
+
+    async def reap(self, reach: Reach, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:
+        reaping: Reaping = await self.client.execute_workflow(
+            "Reap",
+            args=[reach, delete],
+            id=f"moorage:reap-{uuid.uuid4().hex[:6]}",
+            task_queue=queue,
+            result_type=Reaping,
+        )
+        return reaping
+
+    async def clusters(self, task: ClustersTask, queue: str = TASK_QUEUE) -> list[ClusterView]:
+        found: Clusters = await self.client.execute_workflow(
+            "Clusters",
+            task,
+            id=f"{task.stack}/clusters-{uuid.uuid4().hex[:6]}",
+            task_queue=queue,
+            result_type=Clusters,
+        )
+        return found.clusters
+
+    async def status(self, stack: str) -> Report | None:
+        """The live or last report; None for a stack with no record."""
+        report: Report | None = await self._ask(record_id(stack), "report", Report)
+        if report and report.finished:
+            for key, row in report.resources.items():
+                workflow = row.kind == autoscaling.KIND and row.outputs.get("workflow")
+                if workflow and (running := await autoscalers.find(self.client, workflow)):
+                    report.decisions[key] = running.checkpoint.decisions
+        return report
+
+    async def follow_clean_up(self, report: Report) -> AsyncGenerator[Report, None]:
+        """The report again and again, until each loser is gone, is kept or cannot be removed."""
+        for look in itertools.count(1):
+            if all(loser.error for loser in report.cleanup):
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+            if look % _LOOKS_BETWEEN_CHECKS == 0:
+                await resume_clean_up(self.client, report.stack)
+            with contextlib.suppress(RPCError):  # The server may be restarting.
+                latest = await self.status(report.stack) or Report(stack=report.stack)
+                news = {"cleanup": latest.cleanup, "kept": latest.kept}
+                ours = {"destroyed": latest.destroyed} if latest.run == report.run else {}
+                yield (report := report.model_copy(update=news | ours))
+
+    async def hold_back_expiry(self, run: Run) -> None:
+        """An expiry that fell due while no worker ran must not get ahead of this run."""
+        report = await self.status(run.stack)
+        if report and report.expires and report.expires < time.time() + _START_WITHIN:
+            expected = RunRef(workflow_id=run.handle.id, run_id="")
+            with contextlib.suppress(RPCError):  # The record has ended, and its timers with it.
+                await self.client.get_workflow_handle(record_id(run.stack)).signal(
+                    "expect", expected
+                )
+
+    async def owns_nothing(self, stack: str) -> bool:
+        """For a stack that has a report. Its record ends when there is nothing left to keep."""
+        record = await self.client.get_workflow_handle(record_id(stack)).describe()
+        return record.status == WorkflowExecutionStatus.COMPLETED
+
+    async def runs(self, stack: str) -> list[Run]:
+        """The run that holds the stack, then those queued behind it."""
+        refs: list[RunRef] = await self._ask(record_id(stack), "runs", list[RunRef]) or []
+        return [Run(self, stack, self._handle(ref.workflow_id), joined=True) for ref in refs]
+
+    async def names(self) -> list[str]:
+        query = "WorkflowType = 'Record' AND ExecutionStatus = 'Running'"
+        found = {run.id.rpartition(":")[0] async for run in self.client.list_workflows(query)}
+        return sorted(found)
+
+    async def stockouts(self) -> list[Stockout]:
+        known = await self._ask(STOCKOUTS_ID, "stockouts", list[Stockout]) or []
+        return recent(known, time.time())
+
+    async def _start(self, workflow: str, stack: str | Json, options: RunOptions) -> Run:
+        name = _name_of(stack)
+        what = digest([stack, options.model_dump(exclude={"yes"}, exclude_defaults=True)], 8)
+        run_id = f"{name}/{workflow.lower()}-{what}"
+        try:
+            handle = await self.client.start_workflow(
+                workflow,
+                args=[stack, options],
+                id=run_id,
+                task_queue=self._queue(name),
+                task_timeout=timedelta(seconds=silence_allowed(_TASK_SECONDS, _size_of(stack))),
+                result_type=Report,
+                memo={"stack": name},
+                static_summary=f"{'Bring up' if workflow == 'Up' else 'Delete'} the stack {name}",
+            )
+        except WorkflowAlreadyStartedError as error:
+            return Run(self, name, self._handle(run_id, error.run_id), joined=True)
+        return Run(self, name, handle)
+
+    def _handle(self, workflow_id: str, run_id: str | None = None) -> WorkflowHandle[Any, Report]:
+        return self.client.get_workflow_handle(workflow_id, run_id=run_id, result_type=Report)
+
+    async def _ask(self, workflow_id: str, query: str, result_type: type) -> Any:
+        try:
+            handle = self.client.get_workflow_handle(workflow_id)
+            return await handle.query(query, result_type=result_type)
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                return None
+            raise
+
+
+def _changes_in(report: Report | None) -> int:
+    return sum(len(step.changes) for step in report.plan.steps) if report and report.plan else 0
+
+
+def _size_of(stack: str | Json) -> int:
+    resources = None if isinstance(stack, str) else stack.get("resources")
+    return len(resources) if isinstance(resources, dict) else 0
+
+
+def _name_of(stack: str | Json) -> str:
+    return stack if isinstance(stack, str) else str(stack["name"])
+
+
+def _raise_if_invalid(error: WorkflowFailureError) -> None:
+    if isinstance(error.cause, ApplicationError) and error.cause.type == "InvalidStack":
+        lines = error.cause.message.splitlines()
+        raise InvalidStack([Problem((), line) for line in lines]) from None

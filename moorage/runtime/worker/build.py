@@ -1,0 +1,85 @@
+"""Putting workflows and activities together into a Temporal worker."""
+
+import dataclasses
+from datetime import timedelta
+from importlib.metadata import version
+
+from temporalio.client import Client
+from temporalio.worker import Interceptor, Worker, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from moorage.activities.autoscale import Autoscaling
+from moorage.activities.context import ActivityContext
+from moorage.activities.providers.registry import Registry
+from moorage.activities.routing import Router
+from moorage.activities.support.redaction import Redaction
+from moorage.activities.support.secrets import Secrets
+from moorage.activities.verbs import Verbs
+from moorage.runtime.access.activities import ActivityCheck
+from moorage.runtime.access.codec import Sealing
+from moorage.runtime.access.service import SealedService
+from moorage.runtime.access.workflows import CheckingRunner
+from moorage.runtime.worker.json_log import Journal
+from moorage.workflows.catalog import WORKFLOWS
+
+# Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
+RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
+
+# A waiter is a sleeping coroutine, so there are slots enough that waiters never starve a write.
+_ACTIVITY_SLOTS = 10_000
+
+# Left to itself, the SDK makes an id by hashing every module that is loaded.
+_BUILD = f"moorage-{version('moorage')}"
+
+
+def build_worker(
+    client: Client,
+    queue: str,
+    registry: Registry | None,
+    *,
+    embedded: bool,
+    heartbeat: float | None = None,
+) -> Worker:
+    """A worker for one task queue. Without a registry it runs workflows and cannot reach a cloud.
+
+    An embedded worker sends each stack's activities to that stack's own queue. It has few waiters
+    and someone watching, so it can afford a short `heartbeat`; a fleet's worker has thousands.
+    """
+    heartbeat = heartbeat or (5 if embedded else 20)
+    router = Router(client, embedded=embedded, heartbeat=heartbeat)
+    redaction = Redaction(registry.secrets if registry else Secrets({}))
+    own_client = redaction.applied_to(client)
+    verbs = Verbs(own_client, registry).all() if registry else []
+    verbs += [Autoscaling(registry).autoscale] if registry else []
+    runner: WorkflowRunner = RUNNER
+    checks: list[Interceptor] = []
+    if isinstance(service := client.service_client, SealedService):
+        client = _with_sealing_codec(client, service)
+        runner, checks = CheckingRunner(RUNNER, service.keys), [ActivityCheck(service.keys)]
+    return Worker(
+        client,
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        activities=[router.route, *verbs],
+        no_remote_activities=registry is None,
+        workflow_runner=runner,
+        build_id=_BUILD,
+        interceptors=[*checks, Journal(), redaction, ActivityContext(own_client)],
+        max_concurrent_activities=_ACTIVITY_SLOTS,
+        # The SDK would retry an oversized payload for ever. The server ends the run and says why.
+        disable_payload_error_limit=True,
+        # An activity hears of its cancellation only in the reply to a heartbeat.
+        max_heartbeat_throttle_interval=timedelta(seconds=heartbeat / 5),
+        # The default leaves a dead worker's workflows stalled for ten seconds.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1 if embedded else 5),
+    )
+
+
+def _with_sealing_codec(client: Client, service: SealedService) -> Client:
+    """A worker's tasks do not pass through the client's service, so a codec seals them."""
+    config, converter = client.config(), client.data_converter
+    assert converter.payload_codec
+    codec = Sealing(service.keys, converter.payload_codec)
+    config["data_converter"] = dataclasses.replace(converter, payload_codec=codec)
+    config["service_client"] = service.plain
+    return Client(**config)

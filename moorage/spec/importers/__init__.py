@@ -1,5 +1,0 @@
-"""Reading Deployment Manager configs, and the SageMaker operator's and ACK's manifests."""
-
-from moorage.spec.importers.converting import Converted, convert
-
-__all__ = ["Converted", "convert"]

@@ -1,0 +1,56 @@
+"""Telling the formats apart, and handing each document to its importer."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from moorage.stackfile.importers import deployment_manager, manifests
+from moorage.stackfile.importers.foreign import Draft, Fields
+from moorage.stackfile.problems import InvalidStack, Problem
+from moorage.stackfile.source_map import located, place_of, reworded
+from moorage.stackfile.suggestions import choose_from, shown
+
+_VARIABLES = ("project", "region")
+"""What these formats leave to their surroundings."""
+
+
+def is_foreign(document: Any) -> bool:
+    return manifests.is_manifest(document) or deployment_manager.is_config(document)
+
+
+def translate(documents: list[Any], variables: Mapping[str, str], problems: list[Problem]) -> Draft:
+    """One draft for all the documents. Adds its notes to `problems`, and raises on any error."""
+    draft = Draft(place_of(documents[0]), problems=problems)
+    # In these formats `${a.b}` is plain text.
+    documents = reworded(documents, lambda word: word.replace("${", "$${"))
+    for name in variables.keys() - _VARIABLES:
+        message = f"--var sets {shown(name)}, which an imported file cannot use"
+        problems.append(Problem(("variables",), message, choose_from(name, _VARIABLES)))
+    configs = [d for d in documents if deployment_manager.is_config(d)]
+    deployment_manager.read(configs, draft, variables.get("project"))
+    manifests.read(list(filter(manifests.is_manifest, documents)), draft, variables.get("region"))
+    for document in documents:
+        if not is_foreign(document):
+            _pass_over(document, draft)
+    errors = [problem for problem in problems if problem.severity == "error"]
+    if not errors and not draft.resources:
+        errors = [Problem((), "these files hold nothing that moorage can make")]
+        errors += [replace(note, severity="error") for note in problems]
+    if errors:
+        errors += [replace(problem, severity="error") for problem in draft.left_out]
+        raise InvalidStack(located(errors, draft.stack()))
+    return draft
+
+
+def _has_kind(fields: Any) -> bool:
+    return isinstance(fields, dict) and "kind" in fields
+
+
+def _pass_over(document: Any, draft: Draft) -> None:
+    whole = Fields(None, (), draft, place_of(document, draft.place))
+    with draft.collecting():
+        resources = document.get("resources") if isinstance(document, dict) else None
+        if isinstance(resources, dict) and any(map(_has_kind, resources.values())):
+            message = "a stack file cannot be read together with other formats"
+            raise whole.error("", message, "run `moorage import` on the others, and join the two")
+        whole.warn("", "passed over: neither a Kubernetes object nor a Deployment Manager config")

@@ -1,0 +1,47 @@
+"""An EKS cluster: a control plane, with no nodes of its own."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from moorage.stackfile.fields import Api, Many, Spec
+from moorage.stackfile.kinds.aws.eks import EksResource, Region, Subnet, spelled
+from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Resource
+
+
+class EksLocation(Spec):
+    region: Region
+    subnets: Many[Subnet]
+    """In at least two zones."""
+    security_groups: Many[str] = []
+    api: Api = {}
+    """Further fields of CreateCluster, for this region."""
+
+
+class EksCluster(EksResource):
+    """`api` takes further fields of CreateCluster."""
+
+    kind: Literal["eks.cluster"]
+    locations: Many[EksLocation] = Field(min_length=1)
+    """In order of preference."""
+    version: Annotated[str, spelled(r"1\.\d+", "a Kubernetes version, such as 1.33")] | None = None
+
+    outputs = ("name", "region", "arn", "endpoint", "version")
+    default_timeout = 90 * 60
+    longest_name = 100
+
+    def regions(self) -> list[str]:
+        return list(dict.fromkeys(place.region for place in self.locations))
+
+    def location(self, region: str) -> EksLocation | None:
+        return next((place for place in self.locations if place.region == region), None)
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        yield from super().problems(resources)
+        for index, place in enumerate(self.locations):
+            if self.location(place.region) is not place:
+                yield Problem(("locations", index), f"{place.region} is listed twice")
+            if len(set(place.subnets)) < 2:
+                yield Problem(("locations", index, "subnets"), "EKS needs subnets in two zones")

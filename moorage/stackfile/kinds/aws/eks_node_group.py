@@ -1,0 +1,147 @@
+"""An EKS managed node group, of GPUs or of CPUs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from moorage.model.references import REFERENCE
+from moorage.stackfile.fields import Api, Many, Spec
+from moorage.stackfile.kinds.aws.eks import EksResource, Region, Subnet, spelled
+from moorage.stackfile.kinds.aws.eks_cluster import EksCluster
+from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.nodes import Nodes
+from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Resource, Sharing
+
+_MOST_ZONES_IN_A_REGION = 6
+_ARM = re.compile(r"a1|[a-z]+\dg[a-z]*|p6e-gb\d+")
+
+
+def _any_spelling(written: Any) -> Any:
+    return written.lower().replace("_", "-") if isinstance(written, str) else written
+
+
+Capacity = Annotated[Literal["on-demand", "spot"], BeforeValidator(_any_spelling)]
+InstanceType = Annotated[
+    str, spelled(r"[a-z]+\d?[a-z0-9-]*\.[a-z0-9-]+", "an EC2 instance type, such as g6.xlarge")
+]
+
+
+def ami_type(instance_type: str) -> str:
+    """The Amazon Linux image that has the drivers for what the instance holds."""
+    instance = Instance.of(instance_type)
+    if re.match(r"(inf|trn)\d", instance.family):
+        return "AL2023_x86_64_NEURON"
+    architecture = "ARM_64" if _ARM.fullmatch(instance.family) else "x86_64"
+    nvidia = re.match(r"(g|gr|p)\d(?!ad)", instance.family)
+    return f"AL2023_{architecture}_{'NVIDIA' if nvidia else 'STANDARD'}"
+
+
+class ExistingEksCluster(Spec):
+    """A cluster that the stack does not own."""
+
+    name: str
+    region: Region
+
+
+class GroupCandidate(Spec):
+    """A bare name means `{instance_types: that}`."""
+
+    instance_types: Many[InstanceType] = Field(min_length=1)
+    """Tried one at a time."""
+    pooled: bool = False
+    """Offer all the types at once, and let EC2 choose. Spot capacity lasts longer so."""
+    region: Region | None = None
+    """Use this entry only if the cluster is there."""
+    subnets: Many[Subnet] = []
+    """Tried one zone at a time. By default, the cluster's."""
+    capacity: Many[Capacity] = Field(default=["on-demand"], min_length=1)
+    api: Api = {}
+    """Further fields of CreateNodegroup."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_type(cls, written: Any) -> Any:
+        return {"instance_types": written} if isinstance(written, str) else written
+
+    def type_choices(self) -> list[list[str]]:
+        types = list(dict.fromkeys(self.instance_types))
+        return [types] if self.pooled else [[each] for each in types]
+
+
+def gpus_per_node(instance_types: list[str]) -> int:
+    return max((Instance.of(each).gpus for each in instance_types), default=0)
+
+
+class NodeGroup(EksResource, Sharing, Nodes):
+    """`api` takes further fields of CreateNodegroup."""
+
+    kind: Literal["eks.node_group"]
+    cluster: str | ExistingEksCluster
+    candidates: Many[GroupCandidate] = Field(min_length=1)
+    ready_when: Literal["running", "schedulable"] = "running"
+    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
+
+    outputs = (
+        *("name", "cluster", "region", "zone"),
+        *("instance_type", "gpu", "count", "capacity", "nodes"),
+    )
+    default_timeout = 3600
+    parent_field = "cluster"
+    parent_kinds = ("eks.cluster",)
+
+    def gpus_by_candidate(self) -> list[int]:
+        return [
+            self.size * gpus_per_node(types)
+            for each in self.candidates
+            for _ in each.capacity
+            for types in each.type_choices()
+            for _ in range(len(each.subnets) or _MOST_ZONES_IN_A_REGION)
+        ]
+
+    def regions(self) -> list[str] | None:
+        if isinstance(self.cluster, ExistingEksCluster):
+            return [self.cluster.region]
+        named = [each.region for each in self.candidates if each.region]
+        return list(dict.fromkeys(named)) if len(named) == len(self.candidates) else None
+
+    def reachable(self, resources: Mapping[str, Resource]) -> list[str]:
+        """The regions that its cluster could be in."""
+        if isinstance(self.cluster, ExistingEksCluster):
+            return [self.cluster.region]
+        cluster = resources.get(self.cluster)
+        return cluster.regions() if isinstance(cluster, EksCluster) else []
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        yield from super().problems(resources)
+        yield from self.node_problems()
+        for key, value in self.labels.items():
+            if len(key) > 63 or not value:
+                yield Problem(
+                    ("labels", key), "EKS needs a value, and a key of up to 63 characters"
+                )
+        if self.service_account:
+            yield Problem(("service_account",), "is Google's", "EKS nodes act as `role`")
+        if self.disk.type:
+            advice = "use a launch template under `api`"
+            yield Problem(("disk", "type"), "cannot be set on a node group", advice)
+        for index, entry in enumerate(self.candidates):
+            if entry.pooled and len(set(map(ami_type, entry.instance_types))) > 1:
+                message = "these types need different machine images, so they cannot be pooled"
+                yield Problem(("candidates", index, "instance_types"), message)
+            if self.disk.size_gb and "launchTemplate" in self.api | entry.api:
+                yield Problem(("disk", "size_gb"), "must be set in the launch template instead")
+        yield from self._region_problems(self.reachable(resources))
+
+    def _region_problems(self, reachable: list[str]) -> Iterator[Problem]:
+        named = [each.region or "" for each in self.candidates]
+        stray = [region for region in named if region and region not in reachable]
+        if stray and reachable and not any(map(REFERENCE.search, [*named, *reachable])):
+            yield Problem(
+                ("candidates",),
+                f"{', '.join(dict.fromkeys(stray))} can never be used, as a node group is in its "
+                f"cluster's region ({' or '.join(reachable)})",
+                severity="error" if stray == named else "warning",
+            )

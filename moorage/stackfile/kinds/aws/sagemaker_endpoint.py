@@ -1,0 +1,219 @@
+"""A SageMaker endpoint, with its models and its config."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from moorage.model.base import Json
+from moorage.stackfile.fields import Api, Duration, Many, Spec, Text
+from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.merging import merged
+from moorage.stackfile.names import default_name
+from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Placement, Resource
+
+NAME_LIMIT = 63
+DEFAULT_VARIANT = "AllTraffic"
+
+
+class Container(Spec):
+    image: str | None = None
+    data: str | None = None
+    """An S3 archive, or a prefix that ends in `/` for uncompressed weights."""
+    environment: dict[str, Text] = {}
+    hostname: str | None = None
+    api: Api = {}
+    """Further fields of SageMaker's ContainerDefinition."""
+
+    def overlaid(self, other: "Container") -> "Container":
+        return Container(**merged(self.model_dump(), other.model_dump()))
+
+
+class Model(Spec):
+    """One container given in place, or several under `containers`."""
+
+    role: str | None = None
+    image: str | None = None
+    data: str | None = None
+    environment: dict[str, Text] = {}
+    containers: list[Container] = []
+    api: Api = {}
+    """Further fields of CreateModel."""
+
+    def overlaid(self, other: "Model | None") -> "Model":
+        """This model with `other` laid over it, and everything moved under `containers`."""
+        other = other or Model()
+        containers = self._applied_to([Container()])
+        return Model(
+            role=other.role or self.role,
+            containers=other._applied_to(containers),
+            api=merged(self.api, other.api),
+        )
+
+    def _applied_to(self, base: list[Container]) -> list[Container]:
+        shared = [each.overlaid(Container(environment=self.environment)) for each in base]
+        if not self.containers:
+            return [shared[0].overlaid(Container(image=self.image, data=self.data)), *shared[1:]]
+        if len(base) != len(self.containers):
+            shared = [Container(environment=self.environment)] * len(self.containers)
+        return [under.overlaid(over) for under, over in zip(shared, self.containers, strict=True)]
+
+
+class Variant(Spec):
+    """What a variant leaves out comes from the endpoint."""
+
+    name: str
+    model: Model | None = None
+    instances: int | None = Field(default=None, ge=1)
+    instance_type: str | None = None
+    """Pins the variant to one type, whichever candidate wins."""
+    weight: float | None = Field(default=None, ge=0)
+    api: Api = {}
+    """Further fields of SageMaker's ProductionVariant."""
+
+    @property
+    def serverless(self) -> bool:
+        return "ServerlessConfig" in self.api
+
+    @property
+    def follows_candidate(self) -> bool:
+        return not (self.instance_type or self.serverless or "InstancePools" in self.api)
+
+
+class EndpointCandidate(Spec):
+    region: str
+    instance_types: Many[str] = []
+    """Tried one at a time. May be left out if every variant pins its own or is serverless."""
+    pooled: bool = False
+    """Offer all the types at once as instance pools, and let SageMaker choose."""
+    model: Model | None = None
+    """Overrides for this region, laid over every variant's model."""
+    api: Api = {}
+    """Further fields of CreateEndpointConfig, for this region."""
+
+
+class Rollout(Spec):
+    """How an update replaces the fleet."""
+
+    strategy: Literal["blue-green", "canary", "linear", "rolling"] = "blue-green"
+    percent: int | None = None
+    """The share of the fleet in the canary, or in each step or batch."""
+    interval: Duration | None = None
+    alarms: Many[str] = []
+    """CloudWatch alarms that roll the update back."""
+    api: Api = {}
+    """Further fields of SageMaker's DeploymentConfig."""
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """One variant on one offer, with nothing left to inherit."""
+
+    variant: Variant
+    model: Model
+    types: tuple[str, ...]
+    """Several for instance pools; none if serverless."""
+    instances: int
+
+    @property
+    def gpus(self) -> int:
+        return self.instances * max((Instance.of(each).gpus for each in self.types), default=0)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One region and one type, or one region and its pools."""
+
+    index: int
+    """Of the entry under `candidates`."""
+    region: str
+    types: tuple[str, ...]
+    fleets: tuple[Fleet, ...]
+    candidate: Json
+
+    @property
+    def gpus(self) -> int:
+        return sum(fleet.gpus for fleet in self.fleets)
+
+
+def candidate_of(region: str, types: tuple[str, ...]) -> Json:
+    return {"region": region} | ({"instance_type": ",".join(types)} if types else {})
+
+
+class Endpoint(Resource):
+    """`api` takes further fields of CreateEndpointConfig."""
+
+    kind: Literal["sagemaker.endpoint"]
+    model: Model | None = None
+    instances: int = Field(default=1, ge=1)
+    variants: list[Variant] = []
+    """By default there is one, named AllTraffic."""
+    candidates: Many[EndpointCandidate]
+    download_timeout: Duration | None = None
+    startup_timeout: Duration | None = None
+    volume_gb: int | None = Field(default=None, ge=1)
+    """Left out for instance types that have local disks."""
+    rollout: Rollout | None = None
+    tags: dict[str, Text] = {}
+    placement: Placement = Placement()
+
+    outputs = ("name", "arn", "region", "instance_type", "variant", "gpu", "count", "url")
+    default_timeout = 2 * 3600
+    redeploys = True
+
+    def strategy(self) -> Placement:
+        return self.placement
+
+    def cloud_name(self, stack: str, key: str) -> str:
+        return self.name or default_name(stack, key, limit=NAME_LIMIT)
+
+    def all_variants(self) -> list[Variant]:
+        return self.variants or [Variant(name=DEFAULT_VARIANT)]
+
+    def offers(self) -> list[Offer]:
+        """The candidates expanded, in order of preference."""
+        offers: list[Offer] = []
+        for index, entry in enumerate(self.candidates):
+            for types in self._type_choices(entry):
+                candidate = candidate_of(entry.region, types)
+                if any(offer.candidate == candidate for offer in offers):
+                    candidate["entry"] = index + 1  # It differs only in `model` or `api`.
+                fleets = tuple(self._fleet(each, entry, types) for each in self.all_variants())
+                offers.append(Offer(index, entry.region, types, fleets, candidate))
+        return offers
+
+    def gpus_by_candidate(self) -> list[int]:
+        return [offer.gpus for offer in self.offers()]
+
+    def regions(self) -> list[str]:
+        return list(dict.fromkeys(entry.region for entry in self.candidates))
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        # The checks read this module's types.
+        from moorage.stackfile.kinds.aws.sagemaker_endpoint_checks import endpoint_problems
+
+        return iter(dict.fromkeys(endpoint_problems(self)))
+
+    def _type_choices(self, entry: EndpointCandidate) -> list[tuple[str, ...]]:
+        types = tuple(dict.fromkeys(entry.instance_types))
+        if not types or not any(variant.follows_candidate for variant in self.all_variants()):
+            return [()]
+        return [types] if entry.pooled else [(each,) for each in types]
+
+    def _fleet(self, variant: Variant, entry: EndpointCandidate, types: tuple[str, ...]) -> Fleet:
+        model = (self.model or Model()).overlaid(variant.model).overlaid(entry.model)
+        if variant.serverless:
+            return Fleet(variant, model, (), 0)
+        if variant.instance_type:
+            types = (variant.instance_type,)
+        elif not variant.follows_candidate:
+            types = pooled_types(variant.api["InstancePools"])
+        return Fleet(variant, model, types, variant.instances or self.instances)
+
+
+def pooled_types(pools: object) -> tuple[str, ...]:
+    """The types in SageMaker's InstancePools, which may not have been checked yet."""
+    listed = pools if isinstance(pools, list) else []
+    return tuple(str(pool.get("InstanceType")) for pool in listed if isinstance(pool, dict))

@@ -1,0 +1,135 @@
+"""A GKE cluster."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from moorage.stackfile.fields import Api, Many, Spec, Text
+from moorage.stackfile.kinds.gcp.base import (
+    GoogleResource,
+    ZoneOrRegion,
+    label_problems,
+    name_problems,
+    region_of,
+)
+from moorage.stackfile.kinds.gcp.gpu_table import CPU_MACHINE, gpu_name, gpu_warnings
+from moorage.stackfile.kinds.nodes import Nodes
+from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Placement, Resource
+
+OLDEST_VERSION = (1, 30)
+"""GKE no longer sells anything older, on any channel."""
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    """Orders versions. An alias such as `latest` is empty, and so never newer than another."""
+    return tuple(int(number) for number in re.findall(r"\d+", version))
+
+
+class Location(Spec):
+    """A zone or a region. A bare name means `{location: that}`."""
+
+    location: ZoneOrRegion
+    network: str | None = None
+    subnet: str | None = None
+    api: Api = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, written: Any) -> Any:
+        return {"location": written} if isinstance(written, str) else written
+
+
+class SystemPool(Nodes):
+    name: str = "system"
+    machine: str = CPU_MACHINE
+    api: Api = {}
+    """Further fields of GKE's NodePool."""
+
+
+class Autoprovisioning(Spec):
+    """Upper limits for node auto-provisioning, over the whole cluster."""
+
+    cpu: int = Field(ge=1)
+    memory_gb: int = Field(ge=1)
+    gpus: dict[str, int] = {}
+
+    @field_validator("gpus")
+    @classmethod
+    def _google_names(cls, gpus: dict[str, int]) -> dict[str, int]:
+        return {gpu_name(gpu): limit for gpu, limit in gpus.items()}
+
+
+class Cluster(GoogleResource):
+    """`api` takes further fields of GKE's Cluster."""
+
+    kind: Literal["gke.cluster"]
+    locations: Many[Location] = Field(min_length=1)
+    """In order of preference."""
+    version: Text | None = None
+    channel: Literal["rapid", "regular", "stable", "extended"] | None = None
+    network: str | None = None
+    subnet: str | None = None
+    private_nodes: bool = False
+    workload_identity: bool = True
+    service_account: str | None = None
+    """The nodes' account."""
+    labels: dict[str, Text] = {}
+    system_pool: SystemPool = SystemPool()
+    autoprovisioning: Autoprovisioning | None = None
+    placement: Placement = Placement()
+
+    outputs = ("name", "project", "location", "region", "endpoint", "version")
+    default_timeout = 90 * 60
+
+    @field_validator("channel", mode="before")
+    @classmethod
+    def _any_case(cls, written: Any) -> Any:
+        return written.lower() if isinstance(written, str) else written
+
+    def strategy(self) -> Placement:
+        return self.placement
+
+    def regions(self) -> list[str]:
+        return list(dict.fromkeys(region_of(place.location) for place in self.locations))
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        yield from super().problems(resources)
+        yield from label_problems(
+            self.labels,
+            key=r"[a-z][a-z0-9_-]{0,62}",
+            value=r"[a-z0-9_-]{0,63}",
+            rule="Google takes up to 63 lower-case letters, digits, - and _",
+        )
+        pool = self.system_pool
+        for problem in chain(pool.node_problems(), name_problems(pool.name, 1, self.longest_name)):
+            yield replace(problem, path=("system_pool", *problem.path))
+        for gpu in self.autoprovisioning.gpus if self.autoprovisioning else ():
+            yield from gpu_warnings(gpu, ("autoprovisioning", "gpus", gpu))
+        yield from self._location_problems()
+        if (1, 0) <= version_numbers(self.version or "") < OLDEST_VERSION:
+            yield Problem(
+                ("version",),
+                f"GKE no longer sells version {self.version}",
+                "leave it out, or give `channel: regular`",
+                "warning",
+            )
+
+    def _location_problems(self) -> Iterator[Problem]:
+        names = [place.location for place in self.locations]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                yield Problem(("locations", index), f"{name} is listed twice")
+        sharing = {region_of(place.location) for place in self.locations if not place.subnet}
+        if self.subnet and len(sharing) > 1:
+            yield Problem(
+                ("subnet",),
+                f"a subnet is in one region, so each of {', '.join(sorted(sharing))} needs one "
+                "of this name",
+                "give each location its own `subnet`",
+                "warning",
+            )

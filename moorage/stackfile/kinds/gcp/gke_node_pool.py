@@ -1,0 +1,185 @@
+"""A GKE node pool, of GPUs or of CPUs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from moorage.model.references import REFERENCE
+from moorage.stackfile.fields import Api, Duration, Many, Spec
+from moorage.stackfile.kinds.gcp import gpu_table
+from moorage.stackfile.kinds.gcp.base import GoogleResource, Zone, ZoneOrRegion, region_of
+from moorage.stackfile.kinds.gcp.gke_cluster import Cluster
+from moorage.stackfile.kinds.nodes import Nodes
+from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Placement, Resource, Sharing
+
+_MOST_ZONES_IN_A_REGION = 4
+
+
+class ExistingCluster(Spec):
+    """A cluster that the stack does not own."""
+
+    name: str
+    location: ZoneOrRegion
+
+
+class Reservation(Spec):
+    reservation: str
+
+
+class PoolCandidate(Spec):
+    gpu: Annotated[str, AfterValidator(gpu_table.gpu_name)] | None = None
+    """Leave out for a CPU pool."""
+    count: int = Field(default=1, ge=1)
+    """GPUs per node."""
+    machine: str | None = None
+    """Derived from `gpu` and `count` where they fix it."""
+    zones: Many[Zone] = []
+    """Tried one at a time. By default, those of the cluster's region that offer the GPU."""
+    spread: bool = False
+    """Make one pool over all of `zones`, sharing the nodes evenly, rather than try each."""
+    capacity: Many[Literal["on-demand", "spot"] | Reservation] = Field(
+        default=["on-demand"], min_length=1
+    )
+    api: Api = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_gpu(cls, written: Any) -> Any:
+        return {"gpu": written} if isinstance(written, str) else written
+
+    @field_validator("capacity", mode="before")
+    @classmethod
+    def _any_spelling(cls, written: Any) -> Any:
+        kinds = written if isinstance(written, list) else [written]
+        return [k.lower().replace("_", "-") if isinstance(k, str) else k for k in kinds]
+
+    @model_validator(mode="after")
+    def _take_gpus_from_machine(self) -> Self:
+        gpu, count = gpu_table.built_in(self.machine or "") or (None, 1)
+        if gpu and self.gpu in (None, gpu):
+            self.gpu = gpu
+            if "count" not in self.model_fields_set:
+                self.count = count
+        return self
+
+    @property
+    def machine_type(self) -> str:
+        """Empty if it is neither given nor can be derived, which `problems` reports."""
+        if self.machine or not self.gpu:
+            return self.machine or gpu_table.CPU_MACHINE
+        known = gpu_table.GPUS.get(self.gpu)
+        return (known and known.default_machine(self.count)) or ""
+
+    @property
+    def gpus_per_node(self) -> int:
+        return self.count if self.gpu else 0
+
+    def problems(self, pool: Nodes) -> Iterator[Problem]:
+        if self.gpu:
+            yield from self._gpu_problems(self.gpu)
+        elif self.count > 1:
+            yield Problem(("count",), "counts GPUs, but no `gpu` is given")
+        if self.spread:
+            yield from self._spread_problems(pool.size)
+        machine, disk = self.machine_type, pool.disk.type
+        if "on-demand" in self.capacity and not gpu_table.sold_on_demand(machine):
+            advice = "use spot or a reservation"
+            yield Problem(("capacity",), f"{machine} is not sold on demand", advice, "warning")
+        if disk and (nearest := gpu_table.boot_disk(machine, disk)) != disk:
+            message = f"{machine} cannot boot from {disk}, so it gets {nearest}"
+            yield Problem((), message, severity="warning")
+
+    def _gpu_problems(self, gpu: str) -> Iterator[Problem]:
+        known = gpu_table.GPUS.get(gpu)
+        if known is None and not self.machine:
+            message = f"moorage does not know which machine holds {gpu}, so it needs `machine`"
+            yield Problem(("gpu",), message, gpu_table.gpu_hint(gpu))
+            return
+        yield from gpu_table.gpu_warnings(gpu, ("gpu",))
+        if known is None or REFERENCE.search(self.machine_type):
+            return
+        if self.count not in known.counts:
+            counts = ", ".join(map(str, known.counts))
+            yield Problem(("count",), f"no machine holds {self.count} of {gpu}", f"use {counts}")
+        elif not known.fits(self.machine_type, self.count):
+            yield Problem(
+                ("machine",),
+                f"{self.machine} cannot hold {self.count} of {gpu}",
+                f"leave it out to get {known.default_machine(self.count)}",
+            )
+
+    def _spread_problems(self, size: int) -> Iterator[Problem]:
+        if len(set(map(region_of, self.zones))) != 1:
+            yield Problem(("spread",), "needs `zones`, all of one region")
+        elif size % (zones := len(set(self.zones))):
+            yield Problem(("spread",), f"{size} nodes cannot be shared evenly by {zones} zones")
+
+
+class NodePool(GoogleResource, Sharing, Nodes):
+    """`api` takes further fields of GKE's NodePool."""
+
+    kind: Literal["gke.node_pool"]
+    cluster: str | ExistingCluster
+    candidates: Many[PoolCandidate] = Field(min_length=1)
+    driver: Literal["default", "latest", "none"] = "default"
+    placement: Placement = Placement()
+    ready_when: Literal["running", "schedulable"] = "running"
+    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
+    hold: Duration | None = None
+    """Keep an autoscaled pool at its delivered size for this long."""
+
+    outputs = (
+        *("name", "cluster", "project", "zone", "region"),
+        *("machine", "gpu", "count", "capacity", "nodes"),
+    )
+    default_timeout = 2 * 3600
+    parent_field = "cluster"
+    parent_kinds = ("gke.cluster",)
+
+    def strategy(self) -> Placement:
+        return self.placement
+
+    def gpus_by_candidate(self) -> list[int]:
+        return [
+            self.size * each.gpus_per_node
+            for each in self.candidates
+            for _ in each.capacity
+            for _ in range(1 if each.spread else len(each.zones) or _MOST_ZONES_IN_A_REGION)
+        ]
+
+    def regions(self) -> list[str] | None:
+        if not all(each.zones for each in self.candidates):
+            return None
+        return list(dict.fromkeys(region_of(z) for each in self.candidates for z in each.zones))
+
+    def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
+        yield from super().problems(resources)
+        yield from self.node_problems()
+        for index, candidate in enumerate(self.candidates):
+            for problem in candidate.problems(self):
+                yield replace(problem, path=("candidates", index, *problem.path))
+        if self.hold and not self.autoscaling:
+            yield Problem(("hold",), "does nothing without `autoscaling`", severity="warning")
+        if isinstance(self.cluster, ExistingCluster):
+            yield from self._region_problems([region_of(self.cluster.location)])
+        elif isinstance(cluster := resources.get(self.cluster), Cluster):
+            yield from self._region_problems(cluster.regions())
+            if self.name == cluster.system_pool.name:
+                yield Problem(("name",), f"{self.name} is the name of the cluster's system pool")
+            if self.project and cluster.project and self.project != cluster.project:
+                yield Problem(("project",), f"the cluster is in {cluster.project}", "leave it out")
+
+    def _region_problems(self, reachable: list[str]) -> Iterator[Problem]:
+        named = {region_of(zone) for each in self.candidates for zone in each.zones}
+        stray = named.difference(reachable)
+        if stray and not any(map(REFERENCE.search, [*named, *reachable])):
+            hopeless = stray == named and self.regions() is not None
+            yield Problem(
+                ("candidates",),
+                f"zones in {', '.join(sorted(stray))} can never be used, as a pool is in its "
+                f"cluster's region ({' or '.join(reachable)})",
+                severity="error" if hopeless else "warning",
+            )

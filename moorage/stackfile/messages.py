@@ -1,0 +1,132 @@
+"""Pydantic's errors in plain words, each at the field that the writer sees."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from moorage.stackfile.bounds import FAULTS
+from moorage.stackfile.problems import Path, Problem
+from moorage.stackfile.suggestions import choose_from, did_you_mean, shown
+
+_EXPECTED = {
+    "string": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a number",
+    "bool": "true or false",
+    "list": "a list",
+    "dict": "a mapping",
+    "model": "a mapping",
+}
+_BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less than"}
+
+
+@dataclass(frozen=True)
+class _Fault:
+    error: ErrorDetails
+    path: Path
+    fields: dict[str, Any]
+    """Those of the innermost model."""
+    branch: bool
+    """It says only that the value is not one of the forms that its field allows."""
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]:
+    faults = [_trace(details, model) for details in error.errors(include_url=False)[:FAULTS]]
+    entered = {fault.path[:end] for fault in faults for end in range(len(fault.path))}
+    as_scalars = {fault.path for fault in faults if fault.error["type"] != "model_type"}
+    understood = {fault.path for fault in faults if fault.error["type"] == "value_error"}
+    misspelt = {
+        (fault.path[:-1], did_you_mean(str(fault.path[-1]), fault.fields))
+        for fault in faults
+        if fault.error["type"] == "extra_forbidden"
+    }
+    for fault in faults:
+        kind, path = fault.error["type"], fault.path
+        if fault.branch and (path in entered or (kind == "model_type" and path in as_scalars)):
+            continue
+        if fault.branch and kind == "string_type" and path in understood:
+            continue
+        if kind == "missing" and (path[:-1], did_you_mean(str(path[-1]), fault.fields)) in misspelt:
+            continue
+        yield Problem(path, *_words(fault))
+
+
+def _trace(error: ErrorDetails, model: type[BaseModel]) -> _Fault:
+    """Follow the error through the types, as its location also names the branches of unions."""
+    path: Path = ()
+    fields: dict[str, Any] = {}
+    forms: list[Any] = [model]
+    branch = False
+    for part in error["loc"]:
+        branch = len(forms) > 1
+        if branch:
+            models = [form for form in forms if _is_model(form)]
+            forms = ([form for form in models if form.__name__ in str(part)] or models or forms)[:1]
+            continue
+        path += (part,)
+        if _is_model(forms[0]):
+            fields = forms[0].model_fields
+            forms = _forms(fields[str(part)].annotation if part in fields else Any)
+        else:
+            forms = _forms((get_args(forms[0]) or [Any])[-1])
+    return _Fault(error, path, fields, branch)
+
+
+def _forms(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Annotated:
+        return _forms(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [form for arg in get_args(annotation) if arg is not NoneType for form in _forms(arg)]
+    return [annotation]
+
+
+def _is_model(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, BaseModel)
+
+
+def _words(fault: _Fault) -> tuple[str, str | None]:
+    kind, value, context = fault.error["type"], fault.error["input"], fault.error.get("ctx", {})
+    if kind == "missing":
+        return "this field is required", f"add `{fault.path[-1]}:` with a value"
+    if kind == "extra_forbidden":
+        return "unknown field", _instead_of(str(fault.path[-1]), fault.fields)
+    if kind == "literal_error":
+        allowed = re.findall(r"'([^']*)'", context["expected"])
+        return f"{shown(value)} is not allowed here", choose_from(str(value), allowed)
+    if kind == "value_error":
+        message, _, suggestion = str(context["error"]).partition("; ")
+        return message, suggestion or None
+    if kind in ("too_short", "string_too_short") and context["min_length"] == 1:
+        return "this may not be empty", None
+    for bound in _BOUNDS.keys() & context.keys():
+        return f"must be {_BOUNDS[bound]} {context[bound]:g}, not {shown(value)}", None
+    if kind.endswith(("_type", "_parsing", "_number", "_from_float")):
+        expected = _EXPECTED.get(kind.partition("_")[0], "another type")
+        return f"expected {expected}, not {shown(value)}", _mend(expected, value)
+    return fault.error["msg"][:1].lower() + fault.error["msg"][1:], None
+
+
+def _instead_of(key: str, fields: dict[str, Any]) -> str | None:
+    if ":" in key:
+        return "put a space after the colon"
+    if "api" in fields and key != key.lower() and not did_you_mean(key, fields):
+        return "fields in the cloud's own spelling go under `api:`"
+    return choose_from(key, fields)
+
+
+def _mend(expected: str, value: object) -> str | None:
+    if isinstance(value, str) and "${" in value:
+        return "only `${var.name}` can stand here, as outputs are text"
+    if expected == "text" and not isinstance(value, dict | list):
+        return 'write "" for empty text' if value is None else "put it in quotes"
+    if expected == "a mapping":
+        return "write `key: value` pairs, with no leading dash"
+    if expected == "a list":
+        return "start each item with `- `"
+    return None

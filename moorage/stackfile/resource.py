@@ -1,0 +1,85 @@
+"""What every kind of resource has, and what the engine asks of its model."""
+
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from pydantic import Field
+
+from moorage.stackfile.fields import Api, Duration, Many, Spec
+from moorage.stackfile.problems import Problem
+
+
+class Placement(Spec):
+    race: int = Field(default=1, ge=1)
+    """How many candidates start at once."""
+    patience: Duration | None = None
+    """How long one may go without delivering before the next starts beside it."""
+    wait: Duration = 0
+    """How long to keep cycling once all have lacked capacity."""
+
+
+class Yields(Spec):
+    down_to: int = Field(default=0, ge=0)
+    """The nodes that it keeps whatever happens."""
+    grace: Duration = 300
+    """How much notice it gets."""
+
+
+class Sharing(Spec):
+    """How a pool of nodes shares quota with other stacks. Both sides must opt in."""
+
+    yields: Yields | None = None
+    """Let stacks of higher priority shrink it."""
+    preempt: bool = False
+    """As a last resort, shrink yielding pools of lower priority to make room."""
+
+
+class Resource(Spec):
+    kind: str
+    name: str | None = Field(default=None, min_length=1)
+    """The exact name in the cloud. By default it is made from the stack's name and the key."""
+    timeout: Duration | None = Field(default=None, gt=0)
+    """The longest that one attempt or one wait may take."""
+    adopt: bool = False
+    """Take over an existing resource of this name."""
+    protect: bool | None = None
+    """Block deletion and replacement. On by default for what was adopted."""
+    after: Many[str] = []
+    """Keys of resources that must be ready first."""
+    api: Api = {}
+
+    outputs: ClassVar[tuple[str, ...]] = ("name",)
+    """What others can refer to as `${key.output}`."""
+    default_timeout: ClassVar[float] = 600
+    parent_field: ClassVar[str | None] = None
+    """The field that names the resource that this one lives in or is attached to."""
+    parent_kinds: ClassVar[tuple[str, ...]] = ()
+    needs_api_server: ClassVar[bool] = False
+    """In a Kubernetes cluster, it is read and deleted through that cluster's API server."""
+    redeploys: ClassVar[bool] = False
+    """It can change candidate under one name, keeping the old until the new one runs."""
+
+    @classmethod
+    def parents(cls) -> dict[str, tuple[str, ...]]:
+        """Each field that can name its parent, with the kinds that it can name."""
+        return {cls.parent_field: cls.parent_kinds} if cls.parent_field else {}
+
+    def parent_key(self) -> str | None:
+        """None also when the parent is not the stack's own."""
+        given = (getattr(self, field) for field in self.parents())
+        return next((parent for parent in given if isinstance(parent, str)), None)
+
+    def strategy(self) -> Placement:
+        return Placement()
+
+    def gpus_by_candidate(self) -> list[int]:
+        """The GPUs that each candidate would hold, in order of preference."""
+        return []
+
+    def regions(self) -> list[str] | None:
+        """The regions that its candidates allow; None for any."""
+        return None
+
+    def problems(self, resources: Mapping[str, "Resource"]) -> Iterator[Problem]:
+        """Errors and warnings that need no SDK, given the whole stack."""
+        return iter(())

@@ -1,0 +1,213 @@
+"""Taking quota from stacks that agreed to yield it, and giving it back.
+
+Both workflows of one project or account have the same id, so only one runs at a time, and no two
+ever count the same GPUs.
+"""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+
+from moorage.model.errors import fault
+from moorage.model.graph import Route
+from moorage.model.ids import TASK_QUEUE
+from moorage.model.messages import (
+    AWAIT_CLOSED,
+    AWAIT_ROOM,
+    CONVERGE,
+    DRY_RUN,
+    NEXT_REFUND,
+    Convergence,
+    ConvergeTask,
+    RoomTask,
+)
+from moorage.model.preemption import (
+    Cut,
+    DryRun,
+    Hold,
+    Override,
+    Preemption,
+    Restoration,
+    Shortfall,
+    domain_of,
+    turn_id,
+)
+from moorage.model.state import Post, RunRef
+from moorage.workflows._temporal import call, now, post
+
+
+@workflow.defn(name="Preempt")
+class PreemptWorkflow:
+    @workflow.init
+    def __init__(self, preemption: Preemption) -> None:
+        self._route, self._task = preemption.route, preemption.task
+        self._hold: Hold | None = None
+        self._placed: bool | None = None
+        """None until the preemptor has had its try, or has gone."""
+
+    @workflow.run
+    async def run(self, preemption: Preemption) -> None:
+        watching = asyncio.create_task(self._watch_preemptor())
+        plan = await call(self._route, DRY_RUN, self._task, "Find the fewest victims")
+        if plan.handle:
+            plan = await self._make_room(plan)
+        await self._tell("granted", plan)
+        if plan.handle:
+            await workflow.wait_condition(lambda: self._placed is not None)
+        watching.cancel()
+        held, self._hold = self._hold, None
+        if held and not self._placed:
+            await self._give_back()
+
+    @workflow.signal
+    def settled(self, placed: bool) -> None:
+        self._placed = placed
+
+    @workflow.query
+    def hold(self) -> Hold | None:
+        return self._hold
+
+    async def _make_room(self, plan: DryRun) -> DryRun:
+        assert plan.handle
+        want, due = self._task.want, max((cut.override.at for cut in plan.cuts), default=now())
+        by = f"{want.stack}/{want.node.key}"
+        self._hold = Hold(by=by, amounts=plan.needs, until=due + 2 * want.node.timeout)
+        if due > now():
+            plan = await self._allow_grace(plan, due)
+        if self._placed is not None:
+            return DryRun()
+        await self._tell("yielding", [_victim(cut) for cut in plan.cuts])
+        cutting = [asyncio.create_task(self._cut(cut, plan)) for cut in plan.cuts]
+        if plan.handle and (errors := [why for why in await asyncio.gather(*cutting) if why]):
+            why = fault("internal", "; ".join(errors))
+            failed = Shortfall(candidate=plan.handle.candidate, fault=why)
+            return DryRun(shortfalls=[*plan.shortfalls, failed])
+        return plan
+
+    async def _allow_grace(self, plan: DryRun, due: float) -> DryRun:
+        """Quota may come free meanwhile, so those who were warned are weighed again after it."""
+        assert plan.handle
+        for cut in plan.cuts:
+            warned = {"in_grace": True, "nodes": cut.nodes_before, "at": due}
+            await _record(cut.override, cut.override.model_copy(update=warned))
+        await self._tell("yielding", [_victim(cut) for cut in plan.cuts])
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._placed is not None,
+                timeout=max(due - now(), 0.001),
+                timeout_summary="The victims' grace",
+            )
+        for cut in plan.cuts:
+            await _record(cut.override, cut.earlier)
+        among = [cut.override.handle.address for cut in plan.cuts]
+        again = self._task.model_copy(update={"candidates": [plan.handle], "among": among})
+        final = await call(self._route, DRY_RUN, again, "Weigh the victims again")
+        final.shortfalls += plan.shortfalls
+        return final
+
+    async def _cut(self, cut: Cut, plan: DryRun) -> str | None:
+        override = cut.override.model_copy(update={"at": now()})
+        await _record(override, override)
+        result = await _resize(self._route, override, override.nodes, cut=True)
+        plan.warnings += result.warnings
+        why = result.fault
+        return f"`{_victim(cut)}` could not be shrunk: {why.message}" if why else None
+
+    async def _give_back(self) -> None:
+        want = self._task.want
+        room = RoomTask(stack=want.stack, kind=want.node.kind, timeout=want.node.timeout)
+        await call(self._route, AWAIT_ROOM, room, "Wait for the preemptor's losers to go")
+        domain = domain_of(self._task.candidates[0], want.scope)
+        await _restore(Restoration(route=self._route, scope=want.scope, domain=domain))
+
+    async def _watch_preemptor(self) -> None:
+        parent = workflow.info().parent
+        assert parent
+        run = RunRef(workflow_id=parent.workflow_id, run_id=parent.run_id)
+        await call(self._route, AWAIT_CLOSED, run, "Watch the preemptor")
+        self._placed = self._placed or False
+
+    async def _tell(self, signal: str, news: object) -> None:
+        parent = workflow.info().parent
+        assert parent
+        with contextlib.suppress(ApplicationError):  # It has gone, which the watch will see.
+            await workflow.get_external_workflow_handle(parent.workflow_id).signal(signal, news)
+
+
+@workflow.defn(name="Restore")
+class RestoreWorkflow:
+    @workflow.run
+    async def run(self, restoration: Restoration) -> None:
+        await _restore(restoration)
+
+    @workflow.query
+    def hold(self) -> Hold | None:
+        return None
+
+
+async def take_turn(
+    route: Route, domain: str, workflow_type: str, task: object, *, wait: bool = True
+) -> workflow.ChildWorkflowHandle[Any, None] | None:
+    """Start one of the two, once the domain's last has ended. It outlives whoever starts it."""
+    while True:
+        try:
+            return await workflow.start_child_workflow(
+                workflow_type,
+                task,
+                id=turn_id(domain),
+                task_queue=TASK_QUEUE,  # Where any command can ask what it holds.
+                task_timeout=timedelta(seconds=route.heartbeat),
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                static_summary=f"{workflow_type} quota in {domain}",
+            )
+        except WorkflowAlreadyStartedError:
+            if not wait:
+                return None
+        other = RunRef(workflow_id=turn_id(domain), run_id="")
+        await call(route, AWAIT_CLOSED, other, "Wait for another stack's preemption")
+
+
+async def _restore(restoration: Restoration) -> None:
+    route = restoration.route
+    while True:
+        refund = await call(route, NEXT_REFUND, restoration, "Find whom quota allows to grow")
+        if (override := refund.override) is None:
+            return
+        restoration.tried.append(override.handle.address)
+        if refund.grows and (await _resize(route, override, refund.nodes)).fault:
+            continue  # It stays owed, and its own timer tries again.
+        if refund.nodes < override.had:
+            await _record(override, override.model_copy(update={"nodes": refund.nodes}))
+        elif override.is_only_notice or not (await _resize(route, override, None)).fault:
+            await _record(override, None)
+
+
+async def _resize(
+    route: Route, override: Override, nodes: int | None, *, cut: bool = False
+) -> Convergence:
+    """To a fixed size, which no autoscaler may undo; or, with None, to what its file says."""
+    node = override.want.node
+    spec = node.spec if nodes is None else node.spec | {"nodes": nodes, "autoscaling": None}
+    strategy = node.strategy.model_copy(update={"wait": 0})
+    sized = node.model_copy(update={"spec": spec, "strategy": strategy})
+    task = ConvergeTask(
+        want=override.want.model_copy(update={"node": sized}),
+        handle=override.handle,
+        mode="resize",
+        consent=cut,
+    )
+    return await call(route, CONVERGE, task, f"Resize {override.handle.name}")
+
+
+async def _record(about: Override, override: Override | None) -> None:
+    with contextlib.suppress(ApplicationError):  # The victim has been deleted meanwhile.
+        await post(about.want.stack, Post(overrides={about.want.node.key: override}))
+
+
+def _victim(cut: Cut) -> str:
+    return f"{cut.override.want.stack}/{cut.override.want.node.key}"
