@@ -24,14 +24,14 @@ HELPERS |= {"delete_instances", "terminate_instance", "empty", "_evict_from", "_
 HARMLESS = {
     "activities/providers/aws/autoscaling/alarms.py:remove": "alarms hold nothing",
     "moorage/runtime/client/stacks.py:_start": "the word is in a workflow's summary",
-    "activities/providers/aws/sagemaker/client.py:sweep": "it takes models and configs that no endpoint uses",
+    "activities/providers/aws/sagemaker/client.py:sweep": "it takes unused models and configs",
     "activities/autoscaler/adapter.py:mark": "releasing an autoscaler leaves its target as it is",
     "activities/providers/gcp/gke/cluster.py:mark": "it writes labels",
     "activities/providers/gcp/gke/cluster.py:edit_labels": "it writes labels",
     "activities/providers/gcp/gke/node_pool.py:edit_labels": "it writes labels",
     "activities/providers/gcp/gke/node_pool.py:mark": "it writes labels",
-    "activities/providers/kubernetes/manifest/adapter.py:mark": "it deletes the inventory, and leaves the objects",
-    "activities/providers/kubernetes/manifest/apply.py:_send": "it is the request of `apply`, or its dry run",
+    "activities/providers/kubernetes/manifest/adapter.py:mark": "it deletes only the inventory",
+    "activities/providers/kubernetes/manifest/apply.py:_send": "it is the request of `apply`",
 }
 
 
