@@ -9,9 +9,9 @@ from tests.support.checkout import ROOT
 
 GATE = "activities/destroy/gate.py"
 ADAPTERS = (
-    "activities/aws/",
-    "activities/gcp/",
-    "activities/kubernetes/",
+    "activities/providers/aws/",
+    "activities/providers/gcp/",
+    "activities/providers/kubernetes/",
     "activities/autoscaler/",
 )
 VERBS = {"delete", "update", "retreat", "remove_nodes", "scale"}
