@@ -72,9 +72,9 @@ class Relocation:
         steps = self._rollout.steps
         new = all(steps[key].action == "create" for key in [self._host, *self._tenants])
         findings = self._rollout.home.findings
-        empty = findings[self._host].movable and not any(findings[k].current for k in self._tenants)
+        bare = findings[self._host].movable and not any(findings[k].current for k in self._tenants)
         needs_machines = any(self._nodes[key].gpus for key in self._tenants)
-        return (new or empty) and needs_machines and len(self._regions()) > 1
+        return (new or bare) and needs_machines and len(self._regions()) > 1
 
     def _regions(self) -> list[str]:
         """The host's regions in which every tenant has a candidate."""

@@ -58,12 +58,14 @@ class Teardown:
     async def _remove(self, key: str, handle: Handle) -> Fault | None:
         run = self._run
         with_cluster = any(each.holds(handle) for its in self._going.values() for each in its)
+        steps = run.report.plan.steps if run.report.plan else []
         task = RemoveTask(
             stack=run.stack,
             scope=run.blueprint.scope,
             handle=handle,
             mandate=run.mandate,
             off_record=run.off_record,
+            takes_along=[name for step in steps if step.key == key for name in step.takes_along],
             drain=not (run.options.down or with_cluster),  # Or the pods have nowhere to go.
         )
         if node := run.blueprint.nodes.get(key):

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import Records
 from moorage.decisions.classify import first_delivered
-from moorage.decisions.destruction import Abandonment, Approval, Expiry, Grounds, authorize
+from moorage.decisions.destruction import (
+    SEE_THE_PLAN,
+    Abandonment,
+    Approval,
+    Expiry,
+    Grounds,
+    authorize,
+)
 from moorage.model.authority import Authority
 from moorage.model.errors import Fault, fault
 from moorage.model.messages import RemoveTask
@@ -60,8 +67,11 @@ class DeleteCheck:
         if child.mark and child.mark.stack != self.task.stack:
             return fault("denied", f"it belongs to the stack `{child.mark.stack}`")
         if child.mark is None:
-            named_in_a_plan = self._mandate(self.task.handle) == "approval"
-            return None if named_in_a_plan else fault("denied", "no stack owns it")
+            if self._mandate(self.task.handle) != "approval":
+                return fault("denied", "no stack owns it")
+            if self.task.takes_along is None or child.name in self.task.takes_along:
+                return None
+            return fault("denied", "no stack owns it, and the plan did not name it", SEE_THE_PLAN)
         seen = await self._observe(child)
         if seen is None or not seen.in_use:
             return None

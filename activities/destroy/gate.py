@@ -118,11 +118,24 @@ class Destroyer:
         await self._records.destroyed(self._stack, entries)
 
     async def retreat(self, seen: Seen, changes: list[Change]) -> None:
-        """Take back a growth that found no capacity. Only what it added goes, even if protected."""
+        """Take back a growth that found no capacity, even if protected: the old count stays."""
         growth = seen.model_copy(update={"delivered": False})
         if isinstance(authorize(growth, None, [Abandonment()]), Fault):
             return  # The machines have come after all.
-        await self._registry.kind(seen.handle.kind).retreat(seen, changes)
+        kind = self._registry.kind(seen.handle.kind)
+        for change in changes:
+            # If some of the new machines came, the cloud could pick a busy old one instead.
+            if change.field == "nodes" and 0 < change.before < seen.running < change.after:
+                back = Change(field="nodes", before=seen.running, after=change.before)
+                await self._drain_growth(Shrink(seen.handle, back, kind.shrink_permissions), seen)
+        await kind.retreat(seen, changes)
+
+    async def _drain_growth(self, shrink: Shrink, seen: Seen) -> None:
+        self._waiter.restart("making")  # The wait for capacity may have used up its time.
+        async with self.lifting_cordons():
+            with contextlib.suppress(Undrainable):
+                while not await self._may_resize(shrink, seen, {"nodes": "never_delivered"}):
+                    continue
 
     def check(
         self, seen: Seen, changes: list[Change], grounds: Sequence[Grounds]

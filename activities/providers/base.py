@@ -72,6 +72,8 @@ class Kind(ABC, Generic[C, S]):
     """It runs no machines and holds no data, so an attempt at it can always be cleared away."""
     has_nodes: ClassVar[bool] = False
     """Its machines are Kubernetes nodes, which are drained before they go."""
+    shrink_permissions: ClassVar[str] = ""
+    """What the cloud asks of a caller who names the nodes that go."""
 
     def __init__(self, cloud: C) -> None:
         self.cloud = cloud

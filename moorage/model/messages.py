@@ -198,6 +198,8 @@ class RemoveTask(Data):
     """It is an abandoned attempt, so the record has the grounds for deleting it."""
     drain: bool = False
     """Evict its pods first."""
+    takes_along: list[str] | None = None
+    """The unowned pools that the plan named, if a wait for capacity may have come between."""
     off_record: bool = False
     """The record is of a stack of this name in another project, and is told nothing."""
 

@@ -256,6 +256,23 @@ async def test_a_shrink_first_gives_up_the_machines_that_do_not_run(linked, site
 
 
 @slow
+@both
+async def test_a_growth_that_half_fills_is_taken_back_from_the_empty_node(linked, site, cloud):
+    await linked.ready(cloud.stack(nodes=2))
+    linked.set(stock=[{"type": {GKE.kind: "nvidia-l4", EKS.kind: G6}[cloud.kind], "count": 3}])
+    old = await site.joined(2)
+    await asyncio.gather(site.guarded("a", old[0]), site.guarded("b", old[1]))
+
+    report = await linked.up(cloud.stack(nodes=4))
+
+    assert report.outcome == "no_capacity"
+    assert [(each.action, each.authority) for each in report.destroyed] == [
+        ("nodes: 3 to 2", "never_delivered")
+    ]
+    assert (await site.joined(2), sorted(site.pods())) == (old, ["a", "b"])
+
+
+@slow
 async def test_the_system_pool_shrinks_evenly_over_its_zones(linked, site):
     def sized(nodes):
         system = {"nodes": nodes, "api": {"locations": ZONES[:2]}}

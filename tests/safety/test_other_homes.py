@@ -93,6 +93,21 @@ def test_an_approval_does_not_cover_a_pool_that_was_added_since(home, sim):
     assert "theirs" in names(sim)
 
 
+async def test_a_replaced_cluster_is_kept_for_a_pool_that_came_during_the_wait(home, sim):
+    home.give("up", stack(main=cluster()))
+    sim.scenario.durations.cluster = 3600
+    moved = home.write(stack(main=cluster(locations=[ZONES[1]])))
+    up = home.start("up", moved, "--yes", "--replace", "main", "--json")
+    await until(lambda: len(sim.ledger.live("gke.cluster")) == 2)
+    theirs = {"nodePool": {"name": "theirs", "initialNodeCount": 1}}
+    google(sim, "POST", f"locations/{ZONES[0]}/clusters/t-main/nodePools", theirs)
+    sim.skip(3600)
+
+    await until(lambda: up.poll() is not None)
+    assert "the plan did not name it" in up.communicate()[0]
+    assert "theirs" in names(sim)
+
+
 def test_a_file_that_merely_lacks_protect_cannot_delete_what_is_protected(home, another_home, sim):
     home.give("up", stack(chat=endpoint(protect=True)))
     stale = another_home()

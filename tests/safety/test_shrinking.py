@@ -52,3 +52,17 @@ def test_protect_blocks_a_shrink_until_it_is_lifted(home, sim):
 
     home.give("up", stack(main=cluster(), gpus=pool(protect=False)), "--yes")
     assert sim.ledger.gpus == 1
+
+
+def test_protect_blocks_a_gke_maximum_below_the_running_count(home):
+    def gpus(most, protect):
+        sized = pool(nodes=most, autoscaling={"max": most}, protect=protect)
+        return stack(main=cluster(), gpus=sized)
+
+    home.give("up", gpus(2, protect=True))
+
+    report = home.give("up", gpus(1, protect=True), "--yes", status=1)
+    assert "is protected" in report["resources"]["gpus"]["error"]["message"]
+
+    [entry] = home.give("up", gpus(1, protect=False), "--yes")["destroyed"]
+    assert (entry["action"], entry["authority"]) == ("autoscaling.nodes: 2 to 1", "approval")

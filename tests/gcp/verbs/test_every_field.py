@@ -245,7 +245,9 @@ async def test_pool_size(pool):
     assert body["autoscaling"]["totalMinNodeCount"] == 2
     await pool.change(IN_PLACE, "autoscaling", "nodes", hold=None, autoscaling={"min": 3, "max": 4})
     assert pool.live.gpus == 3
-    body = await pool.change(WITH_CONSENT, "autoscaling", autoscaling={"max": 2})
+    body = await pool.change(
+        WITH_CONSENT, "autoscaling", "autoscaling.nodes", autoscaling={"max": 2}
+    )
     assert body["autoscaling"]["totalMaxNodeCount"] == 2
     body = await pool.change(WITH_CONSENT, "autoscaling", "nodes", autoscaling=None)
     assert not dig(body, "autoscaling.enabled")

@@ -37,14 +37,14 @@ _RESERVED = (
     *("clusterName", "nodegroupName", "nodeRole", "subnets", "instanceTypes", "capacityType"),
     *("scalingConfig", "diskSize", "labels", "taints", "tags", "clientRequestToken"),
 )
-_TO_SHRINK = (
-    "autoscaling:TerminateInstanceInAutoScalingGroup and autoscaling:DescribeAutoScalingGroups"
-)
 
 
 class NodeGroupKind(EksKind[NodeGroup]):
     noun = "Nodegroup"
     has_nodes = True
+    shrink_permissions = (
+        "autoscaling:TerminateInstanceInAutoScalingGroup and autoscaling:DescribeAutoScalingGroups"
+    )
 
     @cached_property
     def _kubernetes(self) -> Kubernetes:
@@ -178,7 +178,7 @@ class NodeGroupKind(EksKind[NodeGroup]):
     ) -> Shrink | None:
         for change in changes:
             if change.field == "nodes" and change.after < change.before:
-                return Shrink(seen.handle, change, _TO_SHRINK)
+                return Shrink(seen.handle, change, self.shrink_permissions)
         return None
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:

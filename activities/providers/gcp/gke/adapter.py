@@ -15,6 +15,8 @@ from moorage.model.resource import Change, Handle, Seen
 
 
 class GkeKind(GoogleKind[S]):
+    shrink_permissions = "compute.instanceGroupManagers.update"
+
     def __init__(self, cloud: Google) -> None:
         super().__init__(cloud)
         self.gke = Gke(cloud)
@@ -58,7 +60,7 @@ class GkeKind(GoogleKind[S]):
         path = (edit.request or {}).get("name", path_of(seen.handle))
         where = {"cluster": seen.handle.name} | seen.handle.where
         pool = Handle(kind="gke.node_pool", name=path.rpartition("/")[2], where=where)
-        return Shrink(pool, edit.changes[0], "compute.instanceGroupManagers.update")
+        return Shrink(pool, edit.changes[0], self.shrink_permissions)
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:
         pools = (await self.gke.cluster(shrink.pool) or {}).get("nodePools", [])

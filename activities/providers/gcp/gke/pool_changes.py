@@ -66,7 +66,11 @@ class PoolDiff:
             return edit.by("set_node_pool_autoscaling", {"autoscaling": asked})
         shrinks = after is not None and after["max"] < (before["max"] if before else self.target)
         change = Change(field="autoscaling", before=before, after=after, effect=_effect(shrinks))
-        return Edit([change], "set_node_pool_autoscaling", {"autoscaling": asked})
+        changes = [change]
+        if after and after["max"] < self.target:  # GKE's autoscaler removes the rest.
+            loss = Change(field="autoscaling.nodes", before=self.target, after=after["max"])
+            changes.append(loss.model_copy(update={"effect": "disruptive"}))
+        return Edit(changes, "set_node_pool_autoscaling", {"autoscaling": asked})
 
     def _size(self) -> Edit:
         zones = len(self.live.get("locations", [])) or 1
