@@ -49,7 +49,10 @@ class Inspector:
 
         async def at(handle: Handle) -> Seen | None:
             kind = await self.registry.open(handle.kind, self.scope)
-            return await kind.observe(handle, wanted)
+            seen = await kind.observe(handle, wanted)
+            if seen is None and handle.address in self.recorded:  # One 404 is not believed.
+                seen = await kind.observe(handle, wanted)
+            return seen
 
         distinct = list({handle.address: handle for handle in reversed(handles)}.values())[::-1]
         jobs = (patiently(partial(at, handle)) for handle in distinct)

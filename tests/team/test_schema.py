@@ -11,7 +11,11 @@ from tests.spec.samples import FOREIGN, ROOT, STACKS, find, walk
 from tests.support.stacks import cluster, every_kind, pool, stack
 
 SCHEMA = Draft202012Validator(stack_schema())
-EXAMPLES = [*STACKS, ROOT / "examples/ci/preview.yaml", ROOT / "moorage/cli/demo-stack.yaml"]
+EXAMPLES = [
+    *STACKS,
+    ROOT / "examples/ci/preview.yaml",
+    ROOT / "moorage/cli/commands/demo-stack.yaml",
+]
 
 SHORTHANDS = """
 name: short
