@@ -55,12 +55,18 @@ async def test_a_held_run_and_its_record_ignore_a_stranger(served, client):
     assert served.live("two") == ["kept"]
 
 
-async def test_a_strangers_cancel_deletes_nothing_and_does_not_block_the_owners(served, client):
+async def in_mid_create(served, client, name):
+    """An `up` that waits for an address: its process, its workflow and its pending child."""
     served.sim.scenario.durations.address = 3600
-    up = served.cli.start("up", served.cli.write(stack("three", ip=address())))
-    await until(lambda: served.live("three"))
-    run = client.get_workflow_handle(served.run("status", "three")["run"])
+    up = served.cli.start("up", served.cli.write(stack(name, ip=address())))
+    await until(lambda: served.live(name))
+    run = client.get_workflow_handle(served.run("status", name)["run"])
     [child] = (await run.describe()).raw_description.pending_children
+    return up, run, child
+
+
+async def test_a_strangers_cancel_deletes_nothing_and_does_not_block_the_owners(served, client):
+    up, run, child = await in_mid_create(served, client, "three")
 
     await client.get_workflow_handle(child.workflow_id).cancel()
     await run.cancel()
@@ -129,11 +135,7 @@ async def test_workflows_that_take_a_stacks_ids_do_not_stop_its_commands(served,
 
 
 async def test_a_forged_result_of_an_activity_is_not_believed(served, client):
-    served.sim.scenario.durations.address = 3600
-    up = served.cli.start("up", served.cli.write(stack("six", ip=address())))
-    await until(lambda: served.live("six"))
-    run = client.get_workflow_handle(served.run("status", "six")["run"])
-    [child] = (await run.describe()).raw_description.pending_children
+    up, run, child = await in_mid_create(served, client, "six")
     child = client.get_workflow_handle(child.workflow_id)
     [pending] = (await child.describe()).raw_description.pending_activities
     [*_, genuine] = await events(run, "activity_task_completed")

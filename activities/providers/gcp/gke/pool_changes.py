@@ -68,8 +68,14 @@ class PoolDiff:
         change = Change(field="autoscaling", before=before, after=after, effect=_effect(shrinks))
         changes = [change]
         if after and after["max"] < self.target:  # GKE's autoscaler removes the rest.
-            loss = Change(field="autoscaling.nodes", before=self.target, after=after["max"])
-            changes.append(loss.model_copy(update={"effect": "disruptive"}))
+            changes.append(
+                Change(
+                    field="autoscaling.nodes",
+                    before=self.target,
+                    after=after["max"],
+                    effect="disruptive",
+                )
+            )
         return Edit(changes, "set_node_pool_autoscaling", {"autoscaling": asked})
 
     def _size(self) -> Edit:
