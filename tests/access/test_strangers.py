@@ -2,6 +2,7 @@
 
 import contextlib
 import uuid
+from datetime import timedelta
 
 import pytest
 from temporalio.api.workflowservice import v1 as api
@@ -178,7 +179,8 @@ async def test_a_strangers_worker_cannot_repeat_an_activity(served, client):
         }
         with contextlib.suppress(RPCError):
             poll = api.PollWorkflowTaskQueueRequest(namespace="default", task_queue=queue)
-            task = await service.poll_workflow_task_queue(poll)
+            # A workflow that has been terminated has no task, and the poll would take a minute.
+            task = await service.poll_workflow_task_queue(poll, timeout=timedelta(seconds=5))
             await service.respond_workflow_task_completed(
                 api.RespondWorkflowTaskCompletedRequest(
                     namespace="default", task_token=task.task_token, commands=[schedule]
