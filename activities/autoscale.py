@@ -5,7 +5,7 @@ import asyncio
 from temporalio import activity
 
 from moorage.activities.providers.registry import Registry
-from moorage.model.autoscaling import ACTIVITY, KIND, AutoscaleTask, Checkpoint
+from moorage.model.autoscaling import ACTIVITY, KIND, AutoscaleTask, AutoscalerCheckpoint
 
 _BEATS_PER_TIMEOUT = 10
 
@@ -18,18 +18,18 @@ class Autoscaling:
     async def autoscale(self, task: AutoscaleTask) -> None:
         """Carries on from the last heartbeat of the worker before."""
         details = activity.info().heartbeat_details
-        checkpoint = Checkpoint.model_validate(details[0]) if details else task.checkpoint
+        checkpoint = AutoscalerCheckpoint.model_validate(details[0]) if details else task.checkpoint
         heart = asyncio.create_task(_beat(checkpoint))
         try:
             await self._registry.load(KIND)
             from moorage.activities.autoscaler.loop import Loop
 
-            await Loop(self._registry, task.orders, checkpoint).run()
+            await Loop(self._registry, task.config, checkpoint).run()
         finally:
             heart.cancel()
 
 
-async def _beat(checkpoint: Checkpoint) -> None:
+async def _beat(checkpoint: AutoscalerCheckpoint) -> None:
     timeout = activity.info().heartbeat_timeout
     assert timeout
     while True:

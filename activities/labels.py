@@ -4,62 +4,64 @@ import asyncio
 from functools import partial
 
 from moorage.activities.providers.registry import Registry
-from moorage.activities.state.store import Records
-from moorage.activities.support.polling import Waiter, patiently
+from moorage.activities.state.store import StateStore
+from moorage.activities.support.polling import Poller, with_retries
 from moorage.decisions.classify import name_is_taken
 from moorage.model.errors import CloudError
-from moorage.model.messages import Marking, MarkTask
+from moorage.model.messages import LabelUpdate, LabelTask
 
 _TIMEOUT = 3600
 """A cluster refuses changes for as long as a stockout holds it."""
 _RESEND_AFTER = 60
 
 
-async def mark_all(registry: Registry, records: Records, task: MarkTask) -> None:
+async def mark_all(registry: Registry, store: StateStore, task: LabelTask) -> None:
     """One failure does not keep the others from being marked."""
-    markings = task.markings + (await _the_rest(records, task) if task.only_expiry else [])
-    jobs = (_mark(registry, records, task, marking) for marking in markings)
+    updates = task.updates + (await _the_rest(store, task) if task.only_expiry else [])
+    jobs = (_mark(registry, store, task, label_update) for label_update in updates)
     for result in await asyncio.gather(*jobs, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
 
 
-async def _the_rest(records: Records, task: MarkTask) -> list[Marking]:
+async def _the_rest(store: StateStore, task: LabelTask) -> list[LabelUpdate]:
     """A stack expires only as a whole, so what the run skipped or kept gets the expiry too."""
-    record, named = await records.read(task.stack), {each.handle.address for each in task.markings}
+    record, named = await store.read(task.stack), {each.ref.address for each in task.updates}
     expiry = {"expires": int(record.expires or 0) or None}
     return [
-        Marking(handle=handle, mark=handle.mark.model_copy(update=expiry))
-        for handle in record.handles("current", "retired", "kept")
-        if handle.mark and handle.address not in named
+        LabelUpdate(ref=ref, ownership=ref.ownership.model_copy(update=expiry))
+        for ref in record.refs("current", "retired", "kept")
+        if ref.ownership and ref.address not in named
     ]
 
 
-async def _mark(registry: Registry, records: Records, task: MarkTask, marking: Marking) -> None:
-    kind = await patiently(partial(registry.open, marking.handle.kind, task.scope))
-    waiter, sent = Waiter(_TIMEOUT), False
+async def _mark(
+    registry: Registry, store: StateStore, task: LabelTask, label_update: LabelUpdate
+) -> None:
+    kind = await with_retries(partial(registry.open, label_update.ref.kind, task.identity))
+    poller, sent = Poller(_TIMEOUT), False
 
     async def step() -> bool | None:
         nonlocal sent
-        seen = await kind.observe(marking.handle, None)
-        if seen is None:
+        observed = await kind.observe(label_update.ref, None)
+        if observed is None:
             return True
-        present, mark = seen.handle.mark, marking.mark
-        if task.only_expiry and mark:
-            if not present or (await records.read(task.stack)).expires != mark.expires:
+        present, ownership = observed.ref.ownership, label_update.ownership
+        if task.only_expiry and ownership:
+            if not present or (await store.read(task.stack)).expires != ownership.expires:
                 return True
-            mark = present.model_copy(update={"expires": mark.expires})
-        if present == mark:
+            ownership = present.model_copy(update={"expires": ownership.expires})
+        if present == ownership:
             return True
-        if present.stack != task.stack if present else marking.handle.mark is not None:
-            taken = name_is_taken(seen.handle)
+        if present.stack != task.stack if present else label_update.ref.ownership is not None:
+            taken = name_is_taken(observed.ref)
             raise CloudError(taken.class_, taken.message, taken.advice)
-        if sent and waiter.waited("sent") < _RESEND_AFTER:
-            await waiter.pause("making", f"the mark on `{seen.handle.name}` to read back")
+        if sent and poller.waited("sent") < _RESEND_AFTER:
+            await poller.pause("making", f"the mark on `{observed.ref.name}` to read back")
         else:
-            await kind.mark(seen.handle, mark)
+            await kind.set_ownership(observed.ref, ownership)
             sent = True
-            waiter.restart("sent")
+            poller.restart("sent")
         return None
 
-    await waiter.until_settled(step, registry.strays, marking.handle.address)
+    await poller.until_settled(step, registry.pending_writes, label_update.ref.address)

@@ -3,28 +3,28 @@
 import time
 from functools import partial
 
-from moorage.activities.providers.desired import wanted_from
+from moorage.activities.providers.desired import desired_from
 from moorage.activities.providers.registry import Registry
-from moorage.activities.state.store import Records
-from moorage.activities.support.polling import patiently
+from moorage.activities.state.store import StateStore
+from moorage.activities.support.polling import with_retries
 from moorage.decisions.stockouts import reorder
 from moorage.model.errors import CloudError
-from moorage.model.messages import Choices, ChoicesTask
+from moorage.model.messages import Offerings, OfferingsTask
 
 _LIMIT = 120
 
 
-async def choose(registry: Registry, records: Records, task: ChoicesTask) -> Choices:
-    want = task.want
+async def choose(registry: Registry, store: StateStore, task: OfferingsTask) -> Offerings:
+    resource = task.resource
     try:
-        kind = await patiently(partial(registry.open, want.node.kind, want.scope))
-        wanted = wanted_from(want, registry.secrets)
-        options = await patiently(partial(kind.options, wanted, task.generation), _LIMIT)
+        kind = await with_retries(partial(registry.open, resource.node.kind, resource.identity))
+        desired = desired_from(resource, registry.secrets)
+        options = await with_retries(partial(kind.options, desired, task.generation), _LIMIT)
     except CloudError as error:
-        return Choices(fault=error.fault)
-    choices = Choices(options=options, first=options[0].handle.candidate if options else {})
+        return Offerings(error=error.info)
+    choices = Offerings(options=options, first=options[0].ref.candidate if options else {})
     if len(options) > 1 and not task.as_written:
-        choices.options = reorder(options, await records.stockouts(), time.time())
-    if any(option.refusal and option.refusal.class_ == "quota" for option in options):
-        choices.crowded = bool((await records.read(want.stack)).crowding(want.node.kind))
+        choices.options = reorder(options, await store.stockouts(), time.time())
+    if any(offering.refusal and offering.refusal.class_ == "quota" for offering in options):
+        choices.crowded = bool((await store.read(resource.stack)).crowding(resource.node.kind))
     return choices

@@ -12,30 +12,30 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from moorage.activities.converge import Converger
-from moorage.activities.delete import Remover
+from moorage.activities.delete import Deleter
 from moorage.activities.diagnostics import check_up
 from moorage.activities.labels import mark_all
 from moorage.activities.notify import post_notice
 from moorage.activities.offerings import choose
 from moorage.activities.planning.inspector import inspect_again
-from moorage.activities.planning.planner import Surveyor
-from moorage.activities.preemption import Lending
+from moorage.activities.planning.planner import Planner
+from moorage.activities.preemption import QuotaBroker
 from moorage.activities.prepare import prepare
 from moorage.activities.providers.kubernetes.drain.cordons import lift_leftover_cordons
 from moorage.activities.providers.kubernetes.nodes import view_clusters
 from moorage.activities.providers.registry import Registry, WrongWorld
 from moorage.activities.reap import find_expired
 from moorage.activities.state.leases import await_lease, await_turn
-from moorage.activities.state.store import Records
+from moorage.activities.state.store import StateStore
 from moorage.model import messages
 from moorage.model.clusters import Clusters, ClustersTask
 from moorage.model.errors import CloudError
-from moorage.model.graph import Reach
-from moorage.model.messages import Done, Memory
+from moorage.model.graph import SearchScope
+from moorage.model.messages import Done, Checkpoint
 from moorage.model.notices import Notice
-from moorage.model.preemption import DryRun, DryRunTask, Refund, Restoration, is_turn
+from moorage.model.preemption import DryRun, DryRunTask, Regrowth, Restoration, is_turn
 from moorage.model.report import Report
-from moorage.model.state import Claim, Ending, Record, RunRef
+from moorage.model.state import LeaseRequest, RunResult, Record, RunRef
 
 _TRIES_ON_A_BUG = 4
 
@@ -43,7 +43,7 @@ _TRIES_ON_A_BUG = 4
 class Verbs:
     def __init__(self, client: Client, registry: Registry) -> None:
         self._registry = registry
-        self._records = Records(client)
+        self._store = StateStore(client)
 
     def all(self) -> list[Callable[..., Any]]:
         names = (verb.name for verb in vars(messages).values() if isinstance(verb, messages.Verb))
@@ -55,35 +55,35 @@ class Verbs:
             return await prepare(self._registry, request)
 
     @activity.defn
-    async def claim(self, claim: Claim) -> Record:
+    async def claim(self, claim: LeaseRequest) -> Record:
         async with _beating():
-            return await await_lease(self._records, claim)
+            return await await_lease(self._store, claim)
 
     @activity.defn
-    async def finish(self, ending: Ending) -> Report:
+    async def finish(self, result: RunResult) -> Report:
         async with _beating():
-            return await self._records.finish(ending)
+            return await self._store.finish(result)
 
     @activity.defn
     async def await_closed(self, run: RunRef) -> Done:
         if is_turn(run.workflow_id):
-            return await _done(await_turn(self._records, run))
-        return await _done(self._records.await_closed(run))
+            return await _done(await_turn(self._store, run))
+        return await _done(self._store.await_closed(run))
 
     @activity.defn
     async def await_room(self, task: messages.RoomTask) -> Done:
         async with _beating():
-            return await self._records.await_room(task)
+            return await self._store.await_room(task)
 
     @activity.defn
-    async def survey(self, task: messages.SurveyTask) -> messages.Survey:
+    async def planned(self, task: messages.SurveyTask) -> messages.Survey:
         async with _beating():
-            record = task.record or await self._records.read(task.blueprint.stack)
-            survey = await Surveyor(self._registry, self._records, task, record).run()
-            if task.record and not (task.options.down or survey.off_record or survey.fault):
-                lifting = lift_leftover_cordons(self._registry, self._records, record)
-                survey.plan.warnings += await lifting
-            return survey
+            record = task.record or await self._store.read(task.graph.stack)
+            planned = await Planner(self._registry, self._store, task, record).run()
+            if task.record and not (task.options.down or planned.off_record or planned.error):
+                lifting = lift_leftover_cordons(self._registry, self._store, record)
+                planned.plan.warnings += await lifting
+            return planned
 
     @activity.defn
     async def inspect(self, task: messages.InspectTask) -> messages.Inspection:
@@ -93,26 +93,26 @@ class Verbs:
     @activity.defn
     async def choose(self, task: messages.ChoicesTask) -> messages.Choices:
         async with _beating():
-            return await choose(self._registry, self._records, task)
+            return await choose(self._registry, self._store, task)
 
     @activity.defn
     async def converge(self, task: messages.ConvergeTask) -> messages.Convergence:
-        memory = _recall(task.memory)
+        checkpoint = _recall(task.checkpoint)
         # The try before this one may have died between a create and its next heartbeat.
-        memory.unsettled |= activity.info().attempt > 1 and not memory.seen
-        async with _beating(memory):
-            return await Converger(self._registry, self._records, task, memory).run()
+        checkpoint.unacknowledged |= activity.info().attempt > 1 and not checkpoint.observed
+        async with _beating(checkpoint):
+            return await Converger(self._registry, self._store, task, checkpoint).run()
 
     @activity.defn
     async def remove(self, task: messages.RemoveTask) -> Done:
-        memory = _recall(Memory())
-        task.loser = activity.info().workflow_type == "CleanUp"
-        async with _beating(memory):
-            return await Remover(self._registry, self._records, task, memory).run()
+        checkpoint = _recall(Checkpoint())
+        task.leftover = activity.info().workflow_type == "CleanUp"
+        async with _beating(checkpoint):
+            return await Deleter(self._registry, self._store, task, checkpoint).run()
 
     @activity.defn
-    async def mark(self, task: messages.MarkTask) -> Done:
-        return await _done(mark_all(self._registry, self._records, task))
+    async def set_ownership(self, task: messages.MarkTask) -> Done:
+        return await _done(mark_all(self._registry, self._store, task))
 
     @activity.defn
     async def check_up(self, task: messages.CheckupTask) -> messages.Checkup:
@@ -122,36 +122,36 @@ class Verbs:
     @activity.defn
     async def view_clusters(self, task: ClustersTask) -> Clusters:
         async with _beating():
-            record = await self._records.read(task.stack)
+            record = await self._store.read(task.stack)
             return await view_clusters(self._registry, record, nodes=task.nodes)
 
     @activity.defn
     async def dry_run(self, task: DryRunTask) -> DryRun:
         async with _beating():
-            return await Lending(self._registry, self._records).dry_run(task)
+            return await QuotaBroker(self._registry, self._store).dry_run(task)
 
     @activity.defn
-    async def next_refund(self, task: Restoration) -> Refund:
+    async def next_refund(self, task: Restoration) -> Regrowth:
         async with _beating():
-            return await Lending(self._registry, self._records).next_refund(task)
+            return await QuotaBroker(self._registry, self._store).next_refund(task)
 
     @activity.defn
     async def notify(self, notice: Notice) -> Done:
         return await _done(post_notice(self._registry, notice))
 
     @activity.defn
-    async def find_expired(self, reach: Reach) -> messages.Reaping:
+    async def find_expired(self, search_scope: SearchScope) -> messages.Reaping:
         async with _beating():
-            return await find_expired(self._registry, reach, time.time())
+            return await find_expired(self._registry, search_scope, time.time())
 
 
-def _recall(default: Memory) -> Memory:
+def _recall(default: Checkpoint) -> Checkpoint:
     details = activity.info().heartbeat_details
-    return Memory.model_validate(details[0]) if details else default
+    return Checkpoint.model_validate(details[0]) if details else default
 
 
 @contextlib.asynccontextmanager
-async def _beating(*details: Memory) -> AsyncIterator[None]:
+async def _beating(*details: Checkpoint) -> AsyncIterator[None]:
     timeout = activity.info().heartbeat_timeout
     assert timeout
 
@@ -179,5 +179,5 @@ async def _done(work: Awaitable[None]) -> Done:
         try:
             await work
         except CloudError as error:
-            return Done(fault=error.fault)
+            return Done(error=error.info)
     return Done()

@@ -10,19 +10,19 @@ from temporalio import workflow
 from moorage.decisions.classify import is_protected
 from moorage.decisions.roles import still_kept
 from moorage.decisions.verdict import describe
-from moorage.model.children import Removal, ResourceTask
-from moorage.model.errors import Fault, fault
+from moorage.model.children import Deletion, ResourceTask
+from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.messages import (
     AWAIT_ROOM,
     CONVERGE,
-    Convergence,
+    ConvergeResult,
     ConvergeTask,
-    RemoveTask,
-    RoomTask,
+    DeleteTask,
+    CleanUpWait,
 )
-from moorage.model.report import Activity, Attempt
-from moorage.model.resource import Handle, Mark, Option, Seen
-from moorage.model.state import Thing
+from moorage.model.report import Operation, AttemptResult
+from moorage.model.resource import ResourceRef, Ownership, Offering, Observation
+from moorage.model.state import TrackedResource
 from moorage.workflows._temporal import call, change, now
 from moorage.workflows.delete import remove
 
@@ -33,20 +33,20 @@ _TRIES = 3
 @dataclass(eq=False)
 class Contender:
     task: ResourceTask
-    option: Option
+    offering: Offering
     rivals: list[str]
-    publish: Callable[[list[Thing]], Awaitable[None]]
-    resumes: Handle | None = None
+    publish: Callable[[list[TrackedResource]], Awaitable[None]]
+    resumes: ResourceRef | None = None
 
     began: float = field(default_factory=now)
-    recorded: Handle | None = None
+    recorded: ResourceRef | None = None
     """What it has put in the record, and must be cleared away if it loses."""
     slow: bool = False
     """It has been handed back, so it no longer keeps the next candidate from starting."""
-    shortage: Fault | None = None
+    shortage: ErrorInfo | None = None
     waiting_for: str = ""
     crowded: bool = False
-    attempt: Attempt | None = None
+    attempt: AttemptResult | None = None
     running: "asyncio.Task[Convergence]" = field(init=False)
 
     def __post_init__(self) -> None:
@@ -54,50 +54,56 @@ class Contender:
 
     @property
     def address(self) -> str:
-        return self.option.handle.address
+        return self.offering.ref.address
 
     @property
-    def displaces(self) -> Seen | None:
+    def displaces(self) -> Observation | None:
         """What stands at its address, and must be redeployed or deleted first."""
-        old = self.task.finding.current
-        return old if old and old.handle.address == self.address else None
+        old = self.task.observed_state.current
+        return old if old and old.ref.address == self.address else None
 
-    def activity(self) -> Activity:
-        candidate = self.option.handle.candidate
+    def activity(self) -> Operation:
+        candidate = self.offering.ref.candidate
         if self.waiting_for:
-            return Activity(candidate=candidate, state="waiting", waiting_for=self.waiting_for)
-        return Activity(candidate=candidate, address=self.address)
+            return Operation(candidate=candidate, state="waiting", waiting_for=self.waiting_for)
+        return Operation(candidate=candidate, address=self.address)
 
-    def discard(self, result: Convergence | None, *, undecided: bool = False) -> list[Thing]:
+    def discard(
+        self, result: ConvergeResult | None, *, undecided: bool = False
+    ) -> list[TrackedResource]:
         """Give up what it recorded. Without a result, it is being stopped in mid-flight."""
         recorded, self.recorded = self.recorded, None
         if recorded is None:
             return []
         if result and result.leaves == "nothing":
-            return [Thing(handle=recorded, role="gone")]
-        handle = result.handle if result else recorded
-        if result and result.keeps and result.seen:
-            why = fault("conflict", "it did not become ready, but it runs or may hold data")
-            return [Thing(handle=result.seen.handle, role="kept", stuck=why)]
-        unsettled = result.leaves == "unknown" if result else not self.slow
-        self.task.doomed.append(handle)
+            return [TrackedResource(ref=recorded, role="gone")]
+        ref = result.ref if result else recorded
+        if result and result.keeps and result.observed:
+            error = error_info("conflict", "it did not become ready, but it runs or may hold data")
+            return [TrackedResource(ref=result.observed.ref, role="kept", stuck=error)]
+        unacknowledged = result.leaves == "unknown" if result else not self.slow
+        self.task.pending_deletion.append(ref)
         if undecided:
-            inherited = self._is_inherited(handle)
+            inherited = self._is_inherited(ref)
             return [
-                Thing(handle=handle, role="abandoned", unsettled=unsettled, inherited=inherited)
+                TrackedResource(
+                    ref=ref, role="abandoned", unacknowledged=unacknowledged, inherited=inherited
+                )
             ]
-        return [Thing(handle=handle, role="doomed", unsettled=unsettled)]
+        return [TrackedResource(ref=ref, role="pending_deletion", unacknowledged=unacknowledged)]
 
-    def _is_inherited(self, handle: Handle) -> bool:
-        return handle.id in self.task.inherited
+    def _is_inherited(self, ref: ResourceRef) -> bool:
+        return ref.id in self.task.inherited
 
-    async def _run(self) -> Convergence:
+    async def _run(self) -> ConvergeResult:
         if old := self.displaces:
-            if self.task.want.node.can_redeploy(old):
+            if self.task.resource.node.can_redeploy(old):
                 await self.publish([])
-                return await self._converge(self.option.handle.marked(old.handle.mark), "redeploy")
-            if why := await self._delete_first(old.handle):
-                return self._refused(why)
+                return await self._converge(
+                    self.offering.ref.with_ownership(old.ref.ownership), "redeploy"
+                )
+            if error := await self._delete_first(old.ref):
+                return self._refused(error)
         for _ in range(_TRIES - 1):
             result = await self._make()
             if not result.retry:
@@ -105,94 +111,100 @@ class Contender:
             await self.publish(self.discard(result))
         return await self._make()
 
-    async def _make(self) -> Convergence:
-        if why := await self._await_free_name():
-            return self._refused(why)
-        handle = self.resumes or self.option.handle.marked(self._fresh_mark())
-        self.recorded, self.resumes = handle, None
-        inherited = self._is_inherited(handle)
-        await self.publish([Thing(handle=handle, role="attempt", inherited=inherited)])
-        return await self._converge(handle, "make")
+    async def _make(self) -> ConvergeResult:
+        if error := await self._await_free_name():
+            return self._refused(error)
+        ref = self.resumes or self.offering.ref.with_ownership(self._fresh_mark())
+        self.recorded, self.resumes = ref, None
+        inherited = self._is_inherited(ref)
+        await self.publish([TrackedResource(ref=ref, role="attempt", inherited=inherited)])
+        return await self._converge(ref, "make")
 
-    async def _converge(self, handle: Handle, mode: Literal["make", "redeploy"]) -> Convergence:
+    async def _converge(
+        self, ref: ResourceRef, mode: Literal["make", "redeploy"]
+    ) -> ConvergeResult:
         request = ConvergeTask(
-            want=self.task.want,
-            handle=handle,
+            resource=self.task.resource,
+            ref=ref,
             mode=mode,
-            consent=self.task.consent,
             approved=self.task.approved,
+            approved_fields=self.task.approved_fields,
             new_target=self.task.new_target,
-            inherited=self._is_inherited(handle),
-            market=self.option.market,
+            inherited=self._is_inherited(ref),
+            capacity_pool=self.offering.capacity_pool,
             attached=self.task.attached if mode == "redeploy" else [],
             rivals=self.rivals,
-            hand_back=["shortage", "patience"] if mode == "make" else [],
+            return_early=["shortage", "patience"] if mode == "make" else [],
         )
-        summary = f"Make `{handle.name}` {describe(handle.candidate)}".strip()
-        while (result := await change(self.task.route, CONVERGE, request, summary)).lingering:
-            self.slow, self.shortage = True, result.fault
-            request.hand_back = [] if result.fault else ["shortage"]
-            request.memory = result.memory
+        summary = f"Make `{ref.name}` {describe(ref.candidate)}".strip()
+        while (result := await change(self.task.route, CONVERGE, request, summary)).stalled:
+            self.slow, self.shortage = True, result.error
+            request.return_early = [] if result.error else ["shortage"]
+            request.checkpoint = result.checkpoint
         return result
 
-    async def _await_free_name(self) -> Fault | None:
+    async def _await_free_name(self) -> ErrorInfo | None:
         task = self.task
-        if all(handle.address != self.address for handle in task.doomed):
+        if all(ref.address != self.address for ref in task.pending_deletion):
             return None
-        self.waiting_for = f"the last `{self.option.handle.name}` to be removed"
+        self.waiting_for = f"the last `{self.offering.ref.name}` to be removed"
         await self.publish([])
-        room = RoomTask(stack=task.want.stack, address=self.address, timeout=task.want.node.timeout)
+        room = CleanUpWait(
+            stack=task.resource.stack, address=self.address, timeout=task.resource.node.timeout
+        )
         done = await call(task.route, AWAIT_ROOM, room, "Wait for the name to be free")
-        if done.fault is None:
-            task.doomed = [handle for handle in task.doomed if handle.address != self.address]
+        if done.error is None:
+            task.pending_deletion = [
+                ref for ref in task.pending_deletion if ref.address != self.address
+            ]
         self.waiting_for = ""
         for kept in done.kept:
-            if kept.handle.address == self.address and not self.resumes:
+            if kept.ref.address == self.address and not self.resumes:
                 return self._take_over(kept)
-        return done.fault
+        return done.error
 
-    def _take_over(self, kept: Thing) -> Fault | None:
+    def _take_over(self, kept: TrackedResource) -> ErrorInfo | None:
         """The loser that had this name has filled, and is as good as a new one."""
-        if not self.task.take_over(kept.handle):
+        if not self.task.take_over(kept.ref):
             return still_kept(kept)
-        self.resumes = kept.handle
-        self.option = Option(handle=kept.handle.marked(None), region=self.option.region)
+        self.resumes = kept.ref
+        self.offering = Offering(ref=kept.ref.with_ownership(None), region=self.offering.region)
         return None
 
-    async def _delete_first(self, old: Handle) -> Fault | None:
-        task, want = self.task, self.task.want
+    async def _delete_first(self, old: ResourceRef) -> ErrorInfo | None:
+        task, resource = self.task, self.task.resource
         self.waiting_for = f"the old `{old.name}` to be deleted"
         await self.publish([])
-        for handle in [*task.attached, old]:
-            removal = RemoveTask(
-                stack=want.stack,
-                scope=want.scope,
-                handle=handle,
-                timeout=want.node.timeout,
-                mandate="approval" if task.consent else None,
+        for ref in [*task.attached, old]:
+            removal = DeleteTask(
+                stack=resource.stack,
+                identity=resource.identity,
+                ref=ref,
+                timeout=resource.node.timeout,
+                mandate="approval" if task.approved else None,
                 drain=True,
             )
-            done = await remove(Removal(route=task.route, task=removal))
-            task.row.warnings += done.warnings
-            if done.fault:
-                return done.fault
-        task.finding.current, self.waiting_for = None, ""
+            done = await remove(Deletion(route=task.route, task=removal))
+            task.status.warnings += done.warnings
+            if done.error:
+                return done.error
+        task.observed_state.current, self.waiting_for = None, ""
         return None
 
-    def _fresh_mark(self) -> Mark:
-        task, node = self.task, self.task.want.node
+    def _fresh_mark(self) -> Ownership:
+        task, node = self.task, self.task.resource.node
         # What was adopted stays so when it is taken off for an update and put back.
-        adopted = bool(task.finding.mark and task.finding.mark.adopted)
-        mark = Mark(
-            stack=task.want.stack,
+        adopted = bool(task.observed_state.ownership and task.observed_state.ownership.adopted)
+        ownership = Ownership(
+            stack=task.resource.stack,
             key=node.key,
-            generation=task.finding.generation,
-            stamp=workflow.uuid4().hex[:6],
+            generation=task.observed_state.generation,
+            uid=workflow.uuid4().hex[:6],
             expires=task.expires,
             adopted=adopted and node.parent is not None,
             yields=node.yield_terms,
         )
-        return mark.model_copy(update={"protect": is_protected(node, mark)})
+        return ownership.model_copy(update={"protect": is_protected(node, ownership)})
 
-    def _refused(self, why: Fault) -> Convergence:
-        return Convergence(handle=self.option.handle, fault=why, leaves="nothing")
+    def _refused(self, error: ErrorInfo) -> ConvergeResult:
+        return ConvergeResult(ref=self.offering.ref, error=error, leaves="nothing")

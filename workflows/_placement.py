@@ -10,15 +10,15 @@ from temporalio.exceptions import FailureError
 from moorage.decisions.backoff import cycle_pause
 from moorage.decisions.budget import redeployed
 from moorage.decisions.roles import still_kept
-from moorage.decisions.statuses import settle_row
+from moorage.decisions.statuses import finish_status
 from moorage.decisions.verdict import describe, verdict, warnings_after_success
 from moorage.model.base import Json
 from moorage.model.children import ResourceResult, ResourceTask
-from moorage.model.errors import INCURABLE, Fault, fault
-from moorage.model.messages import AWAIT_ROOM, CHOOSE, ChoicesTask, Convergence, RoomTask
+from moorage.model.errors import TERMINAL, ErrorInfo, error_info
+from moorage.model.messages import AWAIT_ROOM, CHOOSE, OfferingsTask, ConvergeResult, CleanUpWait
 from moorage.model.preemption import DryRun
-from moorage.model.resource import Option, Seen
-from moorage.model.state import Entry, Post, Thing
+from moorage.model.resource import Offering, Observation
+from moorage.model.state import Entry, StateUpdate, TrackedResource
 from moorage.workflows._attempt import Contender
 from moorage.workflows._preemption import Borrowing
 from moorage.workflows._tally import Tally
@@ -32,17 +32,17 @@ class Placement:
 
     def __init__(self, task: ResourceTask, borrowing: Borrowing) -> None:
         self._borrowing, self._tally = borrowing, Tally(task)
-        self._task, self._row, self._node = task, task.row, task.want.node
-        self._options: list[Option] = []
+        self._task, self._row, self._node = task, task.status, task.resource.node
+        self._options: list[Offering] = []
         self._first_choice: Json = {}
-        self._queue: list[Option] = []
-        self._deferred: list[Option] = []
+        self._queue: list[Offering] = []
+        self._deferred: list[Offering] = []
         """Refused for quota while our own racers or losers were using it."""
         self._crowded = False
         self._live: list[Contender] = []
-        self._winner: Seen | None = None
+        self._winner: Observation | None = None
         self._stopped = False
-        self._news: list[Thing] = []
+        self._news: list[TrackedResource] = []
 
     async def run(self) -> ResourceResult:
         try:
@@ -81,22 +81,22 @@ class Placement:
     async def _borrow(self) -> None:
         """The last resort, and only where quota was what lacked: it does not cure a stockout."""
         while self._node.preempt and not (self._winner or self._stopped):
-            options = [option for option in self._options if self._lacks_only_quota(option)]
+            options = [offering for offering in self._options if self._lacks_only_quota(offering)]
             # Nobody else is shrunk for quota that our own losers hold.
             if not options or (self._has_rivals() and await self._clear_the_field()):
                 return
-            if self._task.finding.resumable:
+            if self._task.observed_state.resumable:
                 await self._line_up()
                 await self._cycle()
                 continue
             answer = await self._ask_for_room(options)
-            if answer is None or answer.handle is None:
+            if answer is None or answer.ref is None:
                 await self._borrowing.settle(placed=False)
                 return
-            option = next(option for option in options if option.handle == answer.handle)
+            offering = next(offering for offering in options if offering.ref == answer.ref)
             self._row.warnings += answer.warnings
-            self._task.borrowed_for.append(option.handle.candidate)
-            self._queue = [option.model_copy(update={"refusal": None})]
+            self._task.borrowed_for.append(offering.ref.candidate)
+            self._queue = [offering.model_copy(update={"refusal": None})]
             await self._cycle()
             if self._winner and self._borrowing.victims:
                 self._row.warnings.append(f"took quota from {', '.join(self._borrowing.victims)}")
@@ -104,32 +104,32 @@ class Placement:
                 await self._abandon()
             await self._borrowing.settle(placed=self._winner is not None)
 
-    def _lacks_only_quota(self, option: Option) -> bool:
-        why = self._tally.last_fault(option.handle.candidate)
-        fresh = option.handle.candidate not in self._task.borrowed_for
-        over_quota = why is not None and why.class_ == "quota"
-        return fresh and over_quota and option.handle.gpus > 0 and self._fits_allowance(option)
+    def _lacks_only_quota(self, offering: Offering) -> bool:
+        error = self._tally.last_fault(offering.ref.candidate)
+        fresh = offering.ref.candidate not in self._task.borrowed_for
+        over_quota = error is not None and error.class_ == "quota"
+        return fresh and over_quota and offering.ref.gpus > 0 and self._fits_allowance(offering)
 
-    async def _ask_for_room(self, options: list[Option]) -> DryRun | None:
+    async def _ask_for_room(self, options: list[Offering]) -> DryRun | None:
         borrowing = self._borrowing
         await self._show_waiting("its turn to preempt")
-        handles = [option.handle for option in options]
-        whys = {handle.address: self._tally.last_fault(handle.candidate) for handle in handles}
-        await borrowing.ask(handles, {at: why.message for at, why in whys.items() if why})
+        refs = [offering.ref for offering in options]
+        errors = {ref.address: self._tally.last_fault(ref.candidate) for ref in refs}
+        await borrowing.ask(refs, {at: error.message for at, error in errors.items() if error})
         await self._until(lambda: borrowing.is_answered or bool(borrowing.victims))
         if not borrowing.is_answered:
             await self._show_waiting(f"{', '.join(borrowing.victims)} to yield")
             await self._until(lambda: borrowing.is_answered)
         if borrowing.answer is None:
-            for option in options:
-                self._tally.refused(option, fault("internal", "the preemption ended early"))
+            for offering in options:
+                self._tally.refused(offering, error_info("internal", "the preemption ended early"))
             return None
         for shortfall in borrowing.answer.shortfalls:
-            option = next(o for o in options if o.handle.candidate == shortfall.candidate)
+            offering = next(o for o in options if o.ref.candidate == shortfall.candidate)
             earlier = self._tally.last_fault(shortfall.candidate)
-            if earlier and not shortfall.fault.advice:
-                shortfall.fault.advice = earlier.advice
-            self._tally.refused(option, shortfall.fault)
+            if earlier and not shortfall.error.advice:
+                shortfall.error.advice = earlier.advice
+            self._tally.refused(offering, shortfall.error)
         return borrowing.answer
 
     async def _show_waiting(self, waiting_for: str) -> None:
@@ -138,60 +138,64 @@ class Placement:
 
     async def _line_up(self) -> None:
         task = self._task
-        request = ChoicesTask(
-            want=task.want, generation=task.finding.generation, as_written=task.replace
+        request = OfferingsTask(
+            resource=task.resource,
+            generation=task.observed_state.generation,
+            as_written=task.replace,
         )
         choices = await call(task.route, CHOOSE, request, "List and check the candidates")
-        self._tally.listed(choices.fault)
-        self._stopped |= choices.fault is not None and choices.fault.class_ in INCURABLE
+        self._tally.listed(choices.error)
+        self._stopped |= choices.error is not None and choices.error.class_ in TERMINAL
         self._first_choice, self._crowded = choices.first, choices.crowded
         self._options = [
-            option
-            for option in choices.options
-            if task.regions is None or option.region in task.regions
+            offering
+            for offering in choices.options
+            if task.regions is None or offering.region in task.regions
         ]
-        live = [contender.option.handle for contender in self._live]
-        self._queue = [option for option in self._options if option.handle not in live]
+        live = [contender.offering.ref for contender in self._live]
+        self._queue = [offering for offering in self._options if offering.ref not in live]
         self._resume()
 
     def _resume(self) -> None:
         """What an earlier run left in the making has a head start, whatever pre-flight says."""
-        resumable, self._task.finding.resumable = self._task.finding.resumable, []
-        for handle in resumable:
-            here = [option for option in self._queue if option.handle.address == handle.address]
-            option = min(here, key=lambda o: o.handle.candidate != handle.candidate, default=None)
-            if option is None:
-                self._task.doomed.append(handle)
-                self._news.append(Thing(handle=handle, role="doomed"))
+        resumable, self._task.observed_state.resumable = self._task.observed_state.resumable, []
+        for ref in resumable:
+            here = [offering for offering in self._queue if offering.ref.address == ref.address]
+            offering = min(here, key=lambda o: o.ref.candidate != ref.candidate, default=None)
+            if offering is None:
+                self._task.pending_deletion.append(ref)
+                self._news.append(TrackedResource(ref=ref, role="pending_deletion"))
             else:
-                self._start(option).resumes = handle
+                self._start(offering).resumes = ref
 
     def _start_what_fits(self) -> bool:
         started = False
-        for option in list(self._queue):
+        for offering in list(self._queue):
             eager = sum(not contender.slow for contender in self._live)
             if self._stopped or eager >= self._node.strategy.race:
                 break
-            if any(contender.address == option.handle.address for contender in self._live):
+            if any(contender.address == offering.ref.address for contender in self._live):
                 continue
-            if why := option.refusal:
-                self._queue.remove(option)
-                self._refuse(option, why, crowded=self._crowded or self._has_rivals())
-            elif self._fits_allowance(option):
-                self._start(option)
+            if error := offering.refusal:
+                self._queue.remove(offering)
+                self._refuse(offering, error, crowded=self._crowded or self._has_rivals())
+            elif self._fits_allowance(offering):
+                self._start(offering)
                 started = True
             elif self._has_rivals():
                 break
             elif not self._old_one_will_go():
-                self._queue.remove(option)
-                message = f"{option.handle.gpus} more GPUs would exceed limits.gpus"
-                self._refuse(option, fault("quota", message, "Raise limits.gpus."), crowded=False)
+                self._queue.remove(offering)
+                message = f"{offering.ref.gpus} more GPUs would exceed limits.gpus"
+                self._refuse(
+                    offering, error_info("quota", message, "Raise limits.gpus."), crowded=False
+                )
         return started
 
-    def _start(self, option: Option) -> Contender:
-        self._queue.remove(option)
-        rivals = [other.handle.address for other in self._options if other.handle != option.handle]
-        contender = Contender(self._task, option, rivals, self._publish)
+    def _start(self, offering: Offering) -> Contender:
+        self._queue.remove(offering)
+        rivals = [other.ref.address for other in self._options if other.ref != offering.ref]
+        contender = Contender(self._task, offering, rivals, self._publish)
         contender.crowded = self._has_rivals()
         for other in self._live:
             other.crowded = True
@@ -199,92 +203,100 @@ class Placement:
         return contender
 
     def _has_rivals(self) -> bool:
-        return bool(self._live or self._task.doomed)
+        return bool(self._live or self._task.pending_deletion)
 
     def _old_one_will_go(self) -> bool:
         """A candidate in the queue deletes it first, which leaves its GPUs to the others."""
-        old = self._task.finding.current
+        old = self._task.observed_state.current
         if old is None or self._node.can_redeploy(old):
             return False
         return any(
-            o.handle.address == old.handle.address and self._fits_allowance(o) for o in self._queue
+            o.ref.address == old.ref.address and self._fits_allowance(o) for o in self._queue
         )
 
-    def _fits_allowance(self, option: Option) -> bool:
-        task, old = self._task, self._task.finding.current
+    def _fits_allowance(self, offering: Offering) -> bool:
+        task, old = self._task, self._task.observed_state.current
         if task.allowance is None:
             return True
         # A loser counts as full, since it may fill before it can be deleted.
-        held = [*task.doomed, *task.finding.retired, *(c.option.handle for c in self._live)]
-        asked = option.handle.gpus
-        if old and old.handle.address != option.handle.address:
-            held.append(old.handle)
+        held = [
+            *task.pending_deletion,
+            *task.observed_state.retired,
+            *(c.offering.ref for c in self._live),
+        ]
+        asked = offering.ref.gpus
+        if old and old.ref.address != offering.ref.address:
+            held.append(old.ref)
         elif old and self._node.can_redeploy(old):
-            held.append(old.handle)
+            held.append(old.ref)
             asked = redeployed(asked, old)
-        return sum(handle.gpus for handle in held) + asked <= task.allowance
+        return sum(ref.gpus for ref in held) + asked <= task.allowance
 
     def _collect(self) -> None:
         for contender in list(self._live):
             if contender.running.done():
                 self._judge(contender, contender.running.result())
             elif contender.shortage and contender.attempt is None:
-                self._refuse(contender.option, contender.shortage, contender=contender)
+                self._refuse(contender.offering, contender.shortage, contender=contender)
 
-    def _judge(self, contender: Contender, result: Convergence) -> None:
-        self._task.note_untidy(result.untidy)
+    def _judge(self, contender: Contender, result: ConvergeResult) -> None:
+        self._task.note_untidy(result.cleanup_warning)
         self._row.warnings += result.warnings
-        if result.fault is None:
-            self._winner = self._winner or result.seen
+        if result.error is None:
+            self._winner = self._winner or result.observed
             return
         self._live.remove(contender)
         self._news += contender.discard(result)
-        self._stopped |= result.hopeless
+        self._stopped |= result.stops_placement
         crowded = result.crowded or contender.crowded
-        self._refuse(contender.option, result.fault, crowded=crowded, contender=contender)
+        self._refuse(contender.offering, result.error, crowded=crowded, contender=contender)
 
     def _refuse(
         self,
-        option: Option,
-        why: Fault,
+        offering: Offering,
+        error: ErrorInfo,
         *,
         crowded: bool = False,
         contender: Contender | None = None,
     ) -> None:
-        if not self._tally.refused(option, why, crowded=crowded, contender=contender):
-            self._deferred.append(option)
-        self._stopped |= why.class_ in INCURABLE
+        if not self._tally.refused(offering, error, crowded=crowded, contender=contender):
+            self._deferred.append(offering)
+        self._stopped |= error.class_ in TERMINAL
 
     async def _make_room(self) -> None:
         """Only stocked-out attempts are live, and they hold a name or quota that others need."""
-        why = await self._clear_the_field()
+        error = await self._clear_the_field()
         waiting, self._deferred = [*self._deferred, *self._queue], []
-        if why:
+        if error:
             self._queue = []
-            for option in waiting:
-                self._refuse(option, why)
+            for offering in waiting:
+                self._refuse(offering, error)
             return
         await self._line_up()
-        candidates = [option.handle.candidate for option in waiting]
-        self._queue = [option for option in self._queue if option.handle.candidate in candidates]
+        candidates = [offering.ref.candidate for offering in waiting]
+        self._queue = [offering for offering in self._queue if offering.ref.candidate in candidates]
 
-    async def _clear_the_field(self) -> Fault | None:
+    async def _clear_the_field(self) -> ErrorInfo | None:
         task = self._task
         self._row.state, self._row.waiting_for = "waiting", "its own losers to be removed"
         await self._abandon()
-        room = RoomTask(stack=task.want.stack, kind=self._node.kind, timeout=self._node.timeout)
+        room = CleanUpWait(
+            stack=task.resource.stack, kind=self._node.kind, timeout=self._node.timeout
+        )
         done = await call(task.route, AWAIT_ROOM, room, "Wait for losers to free their quota")
-        task.doomed = task.doomed if done.fault else []
-        addresses = {option.handle.address for option in self._options}
+        task.pending_deletion = task.pending_deletion if done.error else []
+        addresses = {offering.ref.address for offering in self._options}
         for kept in done.kept:  # One that has filled meanwhile may as well win.
-            if kept.handle.address in addresses:
-                if not task.take_over(kept.handle):
+            if kept.ref.address in addresses:
+                if not task.take_over(kept.ref):
                     return still_kept(kept)
-                task.finding.resumable.append(kept.handle)
-        return done.fault
+                task.observed_state.resumable.append(kept.ref)
+        return done.error
 
     def _worth_waiting(self) -> bool:
-        may_return = any(why.class_ in ("stockout", "quota") for _, why in self._tally.refusals())
+        may_return = any(
+            error.class_ in ("stockout", "quota") for _, error in self._tally.refusals()
+        )
         return may_return and not (self._winner or self._stopped) and self._time_left() > 0
 
     def _time_left(self) -> float:
@@ -303,7 +315,7 @@ class Placement:
 
     def _shorten_history(self) -> None:
         if workflow.info().get_current_history_length() > _HISTORY_LIMIT:
-            self._task.finding.resumable = [c.recorded for c in self._live if c.recorded]
+            self._task.observed_state.resumable = [c.recorded for c in self._live if c.recorded]
             workflow.continue_as_new(self._task)
 
     def _has_news(self) -> Callable[[], bool]:
@@ -319,64 +331,67 @@ class Placement:
                 condition, timeout=timeout, timeout_summary="Until the next round of candidates"
             )
 
-    async def _abandon(self, why: str = "", *, undecided: bool = False) -> None:
-        losers, self._live = self._live, []
-        for loser in losers:
-            loser.running.cancel()
-            self._news += loser.discard(None, undecided=undecided)
-            if loser.shortage:
-                self._refuse(loser.option, loser.shortage, contender=loser)
+    async def _abandon(self, error: str = "", *, undecided: bool = False) -> None:
+        leftovers, self._live = self._live, []
+        for leftover in leftovers:
+            leftover.running.cancel()
+            self._news += leftover.discard(None, undecided=undecided)
+            if leftover.shortage:
+                self._refuse(leftover.offering, leftover.shortage, contender=leftover)
             else:
-                self._tally.superseded(loser, why)
+                self._tally.superseded(leftover, error)
         await self._publish()
         # A winner is not held up by mere attempts, as whatever they still make is doomed.
-        awaited = [loser.running for loser in losers if undecided or loser.displaces]
+        awaited = [leftover.running for leftover in leftovers if undecided or leftover.displaces]
         await workflow.wait_condition(lambda: all(running.done() for running in awaited))
 
     async def _conclude(self) -> ResourceResult:
-        task, winner, old = self._task, self._winner, self._task.finding.current
-        result = ResourceResult(row=self._row, seen=winner or old)
+        task, winner, old = self._task, self._winner, self._task.observed_state.current
+        result = ResourceResult(status=self._row, observed=winner or old)
         if winner is None:
             await self._abandon()
-            settle_row(self._row, old, verdict(self._tally.refusals()), now())
+            finish_status(self._row, old, verdict(self._tally.refusals()), now())
             if old:
-                self._row.warnings.append(f"`{old.handle.name}` stays as it was")
+                self._row.warnings.append(f"`{old.ref.name}` stays as it was")
         else:
             self._crown(winner, result)
             await self._abandon("another candidate delivered first")
             self._row.attempts.sort(key=lambda attempt: attempt.outcome == "placed")
-        result.doomed = task.doomed
+        result.pending_deletion = task.pending_deletion
         return result
 
-    def _crown(self, winner: Seen, result: ResourceResult) -> None:
-        task, old, handle = self._task, self._task.finding.current, winner.handle
-        contender = next((c for c in self._live if c.address == handle.address), None)
+    def _crown(self, winner: Observation, result: ResourceResult) -> None:
+        task, old, ref = self._task, self._task.observed_state.current, winner.ref
+        contender = next((c for c in self._live if c.address == ref.address), None)
         if contender:
             self._live.remove(contender)
             contender.running.cancel()
-        candidate = contender.option.handle.candidate if contender else handle.candidate
-        self._tally.placed(candidate, handle.name, contender)
-        result.region = next(o.region for o in self._options if o.handle.address == handle.address)
+        candidate = contender.offering.ref.candidate if contender else ref.candidate
+        self._tally.placed(candidate, ref.name, contender)
+        result.region = next(o.region for o in self._options if o.ref.address == ref.address)
 
         self._news.append(
-            Thing(handle=handle, role="provisional" if task.provisional else "current")
+            TrackedResource(ref=ref, role="provisional" if task.provisional else "current")
         )
-        if old and old.handle.address != handle.address:
-            self._news.append(Thing(handle=old.handle, role="retired"))
-            result.retired.append(old.handle)
-        if old and old.handle.id == handle.id and old.handle.candidate == candidate:
+        if old and old.ref.address != ref.address:
+            self._news.append(TrackedResource(ref=old.ref, role="retired"))
+            result.retired.append(old.ref)
+        if old and old.ref.id == ref.id and old.ref.candidate == candidate:
             self._row.warnings.append("it stays on the candidate that it had")
         if candidate != self._first_choice:
             placed, first = describe(candidate), describe(self._first_choice)
             self._row.warnings.append(f"placed on {placed}, not on its first choice, {first}")
         self._row.warnings += warnings_after_success(self._tally.refusals())
-        settle_row(self._row, winner, None, now())
+        finish_status(self._row, winner, None, now())
 
-    async def _publish(self, things: list[Thing] | None = None) -> None:
-        key, row = self._node.key, self._row
-        news, self._news = [*self._news, *(things or [])], []
-        row.trying = [contender.activity() for contender in self._live]
+    async def _publish(self, resources: list[TrackedResource] | None = None) -> None:
+        key, status = self._node.key, self._row
+        update, self._news = [*self._news, *(resources or [])], []
+        status.trying = [contender.activity() for contender in self._live]
         entries: dict[str, Entry | None] = {}
         if self._winner:
-            entries[key] = Entry.of(self._task.want, self._task.digest, self._winner.revisit)
-        await post(self._task.want.stack, Post(things=news, entries=entries, rows={key: row}))
+            entries[key] = Entry.of(self._task.resource, self._task.digest, self._winner.revisit)
+        await post(
+            self._task.resource.stack,
+            StateUpdate(resources=update, entries=entries, statuses={key: status}),
+        )

@@ -8,7 +8,7 @@ from temporalio.exceptions import ApplicationError
 
 from moorage.model.children import ResourceTask
 from moorage.model.preemption import DryRun, DryRunTask, Preemption, domain_of
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.workflows.preemption import take_turn
 
 
@@ -19,12 +19,12 @@ class Borrowing:
         self.victims: list[str] = []
         self.answer: DryRun | None = None
 
-    async def ask(self, candidates: list[Handle], refusals: dict[str, str]) -> None:
-        want, route = self._task.want, self._task.route
+    async def ask(self, candidates: list[ResourceRef], refusals: dict[str, str]) -> None:
+        resource, route = self._task.resource, self._task.route
         self.victims, self.answer = [], None
-        task = DryRunTask(want=want, candidates=candidates, refusals=refusals)
+        task = DryRunTask(resource=resource, candidates=candidates, refusals=refusals)
         preemption = Preemption(route=route, task=task)
-        domain = domain_of(candidates[0], want.scope)
+        domain = domain_of(candidates[0], resource.identity)
         self._preempt = await take_turn(route, domain, "Preempt", preemption)
 
     @property

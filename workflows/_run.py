@@ -13,10 +13,10 @@ from temporalio.exceptions import ActivityError, FailureError
 
 from moorage.decisions import summaries
 from moorage.decisions.backoff import silence_allowed
-from moorage.decisions.state import cancel_rows
+from moorage.decisions.state import cancel_unfinished
 from moorage.model.authority import Mandate
-from moorage.model.errors import Fault, fault
-from moorage.model.graph import Blueprint, Route, RunOptions
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.graph import StackGraph, Route, RunOptions
 from moorage.model.ids import SUPERSEDED
 from moorage.model.messages import (
     CLAIM,
@@ -25,13 +25,13 @@ from moorage.model.messages import (
     SURVEY,
     Prepared,
     Request,
-    Survey,
-    SurveyTask,
+    PlanResult,
+    PlanTask,
 )
 from moorage.model.notices import Event, Webhook
 from moorage.model.preemption import Restoration, domain_of
-from moorage.model.report import Report, Row
-from moorage.model.state import Claim, Ending, Post, Record, RunRef
+from moorage.model.report import Report, ResourceStatus
+from moorage.model.state import LeaseRequest, RunResult, StateUpdate, Record, RunRef
 from moorage.workflows._search_attributes import set_attributes
 from moorage.workflows._temporal import call, despite_cancel, find_route, now, post, stop
 from moorage.workflows.notify import notify_and_wait
@@ -75,14 +75,14 @@ async def prepare(route: Route, request: Request) -> Prepared:
 
 
 class Run(ABC):
-    blueprint: Blueprint
+    graph: StackGraph
     route: Route
 
     def __init__(self, request: Request) -> None:
         info = workflow.info()
         self.stack, self.options, self._request = request.stack, request.options, request
         self.report = Report(stack=self.stack, run=info.workflow_id, started=now())
-        self.ending = Ending(
+        self.result = RunResult(
             stack=self.stack,
             run=RunRef(workflow_id=info.workflow_id, run_id=info.run_id),
             report=self.report,
@@ -96,7 +96,7 @@ class Run(ABC):
     @property
     def mandate(self) -> Mandate:
         """What allows the deletes in its plan. An `Up` that lacks approval never gets to them."""
-        return "expiry" if self.options.errand else "approval"
+        return "expiry" if self.options.timer else "approval"
 
     @abstractmethod
     async def act(self, record: Record) -> None:
@@ -112,20 +112,20 @@ class Run(ABC):
             await self._work
         except asyncio.CancelledError:
             self._note_cancel()
-            cancel_rows(self.report, now())
+            cancel_unfinished(self.report, now())
         except ActivityError as error:
-            self.fail(fault("internal", f"`{error.activity_type}` broke: {error.cause}"))
-            cancel_rows(self.report, now())
+            self.fail(error_info("internal", f"`{error.activity_type}` broke: {error.cause}"))
+            cancel_unfinished(self.report, now())
         except FailureError as error:
-            self.fail(fault("invalid", error.message))
+            self.fail(error_info("invalid", error.message))
             self.display("failed")
             raise
         self.report.finished = now()
-        finishing = call(self.route, FINISH, self.ending, "Give the stack back")
+        finishing = call(self.route, FINISH, self.result, "Give the stack back")
         with_record = await despite_cancel(finishing)
         report = self.report if self.off_record else with_record
         self.display(report.outcome)
-        if report.outcome in ("ready", "no_capacity", "failed") and not self.ending.quiet:
+        if report.outcome in ("ready", "no_capacity", "failed") and not self.result.quiet:
             report.warnings += await despite_cancel(self.announce(report.outcome))
         return report
 
@@ -134,7 +134,7 @@ class Run(ABC):
         reason = workflow.cancellation_reason()
         superseded = reason is None or reason.startswith(SUPERSEDED)
         self.report.outcome = "cancelled"
-        self.ending.stopped = "superseded" if superseded else "cancelled"
+        self.result.stopped = "superseded" if superseded else "cancelled"
         if superseded:
             self.report.warnings.append("a later run has taken over")
 
@@ -144,23 +144,27 @@ class Run(ABC):
         if state:
             set_attributes(self.route, self.stack, workflow.info().workflow_type.lower(), state)
 
-    def hear(self, busy: dict[str, Row]) -> None:
+    def hear(self, busy: dict[str, ResourceStatus]) -> None:
         """What activities wait for is known to the stack's record, which passes it on."""
-        for key, row in busy.items():
+        for key, status in busy.items():
             if (own := self.report.resources.get(key)) and own.finished is None:
-                own.state, own.waiting_for, own.trying = row.state, row.waiting_for, row.trying
+                own.state, own.waiting_for, own.trying = (
+                    status.state,
+                    status.waiting_for,
+                    status.trying,
+                )
         self.display()
 
     async def give_quota_back(self, record: Record) -> None:
         """What this run has freed may be owed to stacks that it once preempted."""
-        entries, scope = record.entries, self.blueprint.scope
+        entries, identity = record.entries, self.graph.identity
         domains = [
-            domain_of(handle, scope)
-            for handle in record.handles("current")
-            if (entry := entries.get(handle.key)) and entry.want and entry.want.node.preempt
+            domain_of(ref, identity)
+            for ref in record.refs("current")
+            if (entry := entries.get(ref.key)) and entry.resource and entry.resource.node.preempt
         ]
         for domain in dict.fromkeys(domains):
-            restoration = Restoration(route=self.route, scope=scope, domain=domain)
+            restoration = Restoration(route=self.route, identity=identity, domain=domain)
             if restoring := await take_turn(self.route, domain, "Restore", restoration):
                 await workflow.wait_condition(restoring.done)
 
@@ -172,24 +176,24 @@ class Run(ABC):
         if self._work:
             self._work.cancel()
 
-    def fail(self, why: Fault) -> None:
-        self.report.outcome, self.report.error = "failed", why
+    def fail(self, error: ErrorInfo) -> None:
+        self.report.outcome, self.report.error = "failed", error
 
-    async def survey(self, record: Record) -> Survey:
-        task = SurveyTask(blueprint=self.blueprint, options=self.options, record=record)
-        survey = await call(self.route, SURVEY, task, "Look at the cloud and make the plan")
-        self.blueprint.scope = self.report.scope = survey.plan.scope
-        self.report.plan, self.report.warnings = survey.plan, list(survey.plan.warnings)
-        return survey
+    async def planned(self, record: Record) -> PlanResult:
+        task = PlanTask(graph=self.graph, options=self.options, record=record)
+        planned = await call(self.route, SURVEY, task, "Look at the cloud and make the plan")
+        self.graph.identity = self.report.scope = planned.plan.scope
+        self.report.plan, self.report.warnings = planned.plan, list(planned.plan.warnings)
+        return planned
 
-    async def tell(self, news: Post) -> None:
+    async def tell(self, update: StateUpdate) -> None:
         if not self.off_record:
-            await post(self.stack, news)
+            await post(self.stack, update)
 
-    async def show(self, key: str, row: Row) -> None:
-        self.report.resources[key] = row
+    async def show(self, key: str, status: ResourceStatus) -> None:
+        self.report.resources[key] = status
         self.display()
-        await self.tell(Post(rows={key: row}))
+        await self.tell(StateUpdate(statuses={key: status}))
 
     async def child(self, kind: str, key: str, summary: str, task: object, gives: type[T]) -> T:
         """Cancelling this waits for the child to wind up, so that nothing is left unrecorded."""
@@ -219,20 +223,20 @@ class Run(ABC):
         prepared = await prepare(self.route, self._request)
         if workflow.info().workflow_type == "Up":
             self.webhook = prepared.webhook
-        if prepared.blueprint is None:
-            assert prepared.fault
-            return self.fail(prepared.fault)
-        self.blueprint, usual = prepared.blueprint, self.route.heartbeat
-        self.route.heartbeat = silence_allowed(usual, len(self.blueprint.nodes))
-        claim = Claim(
+        if prepared.graph is None:
+            assert prepared.error
+            return self.fail(prepared.error)
+        self.graph, usual = prepared.graph, self.route.heartbeat
+        self.route.heartbeat = silence_allowed(usual, len(self.graph.nodes))
+        claim = LeaseRequest(
             stack=self.stack,
-            run=self.ending.run,
+            run=self.result.run,
             route=self.route,
-            supersedes=self.options.errand is None,
-            by_name=not self.blueprint.nodes and self.options.errand is None,
+            supersedes=self.options.timer is None,
+            by_name=not self.graph.nodes and self.options.timer is None,
         )
         record = await call(self.route, CLAIM, claim, "Wait for the stack's lease")
-        size = max(len(self.blueprint.nodes), len(record.entries))
+        size = max(len(self.graph.nodes), len(record.entries))
         self.route.heartbeat = silence_allowed(usual, size)
         return await self.act(record)
 

@@ -3,9 +3,9 @@
 from moorage.decisions.verdict import Refusal
 from moorage.model.base import Json, digest
 from moorage.model.children import Refused, ResourceTask
-from moorage.model.errors import Fault
-from moorage.model.report import Attempt
-from moorage.model.resource import Option
+from moorage.model.errors import ErrorInfo
+from moorage.model.report import AttemptResult
+from moorage.model.resource import Offering
 from moorage.workflows._attempt import Contender
 from moorage.workflows._temporal import now
 
@@ -17,54 +17,56 @@ class Tally:
     """It writes into the task, which is what a continue-as-new carries over."""
 
     def __init__(self, task: ResourceTask) -> None:
-        self._row, self._refused = task.row, task.refused
+        self._row, self._refused = task.status, task.refused
 
-    def listed(self, why: Fault | None) -> None:
+    def listed(self, error: ErrorInfo | None) -> None:
         """The candidates were listed, or could not be."""
         self._refused.pop(_THE_LIST_ITSELF, None)
-        if why:
-            self._refused[_THE_LIST_ITSELF] = Refused(candidate={}, fault=why)
+        if error:
+            self._refused[_THE_LIST_ITSELF] = Refused(candidate={}, error=error)
 
     def refused(
         self,
-        option: Option,
-        why: Fault,
+        offering: Offering,
+        error: ErrorInfo,
         *,
         crowded: bool = False,
         contender: Contender | None = None,
     ) -> bool:
         """False if this is no verdict yet, as our own racers or losers may have used the quota."""
-        candidate = option.handle.candidate
+        candidate = offering.ref.candidate
         earlier = self._refused.get(digest(candidate))
-        final = why.class_ == "quota" and (not crowded or bool(earlier and earlier.final))
-        self._refused[digest(candidate)] = Refused(candidate=candidate, fault=why, final=final)
-        attempt = Attempt(
-            candidate=candidate, outcome=why.class_, message=why.message, advice=why.advice
+        final = error.class_ == "quota" and (not crowded or bool(earlier and earlier.final))
+        self._refused[digest(candidate)] = Refused(candidate=candidate, error=error, final=final)
+        attempt = AttemptResult(
+            candidate=candidate, outcome=error.class_, message=error.message, advice=error.advice
         )
         self._log(attempt, contender)
-        return final or why.class_ != "quota"
+        return final or error.class_ != "quota"
 
-    def superseded(self, contender: Contender, why: str) -> None:
-        candidate = contender.option.handle.candidate
-        self._log(Attempt(candidate=candidate, outcome="superseded", message=why), contender)
+    def superseded(self, contender: Contender, error: str) -> None:
+        candidate = contender.offering.ref.candidate
+        self._log(
+            AttemptResult(candidate=candidate, outcome="superseded", message=error), contender
+        )
 
     def placed(self, candidate: Json, name: str, contender: Contender | None) -> None:
-        self._log(Attempt(candidate=candidate, outcome="placed", name=name), contender)
+        self._log(AttemptResult(candidate=candidate, outcome="placed", name=name), contender)
 
-    def last_fault(self, candidate: Json) -> Fault | None:
+    def last_fault(self, candidate: Json) -> ErrorInfo | None:
         refused = self._refused.get(digest(candidate))
-        return refused.fault if refused else None
+        return refused.error if refused else None
 
     def refusals(self) -> list[Refusal]:
-        return [(refused.candidate, refused.fault) for refused in self._refused.values()]
+        return [(refused.candidate, refused.error) for refused in self._refused.values()]
 
-    def _log(self, attempt: Attempt, contender: Contender | None) -> None:
+    def _log(self, attempt: AttemptResult, contender: Contender | None) -> None:
         """A contender has one line, which later news of it replaces."""
         if not attempt.candidate:
             return
         attempts = self._row.attempts
         if contender:
-            attempt.name, attempt.seconds = contender.option.handle.name, now() - contender.began
+            attempt.name, attempt.seconds = contender.offering.ref.name, now() - contender.began
             attempts = [earlier for earlier in attempts if earlier is not contender.attempt]
             contender.attempt = attempt
         self._row.attempts = [*attempts, attempt][-_ATTEMPTS_SHOWN:]

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError
 
-from moorage.decisions.statuses import settle_row, skipped_row
-from moorage.model.children import Removal
-from moorage.model.errors import Fault, fault
-from moorage.model.messages import Done, RemoveTask
-from moorage.model.report import Activity, Row
-from moorage.model.resource import Handle
-from moorage.model.state import Entry, Post
+from moorage.decisions.statuses import finish_status, skipped_status
+from moorage.model.children import Deletion
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.messages import Done, DeleteTask
+from moorage.model.report import Operation, ResourceStatus
+from moorage.model.resource import ResourceRef
+from moorage.model.state import Entry, StateUpdate
 from moorage.workflows._run import Run, together
 from moorage.workflows._temporal import now
 
@@ -21,7 +21,7 @@ class Teardown:
     def __init__(
         self,
         run: Run,
-        going: Mapping[str, list[Handle]],
+        going: Mapping[str, list[ResourceRef]],
         needs: Mapping[str, list[str]],
         entries: Mapping[str, Entry] = {},
     ) -> None:
@@ -35,57 +35,61 @@ class Teardown:
     async def _remove_key(self, key: str) -> None:
         users = [other for other, needs in self._needs.items() if key in needs]
         await workflow.wait_condition(lambda: all(user in self._removed for user in users))
-        row = self._run.report.resources[key]
-        replaced = row.state == "ready"
+        status = self._run.report.resources[key]
+        replaced = status.state == "ready"
         if blocker := next((user for user in users if not self._removed[user]), None):
             note = f"kept, as `{blocker}` still needs it"
             if replaced:
-                row.warnings.append(f"the old one is {note}")
-            await self._run.show(key, row if replaced else skipped_row(row.kind, note, now()))
+                status.warnings.append(f"the old one is {note}")
+            await self._run.show(
+                key, status if replaced else skipped_status(status.kind, note, now())
+            )
             self._removed[key] = False
             return
 
-        handles = self._going[key]
-        trying = [Activity(address=handle.address, state="deleting") for handle in handles]
-        working = {"trying": trying, "started": row.started or now(), "finished": None}
-        await self._run.tell(Post(rows={key: row.model_copy(update=working)}))
-        row.started = row.started or now()
-        whys = await asyncio.gather(*(self._remove(key, handle) for handle in handles))
-        why = next((why for why in whys if why), None)
-        await self._conclude(key, row, why, replaced)
-        self._removed[key] = why is None
+        refs = self._going[key]
+        trying = [Operation(address=ref.address, state="deleting") for ref in refs]
+        working = {"trying": trying, "started": status.started or now(), "finished": None}
+        await self._run.tell(StateUpdate(statuses={key: status.model_copy(update=working)}))
+        status.started = status.started or now()
+        errors = await asyncio.gather(*(self._remove(key, ref) for ref in refs))
+        error = next((error for error in errors if error), None)
+        await self._conclude(key, status, error, replaced)
+        self._removed[key] = error is None
 
-    async def _remove(self, key: str, handle: Handle) -> Fault | None:
+    async def _remove(self, key: str, ref: ResourceRef) -> ErrorInfo | None:
         run = self._run
-        with_cluster = any(each.holds(handle) for its in self._going.values() for each in its)
+        with_cluster = any(each.holds(ref) for its in self._going.values() for each in its)
         steps = run.report.plan.steps if run.report.plan else []
-        task = RemoveTask(
+        task = DeleteTask(
             stack=run.stack,
-            scope=run.blueprint.scope,
-            handle=handle,
+            identity=run.graph.identity,
+            ref=ref,
             mandate=run.mandate,
             off_record=run.off_record,
             takes_along=[name for step in steps if step.key == key for name in step.takes_along],
             drain=not (run.options.down or with_cluster),  # Or the pods have nowhere to go.
         )
-        if node := run.blueprint.nodes.get(key):
+        if node := run.graph.nodes.get(key):
             task.timeout = node.timeout
         elif entry := self._entries.get(key):
             task.timeout = entry.timeout or task.timeout
-        removal = Removal(route=run.route, task=task)
+        removal = Deletion(route=run.route, task=task)
         try:
-            done = await run.child("Remove", key, f"Delete `{handle.name}`", removal, Done)
+            done = await run.child("Remove", key, f"Delete `{ref.name}`", removal, Done)
         except ChildWorkflowError as error:
-            return fault("internal", f"its workflow ended early: {error.cause}")
+            return error_info("internal", f"its workflow ended early: {error.cause}")
         run.report.resources[key].warnings += done.warnings
         run.report.destroyed += done.destroyed
-        return done.fault
+        return done.error
 
-    async def _conclude(self, key: str, row: Row, why: Fault | None, replaced: bool) -> None:
-        news = Post(rows={key: row})
-        if why:
-            settle_row(row, None, why, now()).state = "failed"
+    async def _conclude(
+        self, key: str, status: ResourceStatus, error: ErrorInfo | None, replaced: bool
+    ) -> None:
+        update = StateUpdate(statuses={key: status})
+        if error:
+            finish_status(status, None, error, now()).state = "failed"
         elif not replaced:
-            settle_row(row, None, None, now()).state = "deleted"
-            news.entries[key] = None
-        await self._run.tell(news)
+            finish_status(status, None, None, now()).state = "deleted"
+            update.entries[key] = None
+        await self._run.tell(update)

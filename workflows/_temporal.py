@@ -15,7 +15,7 @@ from moorage.decisions import summaries
 from moorage.model.graph import Route
 from moorage.model.ids import record_id
 from moorage.model.messages import ROUTE, Done, In, Out, Verb
-from moorage.model.state import Post
+from moorage.model.state import StateUpdate
 
 T = TypeVar("T")
 
@@ -73,10 +73,10 @@ def _start(
     )
 
 
-async def post(stack: str, news: Post) -> None:
+async def post(stack: str, update: StateUpdate) -> None:
     """Once this returns the news is durable, so it is safe to act on it."""
     record = workflow.get_external_workflow_handle(record_id(stack))
-    await asyncio.shield(record.signal("post", news))
+    await asyncio.shield(record.signal("post", update))
 
 
 async def despite_cancel(work: Awaitable[T]) -> T:

@@ -6,11 +6,11 @@ import contextlib
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from moorage.model.children import Removal
+from moorage.model.children import Deletion
 from moorage.model.ids import record_id
 from moorage.model.messages import REMOVE, Done
-from moorage.model.report import Activity
-from moorage.model.state import Post, Progress, Thing
+from moorage.model.report import Operation
+from moorage.model.state import StateUpdate, Progress, TrackedResource
 from moorage.workflows._temporal import change, post, stop
 
 _RETRY_STUCK_AFTER = 300
@@ -19,7 +19,7 @@ _RETRY_STUCK_AFTER = 300
 @workflow.defn(name="Remove")
 class RemoveWorkflow:
     @workflow.run
-    async def run(self, removal: Removal) -> Done:
+    async def run(self, removal: Deletion) -> Done:
         return await remove(removal)
 
 
@@ -31,12 +31,12 @@ class CleanUpWorkflow:
         self._hurry = self._never_made = False
 
     @workflow.run
-    async def run(self, removal: Removal) -> None:
+    async def run(self, removal: Deletion) -> None:
         done = await self._remove(removal)
-        if done.fault is None:
+        if done.error is None:
             return
-        activity = Activity(state="deleting", waiting_for="another try")
-        progress = Progress(handle=removal.task.handle, activity=activity, stuck=done.fault)
+        activity = Operation(state="deleting", waiting_for="another try")
+        progress = Progress(ref=removal.task.ref, activity=activity, stuck=done.error)
         with contextlib.suppress(ApplicationError):
             record = workflow.get_external_workflow_handle(record_id(removal.task.stack))
             await record.signal("progress", progress)
@@ -56,23 +56,23 @@ class CleanUpWorkflow:
         """The attempt has stopped, and knows that no create of its own can land late."""
         self._never_made = True
 
-    async def _remove(self, removal: Removal) -> Done:
-        if removal.task.unsettled:
+    async def _remove(self, removal: Deletion) -> Done:
+        if removal.task.unacknowledged:
             warily = asyncio.create_task(remove(removal))
             await workflow.wait_condition(lambda: warily.done() or self._never_made)
             if warily.done():
                 return warily.result()
             await stop(warily)
-            removal.task.unsettled = False
+            removal.task.unacknowledged = False
         return await remove(removal)
 
 
-async def remove(removal: Removal) -> Done:
+async def remove(removal: Deletion) -> Done:
     task = removal.task
-    done = await change(removal.route, REMOVE, task, f"Delete `{task.handle.name}`")
-    if done.fault is None:
+    done = await change(removal.route, REMOVE, task, f"Delete `{task.ref.name}`")
+    if done.error is None:
         # The record of an emptied stack has ended, and needs no telling.
         with contextlib.suppress(ApplicationError):
-            things = done.kept or [Thing(handle=task.handle, role="gone")]
-            await post(task.stack, Post(things=things))
+            resources = done.kept or [TrackedResource(ref=task.ref, role="gone")]
+            await post(task.stack, StateUpdate(resources=resources))
     return done

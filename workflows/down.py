@@ -6,12 +6,12 @@ from temporalio import workflow
 
 from moorage.decisions.backoff import RETRY_EXPIRY_AFTER
 from moorage.decisions.roles import still_kept
-from moorage.decisions.statuses import settle_row
+from moorage.decisions.statuses import finish_status
 from moorage.decisions.verdict import outcome
-from moorage.model.errors import Fault, fault
-from moorage.model.messages import AWAIT_ROOM, MARK, Marking, MarkTask, RoomTask, Survey
-from moorage.model.report import Report, Row
-from moorage.model.state import Intent, Post, Record, Standing, Thing
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.messages import AWAIT_ROOM, MARK, LabelUpdate, LabelTask, CleanUpWait, PlanResult
+from moorage.model.report import Report, ResourceStatus
+from moorage.model.state import Intent, StateUpdate, Record, DesiredStack, TrackedResource
 from moorage.workflows._run import Run, read_request
 from moorage.workflows._teardown import Teardown
 from moorage.workflows._temporal import call, change, now, post
@@ -31,7 +31,7 @@ class DownWorkflow:
         return await self._down.execute()
 
     @workflow.signal
-    def progress(self, busy: dict[str, Row]) -> None:
+    def progress(self, busy: dict[str, ResourceStatus]) -> None:
         self._down.hear(busy)
 
     @workflow.signal
@@ -41,108 +41,125 @@ class DownWorkflow:
 
 class Down(Run):
     async def act(self, record: Record) -> None:
-        survey = await self.survey(record)
-        reach = record.reach | self.blueprint.reach | self.options.reach
-        self.off_record = self.ending.quiet = survey.off_record
-        if survey.postponed:
-            self.ending.quiet, self.report.outcome = True, "ready"
+        planned = await self.planned(record)
+        search_scope = record.search_scope | self.graph.search_scope | self.options.search_scope
+        self.off_record = self.result.quiet = planned.off_record
+        if planned.postponed:
+            self.result.quiet, self.report.outcome = True, "ready"
             self.report.warnings.append("its expiry waits for a run that someone has started")
-        elif survey.fault:
-            self.fail(survey.fault)
+        elif planned.error:
+            self.fail(planned.error)
             self._try_expiry_again()
-        elif not (reach.projects or reach.regions or record.things or self.blueprint.nodes):
+        elif not (
+            search_scope.projects or search_scope.regions or record.resources or self.graph.nodes
+        ):
             advice = "Give its stack file, so that what it made can be found by its marks."
-            self.fail(fault("not_found", f"there is no record of a stack `{self.stack}`", advice))
-        elif self.options.errand and _is_renewed(survey):
-            self.ending.quiet, self.report.outcome = True, "ready"
-            self._set_expiry(survey.expires)
+            self.fail(
+                error_info("not_found", f"there is no record of a stack `{self.stack}`", advice)
+            )
+        elif self.options.timer and _is_renewed(planned):
+            self.result.quiet, self.report.outcome = True, "ready"
+            self._set_expiry(planned.expires)
             self.report.warnings.append("the stack has not expired after all")
         elif self.options.release:
-            await self._release(survey)
+            await self._release(planned)
         elif self.off_record:
-            await self._delete(survey, Post())
+            await self._delete(planned, StateUpdate())
         else:
-            self.ending.standing = Standing()  # Or a watch would put back what is deleted.
+            self.result.desired_stack = DesiredStack()  # Or a watch would put back what is deleted.
             # An expiry is tried again, should this run never end.
-            expires = now() + RETRY_EXPIRY_AFTER if self.options.errand else record.expires
-            intent = Intent(scope=self.blueprint.scope, reach=reach, expires=expires)
+            expires = now() + RETRY_EXPIRY_AFTER if self.options.timer else record.expires
+            intent = Intent(
+                identity=self.graph.identity, search_scope=search_scope, expires=expires
+            )
             intent.deleting, intent.mandate = True, self.mandate
-            await self._delete(survey, Post(report=self.report, intent=intent))
+            await self._delete(planned, StateUpdate(report=self.report, intent=intent))
             await self.give_quota_back(record)
 
-    async def _delete(self, survey: Survey, news: Post) -> None:
+    async def _delete(self, planned: PlanResult, update: StateUpdate) -> None:
         going = {}
-        for step in survey.plan.steps:
-            found, row = survey.findings[step.key], Row(kind=step.kind, state="waiting")
-            news.things += [Thing(handle=handle, role="gone") for handle in found.gone]
-            news.things += [
-                Thing(handle=h, role="doomed", mandate=self.mandate) for h in found.losers
+        for step in planned.plan.steps:
+            found, status = (
+                planned.observed_states[step.key],
+                ResourceStatus(kind=step.kind, state="waiting"),
+            )
+            update.resources += [TrackedResource(ref=ref, role="gone") for ref in found.gone]
+            update.resources += [
+                TrackedResource(ref=h, role="pending_deletion", mandate=self.mandate)
+                for h in found.leftovers
             ]
             if step.error:
-                settle_row(row, None, step.error, now()).state = "failed"
+                finish_status(status, None, step.error, now()).state = "failed"
             else:
-                going[step.key] = step.removes + (found.losers if self.off_record else [])
-                row.waiting_for = "what needs it to be deleted"
-            self.report.resources[step.key] = row
-        await self.tell(news)
+                going[step.key] = step.removes + (found.leftovers if self.off_record else [])
+                status.waiting_for = "what needs it to be deleted"
+            self.report.resources[step.key] = status
+        await self.tell(update)
 
-        needs = {key: found.needs for key, found in survey.findings.items()}
+        needs = {key: found.needs for key, found in planned.observed_states.items()}
         await Teardown(self, going, needs).run()
-        left = None if self.off_record else await self._await_clean_up(survey)
+        left = None if self.off_record else await self._await_clean_up(planned)
         self.report.outcome = outcome(self.report.resources.values(), "deleted")
-        if why := survey.unread or left:
-            self.fail(why)
+        if error := planned.unread or left:
+            self.fail(error)
 
-        refused = {step.key for step in survey.plan.errors if step.action == "delete"}
-        failed = {key for key, row in self.report.resources.items() if row.error}
+        refused = {step.key for step in planned.plan.errors if step.action == "delete"}
+        failed = {key for key, status in self.report.resources.items() if status.error}
         if self.report.error or failed - refused:
             self._try_expiry_again()
         else:
             self._set_expiry(None)
 
-    async def _await_clean_up(self, survey: Survey) -> Fault | None:
+    async def _await_clean_up(self, planned: PlanResult) -> ErrorInfo | None:
         self.report.waiting_for = "losers of earlier runs to be removed"
-        await self.tell(Post(report=self.report))
-        room = await call(self.route, AWAIT_ROOM, RoomTask(stack=self.stack), "Wait for clean-up")
+        await self.tell(StateUpdate(report=self.report))
+        room = await call(
+            self.route, AWAIT_ROOM, CleanUpWait(stack=self.stack), "Wait for clean-up"
+        )
         self.report.waiting_for = ""
-        planned = {handle.id for step in survey.plan.steps for handle in step.removes}
-        unplanned = (still_kept(thing) for thing in room.kept if thing.handle.id not in planned)
-        return room.fault or next(unplanned, None)
+        planned = {ref.id for step in planned.plan.steps for ref in step.removes}
+        unplanned = (still_kept(tracked) for tracked in room.kept if tracked.ref.id not in planned)
+        return room.error or next(unplanned, None)
 
     def _try_expiry_again(self) -> None:
-        if self.options.errand:
+        if self.options.timer:
             self._set_expiry(now() + RETRY_EXPIRY_AFTER)
 
     def _set_expiry(self, expires: float | None) -> None:
-        self.ending.sets_expiry, self.ending.expires = not self.off_record, expires
+        self.result.sets_expiry, self.result.expires = not self.off_record, expires
 
-    async def _release(self, survey: Survey) -> None:
-        steps = {step.key: step for step in survey.plan.steps}
+    async def _release(self, planned: PlanResult) -> None:
+        steps = {step.key: step for step in planned.plan.steps}
         for key in self.options.release:
             if key not in steps:
                 owned = ", ".join(steps) or "nothing"
-                return self.fail(fault("not_found", f"the stack has no `{key}`; it has {owned}"))
-            if why := survey.findings[key].fault:
-                return self.fail(why)
+                return self.fail(
+                    error_info("not_found", f"the stack has no `{key}`; it has {owned}")
+                )
+            if error := planned.observed_states[key].error:
+                return self.fail(error)
 
-        self.ending.standing = Standing()  # Or a watch would make another in its place.
-        handles = [handle for key in self.options.release for handle in steps[key].removes]
-        markings = [Marking(handle=handle, mark=None) for handle in handles]
-        task = MarkTask(stack=self.stack, scope=self.blueprint.scope, markings=markings)
-        if why := (await change(self.route, MARK, task, "Take the marks off")).fault:
-            return self.fail(why)
+        self.result.desired_stack = DesiredStack()  # Or a watch would make another in its place.
+        refs = [ref for key in self.options.release for ref in steps[key].removes]
+        updates = [LabelUpdate(ref=ref, ownership=None) for ref in refs]
+        task = LabelTask(stack=self.stack, identity=self.graph.identity, updates=updates)
+        if error := (await change(self.route, MARK, task, "Take the marks off")).error:
+            return self.fail(error)
         for key in self.options.release:
-            row = Row(kind=steps[key].kind, outputs={"name": steps[key].name})
-            self.report.resources[key] = settle_row(row, None, None, now())
-            row.state, row.note = "released", "take it out of the stack file"
-        handles += [h for key in self.options.release for h in survey.findings[key].unlabelled]
-        things = [Thing(handle=handle, role="gone") for handle in handles]
+            status = ResourceStatus(kind=steps[key].kind, outputs={"name": steps[key].name})
+            self.report.resources[key] = finish_status(status, None, None, now())
+            status.state, status.note = "released", "take it out of the stack file"
+        refs += [h for key in self.options.release for h in planned.observed_states[key].unlabelled]
+        resources = [TrackedResource(ref=ref, role="gone") for ref in refs]
         entries = dict.fromkeys(self.options.release)
-        await post(self.stack, Post(things=things, entries=entries, rows=self.report.resources))
-        self.ending.quiet, self.report.outcome = True, "ready"
+        await post(
+            self.stack,
+            StateUpdate(resources=resources, entries=entries, statuses=self.report.resources),
+        )
+        self.result.quiet, self.report.outcome = True, "ready"
         return None
 
 
-def _is_renewed(survey: Survey) -> bool:
+def _is_renewed(planned: PlanResult) -> bool:
     """A stack of which nothing is left has no expiry either, and counts as deleted."""
-    return bool(survey.plan.steps) if survey.expires is None else survey.expires > now()
+    return bool(planned.plan.steps) if planned.expires is None else planned.expires > now()

@@ -2,18 +2,18 @@
 
 from temporalio import workflow
 
-from moorage.model.messages import MARK, Done, MarkTask
+from moorage.model.messages import MARK, Done, LabelTask
 from moorage.workflows._temporal import call, find_route, linger_for
 
 
 @workflow.defn(name="Expiry")
 class ExpiryWorkflow:
     @workflow.run
-    async def run(self, task: MarkTask) -> Done:
+    async def run(self, task: LabelTask) -> Done:
         return await call(await find_route(task.stack), MARK, task, "Write the expiry on the marks")
 
 
-async def write_expiry(task: MarkTask) -> list[str]:
+async def write_expiry(task: LabelTask) -> list[str]:
     """Gives warnings for the report."""
     writing = await workflow.start_child_workflow(
         ExpiryWorkflow.run,
@@ -26,4 +26,4 @@ async def write_expiry(task: MarkTask) -> list[str]:
     done = await linger_for(writing, "Until the marks are written")
     if done is None:
         return ["the new expiry goes on the last marks when the cloud allows, if a worker runs"]
-    return [f"a mark still has its old expiry: {done.fault.message}"] if done.fault else []
+    return [f"a mark still has its old expiry: {done.error.message}"] if done.error else []

@@ -17,7 +17,7 @@ class NotifyWorkflow:
         while True:
             done = await call(route, NOTIFY, notice, "Post to the webhook")
             waited = now() - began
-            if not (done.fault and done.fault.class_ == "transient" and waited < _GIVE_UP_AFTER):
+            if not (done.error and done.error.class_ == "transient" and waited < _GIVE_UP_AFTER):
                 return done
             await workflow.sleep(min(max(waited, 0.5), 900), summary="Until another try")
 
@@ -48,4 +48,4 @@ async def notify_and_wait(
     done = await linger_for(sending, "Until the webhook is told")
     if done is None:
         return ["the webhook has not answered; it is retried for a day while a worker runs"]
-    return [f"the webhook was not told: {done.fault.message}"] if done.fault else []
+    return [f"the webhook was not told: {done.error.message}"] if done.error else []

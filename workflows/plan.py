@@ -6,8 +6,8 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from moorage.decisions.backoff import silence_allowed
-from moorage.model.errors import Fault
-from moorage.model.messages import SURVEY, SurveyTask
+from moorage.model.errors import ErrorInfo
+from moorage.model.messages import SURVEY, PlanTask
 from moorage.model.plan import Plan
 from moorage.workflows._run import prepare, read_request
 from moorage.workflows._temporal import call, find_route
@@ -22,16 +22,16 @@ class PlanWorkflow:
         # Not the stack's own queue: serving that would resume whatever was left running there.
         route = await find_route("")
         prepared = await prepare(route, request)
-        if prepared.blueprint is None:
-            assert prepared.fault
-            raise _failure(prepared.fault)
-        task = SurveyTask(blueprint=prepared.blueprint, options=request.options)
-        route.heartbeat = silence_allowed(route.heartbeat, len(prepared.blueprint.nodes))
-        survey = await call(route, SURVEY, task, "Look at the cloud and make the plan")
-        if survey.fault:
-            raise _failure(survey.fault)
-        return survey.plan
+        if prepared.graph is None:
+            assert prepared.error
+            raise _failure(prepared.error)
+        task = PlanTask(graph=prepared.graph, options=request.options)
+        route.heartbeat = silence_allowed(route.heartbeat, len(prepared.graph.nodes))
+        planned = await call(route, SURVEY, task, "Look at the cloud and make the plan")
+        if planned.error:
+            raise _failure(planned.error)
+        return planned.plan
 
 
-def _failure(why: Fault) -> ApplicationError:
-    return ApplicationError(why.message, why, type=why.class_, non_retryable=True)
+def _failure(error: ErrorInfo) -> ApplicationError:
+    return ApplicationError(error.message, error, type=error.class_, non_retryable=True)

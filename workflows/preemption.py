@@ -12,7 +12,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
-from moorage.model.errors import fault
+from moorage.model.errors import error_info
 from moorage.model.graph import Route
 from moorage.model.ids import TASK_QUEUE
 from moorage.model.messages import (
@@ -21,22 +21,22 @@ from moorage.model.messages import (
     CONVERGE,
     DRY_RUN,
     NEXT_REFUND,
-    Convergence,
+    ConvergeResult,
     ConvergeTask,
-    RoomTask,
+    CleanUpWait,
 )
 from moorage.model.preemption import (
-    Cut,
+    VictimShrink,
     DryRun,
-    Hold,
-    Override,
+    QuotaHold,
+    SizeOverride,
     Preemption,
     Restoration,
     Shortfall,
     domain_of,
     turn_id,
 )
-from moorage.model.state import Post, RunRef
+from moorage.model.state import StateUpdate, RunRef
 from moorage.workflows._temporal import call, now, post
 
 
@@ -45,7 +45,7 @@ class PreemptWorkflow:
     @workflow.init
     def __init__(self, preemption: Preemption) -> None:
         self._route, self._task = preemption.route, preemption.task
-        self._hold: Hold | None = None
+        self._hold: QuotaHold | None = None
         self._placed: bool | None = None
         """None until the preemptor has had its try, or has gone."""
 
@@ -53,10 +53,10 @@ class PreemptWorkflow:
     async def run(self, preemption: Preemption) -> None:
         watching = asyncio.create_task(self._watch_preemptor())
         plan = await call(self._route, DRY_RUN, self._task, "Find the fewest victims")
-        if plan.handle:
+        if plan.ref:
             plan = await self._make_room(plan)
         await self._tell("granted", plan)
-        if plan.handle:
+        if plan.ref:
             await workflow.wait_condition(lambda: self._placed is not None)
         watching.cancel()
         held, self._hold = self._hold, None
@@ -68,29 +68,32 @@ class PreemptWorkflow:
         self._placed = placed
 
     @workflow.query
-    def hold(self) -> Hold | None:
+    def hold(self) -> QuotaHold | None:
         return self._hold
 
     async def _make_room(self, plan: DryRun) -> DryRun:
-        assert plan.handle
-        want, due = self._task.want, max((cut.override.at for cut in plan.cuts), default=now())
-        by = f"{want.stack}/{want.node.key}"
-        self._hold = Hold(by=by, amounts=plan.needs, until=due + 2 * want.node.timeout)
+        assert plan.ref
+        resource, due = (
+            self._task.resource,
+            max((cut.override.at for cut in plan.cuts), default=now()),
+        )
+        by = f"{resource.stack}/{resource.node.key}"
+        self._hold = QuotaHold(by=by, amounts=plan.needs, until=due + 2 * resource.node.timeout)
         if due > now():
             plan = await self._allow_grace(plan, due)
         if self._placed is not None:
             return DryRun()
         await self._tell("yielding", [_victim(cut) for cut in plan.cuts])
         cutting = [asyncio.create_task(self._cut(cut, plan)) for cut in plan.cuts]
-        if plan.handle and (errors := [why for why in await asyncio.gather(*cutting) if why]):
-            why = fault("internal", "; ".join(errors))
-            failed = Shortfall(candidate=plan.handle.candidate, fault=why)
+        if plan.ref and (errors := [error for error in await asyncio.gather(*cutting) if error]):
+            error = error_info("internal", "; ".join(errors))
+            failed = Shortfall(candidate=plan.ref.candidate, error=error)
             return DryRun(shortfalls=[*plan.shortfalls, failed])
         return plan
 
     async def _allow_grace(self, plan: DryRun, due: float) -> DryRun:
         """Quota may come free meanwhile, so those who were warned are weighed again after it."""
-        assert plan.handle
+        assert plan.ref
         for cut in plan.cuts:
             warned = {"in_grace": True, "nodes": cut.nodes_before, "at": due}
             await _record(cut.override, cut.override.model_copy(update=warned))
@@ -103,26 +106,28 @@ class PreemptWorkflow:
             )
         for cut in plan.cuts:
             await _record(cut.override, cut.earlier)
-        among = [cut.override.handle.address for cut in plan.cuts]
-        again = self._task.model_copy(update={"candidates": [plan.handle], "among": among})
+        among = [cut.override.ref.address for cut in plan.cuts]
+        again = self._task.model_copy(update={"candidates": [plan.ref], "among": among})
         final = await call(self._route, DRY_RUN, again, "Weigh the victims again")
         final.shortfalls += plan.shortfalls
         return final
 
-    async def _cut(self, cut: Cut, plan: DryRun) -> str | None:
+    async def _cut(self, cut: VictimShrink, plan: DryRun) -> str | None:
         override = cut.override.model_copy(update={"at": now()})
         await _record(override, override)
         result = await _resize(self._route, override, override.nodes, cut=True)
         plan.warnings += result.warnings
-        why = result.fault
-        return f"`{_victim(cut)}` could not be shrunk: {why.message}" if why else None
+        error = result.error
+        return f"`{_victim(cut)}` could not be shrunk: {error.message}" if error else None
 
     async def _give_back(self) -> None:
-        want = self._task.want
-        room = RoomTask(stack=want.stack, kind=want.node.kind, timeout=want.node.timeout)
+        resource = self._task.resource
+        room = CleanUpWait(
+            stack=resource.stack, kind=resource.node.kind, timeout=resource.node.timeout
+        )
         await call(self._route, AWAIT_ROOM, room, "Wait for the preemptor's losers to go")
-        domain = domain_of(self._task.candidates[0], want.scope)
-        await _restore(Restoration(route=self._route, scope=want.scope, domain=domain))
+        domain = domain_of(self._task.candidates[0], resource.identity)
+        await _restore(Restoration(route=self._route, identity=resource.identity, domain=domain))
 
     async def _watch_preemptor(self) -> None:
         parent = workflow.info().parent
@@ -131,11 +136,11 @@ class PreemptWorkflow:
         await call(self._route, AWAIT_CLOSED, run, "Watch the preemptor")
         self._placed = self._placed or False
 
-    async def _tell(self, signal: str, news: object) -> None:
+    async def _tell(self, signal: str, update: object) -> None:
         parent = workflow.info().parent
         assert parent
         with contextlib.suppress(ApplicationError):  # It has gone, which the watch will see.
-            await workflow.get_external_workflow_handle(parent.workflow_id).signal(signal, news)
+            await workflow.get_external_workflow_handle(parent.workflow_id).signal(signal, update)
 
 
 @workflow.defn(name="Restore")
@@ -145,7 +150,7 @@ class RestoreWorkflow:
         await _restore(restoration)
 
     @workflow.query
-    def hold(self) -> Hold | None:
+    def hold(self) -> QuotaHold | None:
         return None
 
 
@@ -178,36 +183,36 @@ async def _restore(restoration: Restoration) -> None:
         refund = await call(route, NEXT_REFUND, restoration, "Find whom quota allows to grow")
         if (override := refund.override) is None:
             return
-        restoration.tried.append(override.handle.address)
-        if refund.grows and (await _resize(route, override, refund.nodes)).fault:
+        restoration.tried.append(override.ref.address)
+        if refund.grows and (await _resize(route, override, refund.nodes)).error:
             continue  # It stays owed, and its own timer tries again.
         if refund.nodes < override.had:
             await _record(override, override.model_copy(update={"nodes": refund.nodes}))
-        elif override.is_only_notice or not (await _resize(route, override, None)).fault:
+        elif override.is_only_notice or not (await _resize(route, override, None)).error:
             await _record(override, None)
 
 
 async def _resize(
-    route: Route, override: Override, nodes: int | None, *, cut: bool = False
-) -> Convergence:
+    route: Route, override: SizeOverride, nodes: int | None, *, cut: bool = False
+) -> ConvergeResult:
     """To a fixed size, which no autoscaler may undo; or, with None, to what its file says."""
-    node = override.want.node
+    node = override.resource.node
     spec = node.spec if nodes is None else node.spec | {"nodes": nodes, "autoscaling": None}
     strategy = node.strategy.model_copy(update={"wait": 0})
     sized = node.model_copy(update={"spec": spec, "strategy": strategy})
     task = ConvergeTask(
-        want=override.want.model_copy(update={"node": sized}),
-        handle=override.handle,
+        resource=override.resource.model_copy(update={"node": sized}),
+        ref=override.ref,
         mode="resize",
-        consent=cut,
+        approved=cut,
     )
-    return await call(route, CONVERGE, task, f"Resize {override.handle.name}")
+    return await call(route, CONVERGE, task, f"Resize {override.ref.name}")
 
 
-async def _record(about: Override, override: Override | None) -> None:
+async def _record(about: SizeOverride, override: SizeOverride | None) -> None:
     with contextlib.suppress(ApplicationError):  # The victim has been deleted meanwhile.
-        await post(about.want.stack, Post(overrides={about.want.node.key: override}))
+        await post(about.resource.stack, StateUpdate(overrides={about.resource.node.key: override}))
 
 
-def _victim(cut: Cut) -> str:
-    return f"{cut.override.want.stack}/{cut.override.want.node.key}"
+def _victim(cut: VictimShrink) -> str:
+    return f"{cut.override.resource.stack}/{cut.override.resource.node.key}"

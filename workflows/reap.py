@@ -5,7 +5,7 @@ import asyncio
 from temporalio import workflow
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from moorage.model.graph import Reach, RunOptions
+from moorage.model.graph import SearchScope, RunOptions
 from moorage.model.messages import FIND_EXPIRED, Expired, Reaping
 from moorage.model.report import Report
 from moorage.workflows._temporal import call, find_route
@@ -14,8 +14,10 @@ from moorage.workflows._temporal import call, find_route
 @workflow.defn(name="Reap")
 class ReapWorkflow:
     @workflow.run
-    async def run(self, reach: Reach, delete: bool) -> Reaping:
-        reaping = await call(await find_route(""), FIND_EXPIRED, reach, "Look for expired marks")
+    async def run(self, search_scope: SearchScope, delete: bool) -> Reaping:
+        reaping = await call(
+            await find_route(""), FIND_EXPIRED, search_scope, "Look for expired marks"
+        )
         if delete:
             await asyncio.gather(*(_delete(stack, reaping) for stack in reaping.stacks))
         return reaping
@@ -26,7 +28,7 @@ async def _delete(expired: Expired, reaping: Reaping) -> None:
     try:
         expired.report = await workflow.execute_child_workflow(
             "Down",
-            args=[expired.stack, RunOptions(errand="ttl", reach=expired.reach)],
+            args=[expired.stack, RunOptions(timer="ttl", search_scope=expired.search_scope)],
             id=f"{expired.stack}/reap",
             result_type=Report,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,

@@ -10,24 +10,24 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from moorage.decisions import state as bookkeeping
 from moorage.decisions import summaries
-from moorage.decisions.backoff import RETRY_EXPIRY_AFTER, refund_interval
-from moorage.model.children import Removal
-from moorage.model.graph import Errand, RunOptions
+from moorage.decisions.backoff import RETRY_EXPIRY_AFTER, restore_interval
+from moorage.model.children import Deletion
+from moorage.model.graph import Timer, RunOptions
 from moorage.model.ids import clean_up_id
-from moorage.model.messages import AWAIT_CLOSED, RemoveTask
+from moorage.model.messages import AWAIT_CLOSED, DeleteTask
 from moorage.model.preemption import Restoration, domain_of
 from moorage.model.report import Report
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.model.state import (
-    Claim,
-    Ending,
-    Keeping,
+    LeaseRequest,
+    RunResult,
+    StackState,
     Lease,
-    Post,
+    StateUpdate,
     Progress,
     Record,
     RunRef,
-    Thing,
+    TrackedResource,
 )
 from moorage.workflows._temporal import call, now
 from moorage.workflows.notify import notify
@@ -41,21 +41,21 @@ _ROWS_PASSED_ON = 50
 @workflow.defn(name="Record")
 class RecordWorkflow:
     @workflow.init
-    def __init__(self, state: Keeping) -> None:
+    def __init__(self, state: StackState) -> None:
         self._state = state
         self._in_use = bool(state.report.run)
         self._clearing: set[str] = set()
         self._has_news = False
 
     @workflow.run
-    async def run(self, state: Keeping) -> None:
+    async def run(self, state: StackState) -> None:
         duties = [self._guard_lease(), self._keep_run_informed(), self._warn(), self._tell_stuck()]
         running = [asyncio.create_task(duty) for duty in duties]
         while not (self._is_empty() or self._is_long()):
-            for thing in self._uncleared():
-                await self._start_clean_up(thing)
-            for errand in [errand for errand, due in state.alarms.items() if due <= now()]:
-                await self._start_errand(errand)
+            for tracked in self._uncleared():
+                await self._start_clean_up(tracked)
+            for timer in [timer for timer, due in state.timers.items() if due <= now()]:
+                await self._start_errand(timer)
             await self._await_work()
         for duty in running:
             duty.cancel()
@@ -63,7 +63,7 @@ class RecordWorkflow:
             workflow.continue_as_new(state)
 
     @workflow.update
-    def claim(self, claim: Claim) -> Lease:
+    def claim(self, claim: LeaseRequest) -> Lease:
         state = self._state
         if claim.closed:
             self._take_back(claim.closed)
@@ -76,16 +76,16 @@ class RecordWorkflow:
         return Lease(record=state.record)
 
     @workflow.update
-    def finish(self, ending: Ending) -> Report:
+    def finish(self, result: RunResult) -> Report:
         state = self._state
-        if state.runs[:1] == [ending.run]:
-            bookkeeping.apply_ending(state, ending, now())
-        self._leave(ending.run)
-        return bookkeeping.present(state, ending.report)
+        if state.runs[:1] == [result.run]:
+            bookkeeping.apply_result(state, result, now())
+        self._leave(result.run)
+        return bookkeeping.present(state, result.report)
 
     @workflow.signal
-    def post(self, news: Post) -> None:
-        bookkeeping.apply_post(self._state, news, now())
+    def post(self, update: StateUpdate) -> None:
+        bookkeeping.apply_update(self._state, update, now())
 
     @workflow.signal
     def progress(self, progress: Progress) -> None:
@@ -93,10 +93,10 @@ class RecordWorkflow:
         self._has_news = True
 
     @workflow.signal
-    def never_made(self, handle: Handle) -> None:
+    def never_made(self, ref: ResourceRef) -> None:
         """The attempt has stopped, and knows that no create of its own can land late."""
-        if thing := self._state.record.find(handle):
-            thing.unsettled = False
+        if tracked := self._state.record.find(ref):
+            tracked.unacknowledged = False
 
     @workflow.signal
     def restart_clean_up(self, workflow_id: str) -> None:
@@ -107,7 +107,7 @@ class RecordWorkflow:
         self._state.record.expected = run
 
     @workflow.query
-    def state(self) -> Keeping:
+    def state(self) -> StackState:
         return self._state
 
     @workflow.query
@@ -123,11 +123,11 @@ class RecordWorkflow:
         return self._state.runs
 
     async def _await_work(self) -> None:
-        alarms = dict(self._state.alarms)
+        alarms = dict(self._state.timers)
         with contextlib.suppress(TimeoutError):
             await workflow.wait_condition(
                 lambda: (
-                    self._state.alarms != alarms
+                    self._state.timers != alarms
                     or bool(self._uncleared())
                     or self._is_empty()
                     or self._is_long()
@@ -160,7 +160,7 @@ class RecordWorkflow:
             age = now() - (self._state.report.started or now())
             await workflow.sleep(max(age / 10, 2), summary="Gather news for the run's page")
             self._has_news, report = False, self._state.report
-            busy = {key: row for key, row in report.resources.items() if row.trying}
+            busy = {key: status for key, status in report.resources.items() if status.trying}
             if busy and report.finished is None:
                 with contextlib.suppress(ApplicationError):
                     run = workflow.get_external_workflow_handle(report.run)
@@ -185,21 +185,21 @@ class RecordWorkflow:
     async def _tell_stuck(self) -> None:
         record = self._state.record
 
-        def untold() -> list[Thing]:
+        def untold() -> list[TrackedResource]:
             """While a run goes on, it may yet find a use for what is kept, or a winner."""
             return [
-                thing
-                for thing in record.things.values()
-                if thing.stuck and not thing.told
-                if thing.role == "doomed" or (thing.handle.gpus and not self._state.runs)
+                tracked
+                for tracked in record.resources.values()
+                if tracked.stuck and not tracked.told
+                if tracked.role == "pending_deletion" or (tracked.ref.gpus and not self._state.runs)
             ]
 
         while True:
             await workflow.wait_condition(lambda: bool(untold()))
             lines = [f"{record.stack} has a loser that cannot be removed, and may be billed for"]
-            for thing in untold():
-                thing.told = True
-                lines.append(f"{thing.handle.name}: {thing.stuck and thing.stuck.message}")
+            for tracked in untold():
+                tracked.told = True
+                lines.append(f"{tracked.ref.name}: {tracked.stuck and tracked.stuck.message}")
             await notify(self._state.webhook, record.stack, "stuck", lines)
 
     def _take_back(self, run: RunRef) -> None:
@@ -212,57 +212,67 @@ class RecordWorkflow:
         if run in self._state.runs:
             self._state.runs.remove(run)
 
-    def _uncleared(self) -> list[Thing]:
-        doomed = (thing for thing in self._state.record.things.values() if thing.role == "doomed")
-        return [thing for thing in doomed if self._clean_up_id(thing) not in self._clearing]
-
-    def _clean_up_id(self, thing: Thing) -> str:
-        return clean_up_id(self._state.record.stack, thing.handle, thing.reprieves)
-
-    async def _start_clean_up(self, thing: Thing) -> None:
-        record, handle, clean_up = self._state.record, thing.handle, self._clean_up_id(thing)
-        self._clearing.add(clean_up)
-        was_stuck, thing.stuck = thing.stuck is not None, None
-        task = RemoveTask(
-            stack=record.stack,
-            scope=record.scope,
-            handle=handle,
-            unsettled=thing.unsettled,
-            inherited=thing.inherited,
+    def _uncleared(self) -> list[TrackedResource]:
+        pending_deletion = (
+            tracked
+            for tracked in self._state.record.resources.values()
+            if tracked.role == "pending_deletion"
         )
-        removal = Removal(route=self._state.route, task=task)
-        await self._start("CleanUp", clean_up, f"Remove the loser `{handle.name}`", removal)
+        return [
+            tracked
+            for tracked in pending_deletion
+            if self._clean_up_id(tracked) not in self._clearing
+        ]
+
+    def _clean_up_id(self, tracked: TrackedResource) -> str:
+        return clean_up_id(self._state.record.stack, tracked.ref, tracked.reprieves)
+
+    async def _start_clean_up(self, tracked: TrackedResource) -> None:
+        record, ref, clean_up = self._state.record, tracked.ref, self._clean_up_id(tracked)
+        self._clearing.add(clean_up)
+        was_stuck, tracked.stuck = tracked.stuck is not None, None
+        task = DeleteTask(
+            stack=record.stack,
+            identity=record.identity,
+            ref=ref,
+            unacknowledged=tracked.unacknowledged,
+            inherited=tracked.inherited,
+        )
+        removal = Deletion(route=self._state.route, task=task)
+        await self._start("CleanUp", clean_up, f"Remove the loser `{ref.name}`", removal)
         if was_stuck:
             with contextlib.suppress(ApplicationError):
                 await workflow.get_external_workflow_handle(clean_up).signal("hurry")
 
-    async def _start_errand(self, errand: Errand) -> None:
+    async def _start_errand(self, timer: Timer) -> None:
         state = self._state
-        if state.alarms.pop(errand, None) is None:
+        if state.timers.pop(timer, None) is None:
             return
-        if errand == "yields":
+        if timer == "yields":
             await self._ask_for_nodes_back()
             return
-        stack, options = state.record.stack, RunOptions(errand=errand)
-        workflow_id = f"{stack}/{errand}"
-        if errand == "ttl":
-            state.alarms[errand] = now() + RETRY_EXPIRY_AFTER  # Unless this one succeeds.
+        stack, options = state.record.stack, RunOptions(timer=timer)
+        workflow_id = f"{stack}/{timer}"
+        if timer == "ttl":
+            state.timers[timer] = now() + RETRY_EXPIRY_AFTER  # Unless this one succeeds.
             await self._start("Down", workflow_id, "Delete the expired stack", stack, options)
             return
         # In case this errand never takes the lease, which is what sets the next alarm.
-        state.alarms[errand] = now() + (state.standing.watch.every if state.standing.watch else 60)
+        state.timers[timer] = now() + (
+            state.desired_stack.watch.every if state.desired_stack.watch else 60
+        )
         if not state.runs:
             await self._start(
-                "Up", workflow_id, f"Look after {errand}", state.standing.document, options
+                "Up", workflow_id, f"Look after {timer}", state.desired_stack.document, options
             )
 
     async def _ask_for_nodes_back(self) -> None:
-        state, scope = self._state, self._state.record.scope
+        state, identity = self._state, self._state.record.identity
         overrides = list(state.record.overrides.values())
         shrunk_for = now() - max(override.at for override in overrides)
-        state.alarms["yields"] = now() + refund_interval(shrunk_for)
-        for domain in dict.fromkeys(domain_of(override.handle, scope) for override in overrides):
-            restoration = Restoration(route=state.route, scope=scope, domain=domain)
+        state.timers["yields"] = now() + restore_interval(shrunk_for)
+        for domain in dict.fromkeys(domain_of(override.ref, identity) for override in overrides):
+            restoration = Restoration(route=state.route, identity=identity, domain=domain)
             await take_turn(state.route, domain, "Restore", restoration, wait=False)
 
     async def _start(
@@ -284,7 +294,9 @@ class RecordWorkflow:
 
     def _is_empty(self) -> bool:
         state = self._state
-        return self._in_use and not (state.runs or state.record.things or state.standing.document)
+        return self._in_use and not (
+            state.runs or state.record.resources or state.desired_stack.document
+        )
 
     def _is_long(self) -> bool:
         info = workflow.info()

@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from moorage.decisions.stockouts import recent
-from moorage.model.stockouts import Sighting, Stockout
+from moorage.model.stockouts import StockReport, Stockout
 from moorage.workflows._temporal import now
 
 _HISTORY_LIMIT = 1000
@@ -14,7 +14,7 @@ _MESSAGE_LIMIT = 300
 class StockoutsWorkflow:
     @workflow.init
     def __init__(self, known: list[Stockout]) -> None:
-        self._known = {stockout.market: stockout for stockout in known}
+        self._known = {stockout.capacity_pool: stockout for stockout in known}
 
     @workflow.run
     async def run(self, known: list[Stockout]) -> None:
@@ -24,11 +24,11 @@ class StockoutsWorkflow:
         workflow.continue_as_new(recent(self.stockouts(), now()))
 
     @workflow.signal
-    def sight(self, sighting: Sighting) -> None:
-        earlier = self._known.pop(sighting.market, None)
+    def sight(self, sighting: StockReport) -> None:
+        earlier = self._known.pop(sighting.capacity_pool, None)
         if sighting.message is not None:
-            self._known[sighting.market] = Stockout(
-                market=sighting.market,
+            self._known[sighting.capacity_pool] = Stockout(
+                capacity_pool=sighting.capacity_pool,
                 at=now(),
                 message=sighting.message[:_MESSAGE_LIMIT],
                 count=earlier.count + 1 if earlier and recent([earlier], now()) else 1,

@@ -7,17 +7,17 @@ from temporalio import activity
 
 from moorage.activities.autoscaler import runs
 from moorage.activities.autoscaler.provider import Platforms
-from moorage.activities.autoscaler.targets.base import Claim, Standing
-from moorage.activities.autoscaler.targets.workloads import claimed_workloads, workload_handle
+from moorage.activities.autoscaler.targets.base import Claim, FleetStatus
+from moorage.activities.autoscaler.targets.workloads import claimed_workloads, workload_ref
 from moorage.activities.context import temporal_client
-from moorage.activities.providers.base import Kind, Territory, Wanted
+from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
 from moorage.activities.providers.kubernetes.address import cluster_of, outside
-from moorage.model.autoscaling import AutoscaleTask, Checkpoint, Orders
+from moorage.model.autoscaling import AutoscaleTask, AutoscalerCheckpoint, AutoscalerConfig
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 from moorage.model.references import references
-from moorage.model.resource import Change, Handle, Mark, Option, Seen
+from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
 from moorage.stackfile.kinds.autoscaler import Autoscaler
 from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint
 from moorage.stackfile.kinds.kubernetes import OutsideCluster
@@ -27,143 +27,159 @@ from moorage.stackfile.resource import Resource
 _NOT_ORDERS = {*Resource.model_fields, "cluster"} - {"kind"}
 
 
-class AutoscalerKind(Kind[Platforms, Autoscaler]):
+class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
     lag = 5
     stateless = True
 
     def check(self, spec: Autoscaler) -> Iterator[Problem]:
         return iter(())
 
-    def territory(self, spec: Autoscaler, scope: Scope) -> Territory:
+    def search_scope(self, spec: Autoscaler, identity: CloudIdentity) -> Territory:
         if isinstance(spec.endpoint, ExistingEndpoint):
             return Territory(regions=frozenset([spec.endpoint.region]))
         if not isinstance(spec.cluster, OutsideCluster):
             return Territory()
-        where = outside(spec.cluster, scope) | {"namespace": spec.namespace}
+        where = outside(spec.cluster, identity) | {"namespace": spec.namespace}
         return Territory() if any(references(where)) else Territory(clusters=(where,))
 
-    async def homes(self, wanted: Wanted[Autoscaler], generation: int) -> list[Handle]:
-        spec = wanted.spec
+    async def known_refs(
+        self, desired: DesiredResource[Autoscaler], generation: int
+    ) -> list[ResourceRef]:
+        spec = desired.spec
         if spec.endpoint is None:
-            return [workload_handle(cluster_of(wanted), spec.namespace, *spec.workload)]
+            return [workload_ref(cluster_of(desired), spec.namespace, *spec.workload)]
         from moorage.activities.autoscaler.targets.variants import find_variant
 
-        endpoint = wanted.parent or {} if isinstance(spec.endpoint, str) else dict(spec.endpoint)
+        endpoint = desired.parent or {} if isinstance(spec.endpoint, str) else dict(spec.endpoint)
         region, name = endpoint.get("region"), endpoint.get("name")
         if not (region and name):
             return []
-        home = await find_variant(self.cloud.doors.aws, region, name, spec.variant)
-        return [home] if home else []
+        known_ref = await find_variant(self.cloud.doors.aws, region, name, spec.variant)
+        return [known_ref] if known_ref else []
 
-    async def require(self, wanted: Wanted[Autoscaler], resources: Mapping[str, Resource]) -> None:
-        spec = wanted.spec
-        for home in await self.homes(wanted, 1):
-            if standing := await self.cloud.fleet(home).look():
-                return await self._require_free(home, standing, wanted.stack)
+    async def require(
+        self, desired: DesiredResource[Autoscaler], resources: Mapping[str, Resource]
+    ) -> None:
+        spec = desired.spec
+        for known_ref in await self.known_refs(desired, 1):
+            if status := await self.cloud.fleet(known_ref).look():
+                return await self._require_free(known_ref, status, desired.stack)
         coming = isinstance(spec.endpoint, str) or spec.after or spec.manifest_key(resources)
         if resources and not coming:
             raise _absence(spec)
         return None
 
-    async def side_effects(self, wanted: Wanted[Autoscaler], handle: Handle) -> list[Change]:
-        return _shrinkage(wanted.spec, await self.cloud.fleet(handle).look())
+    async def side_effects(
+        self, desired: DesiredResource[Autoscaler], ref: ResourceRef
+    ) -> list[Change]:
+        return _shrinkage(desired.spec, await self.cloud.fleet(ref).look())
 
-    async def options(self, wanted: Wanted[Autoscaler], generation: int) -> list[Option]:
-        if options := await super().options(wanted, generation):
+    async def options(
+        self, desired: DesiredResource[Autoscaler], generation: int
+    ) -> list[Offering]:
+        if options := await super().options(desired, generation):
             return options
-        raise _absence(wanted.spec)
+        raise _absence(desired.spec)
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
         found = []
-        for where in territory.clusters:
+        for where in scope.clusters:
             found += await claimed_workloads(self.cloud.cluster(where), where.get("namespace", ""))
-        for region in territory.regions:
+        for region in scope.regions:
             from moorage.activities.autoscaler.targets.variants import claimed_variants
 
             found += await claimed_variants(self.cloud.doors.aws, region)
         return found
 
-    async def observe(self, handle: Handle, wanted: Wanted[Autoscaler] | None) -> Seen | None:
-        standing = await self.cloud.fleet(handle).look()
-        claim = standing.claim if standing else None
-        owner = claim.mark if claim else handle.mark or wanted
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[Autoscaler] | None
+    ) -> Observation | None:
+        status = await self.cloud.fleet(ref).look()
+        claim = status.claim if status else None
+        owner = claim.ownership if claim else ref.ownership or desired
         if owner is None:
             return None
-        workflow = runs.workflow_id(owner.stack, handle)
+        workflow = runs.workflow_id(owner.stack, ref)
         running = await runs.find(temporal_client(), workflow)
-        mark = claim.mark if claim else running.orders.handle.mark if running else None
-        if mark is None:
+        ownership = claim.ownership if claim else running.config.ref.ownership if running else None
+        if ownership is None:
             return None
-        outputs = {"name": handle.name, "workflow": workflow}
-        seen = Seen(handle=handle.marked(mark), phase="ready", delivered=True, outputs=outputs)
-        if wanted:
-            seen.note = f"scales between {wanted.spec.min} and {wanted.spec.max}"
-            seen.changes = await self._moves(handle, wanted) or _changes(wanted, claim, running)
-            if seen.fits and any(change.field in ("max", "running") for change in seen.changes):
-                seen.changes += _shrinkage(wanted.spec, standing)
-        return seen
+        outputs = {"name": ref.name, "workflow": workflow}
+        observed = Observation(
+            ref=ref.with_ownership(ownership), phase="ready", delivered=True, outputs=outputs
+        )
+        if desired:
+            observed.note = f"scales between {desired.spec.min} and {desired.spec.max}"
+            observed.changes = await self._moves(ref, desired) or _changes(desired, claim, running)
+            if observed.fits and any(
+                change.field in ("max", "running") for change in observed.changes
+            ):
+                observed.changes += _shrinkage(desired.spec, status)
+        return observed
 
-    async def create(self, wanted: Wanted[Autoscaler], handle: Handle) -> None:
-        standing = await self.cloud.fleet(handle).look()
-        if standing is None:
-            raise _absence(wanted.spec)
-        await self._require_free(handle, standing, wanted.stack)
-        orders = Orders(handle=handle, scope=wanted.scope, spec=_orders_in(wanted.spec), token="")
-        await self._start(orders, standing)
+    async def create(self, desired: DesiredResource[Autoscaler], ref: ResourceRef) -> None:
+        status = await self.cloud.fleet(ref).look()
+        if status is None:
+            raise _absence(desired.spec)
+        await self._require_free(ref, status, desired.stack)
+        config = AutoscalerConfig(
+            ref=ref, identity=desired.identity, spec=_orders_in(desired.spec), token=""
+        )
+        await self._start(config, status)
 
     async def update(
-        self, wanted: Wanted[Autoscaler], seen: Seen, changes: list[Change]
+        self, desired: DesiredResource[Autoscaler], observed: Observation, changes: list[Change]
     ) -> list[Change]:
-        await self.create(wanted, seen.handle)
+        await self.create(desired, observed.ref)
         return changes
 
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        if mark is None:
-            return await self.delete(handle)
-        fleet = self.cloud.fleet(handle)
-        standing = await fleet.look()
-        if standing and standing.claim:
-            await fleet.claim(standing, Claim(mark, standing.claim.token))
-        elif running := await runs.find(temporal_client(), runs.workflow_id(mark.stack, handle)):
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
+        if ownership is None:
+            return await self.delete(ref)
+        fleet = self.cloud.fleet(ref)
+        status = await fleet.look()
+        if status and status.claim:
+            await fleet.claim(status, Claim(ownership, status.claim.token))
+        elif running := await runs.find(temporal_client(), runs.workflow_id(ownership.stack, ref)):
             await self._start(
-                running.orders.model_copy(update={"handle": handle.marked(mark)}), None
+                running.config.model_copy(update={"ref": ref.with_ownership(ownership)}), None
             )
         return None
 
-    async def delete(self, handle: Handle) -> None:
+    async def delete(self, ref: ResourceRef) -> None:
         """The target stays, at the size that it has."""
-        assert handle.mark
-        await runs.end(temporal_client(), runs.workflow_id(handle.mark.stack, handle))
-        fleet = self.cloud.fleet(handle)
-        standing = await fleet.look()
-        if standing and standing.claim and standing.claim.mark.stack == handle.mark.stack:
-            await fleet.claim(standing, None)
+        assert ref.ownership
+        await runs.end(temporal_client(), runs.workflow_id(ref.ownership.stack, ref))
+        fleet = self.cloud.fleet(ref)
+        status = await fleet.look()
+        if status and status.claim and status.claim.ownership.stack == ref.ownership.stack:
+            await fleet.claim(status, None)
 
-    async def _start(self, orders: Orders, standing: Standing | None) -> None:
+    async def _start(self, config: AutoscalerConfig, status: FleetStatus | None) -> None:
         """A new token stops whichever autoscaler ran before, in this install or another."""
-        handle, client = orders.handle, temporal_client()
-        assert handle.mark
-        orders = orders.model_copy(update={"token": uuid.uuid4().hex[:8]})
-        earlier = await runs.find(client, runs.workflow_id(handle.mark.stack, handle))
-        if standing:
-            await self.cloud.fleet(handle).claim(standing, Claim(handle.mark, orders.token))
-        checkpoint = _handed_on(earlier, orders) if earlier else Checkpoint()
-        task = AutoscaleTask(stack=handle.mark.stack, orders=orders, checkpoint=checkpoint)
+        ref, client = config.ref, temporal_client()
+        assert ref.ownership
+        config = config.model_copy(update={"token": uuid.uuid4().hex[:8]})
+        earlier = await runs.find(client, runs.workflow_id(ref.ownership.stack, ref))
+        if status:
+            await self.cloud.fleet(ref).claim(status, Claim(ref.ownership, config.token))
+        checkpoint = _handed_on(earlier, config) if earlier else AutoscalerCheckpoint()
+        task = AutoscaleTask(stack=ref.ownership.stack, config=config, checkpoint=checkpoint)
         await runs.start(client, activity.info().task_queue, task)
 
-    async def _require_free(self, handle: Handle, standing: Standing, stack: str) -> None:
-        rival = await self.cloud.fleet(handle).rival(standing)
-        if standing.claim and (mark := standing.claim.mark).stack != stack:
-            rival = f"`{mark.key}` of the stack `{mark.stack}`"
+    async def _require_free(self, ref: ResourceRef, status: FleetStatus, stack: str) -> None:
+        rival = await self.cloud.fleet(ref).rival(status)
+        if status.claim and (ownership := status.claim.ownership).stack != stack:
+            rival = f"`{ownership.key}` of the stack `{ownership.stack}`"
         if rival:
-            message = f"{handle.name} is already scaled by {rival}"
+            message = f"{ref.name} is already scaled by {rival}"
             raise CloudError("invalid", message, "Remove that first, as the two would fight.")
 
-    async def _moves(self, handle: Handle, wanted: Wanted[Autoscaler]) -> list[Change]:
+    async def _moves(self, ref: ResourceRef, desired: DesiredResource[Autoscaler]) -> list[Change]:
         return [
-            Change(field="scales", before=handle.name, after=home.name, effect="replace")
-            for home in await self.homes(wanted, 1)
-            if home.address != handle.address
+            Change(field="scales", before=ref.name, after=known_ref.name, effect="replace")
+            for known_ref in await self.known_refs(desired, 1)
+            if known_ref.address != ref.address
         ]
 
 
@@ -172,11 +188,11 @@ def _orders_in(spec: Autoscaler) -> Json:
 
 
 def _changes(
-    wanted: Wanted[Autoscaler], claim: Claim | None, running: runs.Running | None
+    desired: DesiredResource[Autoscaler], claim: Claim | None, running: runs.Running | None
 ) -> list[Change]:
-    if not (running and claim and claim.token == running.orders.token):
+    if not (running and claim and claim.token == running.config.token):
         return [Change(field="running", before=False, after=True)]
-    before, after = running.orders.spec, _orders_in(wanted.spec)
+    before, after = running.config.spec, _orders_in(desired.spec)
     lowered = ["max"] if after["max"] < before["max"] else []
     return [
         Change(
@@ -190,20 +206,20 @@ def _changes(
     ]
 
 
-def _shrinkage(spec: Autoscaler, standing: Standing | None) -> list[Change]:
+def _shrinkage(spec: Autoscaler, status: FleetStatus | None) -> list[Change]:
     """An autoscaler brings its target down to the maximum with its first step."""
-    if standing is None or standing.replicas <= spec.max:
+    if status is None or status.replicas <= spec.max:
         return []
     field = "instances" if spec.endpoint else "replicas"
-    return [Change(field=field, before=standing.replicas, after=spec.max, effect="disruptive")]
+    return [Change(field=field, before=status.replicas, after=spec.max, effect="disruptive")]
 
 
-def _handed_on(earlier: runs.Running, orders: Orders) -> Checkpoint:
+def _handed_on(earlier: runs.Running, config: AutoscalerConfig) -> AutoscalerCheckpoint:
     """Windows of another signal, or the state of another policy, would mislead."""
     fields = ("policy", "metric", "pods", "prometheus")
-    if all(earlier.orders.spec.get(field) == orders.spec.get(field) for field in fields):
+    if all(earlier.config.spec.get(field) == config.spec.get(field) for field in fields):
         return earlier.checkpoint
-    return Checkpoint(decisions=earlier.checkpoint.decisions)
+    return AutoscalerCheckpoint(decisions=earlier.checkpoint.decisions)
 
 
 def _absence(spec: Autoscaler) -> CloudError:

@@ -8,14 +8,14 @@ from typing import NoReturn
 from moorage.activities.autoscaler.metrics.meters import Meter, QueryMeter
 from moorage.activities.autoscaler.metrics.pods import PodMeter
 from moorage.activities.autoscaler.provider import Platforms
-from moorage.activities.autoscaler.targets.base import Fleet, Standing
+from moorage.activities.autoscaler.targets.base import Fleet, FleetStatus
 from moorage.activities.autoscaler.targets.workloads import Workload
 from moorage.activities.destroy.gate import scale
 from moorage.activities.providers.registry import Registry, WrongWorld
 from moorage.autoscale import decide, initial_state
 from moorage.autoscale.state import reconciled
 from moorage.autoscale.windows import Windows
-from moorage.model.autoscaling import KIND, Checkpoint, Decision, Orders
+from moorage.model.autoscaling import KIND, AutoscalerCheckpoint, Decision, AutoscalerConfig
 from moorage.model.errors import CloudError
 from moorage.model.references import SECRET
 from moorage.stackfile.kinds.autoscaler import Autoscaler
@@ -33,9 +33,11 @@ _LONGEST_STEP = 120
 class Loop:
     """It keeps `checkpoint` up to date in place, for the heartbeats to carry."""
 
-    def __init__(self, registry: Registry, orders: Orders, checkpoint: Checkpoint) -> None:
-        self._registry, self._orders, self._kept = registry, orders, checkpoint
-        self._spec = Autoscaler.model_validate(orders.spec)
+    def __init__(
+        self, registry: Registry, config: AutoscalerConfig, checkpoint: AutoscalerCheckpoint
+    ) -> None:
+        self._registry, self._config, self._kept = registry, config, checkpoint
+        self._spec = Autoscaler.model_validate(config.spec)
         self._settings = self._spec.settings()
         self._opened: tuple[Fleet, Meter] | None = None
         self._rival_check_in = 0
@@ -57,7 +59,7 @@ class Loop:
             async with asyncio.timeout(_LONGEST_STEP):
                 await self._step(decision)
         except CloudError as error:
-            decision.after, decision.problem = None, error.fault.message
+            decision.after, decision.problem = None, error.info.message
         except WrongWorld:
             raise
         except Exception as error:  # An odd reply must not end the scaling for good.
@@ -66,64 +68,62 @@ class Loop:
 
     async def _step(self, decision: Decision) -> None:
         fleet, meter = self._opened = self._opened or await self._open()
-        standing = await self._look(fleet)
-        decision.ready, decision.before = standing.ready, standing.replicas
-        await self._measure(meter, standing, decision)
+        status = await self._look(fleet)
+        decision.ready, decision.before = status.ready, status.replicas
+        await self._measure(meter, status, decision)
 
         kept, settings, now = self._kept, self._settings, self._kept.clock
         # What is still starting was wanted too, so a new autoscaler holds that as well.
-        state = kept.state or initial_state(settings, now=now, ready=standing.replicas)
-        state = kept.state = reconciled(settings, state, now=now, replicas=standing.replicas)
+        state = kept.state or initial_state(settings, now=now, ready=status.replicas)
+        state = kept.state = reconciled(settings, state, now=now, replicas=status.replicas)
         answer, state = decide(
             settings,
             state,
             now=now,
             stable=decision.stable,
             panic=decision.panic,
-            ready=standing.ready,
+            ready=status.ready,
         )
         decision.panicking = state.panicking
         decision.after, decision.reason = answer, "" if answer is None else state.reason
-        replicas = settings.bounded(standing.replicas if answer is None else answer)
-        if replicas >= standing.replicas:
+        replicas = settings.bounded(status.replicas if answer is None else answer)
+        if replicas >= status.replicas:
             kept.state = state  # A rise stands even if it cannot be sent yet. A fall does not.
-        if replicas != standing.replicas:
-            await scale(self._orders.handle, fleet, standing, replicas, self._spec.min)
+        if replicas != status.replicas:
+            await scale(self._config.ref, fleet, status, replicas, self._spec.min)
             kept.state, decision.after = state, replicas
-            _log.info(
-                "scaled %s from %d to %d", self._orders.handle.name, decision.before, replicas
-            )
+            _log.info("scaled %s from %d to %d", self._config.ref.name, decision.before, replicas)
 
-    async def _look(self, fleet: Fleet) -> Standing:
-        standing, name = await fleet.look(), self._orders.handle.name
-        if standing is None:
+    async def _look(self, fleet: Fleet) -> FleetStatus:
+        status, name = await fleet.look(), self._config.ref.name
+        if status is None:
             raise CloudError("not_found", f"{name} does not exist")
-        if not (standing.claim and standing.claim.token == self._orders.token):
+        if not (status.claim and status.claim.token == self._config.token):
             message = (
                 f"{name} is no longer claimed by this autoscaler; `moorage up` claims it again"
             )
             raise CloudError("conflict", message)
         if self._rival_check_in == 0:
-            if rival := await fleet.rival(standing):
+            if rival := await fleet.rival(status):
                 raise CloudError("conflict", f"{name} is now scaled by {rival}")
             self._rival_check_in = _LOOKS_BETWEEN_RIVAL_CHECKS
         self._rival_check_in -= 1
-        return standing
+        return status
 
-    async def _measure(self, meter: Meter, standing: Standing, decision: Decision) -> None:
+    async def _measure(self, meter: Meter, status: FleetStatus, decision: Decision) -> None:
         windows, settings, now = self._kept.windows, self._settings, self._kept.clock
         try:
-            reading = await meter.read(standing)
+            reading = await meter.read(status)
             load, decision.problem = reading.load, reading.doubt
         except CloudError as error:
-            load, decision.problem = None, error.fault.message
+            load, decision.problem = None, error.info.message
         windows.add(settings, now, None if decision.problem else load)
         decision.stable = windows.mean(now, settings.stable_window)
         decision.panic = load if decision.problem else windows.mean(now, settings.panic_window)
 
     async def _open(self) -> tuple[Fleet, Meter]:
-        platforms: Platforms = (await self._registry.open(KIND, self._orders.scope)).cloud
-        fleet, spec = platforms.fleet(self._orders.handle), self._spec
+        platforms: Platforms = (await self._registry.open(KIND, self._config.identity)).cloud
+        fleet, spec = platforms.fleet(self._config.ref), self._spec
         if spec.prometheus:
             secret = spec.prometheus.token_secret
             token = secret and self._registry.secrets.reveal(f"${{{SECRET}.{secret}}}")
@@ -144,7 +144,7 @@ class Loop:
         if earlier and _outcome(earlier[-1]) == _outcome(decision):
             decision.count += earlier.pop().count
         elif decision.problem:
-            _log.warning("autoscaling %s: %s", self._orders.handle.name, decision.problem)
+            _log.warning("autoscaling %s: %s", self._config.ref.name, decision.problem)
         self._kept.decisions = [*earlier, decision][-_KEPT_DECISIONS:]
 
 

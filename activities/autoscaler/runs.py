@@ -6,19 +6,19 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from moorage.model.autoscaling import AutoscaleTask, Checkpoint, Orders
-from moorage.model.resource import Handle
+from moorage.model.autoscaling import AutoscaleTask, AutoscalerCheckpoint, AutoscalerConfig
+from moorage.model.resource import ResourceRef
 
 
-def workflow_id(stack: str, handle: Handle) -> str:
+def workflow_id(stack: str, ref: ResourceRef) -> str:
     """By target and not by key, as a key has two targets while one replaces the other."""
-    return f"{stack}/autoscaler/{handle.address}"
+    return f"{stack}/autoscaler/{ref.address}"
 
 
 @dataclass(frozen=True)
 class Running:
-    orders: Orders
-    checkpoint: Checkpoint
+    config: AutoscalerConfig
+    checkpoint: AutoscalerCheckpoint
 
 
 async def find(client: Client, workflow: str) -> Running | None:
@@ -30,11 +30,11 @@ async def find(client: Client, workflow: str) -> Running | None:
         raise
     if found.status != WorkflowExecutionStatus.RUNNING:
         return None
-    checkpoint = Checkpoint()
+    checkpoint = AutoscalerCheckpoint()
     for pending in found.raw_description.pending_activities:
         if beats := pending.heartbeat_details.payloads:
-            [checkpoint] = await client.data_converter.decode(beats, [Checkpoint])
-    return Running(await found.memo_value("orders", type_hint=Orders), checkpoint)
+            [checkpoint] = await client.data_converter.decode(beats, [AutoscalerCheckpoint])
+    return Running(await found.memo_value("config", type_hint=AutoscalerConfig), checkpoint)
 
 
 async def start(client: Client, queue: str, task: AutoscaleTask) -> None:
@@ -42,10 +42,10 @@ async def start(client: Client, queue: str, task: AutoscaleTask) -> None:
     await client.start_workflow(
         "Autoscaler",
         task,
-        id=workflow_id(task.stack, task.orders.handle),
+        id=workflow_id(task.stack, task.config.ref),
         task_queue=queue,
         id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
-        memo={"stack": task.stack, "orders": task.orders},
+        memo={"stack": task.stack, "config": task.config},
         static_summary="Autoscale",
     )
 

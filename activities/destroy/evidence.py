@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from moorage.activities.providers.registry import Registry
-from moorage.activities.state.store import Records
+from moorage.activities.state.store import StateStore
 from moorage.decisions.classify import first_delivered
 from moorage.decisions.destruction import (
     SEE_THE_PLAN,
@@ -15,10 +15,10 @@ from moorage.decisions.destruction import (
     authorize,
 )
 from moorage.model.authority import Authority
-from moorage.model.errors import Fault, fault
-from moorage.model.messages import RemoveTask
-from moorage.model.resource import Handle, Seen
-from moorage.model.state import Record, Thing
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.messages import DeleteTask
+from moorage.model.resource import ResourceRef, Observation
+from moorage.model.state import Record, TrackedResource
 
 
 @dataclass(frozen=True)
@@ -26,95 +26,103 @@ class DeleteCheck:
     """Whether one task's resource may be deleted now, with everything that lives in it."""
 
     registry: Registry
-    records: Records
-    task: RemoveTask
+    store: StateStore
+    task: DeleteTask
     record: Record
 
     @classmethod
     async def prepare(
-        cls, registry: Registry, records: Records, task: RemoveTask, seen: Seen
+        cls, registry: Registry, store: StateStore, task: DeleteTask, observed: Observation
     ) -> "DeleteCheck":
         """Most losers are empty, and need no look at the record."""
-        needed = task.loser and seen.in_use
-        record = await records.read(task.stack) if needed else Record(stack=task.stack)
-        return cls(registry, records, task, record)
+        needed = task.leftover and observed.in_use
+        record = await store.read(task.stack) if needed else Record(stack=task.stack)
+        return cls(registry, store, task, record)
 
-    async def rule(self, seen: Seen) -> Authority | Fault:
-        if self.task.mandate == "expiry" and await self.records.expects_a_run(self.task.stack):
-            return fault("conflict", "its expiry waits for a run that someone has started")
-        ruling = authorize(self._as_judged(seen), None, await self._grounds(seen))
-        if isinstance(ruling, Fault) or not seen.in_use:
+    async def rule(self, observed: Observation) -> Authority | ErrorInfo:
+        if self.task.mandate == "expiry" and await self.store.expects_a_run(self.task.stack):
+            return error_info("conflict", "its expiry waits for a run that someone has started")
+        ruling = authorize(self._as_judged(observed), None, await self._grounds(observed))
+        if isinstance(ruling, ErrorInfo) or not observed.in_use:
             return ruling
-        for child in await self.registry.kind(seen.handle.kind).tenants(seen.handle):
-            if why := await self._objection(child):
-                return fault(why.class_, f"it holds `{child.name}`: {why.message}", why.advice)
+        for child in await self.registry.kind(observed.ref.kind).children(observed.ref):
+            if error := await self._objection(child):
+                return error_info(
+                    error.class_, f"it holds `{child.name}`: {error.message}", error.advice
+                )
         return ruling
 
     async def would_refuse(self) -> bool:
-        seen = await self._observe(self.task.handle)
-        if seen is None or not (seen.in_use and seen.delivered):
+        observed = await self._observe(self.task.ref)
+        if observed is None or not (observed.in_use and observed.delivered):
             return False
-        return isinstance(await self.rule(seen), Fault)
+        return isinstance(await self.rule(observed), ErrorInfo)
 
-    def _as_judged(self, seen: Seen) -> Seen:
+    def _as_judged(self, observed: Observation) -> Observation:
         """An attempt at a kind with no machines and no data has nothing to lose."""
-        ours = self.task.loser and not self.task.inherited
-        if ours and self.registry.kind(seen.handle.kind).stateless:
-            return seen.model_copy(update={"delivered": False})
-        return seen
+        ours = self.task.leftover and not self.task.inherited
+        if ours and self.registry.kind(observed.ref.kind).stateless:
+            return observed.model_copy(update={"delivered": False})
+        return observed
 
-    async def _objection(self, child: Handle) -> Fault | None:
-        if child.mark and child.mark.stack != self.task.stack:
-            return fault("denied", f"it belongs to the stack `{child.mark.stack}`")
-        if child.mark is None:
-            if self._mandate(self.task.handle) != "approval":
-                return fault("denied", "no stack owns it")
+    async def _objection(self, child: ResourceRef) -> ErrorInfo | None:
+        if child.ownership and child.ownership.stack != self.task.stack:
+            return error_info("denied", f"it belongs to the stack `{child.ownership.stack}`")
+        if child.ownership is None:
+            if self._mandate(self.task.ref) != "approval":
+                return error_info("denied", "no stack owns it")
             if self.task.takes_along is None or child.name in self.task.takes_along:
                 return None
-            return fault("denied", "no stack owns it, and the plan did not name it", SEE_THE_PLAN)
-        seen = await self._observe(child)
-        if seen is None or not seen.in_use:
+            return error_info(
+                "denied", "no stack owns it, and the plan did not name it", SEE_THE_PLAN
+            )
+        observed = await self._observe(child)
+        if observed is None or not observed.in_use:
             return None
-        ruling = authorize(seen, None, await self._grounds(seen))
-        return ruling if isinstance(ruling, Fault) else None
+        ruling = authorize(observed, None, await self._grounds(observed))
+        return ruling if isinstance(ruling, ErrorInfo) else None
 
-    async def _grounds(self, seen: Seen) -> list[Grounds]:
-        task, thing = self.task, self.record.find(seen.handle)
-        mandate = self._mandate(seen.handle)
+    async def _grounds(self, observed: Observation) -> list[Grounds]:
+        task, tracked = self.task, self.record.find(observed.ref)
+        mandate = self._mandate(observed.ref)
         grounds: list[Grounds] = []
-        if task.loser and (thing is None or thing.role in ("doomed", "kept")):
-            winners = await self._winners(seen) if seen.in_use else []
+        if task.leftover and (tracked is None or tracked.role in ("pending_deletion", "kept")):
+            winners = await self._winners(observed) if observed.in_use else []
             grounds.append(Abandonment(winners, cancelled=mandate == "cancel"))
-        elif task.loser:
+        elif task.leftover:
             return []  # A later run has taken it over.
         if mandate == "approval":
             # A plan refuses to delete what it sees protected, unless the file lifts that.
-            planned = task.handle.mark if seen.handle.id == task.handle.id else None
-            lifts = not task.loser and bool(planned and planned.protect)
+            planned = task.ref.ownership if observed.ref.id == task.ref.id else None
+            lifts = not task.leftover and bool(planned and planned.protect)
             grounds.append(Approval(lifts_protection=lifts))
         elif mandate == "expiry":
             grounds.append(Expiry(time.time()))
         return grounds
 
-    def _mandate(self, handle: Handle) -> str | None:
-        thing = self.record.find(handle)
-        return thing.mandate if thing else self.task.mandate
+    def _mandate(self, ref: ResourceRef) -> str | None:
+        tracked = self.record.find(ref)
+        return tracked.mandate if tracked else self.task.mandate
 
-    async def _winners(self, loser: Seen) -> list[Seen]:
+    async def _winners(self, leftover: Observation) -> list[Observation]:
         """Where a run ended with no winner, the racer that delivered first is the winner."""
 
-        def may_stay(thing: Thing) -> bool:
-            unwanted = thing.role in ("doomed", "kept") and thing.mandate is None
-            return unwanted and thing.handle.could_beat(loser.handle)
+        def may_stay(tracked: TrackedResource) -> bool:
+            unwanted = tracked.role in ("pending_deletion", "kept") and tracked.mandate is None
+            return unwanted and tracked.ref.could_beat(leftover.ref)
 
-        rivals = [thing.handle for thing in self.record.things.values() if may_stay(thing)]
-        winners = [await self._observe(each) for each in self.record.winners(loser.handle)]
+        rivals = [tracked.ref for tracked in self.record.resources.values() if may_stay(tracked)]
+        winners = [await self._observe(each) for each in self.record.winners(leftover.ref)]
         if not any(winners):
             whole = [s for each in rivals if (s := await self._observe(each)) and not s.is_short]
-            return [seen for seen in whole if first_delivered(seen) < first_delivered(loser)]
+            return [
+                observed
+                for observed in whole
+                if first_delivered(observed) < first_delivered(leftover)
+            ]
         return list(filter(None, winners))
 
-    async def _observe(self, handle: Handle) -> Seen | None:
-        kind = await self.registry.open(handle.kind, self.task.scope)
-        seen = await kind.observe(handle, None)
-        return seen if seen and seen.handle.id == handle.id else None
+    async def _observe(self, ref: ResourceRef) -> Observation | None:
+        kind = await self.registry.open(ref.kind, self.task.identity)
+        observed = await kind.observe(ref, None)
+        return observed if observed and observed.ref.id == ref.id else None

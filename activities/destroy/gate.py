@@ -9,36 +9,38 @@ from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from moorage.activities.destroy.evidence import DeleteCheck
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.kubernetes.drain.cordons import Cordons
 from moorage.activities.providers.kubernetes.drain.drain import Drain, Undrainable
 from moorage.activities.providers.node_pools import Shrink
 from moorage.activities.providers.registry import Registry
-from moorage.activities.state.store import Records
-from moorage.activities.support.polling import Waiter
+from moorage.activities.state.store import StateStore
+from moorage.activities.support.polling import Poller
 from moorage.decisions.destruction import Abandonment, Grounds, Policy, authorize
 from moorage.model.authority import Authority, Destroyed
-from moorage.model.errors import PASSING, CloudError, Fault
-from moorage.model.messages import RemoveTask
-from moorage.model.resource import Change, Handle, Seen
+from moorage.model.errors import RETRYABLE, CloudError, ErrorInfo
+from moorage.model.messages import DeleteTask
+from moorage.model.resource import Change, ResourceRef, Observation
 
 if TYPE_CHECKING:
-    from moorage.activities.autoscaler.targets.base import Fleet, Standing
+    from moorage.activities.autoscaler.targets.base import Fleet, FleetStatus
 
 
 class Refused(CloudError):
     """There is no authority for it. Waiting does not help, so it is never retried."""
 
-    def __init__(self, why: Fault, weighed: Sequence[str] = ()) -> None:
-        super().__init__("denied" if why.class_ in PASSING else why.class_, why.message, why.advice)
+    def __init__(self, error: ErrorInfo, weighed: Sequence[str] = ()) -> None:
+        super().__init__(
+            "denied" if error.class_ in RETRYABLE else error.class_, error.message, error.advice
+        )
         self.weighed = list(weighed)
         """What the record offered for deleting a loser."""
 
 
 class Destroyer:
-    def __init__(self, registry: Registry, records: Records, stack: str, waiter: Waiter) -> None:
-        self._registry, self._records, self._stack = registry, records, stack
-        self._waiter = waiter
+    def __init__(self, registry: Registry, store: StateStore, stack: str, poller: Poller) -> None:
+        self._registry, self._store, self._stack = registry, store, stack
+        self._poller = poller
         self._drain: Drain | None = None
         self._noted: set[str] = set()
         self.warnings: list[str] = []
@@ -58,23 +60,23 @@ class Destroyer:
             if self._drain:
                 await self._drain.finish(failed=failed)
 
-    async def delete(self, seen: Seen, task: RemoveTask) -> bool:
+    async def delete(self, observed: Observation, task: DeleteTask) -> bool:
         """False if a drain took time instead, so that the caller must observe and ask again."""
-        check = await DeleteCheck.prepare(self._registry, self._records, task, seen)
-        ruling = await check.rule(seen)
-        if isinstance(ruling, Fault):
-            thing = check.record.find(seen.handle)
-            raise Refused(ruling, check.record.grounds(thing) if thing else [])
-        kind = self._registry.kind(seen.handle.kind)
-        if task.drain and kind.has_nodes and seen.running:
+        check = await DeleteCheck.prepare(self._registry, self._store, task, observed)
+        ruling = await check.rule(observed)
+        if isinstance(ruling, ErrorInfo):
+            tracked = check.record.find(observed.ref)
+            raise Refused(ruling, check.record.grounds(tracked) if tracked else [])
+        kind = self._registry.kind(observed.ref.kind)
+        if task.drain and kind.has_nodes and observed.running:
             with contextlib.suppress(Undrainable):
-                if not await self._drain_of(seen.handle).empty():
+                if not await self._drain_of(observed.ref).empty():
                     return False
-        entries = [_entry(seen.handle, None, ruling)] if seen.in_use else []
+        entries = [_entry(observed.ref, None, ruling)] if observed.in_use else []
         try:
-            await kind.delete(seen.handle)
+            await kind.delete(observed.ref)
         except CloudError as error:
-            if error.fault.class_ in ("transient", "internal"):  # It may have been carried out.
+            if error.info.class_ in ("transient", "internal"):  # It may have been carried out.
                 await self._note_delete(entries, task)
             raise
         if self._drain:
@@ -82,75 +84,83 @@ class Destroyer:
         await self._note_delete(entries, task)
         return True
 
-    async def _note_delete(self, entries: list[Destroyed], task: RemoveTask) -> None:
+    async def _note_delete(self, entries: list[Destroyed], task: DeleteTask) -> None:
         if task.off_record:
             self.unrecorded = entries
         else:
-            await self._records.destroyed(self._stack, entries)
+            await self._store.destroyed(self._stack, entries)
 
     async def update(
-        self, wanted: Wanted[Any], seen: Seen, changes: list[Change], grounds: Sequence[Grounds]
+        self,
+        desired: DesiredResource[Any],
+        observed: Observation,
+        changes: list[Change],
+        grounds: Sequence[Grounds],
     ) -> list[Change] | None:
         """Gives the changes that were sent. Nothing is sent unless all of them are allowed.
 
         None if a step towards a shrink was taken instead: the caller must observe and ask again.
         """
-        allowed = self.check(seen, changes, grounds)
-        kind = self._registry.kind(seen.handle.kind)
-        shrink = await kind.shrink(wanted, seen, changes)
+        allowed = self.check(observed, changes, grounds)
+        kind = self._registry.kind(observed.ref.kind)
+        shrink = await kind.shrink(desired, observed, changes)
         with contextlib.suppress(Undrainable):
-            if shrink and not await self._may_resize(shrink, seen, allowed):
+            if shrink and not await self._may_resize(shrink, observed, allowed):
                 return None
-        sent = await kind.update(wanted, seen, changes)
+        sent = await kind.update(desired, observed, changes)
         if sent and shrink and not shrink.size:
             self._drain_of(shrink.pool).give_up_nodes()
-        await self._note(seen, sent, allowed)
+        await self._note(observed, sent, allowed)
         return sent
 
     async def check_create(
-        self, wanted: Wanted[Any], handle: Handle, grounds: Sequence[Grounds]
+        self, desired: DesiredResource[Any], ref: ResourceRef, grounds: Sequence[Grounds]
     ) -> None:
         """A create can shrink something else, as a scaling policy with a low maximum does."""
-        changes = await self._registry.kind(handle.kind).side_effects(wanted, handle)
-        target = Seen(handle=handle.marked(None), phase="ready", delivered=True)
+        changes = await self._registry.kind(ref.kind).side_effects(desired, ref)
+        target = Observation(ref=ref.with_ownership(None), phase="ready", delivered=True)
         allowed = self.check(target, changes, grounds)
-        entries = [_entry(handle, c, allowed[c.field]) for c in changes if c.field in allowed]
-        await self._records.destroyed(self._stack, entries)
+        entries = [_entry(ref, c, allowed[c.field]) for c in changes if c.field in allowed]
+        await self._store.destroyed(self._stack, entries)
 
-    async def retreat(self, seen: Seen, changes: list[Change]) -> None:
+    async def rollback(self, observed: Observation, changes: list[Change]) -> None:
         """Take back a growth that found no capacity, even if protected: the old count stays."""
-        growth = seen.model_copy(update={"delivered": False})
-        if isinstance(authorize(growth, None, [Abandonment()]), Fault):
+        growth = observed.model_copy(update={"delivered": False})
+        if isinstance(authorize(growth, None, [Abandonment()]), ErrorInfo):
             return  # The machines have come after all.
-        kind = self._registry.kind(seen.handle.kind)
+        kind = self._registry.kind(observed.ref.kind)
         for change in changes:
             # If some of the new machines came, the cloud could pick a busy old one instead.
-            if change.field == "nodes" and 0 < change.before < seen.running < change.after:
-                back = Change(field="nodes", before=seen.running, after=change.before)
-                await self._drain_growth(Shrink(seen.handle, back, kind.shrink_permissions), seen)
-        await kind.retreat(seen, changes)
+            if change.field == "nodes" and 0 < change.before < observed.running < change.after:
+                back = Change(field="nodes", before=observed.running, after=change.before)
+                await self._drain_growth(
+                    Shrink(observed.ref, back, kind.shrink_permissions), observed
+                )
+        await kind.rollback(observed, changes)
 
-    async def _drain_growth(self, shrink: Shrink, seen: Seen) -> None:
-        self._waiter.restart("making")  # The wait for capacity may have used up its time.
+    async def _drain_growth(self, shrink: Shrink, observed: Observation) -> None:
+        self._poller.restart("making")  # The wait for capacity may have used up its time.
         async with self.lifting_cordons():
             with contextlib.suppress(Undrainable):
-                while not await self._may_resize(shrink, seen, {"nodes": "never_delivered"}):
+                while not await self._may_resize(shrink, observed, {"nodes": "never_delivered"}):
                     continue
 
     def check(
-        self, seen: Seen, changes: list[Change], grounds: Sequence[Grounds]
+        self, observed: Observation, changes: list[Change], grounds: Sequence[Grounds]
     ) -> dict[str, Authority]:
         """The authority for each change that destroys, by field. Raises `Refused`."""
         allowed: dict[str, Authority] = {}
         for change in changes:
             if change.effect != "harmless":
-                authority = _require(authorize(seen, change, grounds))
+                authority = _require(authorize(observed, change, grounds))
                 allowed |= {change.field: authority} if change.destroys else {}
         return allowed
 
-    async def _may_resize(self, shrink: Shrink, seen: Seen, allowed: dict[str, Authority]) -> bool:
+    async def _may_resize(
+        self, shrink: Shrink, observed: Observation, allowed: dict[str, Authority]
+    ) -> bool:
         """Take one step towards a pool that a new size would cost no undrained node."""
-        kind, drain = self._registry.kind(seen.handle.kind), self._drain_of(shrink.pool)
+        kind, drain = self._registry.kind(observed.ref.kind), self._drain_of(shrink.pool)
         if not shrink.size:
             return await drain.empty()
         asked = False
@@ -163,56 +173,58 @@ class Destroyer:
             asked = True
             await kind.remove_nodes(shrink, machines)
         except CloudError as error:
-            if asked and error.fault.class_ in ("transient", "internal"):
-                await self._note(seen, [shrink.change], allowed)  # It may have been carried out.
-            if error.fault.class_ != "denied":
+            if asked and error.info.class_ in ("transient", "internal"):
+                await self._note(
+                    observed, [shrink.change], allowed
+                )  # It may have been carried out.
+            if error.info.class_ != "denied":
                 raise
             await drain.leave_choice_to_cloud(error, f"grant {shrink.permissions}")
             return True
         drain.give_up_nodes()
-        await self._note(seen, [shrink.change], allowed)
-        await self._waiter.pause("making", "its surplus machines to stop")
+        await self._note(observed, [shrink.change], allowed)
+        await self._poller.pause("making", "its surplus machines to stop")
         return False
 
-    async def _note(self, seen: Seen, sent: list[Change], allowed: dict[str, Authority]) -> None:
+    async def _note(
+        self, observed: Observation, sent: list[Change], allowed: dict[str, Authority]
+    ) -> None:
         """A shrink may take several calls, and is reported once, from its first size."""
         fresh = [c for c in sent if c.field in allowed and c.field not in self._noted]
         self._noted |= {change.field for change in fresh}
-        entries = [_entry(seen.handle, change, allowed[change.field]) for change in fresh]
-        await self._records.destroyed(self._stack, entries)
+        entries = [_entry(observed.ref, change, allowed[change.field]) for change in fresh]
+        await self._store.destroyed(self._stack, entries)
 
-    def _drain_of(self, pool: Handle) -> Drain:
+    def _drain_of(self, pool: ResourceRef) -> Drain:
         if self._drain is None:
-            cordons = Cordons(self._registry, self._records, self._stack, pool)
-            self._drain = Drain(cordons, self._waiter, self.warnings)
+            cordons = Cordons(self._registry, self._store, self._stack, pool)
+            self._drain = Drain(cordons, self._poller, self.warnings)
         return self._drain
 
 
 async def scale(
-    handle: Handle, fleet: "Fleet", standing: "Standing", replicas: int, least: int
+    ref: ResourceRef, fleet: "Fleet", status: "FleetStatus", replicas: int, least: int
 ) -> None:
     """An autoscaler's step. It shows in the autoscaler's own decisions, so it is not recorded."""
-    if replicas < standing.replicas:
-        change = Change(field="replicas", before=standing.replicas, after=replicas)
+    if replicas < status.replicas:
+        change = Change(field="replicas", before=status.replicas, after=replicas)
         change.effect = "disruptive"
         # The handle's `protect` is about the autoscaler itself, and not about the count.
-        target = Seen(handle=handle.marked(None), phase="ready", delivered=True)
+        target = Observation(ref=ref.with_ownership(None), phase="ready", delivered=True)
         _require(authorize(target, change, [Policy(least)]))
-    await fleet.scale(standing, replicas)
+    await fleet.scale(status, replicas)
 
 
-def _require(ruling: Authority | Fault) -> Authority:
-    if isinstance(ruling, Fault):
+def _require(ruling: Authority | ErrorInfo) -> Authority:
+    if isinstance(ruling, ErrorInfo):
         raise Refused(ruling)
     return ruling
 
 
-def _entry(handle: Handle, change: Change | None, authority: Authority) -> Destroyed:
+def _entry(ref: ResourceRef, change: Change | None, authority: Authority) -> Destroyed:
     action = "delete"
     if change and change.deletes:
         action = f"delete {change.field}"
     elif change:
         action = f"{change.field}: {change.before} to {change.after}"
-    return Destroyed(
-        key=handle.key, kind=handle.kind, name=handle.name, action=action, authority=authority
-    )
+    return Destroyed(key=ref.key, kind=ref.kind, name=ref.name, action=action, authority=authority)

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from moorage.activities.planning.inspector import Inspector
-from moorage.activities.providers.desired import wanted_from
+from moorage.activities.providers.desired import desired_from
 from moorage.decisions.classify import is_working
 from moorage.decisions.plan import plan_removal
-from moorage.model.errors import CloudError, Fault
-from moorage.model.graph import Blueprint, Node
-from moorage.model.messages import Finding
+from moorage.model.errors import CloudError, ErrorInfo
+from moorage.model.graph import StackGraph, ResourceNode
+from moorage.model.messages import ObservedState
 from moorage.model.plan import Step
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.model.state import Record
 from moorage.stackfile.kinds import MODELS
 
@@ -22,25 +22,25 @@ from moorage.stackfile.kinds import MODELS
 @dataclass
 class Unwanted:
     inspector: Inspector
-    blueprint: Blueprint
+    graph: StackGraph
     record: Record
     down: bool
     expiring: bool
-    findings: dict[str, Finding] = field(default_factory=dict)
+    observed_states: dict[str, ObservedState] = field(default_factory=dict)
     steps: dict[str, Step] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    _handles: dict[str, list[Handle]] = field(default_factory=lambda: defaultdict(list))
+    _refs: dict[str, list[ResourceRef]] = field(default_factory=lambda: defaultdict(list))
 
-    async def look(self, wanted: Mapping[str, Node], kept: set[str]) -> None:
+    async def look(self, desired: Mapping[str, ResourceNode], kept: set[str]) -> None:
         """`kept` holds the addresses of what the file does want."""
-        for handle in self.inspector.known:
-            node = wanted.get(handle.key)
-            if handle.address not in kept and (node is None or node.kind != handle.kind):
+        for ref in self.inspector.known:
+            node = desired.get(ref.key)
+            if ref.address not in kept and (node is None or node.kind != ref.kind):
                 # A key that has changed kind stands for two things until the old one is gone.
-                self._handles[f"{handle.key}.old" if node else handle.key].append(handle)
-        await asyncio.gather(*map(self._look_at, self._handles))
+                self._refs[f"{ref.key}.old" if node else ref.key].append(ref)
+        await asyncio.gather(*map(self._look_at, self._refs))
         if self.down:
-            missing = [node for key, node in self.blueprint.nodes.items() if key not in self.steps]
+            missing = [node for key, node in self.graph.nodes.items() if key not in self.steps]
             await asyncio.gather(*map(self._mention_namesake, missing))
 
     def leave_to_their_clusters(self) -> None:
@@ -48,73 +48,86 @@ class Unwanted:
 
         What could not be read in a cluster that is to go is deleted after it, and so found absent.
         """
-        for key, handles in self._handles.items():
-            finding = self.findings[key]
-            hosts = [self._going_host(handle) for handle in handles]
-            if finding.fault and MODELS[handles[0].kind].needs_api_server and all(hosts):
-                why, finding.fault = finding.fault, None
-                finding.retired = list({handle.address: handle for handle in handles}.values())
+        for key, refs in self._refs.items():
+            observed_state = self.observed_states[key]
+            hosts = [self._going_host(ref) for ref in refs]
+            if observed_state.error and MODELS[refs[0].kind].needs_api_server and all(hosts):
+                error, observed_state.error = observed_state.error, None
+                observed_state.retired = list({ref.address: ref for ref in refs}.values())
                 self._plan(key)
                 if self.steps[key].error is None:  # If it is protected, it keeps its cluster.
-                    self.warnings.append(goes_with_cluster(f"`{key}`", why))
-                    finding.needs = []
+                    self.warnings.append(goes_with_cluster(f"`{key}`", error))
+                    observed_state.needs = []
                     for host in filter(None, hosts):
-                        self.findings[host].needs = [*self.findings[host].needs, key]
+                        self.observed_states[host].needs = [*self.observed_states[host].needs, key]
 
-    def _going_host(self, handle: Handle) -> str | None:
+    def _going_host(self, ref: ResourceRef) -> str | None:
         for key, step in self.steps.items():
-            if not step.error and any(host.holds(handle) for host in step.removes):
+            if not step.error and any(host.holds(ref) for host in step.removes):
                 return key
         return None
 
     async def _look_at(self, key: str) -> None:
-        handles, inspector = self._handles[key], self.inspector
-        looks = await inspector.look(handles)
-        finding = Finding(losers=looks.absent, fault=next((f for _, f in looks.unread), None))
-        finding.unlabelled = inspector.unlabelled(handles, looks.seen) if self.down else []
-        for seen in looks.seen:
-            mark, here = seen.handle.mark, [h for h in handles if h.address == seen.handle.address]
-            if mark and mark.stack == inspector.stack:
-                works = seen.partly_running or is_working(seen, inspector.recorded)
-                (finding.retired if self.down or works else finding.losers).append(seen.handle)
-            elif here[0] not in finding.unlabelled:
-                finding.gone += here
-                if seen.handle.address in inspector.recorded and seen.phase != "deleting":
-                    self.warnings.append(_not_ours(seen.handle))
-        await inspector.note_lodgers(finding, finding.retired)
-        finding.must_be_empty |= self.expiring  # What has no labels has no expiry either.
+        refs, inspector = self._refs[key], self.inspector
+        observations = await inspector.look(refs)
+        observed_state = ObservedState(
+            leftovers=observations.absent, error=next((f for _, f in observations.unread), None)
+        )
+        observed_state.unlabelled = (
+            inspector.unlabelled(refs, observations.observed) if self.down else []
+        )
+        for observed in observations.observed:
+            ownership, here = (
+                observed.ref.ownership,
+                [h for h in refs if h.address == observed.ref.address],
+            )
+            if ownership and ownership.stack == inspector.stack:
+                works = observed.partly_running or is_working(observed, inspector.recorded)
+                (observed_state.retired if self.down or works else observed_state.leftovers).append(
+                    observed.ref
+                )
+            elif here[0] not in observed_state.unlabelled:
+                observed_state.gone += here
+                if observed.ref.address in inspector.recorded and observed.phase != "deleting":
+                    self.warnings.append(_not_ours(observed.ref))
+        await inspector.note_foreign_children(observed_state, observed_state.retired)
+        observed_state.must_be_empty |= self.expiring  # What has no labels has no expiry either.
 
-        node, entry = self.blueprint.nodes.get(key), self.record.entries.get(key)
-        hosts = MODELS[handles[0].kind].parent_kinds
-        guessed = [other for other, theirs in self._handles.items() if theirs[0].kind in hosts]
-        finding.needs = node.needs if node else entry.needs if entry else guessed
-        self.findings[key] = finding
+        node, entry = self.graph.nodes.get(key), self.record.entries.get(key)
+        hosts = MODELS[refs[0].kind].parent_kinds
+        guessed = [other for other, theirs in self._refs.items() if theirs[0].kind in hosts]
+        observed_state.needs = node.needs if node else entry.needs if entry else guessed
+        self.observed_states[key] = observed_state
         self._plan(key)
 
     def _plan(self, key: str) -> None:
-        kind, node = self._handles[key][0].kind, self.blueprint.nodes.get(key)
+        kind, node = self._refs[key][0].kind, self.graph.nodes.get(key)
         reason = "" if self.down else "it is no longer in the stack file"
-        self.steps[key] = plan_removal(key, kind, node, self.findings[key], reason)
+        self.steps[key] = plan_removal(key, kind, node, self.observed_states[key], reason)
 
-    async def _mention_namesake(self, node: Node) -> None:
+    async def _mention_namesake(self, node: ResourceNode) -> None:
         """With no record, what has lost its labels cannot be told from a stranger's resource."""
         if node.needs or not node.gpus:
             return
         registry = self.inspector.registry
         with contextlib.suppress(CloudError):
-            wanted = wanted_from(self.blueprint.want(node.key, {}), registry.secrets)
-            options = await (await registry.open(node.kind, wanted.scope)).options(wanted, 1)
-            looks = await self.inspector.look([option.handle for option in options])
-            bare = [seen for seen in looks.seen if seen.handle.mark is None and seen.in_use]
-            self.warnings += [_not_ours(seen.handle) for seen in bare]
+            desired = desired_from(self.graph.resource(node.key, {}), registry.secrets)
+            options = await (await registry.open(node.kind, desired.identity)).options(desired, 1)
+            observations = await self.inspector.look([offering.ref for offering in options])
+            bare = [
+                observed
+                for observed in observations.observed
+                if observed.ref.ownership is None and observed.in_use
+            ]
+            self.warnings += [_not_ours(observed.ref) for observed in bare]
 
 
-def goes_with_cluster(what: str, why: Fault) -> str:
+def goes_with_cluster(what: str, error: ErrorInfo) -> str:
     return (
         f"{what} could not be read, and goes with its cluster, which may leave its load balancers "
-        f"and disks behind: {why.message}"
+        f"and disks behind: {error.message}"
     )
 
 
-def _not_ours(handle: Handle) -> str:
-    return f"`{handle.name}` exists without this stack's ownership labels, and is left as it is"
+def _not_ours(ref: ResourceRef) -> str:
+    return f"`{ref.name}` exists without this stack's ownership labels, and is left as it is"

@@ -12,8 +12,8 @@ from typing import ClassVar, Generic, TypeVar
 
 from moorage.activities.providers.node_pools import Machine, Shrink, Surplus
 from moorage.model.base import Json
-from moorage.model.graph import Scope
-from moorage.model.resource import Change, Handle, Mark, Option, Seen
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
@@ -28,7 +28,7 @@ class Cloud(ABC):
         self.environ = environ
 
     @abstractmethod
-    async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
+    async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         """Check the credentials, and fill in or insist on the project or account.
 
         `specs` are the stack's resources in this cloud; there may be none.
@@ -36,13 +36,13 @@ class Cloud(ABC):
 
 
 @dataclass(frozen=True)
-class Wanted(Generic[S]):
+class DesiredResource(Generic[S]):
     """One resource of a stack, with its references filled in."""
 
     stack: str
     key: str
     spec: S
-    scope: Scope
+    identity: CloudIdentity
     parent: Json | None = None
     """The outputs of the stack's resource that this one lives in. They may hold more than
     `Resource.outputs` lists."""
@@ -63,7 +63,7 @@ class Territory:
     """Kubernetes clusters' addresses, each perhaps narrowed to a `namespace`."""
 
 
-class Kind(ABC, Generic[C, S]):
+class ResourceAdapter(ABC, Generic[C, S]):
     lag: ClassVar[float] = 30
     """How long after a create was sent its result may still read as absent."""
     must_be_empty: ClassVar[bool] = False
@@ -85,17 +85,17 @@ class Kind(ABC, Generic[C, S]):
         """Hold the `api:` fields to the SDK's schema. Text may still hold references."""
 
     @abstractmethod
-    def territory(self, spec: S, scope: Scope) -> Territory:
+    def search_scope(self, spec: S, identity: CloudIdentity) -> Territory:
         """Where the resource could be, as far as its own spec says."""
 
-    def forecast(self, wanted: Wanted[S], generation: int) -> Json:
+    def known_outputs(self, desired: DesiredResource[S], generation: int) -> Json:
         """The outputs that are certain before it is made."""
         return {}
 
     # Looking.
 
     @abstractmethod
-    async def homes(self, wanted: Wanted[S], generation: int) -> list[Handle]:
+    async def known_refs(self, desired: DesiredResource[S], generation: int) -> list[ResourceRef]:
         """Each address that it could have under a name known in advance; no pre-flight.
 
         This is how someone else's resource of the same name is found, and what `adopt` takes.
@@ -103,7 +103,7 @@ class Kind(ABC, Generic[C, S]):
         """
 
     @abstractmethod
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
         """Everything of this kind in the territory that carries a mark, with that mark.
 
         `stack` is a hint: where reading a mark costs a call for each thing, only names that could
@@ -112,54 +112,58 @@ class Kind(ABC, Generic[C, S]):
         """
 
     @abstractmethod
-    async def observe(self, handle: Handle, wanted: Wanted[S] | None) -> Seen | None:
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[S] | None
+    ) -> Observation | None:
         """How the thing looks now, whoever owns it. None only if the cloud says that it is absent.
 
         With `wanted`, `Seen.changes` lists the differences: not the mark, not defaults that the
         cloud filled in, not counts that an autoscaler moved, not a change already under way.
         """
 
-    async def watch(self, handle: Handle, within: float) -> str | None:
+    async def watch(self, ref: ResourceRef, within: float) -> str | None:
         """Wait at most `within` seconds, then give the status, from a listing shared by all
         waiters (see `SharedListing`). None means "unknown or absent: observe it"."""
         await asyncio.sleep(within)
         return None
 
-    async def tenants(self, handle: Handle) -> list[Handle]:
+    async def children(self, ref: ResourceRef) -> list[ResourceRef]:
         """What lives in it, whoever owns that. Asked only of a thing that is to go."""
         return []
 
-    async def require(self, wanted: Wanted[S], resources: Mapping[str, Resource]) -> None:
+    async def require(self, desired: DesiredResource[S], resources: Mapping[str, Resource]) -> None:
         """Raise, in words that name the likely slip, if it leans on something that the stack does
         not own and that is not there. Asked before a run's first write."""
         return
 
-    async def side_effects(self, wanted: Wanted[S], handle: Handle) -> list[Change]:
+    async def side_effects(self, desired: DesiredResource[S], ref: ResourceRef) -> list[Change]:
         """What creating it would shrink or delete among things that already run."""
         return []
 
     async def handed_over(
-        self, handle: Handle, spec: S, resources: Mapping[str, Resource]
+        self, ref: ResourceRef, spec: S, resources: Mapping[str, Resource]
     ) -> list[str]:
         """Its parts that have left its spec for that of another of the stack's `resources`."""
         return []
 
-    async def options(self, wanted: Wanted[S], generation: int) -> list[Option]:
+    async def options(self, desired: DesiredResource[S], generation: int) -> list[Offering]:
         """Every candidate in order of preference, with pre-flight's refusals.
 
         A check that cannot be read refuses nothing. Names are the same on every call.
         """
-        return [Option(handle=home) for home in await self.homes(wanted, generation)]
+        return [Offering(ref=known_ref) for known_ref in await self.known_refs(desired, generation)]
 
-    def draws(self, handle: Handle) -> dict[str, float]:
+    def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
         """The GPU quotas that it uses when full, and how much of each. For kinds that yield."""
         return {}
 
-    async def headroom(self, handle: Handle) -> dict[str, float | None]:
+    async def headroom(self, ref: ResourceRef) -> dict[str, float | None]:
         """What is free of each of those: None if the cloud will not say, left out if unlimited."""
         return {}
 
-    async def shrink(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Shrink | None:
+    async def shrink(
+        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
+    ) -> Shrink | None:
         """What `update` would do with these changes now, if that could take nodes from a pool."""
         return None
 
@@ -171,14 +175,16 @@ class Kind(ABC, Generic[C, S]):
     # those that can cost a machine or data.
 
     @abstractmethod
-    async def create(self, wanted: Wanted[S], handle: Handle) -> None:
+    async def create(self, desired: DesiredResource[S], ref: ResourceRef) -> None:
         """Start making `handle.candidate` at the handle's address, carrying `handle.mark`.
 
         What cannot be asked for in the create shows up as changes, and goes through `update`.
         """
 
     @abstractmethod
-    async def update(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> list[Change]:
+    async def update(
+        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
+    ) -> list[Change]:
         """Send at least one of the changes, and return those that were sent.
 
         The engine then waits for them to disappear from observations, and does not resend.
@@ -191,23 +197,23 @@ class Kind(ABC, Generic[C, S]):
         """
         raise NotImplementedError
 
-    async def retreat(self, seen: Seen, changes: list[Change]) -> None:
+    async def rollback(self, observed: Observation, changes: list[Change]) -> None:
         """Take back those of the changes sent that ask for capacity, as none was found."""
         return
 
     @abstractmethod
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
         """Write or remove the mark, without disturbing what runs."""
 
     @abstractmethod
-    async def delete(self, handle: Handle) -> None:
+    async def delete(self, ref: ResourceRef) -> None:
         """Start deleting it, and whatever was made for it alone. Absence is no error."""
 
-    async def litter(self, handle: Handle) -> list[str]:
+    async def orphans(self, ref: ResourceRef) -> list[str]:
         """The names of what `sweep` would remove now."""
         return []
 
-    async def sweep(self, handle: Handle) -> None:
+    async def delete_orphans(self, ref: ResourceRef) -> None:
         """Remove what was made for it and nothing uses now, such as a superseded config.
 
         Called when an update has ended, and when the thing is gone or was never made.

@@ -4,16 +4,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.support.secrets import Secrets
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Node, Want
+from moorage.model.graph import ResourceNode, ResolvedResource
 from moorage.stackfile.kinds import MODELS
 from moorage.stackfile.resource import Resource
 
 
-def spec_of(node: Node, secrets: Secrets) -> Resource:
+def spec_of(node: ResourceNode, secrets: Secrets) -> Resource:
     try:
         return MODELS[node.kind].model_validate(secrets.reveal(node.spec))
     except ValidationError as error:
@@ -23,8 +23,16 @@ def spec_of(node: Node, secrets: Secrets) -> Resource:
         raise CloudError("invalid", message) from None
 
 
-def wanted_from(want: Want, secrets: Secrets, candidate: Json | None = None) -> Wanted[Any]:
-    spec = spec_of(want.node, secrets)
-    return Wanted(
-        want.stack, want.node.key, spec, want.scope, want.parent, candidate, want.handed_over
+def desired_from(
+    resource: ResolvedResource, secrets: Secrets, candidate: Json | None = None
+) -> DesiredResource[Any]:
+    spec = spec_of(resource.node, secrets)
+    return DesiredResource(
+        resource.stack,
+        resource.node.key,
+        spec,
+        resource.identity,
+        resource.parent,
+        candidate,
+        resource.handed_over,
     )

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from moorage.model.resource import Change, Handle, Seen
+from moorage.model.resource import Change, ResourceRef, Observation
 
 
 @dataclass(frozen=True)
 class Shrink:
-    pool: Handle
+    pool: ResourceRef
     """For a cluster, its system pool."""
     change: Change
     permissions: str
@@ -35,7 +35,7 @@ class Surplus:
     count: int
 
 
-def await_departures(seen: Seen, leaving: int) -> None:
+def await_departures(observed: Observation, leaving: int) -> None:
     """A machine holds its quota until it has gone, and a preemptor may be counting on that."""
-    if leaving and seen.phase == "ready":
-        seen.phase, seen.waiting_for = "pending", "its surplus machines to stop"
+    if leaving and observed.phase == "ready":
+        observed.phase, observed.waiting_for = "pending", "its surplus machines to stop"

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.support.recent import Recent
 from moorage.model.base import digest
-from moorage.model.resource import MARK_PREFIX, Change, Handle, Seen
+from moorage.model.resource import LABEL_PREFIX, Change, ResourceRef, Observation
 
 _FIELD = "accepted"
-_LABEL = f"{MARK_PREFIX}{_FIELD}-"
+_LABEL = f"{LABEL_PREFIX}{_FIELD}-"
 _LONGEST_WRITE = 24 * 3600
 _PLACEMENT = ("candidates", "cluster", "project")
 """These can move while the spec stays, or name only a part of it, so a digest would hide edits."""
@@ -37,41 +37,45 @@ class ReadBack:
     def __init__(self) -> None:
         self._writes = Recent[_Writes](_LONGEST_WRITE)
 
-    def created(self, handle: Handle, wanted: Wanted[Any]) -> None:
-        self._writes.put(handle.id, _Writes(created_from=_spec_digest(wanted)))
+    def created(self, ref: ResourceRef, desired: DesiredResource[Any]) -> None:
+        self._writes.put(ref.id, _Writes(created_from=_spec_digest(desired)))
 
-    def updated(self, handle: Handle, changes: list[Change], operation: str) -> None:
+    def updated(self, ref: ResourceRef, changes: list[Change], operation: str) -> None:
         # Other fields, such as a size, may be moved back at once by someone else.
         if keys := [_key(each) for each in changes if "api" in each.field.split(".")[:2]]:
-            writes = self._writes.get(handle.id) or _Writes()
+            writes = self._writes.get(ref.id) or _Writes()
             writes.running |= dict.fromkeys(keys, operation)
-            self._writes.put(handle.id, writes)
+            self._writes.put(ref.id, writes)
 
-    def put(self, handle: Handle, changes: list[Change]) -> None:
+    def put(self, ref: ResourceRef, changes: list[Change]) -> None:
         """For a write that ends at once, but that reads show only later.
 
         The engine sends a change again only once reads have had time to catch up.
         """
-        writes, keys = self._writes.get(handle.id) or _Writes(), set(map(_key, changes))
+        writes, keys = self._writes.get(ref.id) or _Writes(), set(map(_key, changes))
         writes.succeeded |= writes.put_once & keys
         writes.put_once |= keys
-        self._writes.put(handle.id, writes)
+        self._writes.put(ref.id, writes)
 
-    async def poll(self, handle: Handle, has_succeeded: Callable[[str], Awaitable[bool]]) -> None:
+    async def poll(self, ref: ResourceRef, has_succeeded: Callable[[str], Awaitable[bool]]) -> None:
         """Call this before reading the resource, so that the read is the later of the two."""
-        writes = self._writes.get(handle.id) or _Writes()
+        writes = self._writes.get(ref.id) or _Writes()
         for key, operation in list(writes.running.items()):
             if await has_succeeded(operation):
                 writes.running.pop(key, None)
                 writes.succeeded.add(key)
 
     def sift(
-        self, seen: Seen, wanted: Wanted[Any], labels: Mapping[str, str], unverified: Iterable[str]
+        self,
+        observed: Observation,
+        desired: DesiredResource[Any],
+        labels: Mapping[str, str],
+        unverified: Iterable[str],
     ) -> None:
         """Move what the cloud has accepted from the observation's changes to its note."""
-        writes = self._writes.get(seen.handle.id) or _Writes()
-        is_new = writes.created_from == _spec_digest(wanted)
-        pending = [change for change in seen.changes if _label(change) not in labels]
+        writes = self._writes.get(observed.ref.id) or _Writes()
+        is_new = writes.created_from == _spec_digest(desired)
+        pending = [change for change in observed.changes if _label(change) not in labels]
         accepted = [
             change
             for change in pending
@@ -82,19 +86,19 @@ class ReadBack:
         writes.running = {key: each for key, each in writes.running.items() if key in keys}
         writes.put_once &= keys
         writes.succeeded &= keys
-        if seen.delivered and not accepted:
+        if observed.delivered and not accepted:
             writes.created_from = None
 
         kept = [change for change in pending if change not in accepted]
-        dropped = [change.field for change in seen.changes if change not in kept]
-        seen.note = with_doubts(seen.note, [*unverified, *dropped])
+        dropped = [change.field for change in observed.changes if change not in kept]
+        observed.note = with_doubts(observed.note, [*unverified, *dropped])
         new = {_label(change): change.field for change in accepted}
         # A read that shows a new label is later than the write. If the difference has gone from
         # it, the read before was stale, and the label would hide real drift.
-        writes.labelled -= {label for label in map(_label, seen.changes) if label in labels}
+        writes.labelled -= {label for label in map(_label, observed.changes) if label in labels}
         edits = new | {label: None for label in writes.labelled if label in labels}
         writes.labelled |= new.keys()
-        seen.changes = kept + ([Change(field=_FIELD, after=edits)] if edits else [])
+        observed.changes = kept + ([Change(field=_FIELD, after=edits)] if edits else [])
 
 
 def with_doubts(note: str, fields: list[str]) -> str:
@@ -126,8 +130,8 @@ def _needs_a_create(change: Change) -> bool:
     return change.effect == "replace" and change.field not in _PLACEMENT
 
 
-def _spec_digest(wanted: Wanted[Any]) -> str:
-    return digest(wanted.spec.model_dump())
+def _spec_digest(desired: DesiredResource[Any]) -> str:
+    return digest(desired.spec.model_dump())
 
 
 def _key(change: Change) -> str:

@@ -6,12 +6,12 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.activities.providers.base import Cloud, Kind
+from moorage.activities.providers.base import Cloud, ResourceAdapter
 from moorage.activities.support.calls import HTTP_TIMEOUT
 from moorage.activities.support.loopback import is_simulated
-from moorage.activities.support.pending_writes import Strays
+from moorage.activities.support.pending_writes import PendingWrites
 from moorage.activities.support.secrets import Secrets
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 
 _CLOUDS = {
     "gcp": "providers.gcp.client:Google",
@@ -50,10 +50,10 @@ class Registry:
         self.environ = environ
         self.secrets = Secrets(environ)
         self.simulated = is_simulated(environ)
-        self.strays = Strays(HTTP_TIMEOUT)
+        self.pending_writes = PendingWrites(HTTP_TIMEOUT)
         self._trusted: set[tuple[str, str | None, str | None]] = set()
         self._clouds: dict[str, Cloud] = {}
-        self._kinds: dict[str, Kind[Any, Any]] = {}
+        self._kinds: dict[str, ResourceAdapter[Any, Any]] = {}
         self._loading = threading.RLock()
 
     def cloud(self, name: str) -> Cloud:
@@ -62,29 +62,29 @@ class Registry:
                 self._clouds[name] = _load(name, _CLOUDS[name])(self.environ)
             return self._clouds[name]
 
-    def kind(self, name: str) -> Kind[Any, Any]:
+    def kind(self, name: str) -> ResourceAdapter[Any, Any]:
         with self._loading:
             if name not in self._kinds:
                 cloud, adapter = _KINDS[name]
                 self._kinds[name] = _load(cloud, adapter)(self.cloud(cloud))
             return self._kinds[name]
 
-    async def load(self, name: str) -> Kind[Any, Any]:
+    async def load(self, name: str) -> ResourceAdapter[Any, Any]:
         """As `kind`, but an SDK's slow import stays off the event loop."""
         return self._kinds.get(name) or await asyncio.to_thread(self.kind, name)
 
-    async def open(self, name: str, scope: Scope) -> Kind[Any, Any]:
+    async def open(self, name: str, identity: CloudIdentity) -> ResourceAdapter[Any, Any]:
         """The adapter, once this worker is known to reach the same place as the run's first did.
 
         To a worker with another account's credentials, everything would look absent.
         """
-        if scope.simulated != self.simulated:
+        if identity.simulated != self.simulated:
             worlds = ("a real", "a simulated") if self.simulated else ("a simulated", "a real")
             raise WrongWorld("this run is for {} cloud, but the worker has {} one".format(*worlds))
         kind = await self.load(name)
-        if (cloud_of(name), scope.project, scope.account) not in self._trusted:
-            await kind.cloud.identify(scope, [])
-            self._trusted.add((cloud_of(name), scope.project, scope.account))
+        if (cloud_of(name), identity.project, identity.account) not in self._trusted:
+            await kind.cloud.identify(identity, [])
+            self._trusted.add((cloud_of(name), identity.project, identity.account))
         return kind
 
 

@@ -10,7 +10,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.model.ids import TASK_QUEUE, clean_up_id, record_id
-from moorage.model.state import Keeping, Record
+from moorage.model.state import StackState, Record
 
 T = TypeVar("T")
 
@@ -36,13 +36,13 @@ async def status_of(workflow: WorkflowHandle[Any, Any]) -> WorkflowExecutionStat
     return found.status if found else None
 
 
-async def last_state(client: Client, stack: str) -> Keeping | None:
+async def last_state(client: Client, stack: str) -> StackState | None:
     """A closed workflow still answers queries. None if it has gone meanwhile."""
     record = client.get_workflow_handle(record_id(stack))
-    return await _if_found(record.query("state", result_type=Keeping))
+    return await _if_found(record.query("state", result_type=StackState))
 
 
-def record_options(state: Keeping) -> dict[str, Any]:
+def record_options(state: StackState) -> dict[str, Any]:
     """How to start a stack's `Record`, unless it runs."""
     stack = state.record.stack
     return {
@@ -68,8 +68,8 @@ async def resume_clean_up(client: Client, stack: str) -> None:
         await resume_record(client, stack)
         workflow = client.get_workflow_handle(record_id(stack))
         record: Record = await workflow.query("record", result_type=Record)
-        for thing in record.things.values():
-            if thing.role == "doomed":
-                clean_up = clean_up_id(stack, thing.handle, thing.reprieves)
+        for tracked in record.resources.values():
+            if tracked.role == "pending_deletion":
+                clean_up = clean_up_id(stack, tracked.ref, tracked.reprieves)
                 if await status_of(client.get_workflow_handle(clean_up)) in CUT_SHORT:
                     await workflow.signal("restart_clean_up", clean_up)

@@ -15,31 +15,31 @@ from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.activities.state.recovery import resume_clean_up, status_of
-from moorage.activities.support.polling import Waiter
+from moorage.activities.support.polling import Poller
 from moorage.model.authority import Destroyed
-from moorage.model.errors import CloudError, fault
+from moorage.model.errors import CloudError, error_info
 from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, clean_up_id, record_id
-from moorage.model.messages import Done, RoomTask
-from moorage.model.preemption import Hold, turn_id
+from moorage.model.messages import Done, CleanUpWait
+from moorage.model.preemption import QuotaHold, turn_id
 from moorage.model.report import Report
-from moorage.model.resource import Handle
-from moorage.model.state import Ending, Post, Progress, Record, RunRef, Thing
-from moorage.model.stockouts import Sighting, Stockout
+from moorage.model.resource import ResourceRef
+from moorage.model.state import RunResult, StateUpdate, Progress, Record, RunRef, TrackedResource
+from moorage.model.stockouts import StockReport, Stockout
 
 
-class Records:
+class StateStore:
     def __init__(self, client: Client) -> None:
         self.client = client
 
-    async def finish(self, ending: Ending) -> Report:
+    async def finish(self, result: RunResult) -> Report:
         try:
-            report: Report = await self._record(ending.stack).execute_update(
-                "finish", ending, result_type=Report
+            report: Report = await self._record(result.stack).execute_update(
+                "finish", result, result_type=Report
             )
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            return ending.report  # An earlier try ended the record of an emptied stack.
+            return result.report  # An earlier try ended the record of an emptied stack.
         return report
 
     async def await_closed(self, run: RunRef) -> None:
@@ -60,11 +60,11 @@ class Records:
         stacks = [run.id.rpartition(":")[0] async for run in self.client.list_workflows(query)]
         return await asyncio.gather(*map(self.read, dict.fromkeys(stacks)))
 
-    async def hold(self, domain: str) -> Hold | None:
+    async def hold(self, domain: str) -> QuotaHold | None:
         turn = self.client.get_workflow_handle(turn_id(domain))
         try:
-            hold: Hold | None = await _query(
-                turn, "hold", Hold | None, QueryRejectCondition.NOT_OPEN
+            hold: QuotaHold | None = await _query(
+                turn, "hold", QuotaHold | None, QueryRejectCondition.NOT_OPEN
             )
         except WorkflowQueryRejectedError:
             return None
@@ -78,50 +78,52 @@ class Records:
         run = (await self.read(stack)).expected
         return run is not None and await status_of(self.run(run)) == WorkflowExecutionStatus.RUNNING
 
-    async def await_room(self, task: RoomTask) -> Done:
-        waiter = Waiter(task.timeout)
+    async def await_room(self, task: CleanUpWait) -> Done:
+        poller = Poller(task.timeout)
         while in_the_way := _in_the_way(record := await self.read(task.stack), task):
-            for thing in in_the_way:
-                if thing.stuck:
-                    message = f"`{thing.handle.name}` could not be removed: {thing.stuck.message}"
-                    return Done(fault=fault("conflict", message, thing.stuck.advice))
+            for tracked in in_the_way:
+                if tracked.stuck:
+                    message = f"`{tracked.ref.name}` could not be removed: {tracked.stuck.message}"
+                    return Done(error=error_info("conflict", message, tracked.stuck.advice))
             try:
-                await waiter.pause("room", f"`{in_the_way[0].handle.name}` to be removed")
+                await poller.pause("room", f"`{in_the_way[0].ref.name}` to be removed")
             except CloudError as error:
-                return Done(fault=error.fault)
+                return Done(error=error.info)
             await resume_clean_up(self.client, task.stack)
-        return Done(kept=[thing for thing in record.things.values() if thing.role == "kept"])
+        return Done(
+            kept=[tracked for tracked in record.resources.values() if tracked.role == "kept"]
+        )
 
     async def destroyed(self, stack: str, entries: list[Destroyed]) -> None:
         if entries:
             with contextlib.suppress(RPCError):  # Only the report depends on it.
-                await self._record(stack).signal("post", Post(destroyed=entries))
+                await self._record(stack).signal("post", StateUpdate(destroyed=entries))
 
-    async def cordoned(self, stack: str, pool: Handle, *, remain: bool) -> None:
+    async def cordoned(self, stack: str, pool: ResourceRef, *, remain: bool) -> None:
         with contextlib.suppress(RPCError):  # The nodes' annotations say so too.
-            news = Post(cordoned={pool.address: pool if remain else None})
-            await self._record(stack).signal("post", news)
+            update = StateUpdate(cordoned={pool.address: pool if remain else None})
+            await self._record(stack).signal("post", update)
 
     async def progress(self, stack: str, progress: Progress) -> None:
         with contextlib.suppress(RPCError):  # Only the display depends on it.
             await self._record(stack).signal("progress", progress)
 
-    async def never_made(self, stack: str, handle: Handle) -> None:
+    async def never_made(self, stack: str, ref: ResourceRef) -> None:
         """A loser's clean-up has begun already. A stopped attempt's begins when its run ends."""
         with contextlib.suppress(RPCError):  # Clean-up finds that out too, after its pause.
-            await self._record(stack).signal("never_made", handle)
+            await self._record(stack).signal("never_made", ref)
         with contextlib.suppress(RPCError):
-            await self.client.get_workflow_handle(clean_up_id(stack, handle)).signal("never_made")
+            await self.client.get_workflow_handle(clean_up_id(stack, ref)).signal("never_made")
 
     async def stockouts(self) -> list[Stockout]:
         """Empty if the memory cannot be read, as it only ever reorders."""
-        handle = self.client.get_workflow_handle(STOCKOUTS_ID)
+        ref = self.client.get_workflow_handle(STOCKOUTS_ID)
         with contextlib.suppress(RPCError, TimeoutError):
             async with asyncio.timeout(5):
-                return await _query(handle, "stockouts", list[Stockout]) or []
+                return await _query(ref, "stockouts", list[Stockout]) or []
         return []
 
-    async def sight(self, sighting: Sighting) -> None:
+    async def sight(self, sighting: StockReport) -> None:
         with contextlib.suppress(RPCError):
             if sighting.message is None:
                 await self.client.get_workflow_handle(STOCKOUTS_ID).signal("sight", sighting)
@@ -142,21 +144,23 @@ class Records:
         return self.client.get_workflow_handle(run.workflow_id, run_id=run.run_id or None)
 
 
-def _in_the_way(record: Record, task: RoomTask) -> list[Thing]:
+def _in_the_way(record: Record, task: CleanUpWait) -> list[TrackedResource]:
     if task.kind:
         return record.crowding(task.kind)
-    doomed = [thing for thing in record.things.values() if thing.role == "doomed"]
-    return [thing for thing in doomed if task.address in (None, thing.handle.address)]
+    pending_deletion = [
+        tracked for tracked in record.resources.values() if tracked.role == "pending_deletion"
+    ]
+    return [tracked for tracked in pending_deletion if task.address in (None, tracked.ref.address)]
 
 
 async def _query(
-    handle: WorkflowHandle[Any, Any],
+    ref: WorkflowHandle[Any, Any],
     name: str,
     result_type: Any,
     reject: QueryRejectCondition | None = None,
 ) -> Any:
     try:
-        return await handle.query(name, result_type=result_type, reject_condition=reject)
+        return await ref.query(name, result_type=result_type, reject_condition=reject)
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
             return None

@@ -50,7 +50,7 @@ async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = N
                 queued, tries = time.monotonic() - asked, tries + 1
                 return await _run(call, request)
         except CloudError as error:
-            paced = error.fault.class_ == "throttled" and lane.pace.limited
+            paced = error.info.class_ == "throttled" and lane.pace.limited
             if not paced or tries == _TRIES_WHILE_PACED:
                 error.queued = queued
                 raise

@@ -16,7 +16,7 @@ _READ_LAG = 3
 """Seconds for which a read may still show what was there before a write."""
 
 
-class Strays:
+class PendingWrites:
     """One worker's, by the address of the thing that the writes were for."""
 
     def __init__(self, lifetime: float) -> None:
@@ -64,7 +64,7 @@ def _until(moment: float | None) -> float:
     return max(moment - time.monotonic(), 0) if moment else 0
 
 
-_SUBJECT: ContextVar[tuple[Strays, str] | None] = ContextVar("subject", default=None)
+_SUBJECT: ContextVar[tuple[PendingWrites, str] | None] = ContextVar("subject", default=None)
 
 
 @contextlib.contextmanager
@@ -73,12 +73,12 @@ def tracking(write: str) -> Iterator[None]:
     if (subject := _SUBJECT.get()) is None:
         yield
         return
-    strays, address = subject
+    pending_writes, address = subject
     try:
         yield
     except Unanswered:
-        strays.unanswered(address, write)
+        pending_writes.unanswered(address, write)
         raise
     finally:
-        strays.sent(address)
-    strays.accepted(address, write)
+        pending_writes.sent(address)
+    pending_writes.accepted(address, write)

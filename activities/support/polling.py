@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from temporalio import activity
 
-from moorage.activities.support.pending_writes import Strays
+from moorage.activities.support.pending_writes import PendingWrites
 from moorage.activities.support.probes import PROBE
 from moorage.decisions.backoff import backoff, poll_interval
-from moorage.model.errors import INCURABLE, CloudError, Fault
-from moorage.model.messages import Memory
+from moorage.model.errors import TERMINAL, CloudError, ErrorInfo
+from moorage.model.messages import Checkpoint
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ async def _say_nothing(waiting_for: str, held_up: bool) -> None:
     return
 
 
-class Waiter:
+class Poller:
     """Each kind of wait has a clock of its own, and each clock a deadline.
 
     A deadline is only ever checked straight after a look at the cloud, so a run that slept through
@@ -41,11 +41,11 @@ class Waiter:
     def __init__(
         self,
         timeout: float,
-        memory: Memory | None = None,
+        checkpoint: Checkpoint | None = None,
         announce: Callable[[str, bool], Awaitable[None]] = _say_nothing,
     ) -> None:
         self.timeout = timeout
-        self._memory = memory or Memory()
+        self._checkpoint = checkpoint or Checkpoint()
         self._announce = announce
         self._said = ""
         self.ran_out: str | None = None
@@ -61,22 +61,22 @@ class Waiter:
             return await self._repeat(step)
 
     async def until_settled(
-        self, step: Callable[[], Awaitable[T | None]], strays: Strays, address: str
+        self, step: Callable[[], Awaitable[T | None]], pending_writes: PendingWrites, address: str
     ) -> T:
         """As `until`, for steps that write. Neither a result nor a cancel counts until no stray
         write can undo what comes next."""
         try:
-            with strays.of(address):
+            with pending_writes.of(address):
                 while True:
                     result = await self.until(step)
-                    if not (seconds := strays.time_left(address)):
+                    if not (seconds := pending_writes.time_left(address)):
                         return result
                     await self.sit_out_strays(seconds)
         except asyncio.CancelledError:
             if _run_was_cancelled():
-                if seconds := strays.doubt_left(address):
+                if seconds := pending_writes.doubt_left(address):
                     await self.sit_out_strays(seconds)
-                await asyncio.sleep(strays.lag_left(address))
+                await asyncio.sleep(pending_writes.lag_left(address))
             raise
 
     async def sit_out_strays(self, seconds: float) -> None:
@@ -89,25 +89,25 @@ class Waiter:
             try:
                 result = await step()
             except CloudError as error:
-                if error.fault.class_ in INCURABLE:
+                if error.info.class_ in TERMINAL:
                     raise
-                if "outage" in self._memory.clocks:
-                    self._memory.clocks["outage"] += error.queued
-                await self._endure(error.fault)
+                if "outage" in self._checkpoint.clocks:
+                    self._checkpoint.clocks["outage"] += error.queued
+                await self._endure(error.info)
             except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
                 _log.exception("a reply from the cloud could not be understood")
-                await self._endure(CloudError("internal", repr(error)).fault)
+                await self._endure(CloudError("internal", repr(error)).error)
             else:
                 self._failures = self._internal_in_a_row = 0
-                self._memory.clocks.pop("outage", None)
+                self._checkpoint.clocks.pop("outage", None)
                 if result is not None:
                     return result
 
     def waited(self, clock: str) -> float:
-        return time.time() - self._memory.clocks.setdefault(clock, time.time())
+        return time.time() - self._checkpoint.clocks.setdefault(clock, time.time())
 
     def restart(self, clock: str) -> None:
-        self._memory.clocks.pop(clock, None)
+        self._checkpoint.clocks.pop(clock, None)
 
     def interval(self, clock: str) -> float:
         return poll_interval(self.waited(clock)) * random.uniform(0.85, 1)
@@ -132,46 +132,48 @@ class Waiter:
         await self.begin(clock, waiting_for, limit)
         await asyncio.sleep(self.interval(clock))
 
-    async def _endure(self, why: Fault) -> None:
-        self._internal_in_a_row = self._internal_in_a_row + 1 if why.class_ == "internal" else 0
-        if why.class_ == "conflict":
-            return await self.pause("conflict", f"the cloud to allow it: {why.message}")
-        if why.class_ == "not_ready":
-            awaited = f"something that it needs: {why.message}"
+    async def _endure(self, error: ErrorInfo) -> None:
+        self._internal_in_a_row = self._internal_in_a_row + 1 if error.class_ == "internal" else 0
+        if error.class_ == "conflict":
+            return await self.pause("conflict", f"the cloud to allow it: {error.message}")
+        if error.class_ == "not_ready":
+            awaited = f"something that it needs: {error.message}"
             return await self.pause("not_ready", awaited, _NOT_READY_LIMIT)
         self._failures += 1
-        if why.class_ == "throttled":
+        if error.class_ == "throttled":
             await self.begin("outage", "the cloud to stop throttling")
-        elif self._may_pass(why):
-            await self.begin("outage", f"the cloud to recover: {why.message}")
+        elif self._may_pass(error):
+            await self.begin("outage", f"the cloud to recover: {error.message}")
         else:
-            raise CloudError(why.class_, why.message, why.advice)
+            raise CloudError(error.class_, error.message, error.advice)
         return await asyncio.sleep(backoff(self._failures) * random.uniform(0.5, 1))
 
-    def _may_pass(self, why: Fault) -> bool:
-        if why.class_ not in ("transient", "internal"):
+    def _may_pass(self, error: ErrorInfo) -> bool:
+        if error.class_ not in ("transient", "internal"):
             return False
         # Failing to look at something says nothing against it, so that is borne for longer.
-        if self._memory.seen and why.class_ == "transient":
+        if self._checkpoint.observed and error.class_ == "transient":
             return self.time_left("outage") > 0
-        if why.class_ == "internal":
-            return self._internal_in_a_row < _TRIES_ON_INTERNAL * (2 if self._memory.seen else 1)
+        if error.class_ == "internal":
+            return self._internal_in_a_row < _TRIES_ON_INTERNAL * (
+                2 if self._checkpoint.observed else 1
+            )
         return self.waited("outage") < min(self.timeout, _OUTAGE_LIMIT)
 
 
-async def patiently(read: Callable[[], Awaitable[T]], timeout: float = _SURVEY_LIMIT) -> T:
+async def with_retries(read: Callable[[], Awaitable[T]], timeout: float = _SURVEY_LIMIT) -> T:
     """One read, retried while its faults may pass."""
 
     async def boxed() -> tuple[T]:
         return (await read(),)
 
-    return (await Waiter(timeout).until(boxed))[0]
+    return (await Poller(timeout).until(boxed))[0]
 
 
 def _run_was_cancelled() -> bool:
     """A worker that stops cancels its activities too, and must not be held up."""
-    why = activity.cancellation_details() if activity.in_activity() else None
-    return why is not None and why.cancel_requested
+    error = activity.cancellation_details() if activity.in_activity() else None
+    return error is not None and error.cancel_requested
 
 
 def duration(seconds: float) -> str:

@@ -97,10 +97,10 @@ class Lane:
         try:
             yield
         except CloudError as error:
-            if error.fault.class_ == "throttled":
+            if error.info.class_ == "throttled":
                 self.pace.throttled(sent, time.monotonic())
                 self._flight = _FIRST_FLIGHT
-            elif error.fault.class_ != "transient":
+            elif error.info.class_ != "transient":
                 self.pace.accepted(time.monotonic())
             raise
         else:

@@ -8,9 +8,9 @@ from temporalio import client, worker
 from temporalio.exceptions import ApplicationError
 
 from moorage.activities.support.secrets import HIDDEN, Secrets
-from moorage.activities.support.truncation import abridged
+from moorage.activities.support.truncation import truncated
 from moorage.model.excerpts import excerpt
-from moorage.model.messages import Survey
+from moorage.model.messages import PlanResult
 from moorage.model.references import map_text
 from moorage.model.resource import Change
 from moorage.stackfile import bounds
@@ -22,7 +22,7 @@ them, and one that happened to match would otherwise make moorage lose track of 
 
 def redacted(value: Any, secrets: Secrets) -> Any:
     """Long prose is also shortened: only now, since half a secret would not be recognised."""
-    steps = len(value.plan.steps) if isinstance(value, Survey) else 0
+    steps = len(value.plan.steps) if isinstance(value, PlanResult) else 0
     most = min(bounds.MESSAGE_CHARACTERS, bounds.ROWS_PACKED_BYTES // max(steps, 1))
 
     def walk(value: Any, prose: bool) -> Any:
@@ -96,7 +96,7 @@ class _Results(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         try:
-            return redacted(abridged(await super().execute_activity(input)), self._secrets)
+            return redacted(truncated(await super().execute_activity(input)), self._secrets)
         except Exception as error:
             told = "".join(traceback.format_exception(error))
             if self._secrets.hide(told) == told:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from moorage.model.base import digest
-from moorage.model.messages import Convergence, Inspection, Prepared, Survey
+from moorage.model.messages import ConvergeResult, Inspection, Prepared, PlanResult
 from moorage.model.plan import Plan
 from moorage.model.preemption import SIZE_FIELDS
 from moorage.model.resource import Change
@@ -28,23 +28,23 @@ _HARMLESS_LISTED = (bounds.PLAN_CHANGES, 1000, 100, 10, 0)
 """For each resource. The first at which the plan fits is taken."""
 
 
-def abridged(result: T) -> T:
+def truncated(result: T) -> T:
     """Changes the result in place. One that is within the bounds stays as it is."""
     match result:
-        case Survey():
+        case PlanResult():
             _abridge_survey(result)
         case Inspection():
             result.step.changes = _abridged(result.step.changes, 100)
-            if seen := result.finding.current:
-                seen.changes = _abridged(seen.changes, 100)
-        case Convergence(seen=seen) if seen:
-            seen.changes = _abridged(seen.changes, 100)
+            if observed := result.observed_state.current:
+                observed.changes = _abridged(observed.changes, 100)
+        case ConvergeResult(observed=observed) if observed:
+            observed.changes = _abridged(observed.changes, 100)
         case Prepared() if (more := len(result.problems) - _PROBLEMS) > 0:
             result.problems[_PROBLEMS:] = [f"and {more:,} more problems"]
     return result
 
 
-def abridged_drift(drift: Plan) -> Plan:
+def truncated_drift(drift: Plan) -> Plan:
     """The record keeps it beside a whole plan, so it gets less room. `plan` shows the rest."""
     whole = drift.steps
     for most in _HARMLESS_LISTED:
@@ -55,8 +55,8 @@ def abridged_drift(drift: Plan) -> Plan:
     return drift
 
 
-def _abridge_survey(survey: Survey) -> None:
-    steps = survey.plan.steps
+def _abridge_survey(planned: PlanResult) -> None:
+    steps = planned.plan.steps
     whole = [step.changes for step in steps]
     if _fits(whole):
         return
@@ -66,10 +66,10 @@ def _abridge_survey(survey: Survey) -> None:
                 step.changes = _abridged(changes, most)
             if _fits([step.changes for step in steps]):
                 break
-    for finding in survey.findings.values():
-        if finding.current:
-            finding.current.changes = _abridged(finding.current.changes, most)
-    survey.plan.warnings.append(
+    for observed_state in planned.observed_states.values():
+        if observed_state.current:
+            observed_state.current.changes = _abridged(observed_state.current.changes, most)
+    planned.plan.warnings.append(
         "this plan is too large to show in full, so it leaves out long values and some harmless "
         "changes; `up` makes them all"
     )

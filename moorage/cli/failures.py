@@ -8,7 +8,7 @@ import click
 from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.views.format import error_line
-from moorage.model.errors import CloudError, Fault, fault
+from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.runtime.errors import Unavailable
 from moorage.stackfile.problems import InvalidStack
 
@@ -46,26 +46,26 @@ def report_failure(error: Exception, *, as_json: bool) -> Exit:
     return status
 
 
-def _explain(error: Exception) -> tuple[Exit, Fault]:
+def _explain(error: Exception) -> tuple[Exit, ErrorInfo]:
     match error:
         case Interrupted() | click.Abort():
             advice = getattr(error, "advice", None)
-            return Exit.INTERRUPTED, fault("transient", "interrupted", advice)
+            return Exit.INTERRUPTED, error_info("transient", "interrupted", advice)
         case click.UsageError():
             command = error.ctx.command_path if error.ctx else "moorage"
             advice = f"see `{command} --help`"
-            return Exit.BAD_INPUT, fault("invalid", error.format_message(), advice)
+            return Exit.BAD_INPUT, error_info("invalid", error.format_message(), advice)
         case InvalidStack() | BadInput():
-            return Exit.BAD_INPUT, fault("invalid", str(error), getattr(error, "advice", None))
+            return Exit.BAD_INPUT, error_info("invalid", str(error), getattr(error, "advice", None))
         case CloudError():
-            return Exit.FAILED, error.fault
+            return Exit.FAILED, error.info
         case Unavailable():
-            return Exit.FAILED, fault("transient", str(error), error.advice)
+            return Exit.FAILED, error_info("transient", str(error), error.advice)
     if (service := sys.modules.get("temporalio.service")) and isinstance(error, service.RPCError):
         advice = "any run carries on; run the same command again"
-        return Exit.FAILED, fault("transient", f"Temporal did not answer: {error}", advice)
+        return Exit.FAILED, error_info("transient", f"Temporal did not answer: {error}", advice)
     logger = logging.getLogger(__name__)
     if logger.hasHandlers():
         logger.error("the command failed", exc_info=error)
     advice = "set MOORAGE_LOG to a file and run it again for the details"
-    return Exit.FAILED, fault("internal", f"{type(error).__name__}: {error}", advice)
+    return Exit.FAILED, error_info("internal", f"{type(error).__name__}: {error}", advice)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Closing:
+class Finisher:
     session: "Session"
     screen: Screen
     throwaway: bool = False

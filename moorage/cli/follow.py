@@ -12,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from moorage.cli.console import Screen
 from moorage.cli.exits import BY_OUTCOME, Exit
 from moorage.cli.failures import Interrupted
-from moorage.cli.finish import Closing
+from moorage.cli.finish import Finisher
 from moorage.cli.progress import Progress
 from moorage.cli.views.plans import plan_view
 from moorage.model.report import Report
@@ -56,7 +56,7 @@ class Follower:
 
     async def follow(self) -> Exit:
         report = await self.watch()
-        closing = Closing(self.session, self.screen, self.throwaway, self.warned)
+        closing = Finisher(self.session, self.screen, self.throwaway, self.warned)
         if report.finished and not self.detach:
             report = await closing.await_cleanup(report)
         closing.present(report)

@@ -48,6 +48,6 @@ def rationed(pause: float, *, left: float, used: float, cost: float) -> float:
     return min(max(pause, left / max(rounds, 1)), left)
 
 
-def refund_interval(shrunk_for: float) -> float:
+def restore_interval(shrunk_for: float) -> float:
     """Between a victim's own looks at whether quota has come free."""
     return min(max(shrunk_for * 0.1, 15), 300)

@@ -4,17 +4,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from moorage.model.graph import Node
-from moorage.model.messages import Finding
+from moorage.model.graph import ResourceNode
+from moorage.model.messages import ObservedState
 from moorage.model.plan import Step
-from moorage.model.resource import Change, Seen
+from moorage.model.resource import Change, Observation
 
 
 @dataclass(frozen=True)
 class Demand:
     """One resource's GPUs. All but `wanted` include what it holds until it is replaced."""
 
-    wanted: int
+    desired: int
     least: int
     """Enough for the smallest candidate."""
     roomy: int
@@ -23,25 +23,25 @@ class Demand:
     peak: int
 
 
-def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
-    leaving = sum(handle.gpus for handle in finding.retired)
-    held = finding.current.handle.gpus if finding.current else 0
+def demand(node: ResourceNode | None, observed_state: ObservedState, step: Step) -> Demand:
+    leaving = sum(ref.gpus for ref in observed_state.retired)
+    held = observed_state.current.ref.gpus if observed_state.current else 0
     if node is None or not node.gpus:
         return Demand(held, *[held + leaving] * 4)
-    if finding.current and step.action != "replace":
-        added = _added(held, finding.current.changes, max(node.gpus))
-        second_fleet = held if node.redeploys and finding.current.changes else 0
+    if observed_state.current and step.action != "replace":
+        added = _added(held, observed_state.current.changes, max(node.gpus))
+        second_fleet = held if node.redeploys and observed_state.current.changes else 0
         return Demand(held + added, *[held + max(added, 0) + second_fleet + leaving] * 4)
 
     base = leaving + (0 if step.deletes_first else held)
-    gpus, old = node.gpus, finding.current
-    if old and finding.name_taken and node.can_redeploy(old):
+    gpus, old = node.gpus, observed_state.current
+    if old and observed_state.name_taken and node.can_redeploy(old):
         gpus = [redeployed(each, old) for each in gpus]
     largest_first = sorted(gpus, reverse=True)
     if node.redeploys and node.regions:  # One name, so one at a time in each region.
         largest_first = largest_first[: len(node.regions)]
     return Demand(
-        wanted=gpus[0],
+        desired=gpus[0],
         least=base + min(gpus),
         roomy=base + max(gpus),
         racing=base + sum(largest_first[: node.strategy.race]),
@@ -49,7 +49,7 @@ def demand(node: Node | None, finding: Finding, step: Step) -> Demand:
     )
 
 
-def redeployed(gpus: int, old: Seen) -> int:
+def redeployed(gpus: int, old: Observation) -> int:
     """What a candidate of this size comes to when it takes the place of `old`."""
     return math.ceil(gpus * old.scaled_by)
 

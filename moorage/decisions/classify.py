@@ -3,155 +3,174 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from moorage.model.errors import Fault, fault
-from moorage.model.graph import Node
-from moorage.model.messages import Finding
-from moorage.model.resource import Handle, Mark, Seen
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.graph import ResourceNode
+from moorage.model.messages import ObservedState
+from moorage.model.resource import ResourceRef, Ownership, Observation
 
 
 @dataclass(frozen=True)
 class Evidence:
     stack: str
-    seen: Sequence[Seen]
-    homes: Sequence[Handle] = ()
+    observed: Sequence[Observation]
+    known_refs: Sequence[ResourceRef] = ()
     recorded: Collection[str] = ()
     """The addresses that the record calls current."""
     keys: Collection[str] = ()
     """Every key in the stack file."""
-    tenants: Sequence[Seen] = field(default=())
+    children: Sequence[Observation] = field(default=())
     """The stack's own things that live in any of `seen`."""
     unfinished: Collection[str] = ()
     """The addresses of this install's own attempts, which no run has called current."""
 
 
-def first_delivered(seen: Seen) -> tuple[float, str]:
+def first_delivered(observed: Observation) -> tuple[float, str]:
     """An order that two installs agree on without talking, as it comes from the cloud alone."""
-    return (seen.delivered_at or float("inf"), seen.handle.address)
+    return (observed.delivered_at or float("inf"), observed.ref.address)
 
 
-def is_protected(node: Node | None, mark: Mark | None) -> bool:
+def is_protected(node: ResourceNode | None, ownership: Ownership | None) -> bool:
     if node and node.protect is not None:
         return node.protect
     if node:
-        return mark.adopted if mark else node.adopt
-    return bool(mark and mark.protect)
+        return ownership.adopted if ownership else node.adopt
+    return bool(ownership and ownership.protect)
 
 
-def triage(node: Node, evidence: Evidence, *, replace: bool) -> Finding:
-    homes = {home.address for home in evidence.homes}
-    own = [seen for seen in evidence.seen if _is_own(seen, node, evidence, homes)]
-    foreign = [seen for seen in evidence.seen if seen not in own and seen.handle.address in homes]
-    working = [seen for seen in own if is_working(seen, evidence.recorded)]
+def classify(node: ResourceNode, evidence: Evidence, *, replace: bool) -> ObservedState:
+    known_refs = {known_ref.address for known_ref in evidence.known_refs}
+    own = [
+        observed for observed in evidence.observed if _is_own(observed, node, evidence, known_refs)
+    ]
+    foreign = [
+        observed
+        for observed in evidence.observed
+        if observed not in own and observed.ref.address in known_refs
+    ]
+    working = [observed for observed in own if is_working(observed, evidence.recorded)]
     # With a winner beside it, a failed thing that partly runs is a loser. Alone, it may be all
     # that someone has left.
-    working = working or [seen for seen in own if seen.partly_running]
+    working = working or [observed for observed in own if observed.partly_running]
 
-    current = min(working, key=lambda seen: _rank(seen, evidence), default=None)
+    current = min(working, key=lambda observed: _rank(observed, evidence), default=None)
     if current is None and foreign:
-        if node.adopt and foreign[0].handle.mark is None:
+        if node.adopt and foreign[0].ref.ownership is None:
             current = foreign[0]
-        elif node.adopt or foreign[0].handle.address == evidence.homes[0].address:
-            return Finding(fault=name_is_taken(foreign[0].handle))
+        elif node.adopt or foreign[0].ref.address == evidence.known_refs[0].address:
+            return ObservedState(error=name_is_taken(foreign[0].ref))
 
-    finding = Finding(current=current, needs=node.needs)
+    observed_state = ObservedState(current=current, needs=node.needs)
     stays = current is not None and current.can_stay and not replace
-    for seen in own:
-        if seen is current:
+    for observed in own:
+        if observed is current:
             continue
-        if seen in working:
-            spare = current is not None and _is_spare_racer(node, seen, current, evidence)
-            (finding.losers if spare else finding.retired).append(seen.handle)
-        elif seen.phase == "pending" and seen.fits and not stays:
-            finding.resumable.append(seen.handle)
-            finding.side_effects += [change for change in seen.changes if change.destroys]
+        if observed in working:
+            spare = current is not None and _is_spare_racer(node, observed, current, evidence)
+            (observed_state.leftovers if spare else observed_state.retired).append(observed.ref)
+        elif observed.phase == "pending" and observed.fits and not stays:
+            observed_state.resumable.append(observed.ref)
+            observed_state.side_effects += [
+                change for change in observed.changes if change.destroys
+            ]
         else:
-            finding.losers.append(seen.handle)
+            observed_state.leftovers.append(observed.ref)
 
-    after = max((seen.handle.generation for seen in working), default=1 if current else 0) + 1
-    finding.generation = max([after, *(handle.generation for handle in finding.resumable)])
+    after = max((observed.ref.generation for observed in working), default=1 if current else 0) + 1
+    observed_state.generation = max([after, *(ref.generation for ref in observed_state.resumable)])
     if current:
-        finding.mark = _wanted_mark(node, evidence.stack, current.handle.mark)
-        finding.movable = stays and _was_moving(current, own, evidence)
-    return finding
+        observed_state.ownership = _desired_ownership(node, evidence.stack, current.ref.ownership)
+        observed_state.movable = stays and _was_moving(current, own, evidence)
+    return observed_state
 
 
-def is_working(seen: Seen, recorded: Collection[str]) -> bool:
+def is_working(observed: Observation, recorded: Collection[str]) -> bool:
     """Whether giving it up needs consent."""
-    if seen.phase == "deleting":
+    if observed.phase == "deleting":
         return False
-    guarded = bool(seen.handle.mark and seen.handle.mark.adopted)
-    return seen.phase == "ready" or seen.delivered or guarded or seen.handle.address in recorded
-
-
-def name_is_taken(handle: Handle) -> Fault:
-    if handle.mark:
-        owner = f"`{handle.mark.key}` of the stack `{handle.mark.stack}`"
-        advice = "Give it another name, or have that stack release it first."
-        return fault("already_exists", f"`{handle.name}` exists and belongs to {owner}", advice)
-    advice = "Give it another name, or set `adopt: true` to take it over."
-    return fault("already_exists", f"`{handle.name}` exists and is not this stack's", advice)
-
-
-def _is_own(seen: Seen, node: Node, evidence: Evidence, homes: Collection[str]) -> bool:
-    mark = seen.handle.mark
-    if mark is None or mark.stack != evidence.stack:
-        return False
-    key_was_renamed = mark.key not in evidence.keys and seen.handle.address in homes
-    return mark.key == node.key or key_was_renamed
-
-
-def _rank(seen: Seen, evidence: Evidence) -> tuple[object, ...]:
-    """Of the clusters that one run made in several regions, the one with the GPUs comes first."""
-    recorded = [each for each in evidence.seen if each.handle.address in evidence.recorded]
+    guarded = bool(observed.ref.ownership and observed.ref.ownership.adopted)
     return (
-        not seen.fits,
-        seen.phase == "failed",
-        all(each.handle.generation != seen.handle.generation for each in recorded),
-        -seen.handle.generation,
-        *(-gpus for gpus in _gpus_inside(seen, evidence)),
-        seen not in recorded,
-        *first_delivered(seen),
+        observed.phase == "ready"
+        or observed.delivered
+        or guarded
+        or observed.ref.address in recorded
     )
 
 
-def _gpus_inside(host: Seen, evidence: Evidence) -> tuple[int, int]:
+def name_is_taken(ref: ResourceRef) -> ErrorInfo:
+    if ref.ownership:
+        owner = f"`{ref.ownership.key}` of the stack `{ref.ownership.stack}`"
+        advice = "Give it another name, or have that stack release it first."
+        return error_info("already_exists", f"`{ref.name}` exists and belongs to {owner}", advice)
+    advice = "Give it another name, or set `adopt: true` to take it over."
+    return error_info("already_exists", f"`{ref.name}` exists and is not this stack's", advice)
+
+
+def _is_own(
+    observed: Observation, node: ResourceNode, evidence: Evidence, known_refs: Collection[str]
+) -> bool:
+    ownership = observed.ref.ownership
+    if ownership is None or ownership.stack != evidence.stack:
+        return False
+    key_was_renamed = ownership.key not in evidence.keys and observed.ref.address in known_refs
+    return ownership.key == node.key or key_was_renamed
+
+
+def _rank(observed: Observation, evidence: Evidence) -> tuple[object, ...]:
+    """Of the clusters that one run made in several regions, the one with the GPUs comes first."""
+    recorded = [each for each in evidence.observed if each.ref.address in evidence.recorded]
+    return (
+        not observed.fits,
+        observed.phase == "failed",
+        all(each.ref.generation != observed.ref.generation for each in recorded),
+        -observed.ref.generation,
+        *(-gpus for gpus in _gpus_inside(observed, evidence)),
+        observed not in recorded,
+        *first_delivered(observed),
+    )
+
+
+def _gpus_inside(host: Observation, evidence: Evidence) -> tuple[int, int]:
     """Those that have been delivered, and those on their way with no sign of a shortage."""
-    inside = [tenant for tenant in evidence.tenants if host.handle.holds(tenant.handle)]
-    coming = [tenant for tenant in inside if tenant.phase == "pending" and tenant.fault is None]
-    delivered = _tenants(host, evidence)
-    return sum(each.handle.gpus for each in delivered), sum(each.handle.gpus for each in coming)
+    inside = [child for child in evidence.children if host.ref.holds(child.ref)]
+    coming = [child for child in inside if child.phase == "pending" and child.error is None]
+    delivered = _working_children(host, evidence)
+    return sum(each.ref.gpus for each in delivered), sum(each.ref.gpus for each in coming)
 
 
-def _is_spare_racer(node: Node, seen: Seen, winner: Seen, evidence: Evidence) -> bool:
+def _is_spare_racer(
+    node: ResourceNode, observed: Observation, winner: Observation, evidence: Evidence
+) -> bool:
     """It lost a race that no run saw to its end.
 
     With a record, a filled stranger is rather another install's winner, and is not ours to drop.
     """
     raced = node.strategy.race > 1 or node.strategy.patience is not None or not node.redeploys
-    ours = not {seen.handle.address, winner.handle.address}.isdisjoint(evidence.unfinished)
-    beaten = first_delivered(winner) < first_delivered(seen) or any(_gpus_inside(winner, evidence))
+    ours = not {observed.ref.address, winner.ref.address}.isdisjoint(evidence.unfinished)
+    beaten = first_delivered(winner) < first_delivered(observed) or any(
+        _gpus_inside(winner, evidence)
+    )
     return (
         raced
         and (ours or not evidence.recorded)
-        and seen.handle.generation == winner.handle.generation
-        and (beaten or seen.handle.address in evidence.unfinished)
-        and not _tenants(seen, evidence)
-        and not (seen.handle.mark and seen.handle.mark.adopted)
+        and observed.ref.generation == winner.ref.generation
+        and (beaten or observed.ref.address in evidence.unfinished)
+        and not _working_children(observed, evidence)
+        and not (observed.ref.ownership and observed.ref.ownership.adopted)
     )
 
 
-def _was_moving(current: Seen, own: Sequence[Seen], evidence: Evidence) -> bool:
+def _was_moving(current: Observation, own: Sequence[Observation], evidence: Evidence) -> bool:
     """Whether a run made it in more than one place, and nothing works in it yet."""
-    places = [seen for seen in own if seen.handle.generation == 1]
-    return current in places and len(places) > 1 and not _tenants(current, evidence)
+    places = [observed for observed in own if observed.ref.generation == 1]
+    return current in places and len(places) > 1 and not _working_children(current, evidence)
 
 
-def _tenants(host: Seen, evidence: Evidence) -> list[Seen]:
-    inside = (tenant for tenant in evidence.tenants if host.handle.holds(tenant.handle))
-    return [tenant for tenant in inside if is_working(tenant, ())]
+def _working_children(host: Observation, evidence: Evidence) -> list[Observation]:
+    inside = (child for child in evidence.children if host.ref.holds(child.ref))
+    return [child for child in inside if is_working(child, ())]
 
 
-def _wanted_mark(node: Node, stack: str, present: Mark | None) -> Mark:
-    mark = present or Mark(stack=stack, key=node.key, adopted=True)
+def _desired_ownership(node: ResourceNode, stack: str, present: Ownership | None) -> Ownership:
+    ownership = present or Ownership(stack=stack, key=node.key, adopted=True)
     said = {"key": node.key, "protect": is_protected(node, present), "yields": node.yield_terms}
-    return mark.model_copy(update=said)
+    return ownership.model_copy(update=said)

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from moorage.model.authority import Authority
-from moorage.model.errors import Fault, fault
-from moorage.model.resource import Change, Handle, Seen
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.resource import Change, ResourceRef, Observation
 
 SEE_THE_PLAN = "Run `moorage up` again to see the new plan."
 
@@ -28,7 +28,7 @@ class Approval:
 class Abandonment:
     """A run gave up on an attempt, or on an attempt to grow."""
 
-    winners: Sequence[Seen] = ()
+    winners: Sequence[Observation] = ()
     cancelled: bool = False
     """A person cancelled the run that made it."""
 
@@ -55,77 +55,83 @@ class Policy:
 Grounds = Approval | Abandonment | Expiry | Preemption | Policy
 
 
-def authorize(seen: Seen, change: Change | None, grounds: Sequence[Grounds]) -> Authority | Fault:
+def authorize(
+    observed: Observation, change: Change | None, grounds: Sequence[Grounds]
+) -> Authority | ErrorInfo:
     """The authority for a change that is not harmless or, with None, for deleting it; or why not.
 
     `protect` overrides every authority. It guards what has worked, so it does not stop an attempt
     that never delivered from being cleared away, nor a spare racer whose winner is protected.
     """
-    rulings = [_rule(seen, change, each) for each in grounds]
-    granted = [ruling for ruling in rulings if not isinstance(ruling, Fault)]
-    if _is_protected(seen, change) and not any(_escapes_protection(seen, g) for g in grounds):
-        return protected(seen.handle, "shrunk or pruned" if change else "deleted")
-    return next(iter([*granted, *rulings]), _unapproved(seen, change))
+    rulings = [_rule(observed, change, each) for each in grounds]
+    granted = [ruling for ruling in rulings if not isinstance(ruling, ErrorInfo)]
+    if _is_protected(observed, change) and not any(
+        _escapes_protection(observed, g) for g in grounds
+    ):
+        return protected(observed.ref, "shrunk or pruned" if change else "deleted")
+    return next(iter([*granted, *rulings]), _unapproved(observed, change))
 
 
-def protected(handle: Handle, verb: str) -> Fault:
+def protected(ref: ResourceRef, verb: str) -> ErrorInfo:
     advice = "Set `protect: false` on it, or let it go with `moorage release`."
-    return fault("denied", f"`{handle.name}` is protected, so it is not {verb}", advice)
+    return error_info("denied", f"`{ref.name}` is protected, so it is not {verb}", advice)
 
 
-def _rule(seen: Seen, change: Change | None, grounds: Grounds) -> Authority | Fault:
-    name, mark = seen.handle.name, seen.handle.mark
+def _rule(observed: Observation, change: Change | None, grounds: Grounds) -> Authority | ErrorInfo:
+    name, ownership = observed.ref.name, observed.ref.ownership
     match grounds:
         case Approval(fields):
             shown = fields is None or (change is not None and change.field in fields)
-            return "approval" if shown else _unapproved(seen, change)
+            return "approval" if shown else _unapproved(observed, change)
         case Abandonment():
-            return _rule_on_attempt(seen, grounds)
+            return _rule_on_attempt(observed, grounds)
         case Expiry(now):
-            if change is None and mark and mark.expires and mark.expires <= now:
+            if change is None and ownership and ownership.expires and ownership.expires <= now:
                 return "expiry"
-            return fault("conflict", f"the labels of `{name}` do not say that it has expired")
+            return error_info("conflict", f"the labels of `{name}` do not say that it has expired")
         case Preemption(terms, down_to):
-            if terms and mark and mark.yields == terms and _leaves(change, down_to):
+            if terms and ownership and ownership.yields == terms and _leaves(change, down_to):
                 return "preemption"
-            return fault("denied", f"the labels of `{name}` no longer say that it yields")
+            return error_info("denied", f"the labels of `{name}` no longer say that it yields")
         case Policy(least):
             if _leaves(change, least):
                 return "policy"
-            return fault("denied", f"`{name}` may not go below {least}")
+            return error_info("denied", f"`{name}` may not go below {least}")
 
 
-def _rule_on_attempt(seen: Seen, grounds: Abandonment) -> Authority | Fault:
-    if _winners(seen, grounds):
+def _rule_on_attempt(observed: Observation, grounds: Abandonment) -> Authority | ErrorInfo:
+    if _winners(observed, grounds):
         return "lost_race"
-    if seen.is_short or not seen.in_use:
+    if observed.is_short or not observed.in_use:
         return "never_delivered"
-    if grounds.cancelled and not seen.inherits:
+    if grounds.cancelled and not observed.inherits:
         return "cancel"
     if grounds.cancelled:
-        return fault("conflict", "it has taken over objects that the cancelled run did not make")
-    return fault("conflict", "it is in use, and nothing else runs in its place")
+        return error_info(
+            "conflict", "it has taken over objects that the cancelled run did not make"
+        )
+    return error_info("conflict", "it is in use, and nothing else runs in its place")
 
 
-def _winners(loser: Seen, grounds: Abandonment) -> list[Seen]:
+def _winners(leftover: Observation, grounds: Abandonment) -> list[Observation]:
     """Those that work, and run all their machines or at least as many as the loser."""
     return [
         winner
         for winner in grounds.winners
         if winner.delivered and winner.phase in ("ready", "pending")
-        if winner.running >= min(winner.size, loser.running)
+        if winner.running >= min(winner.size, leftover.running)
     ]
 
 
-def _is_protected(seen: Seen, change: Change | None) -> bool:
-    mark = seen.handle.mark
-    return bool(mark and mark.protect) and (change is None or change.destroys)
+def _is_protected(observed: Observation, change: Change | None) -> bool:
+    ownership = observed.ref.ownership
+    return bool(ownership and ownership.protect) and (change is None or change.destroys)
 
 
-def _escapes_protection(seen: Seen, grounds: Grounds) -> bool:
+def _escapes_protection(observed: Observation, grounds: Grounds) -> bool:
     if isinstance(grounds, Abandonment):
-        spare = any(_is_protected(winner, None) for winner in _winners(seen, grounds))
-        return spare or not seen.delivered
+        spare = any(_is_protected(winner, None) for winner in _winners(observed, grounds))
+        return spare or not observed.delivered
     return isinstance(grounds, Approval) and grounds.lifts_protection
 
 
@@ -136,6 +142,8 @@ def _leaves(change: Change | None, least: int) -> bool:
     return not change.destroys or change.after >= least
 
 
-def _unapproved(seen: Seen, change: Change | None) -> Fault:
-    what = f"a change of {change.field}" if change else f"deleting `{seen.handle.name}`"
-    return fault("invalid", f"the plan did not foresee {what}, which needs approval", SEE_THE_PLAN)
+def _unapproved(observed: Observation, change: Change | None) -> ErrorInfo:
+    what = f"a change of {change.field}" if change else f"deleting `{observed.ref.name}`"
+    return error_info(
+        "invalid", f"the plan did not foresee {what}, which needs approval", SEE_THE_PLAN
+    )

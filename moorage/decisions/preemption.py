@@ -8,7 +8,7 @@ _PRIORITY_OFFSET = 2**31
 
 
 @dataclass(frozen=True)
-class Lender:
+class Victim:
     id: str
     priority: int
     since: float
@@ -18,12 +18,12 @@ class Lender:
     """What one node draws, by quota."""
 
 
-Victims = list[tuple[Lender, int]]
+Victims = list[tuple[Victim, int]]
 """Each with the nodes to take from it, the most important first."""
 
 
 def victims(
-    needs: Mapping[str, float], free: Mapping[str, float], priority: int, lenders: Sequence[Lender]
+    needs: Mapping[str, float], free: Mapping[str, float], priority: int, lenders: Sequence[Victim]
 ) -> Victims | None:
     """None if even all of them together are too small. A quota not in `free` has no limit.
 
@@ -40,7 +40,7 @@ def victims(
     if any(amount < 0 for amount in slack.values()):
         return None
 
-    def give_back(lender: Lender, nodes: int) -> int:
+    def give_back(lender: Victim, nodes: int) -> int:
         for quota in slack:
             slack[quota] -= nodes * lender.each.get(quota, 0)
         return nodes

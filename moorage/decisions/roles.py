@@ -1,73 +1,75 @@
 """How a resource's role in the record changes. Stored histories replay through this."""
 
 from moorage.model.authority import Mandate
-from moorage.model.errors import Fault, fault
-from moorage.model.state import Ending, Record, Thing
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.state import RunResult, Record, TrackedResource
 
 
-def note(record: Record, thing: Thing, now: float, *, run: str, surveyed: bool) -> None:
+def note(record: Record, tracked: TrackedResource, now: float, *, run: str, surveyed: bool) -> None:
     """`run` holds the lease. `surveyed`: the news comes from its plan's fresh look."""
-    known = record.find(thing.handle)
-    if thing.role == "gone":
+    known = record.find(tracked.ref)
+    if tracked.role == "gone":
         if known:
             _forget(record, known)
     elif known is None:
-        thing.since = now
-        thing.made_by = run if thing.role == "attempt" and not thing.inherited else ""
-        record.things[thing.handle.address] = thing
-    elif known.role == "doomed" and thing.role == "doomed":
-        known.mandate = known.mandate or thing.mandate
-    elif known.role != "doomed" or surveyed or thing.role == "kept":
-        _change_role(record, known, thing)
+        tracked.since = now
+        tracked.started_by = run if tracked.role == "attempt" and not tracked.inherited else ""
+        record.resources[tracked.ref.address] = tracked
+    elif known.role == "pending_deletion" and tracked.role == "pending_deletion":
+        known.mandate = known.mandate or tracked.mandate
+    elif known.role != "pending_deletion" or surveyed or tracked.role == "kept":
+        _change_role(record, known, tracked)
 
 
-def _change_role(record: Record, known: Thing, thing: Thing) -> None:
-    if thing.role == "kept":
-        if known.role not in ("doomed", "attempt"):
+def _change_role(record: Record, known: TrackedResource, tracked: TrackedResource) -> None:
+    if tracked.role == "kept":
+        if known.role not in ("pending_deletion", "attempt"):
             return  # It comes from a clean-up, and a run has taken the resource over since.
-        thing.mandate, thing.inherited = known.mandate, known.inherited
-    if thing.role == "doomed" and known.role == "abandoned":
-        thing.unsettled = known.unsettled
-    thing.since, thing.made_by = known.since, known.made_by
-    thing.reprieves = known.reprieves + (known.role == "doomed")
-    record.things[thing.handle.address] = thing
+        tracked.mandate, tracked.inherited = known.mandate, known.inherited
+    if tracked.role == "pending_deletion" and known.role == "abandoned":
+        tracked.unacknowledged = known.unacknowledged
+    tracked.since, tracked.started_by = known.since, known.started_by
+    tracked.reprieves = known.reprieves + (known.role == "pending_deletion")
+    record.resources[tracked.ref.address] = tracked
 
 
-def _forget(record: Record, gone: Thing) -> None:
-    record.things = {
-        address: thing
-        for address, thing in record.things.items()
-        if thing is not gone and not (thing.role == "kept" and gone.handle.holds(thing.handle))
+def _forget(record: Record, gone: TrackedResource) -> None:
+    record.resources = {
+        address: tracked
+        for address, tracked in record.resources.items()
+        if tracked is not gone and not (tracked.role == "kept" and gone.ref.holds(tracked.ref))
     }
 
 
 def reconsider_kept(record: Record) -> None:
     """A loser that was kept is doomed again once there are new grounds, such as a winner."""
-    for thing in record.things.values():
-        if thing.role == "kept" and not set(record.grounds(thing)) <= set(thing.weighed):
-            thing.role, thing.stuck, thing.waiting_for = "doomed", None, ""
+    for tracked in record.resources.values():
+        if tracked.role == "kept" and not set(record.grounds(tracked)) <= set(tracked.weighed):
+            tracked.role, tracked.stuck, tracked.waiting_for = "pending_deletion", None, ""
 
 
 def extend_mandate(record: Record, mandate: Mandate) -> None:
-    for thing in record.things.values():
-        if thing.role == "doomed":
-            thing.mandate = mandate
+    for tracked in record.resources.values():
+        if tracked.role == "pending_deletion":
+            tracked.mandate = mandate
 
 
-def settle_unfinished(record: Record, ending: Ending | None) -> None:
+def settle_unfinished(record: Record, result: RunResult | None) -> None:
     """Decide on what a run leaves half made. With no ending, the run was terminated."""
-    stopped = ending and ending.stopped
-    for thing in record.things.values():
-        if thing.role in ("attempt", "provisional"):
-            thing.unsettled = thing.role == "attempt"
-            thing.role = "abandoned"
-        if thing.role == "abandoned" and stopped != "superseded":
-            thing.role = "doomed"
-        if ending and stopped == "cancelled" and thing.role == "doomed":
-            thing.mandate = "cancel" if thing.made_by == ending.run.run_id else thing.mandate
+    stopped = result and result.stopped
+    for tracked in record.resources.values():
+        if tracked.role in ("attempt", "provisional"):
+            tracked.unacknowledged = tracked.role == "attempt"
+            tracked.role = "abandoned"
+        if tracked.role == "abandoned" and stopped != "superseded":
+            tracked.role = "pending_deletion"
+        if result and stopped == "cancelled" and tracked.role == "pending_deletion":
+            tracked.mandate = (
+                "cancel" if tracked.started_by == result.run.run_id else tracked.mandate
+            )
 
 
-def still_kept(thing: Thing) -> Fault:
-    assert thing.stuck
-    message = f"`{thing.handle.name}` could not be cleared away: {thing.stuck.message}"
-    return fault("conflict", message, thing.stuck.advice)
+def still_kept(tracked: TrackedResource) -> ErrorInfo:
+    assert tracked.stuck
+    message = f"`{tracked.ref.name}` could not be cleared away: {tracked.stuck.message}"
+    return error_info("conflict", message, tracked.stuck.advice)

@@ -3,155 +3,170 @@
 from datetime import UTC, datetime
 
 from moorage.decisions import roles
-from moorage.decisions.backoff import refund_interval
+from moorage.decisions.backoff import restore_interval
 from moorage.model import autoscaling
-from moorage.model.errors import fault
-from moorage.model.preemption import Override
-from moorage.model.report import Kept, Leftover, Report, Row
-from moorage.model.state import Ending, Keeping, Post, Progress, Thing
+from moorage.model.errors import error_info
+from moorage.model.preemption import SizeOverride
+from moorage.model.report import Kept, Leftover, Report, ResourceStatus
+from moorage.model.state import RunResult, StackState, StateUpdate, Progress, TrackedResource
 
 _WARN_AHEAD = 3600
 _DESTROYED_KEPT = 1000
 
 
-def apply_post(state: Keeping, news: Post, now: float) -> None:
+def apply_update(state: StackState, update: StateUpdate, now: float) -> None:
     record = state.record
-    if news.intent:
-        record.scope, record.reach = news.intent.scope, record.reach | news.intent.reach
-        state.webhook = news.intent.webhook or (state.webhook if news.intent.deleting else None)
-        _set_expiry(state, news.intent.expires)
-        if news.intent.mandate:
-            roles.extend_mandate(record, news.intent.mandate)
+    if update.intent:
+        record.identity, record.search_scope = (
+            update.intent.identity,
+            record.search_scope | update.intent.search_scope,
+        )
+        state.webhook = update.intent.webhook or (state.webhook if update.intent.deleting else None)
+        _set_expiry(state, update.intent.expires)
+        if update.intent.mandate:
+            roles.extend_mandate(record, update.intent.mandate)
     holder = state.runs[0].run_id if state.runs else ""
-    for thing in news.things:
-        roles.note(record, thing, now, run=holder, surveyed=news.opens_run)
-    if news.things:
+    for tracked in update.resources:
+        roles.note(record, tracked, now, run=holder, surveyed=update.opens_run)
+    if update.resources:
         roles.reconsider_kept(record)
-    state.destroyed += [entry for entry in news.destroyed if entry not in state.destroyed]
+    state.destroyed += [entry for entry in update.destroyed if entry not in state.destroyed]
     del state.destroyed[:-_DESTROYED_KEPT]
-    _override(state, news, now)
-    record.cordoned = {at: pool for at, pool in (record.cordoned | news.cordoned).items() if pool}
-    for key, entry in news.entries.items():
+    _override(state, update, now)
+    record.cordoned = {at: pool for at, pool in (record.cordoned | update.cordoned).items() if pool}
+    for key, entry in update.entries.items():
         if entry is None:
             record.entries.pop(key, None)
         else:
             record.entries[key] = entry
-    if news.report:
-        _replace_report(state, news.report)
-    for key, row in news.rows.items():
-        _show(state.report, key, row)
+    if update.report:
+        _replace_report(state, update.report)
+    for key, status in update.statuses.items():
+        _show(state.report, key, status)
 
 
-def apply_progress(state: Keeping, progress: Progress) -> None:
-    thing = state.record.things.get(progress.handle.address)
-    if thing and thing.role == "doomed" and thing.handle.id == progress.handle.id:
+def apply_progress(state: StackState, progress: Progress) -> None:
+    tracked = state.record.resources.get(progress.ref.address)
+    if tracked and tracked.role == "pending_deletion" and tracked.ref.id == progress.ref.id:
         # Its attempt goes on talking until it hears that it was cancelled.
         if progress.activity.state == "deleting":
-            thing.waiting_for, thing.stuck = progress.activity.waiting_for, progress.stuck
-    elif row := state.report.resources.get(progress.handle.key):
-        for activity in row.trying:
-            if activity.address == progress.handle.address:
+            tracked.waiting_for, tracked.stuck = progress.activity.waiting_for, progress.stuck
+    elif status := state.report.resources.get(progress.ref.key):
+        for activity in status.trying:
+            if activity.address == progress.ref.address:
                 activity.state = progress.activity.state
                 activity.waiting_for = progress.activity.waiting_for
-        _summarise(row)
+        _summarise(status)
 
 
-def apply_ending(state: Keeping, ending: Ending, now: float) -> None:
-    roles.settle_unfinished(state.record, ending)
-    state.drift = ending.drift
-    if not ending.quiet:
-        _replace_report(state, ending.report)
-    if ending.standing:
-        state.standing = ending.standing
-    if ending.sets_expiry:
-        _set_expiry(state, ending.expires)
-        if ending.expires and state.webhook and ending.standing and ending.standing.document:
-            state.warn_at = ending.expires - min((ending.expires - now) / 4, _WARN_AHEAD)
+def apply_result(state: StackState, result: RunResult, now: float) -> None:
+    roles.settle_unfinished(state.record, result)
+    state.drift = result.drift
+    if not result.quiet:
+        _replace_report(state, result.report)
+    if result.desired_stack:
+        state.desired_stack = result.desired_stack
+    if result.sets_expiry:
+        _set_expiry(state, result.expires)
+        if (
+            result.expires
+            and state.webhook
+            and result.desired_stack
+            and result.desired_stack.document
+        ):
+            state.warn_at = result.expires - min((result.expires - now) / 4, _WARN_AHEAD)
 
-    state.alarms.pop("watch", None)
-    state.alarms.pop("hold", None)
-    if state.standing.watch:
-        state.alarms["watch"] = now + state.standing.watch.every
+    state.timers.pop("watch", None)
+    state.timers.pop("hold", None)
+    if state.desired_stack.watch:
+        state.timers["watch"] = now + state.desired_stack.watch.every
     revisits = [entry.revisit for entry in state.record.entries.values() if entry.revisit]
-    if revisits and state.standing.document:
+    if revisits and state.desired_stack.document:
         # One that is overdue has just been tried, and is not tried again at once.
-        state.alarms["hold"] = min(revisits) if min(revisits) > now else now + 60
+        state.timers["hold"] = min(revisits) if min(revisits) > now else now + 60
 
 
-def apply_abandonment(state: Keeping, run: str, now: float) -> None:
+def apply_abandonment(state: StackState, run: str, now: float) -> None:
     """The run that held the lease closed without a word: it was terminated, or it broke."""
     roles.settle_unfinished(state.record, None)
     report = state.report
     if report.run == run and report.finished is None:
         report.outcome, report.finished = "failed", now
-        report.error = fault("internal", "the run was ended from outside before it finished")
-        cancel_rows(report, now)
+        report.error = error_info("internal", "the run was ended from outside before it finished")
+        cancel_unfinished(report, now)
 
 
-def cancel_rows(report: Report, now: float) -> None:
-    for row in report.resources.values():
-        if row.finished is None:
-            row.state, row.finished, row.trying, row.waiting_for = "cancelled", now, [], ""
-            row.waits_until = None
+def cancel_unfinished(report: Report, now: float) -> None:
+    for status in report.resources.values():
+        if status.finished is None:
+            status.state, status.finished, status.trying, status.waiting_for = (
+                "cancelled",
+                now,
+                [],
+                "",
+            )
+            status.waits_until = None
 
 
-def present(state: Keeping, report: Report) -> Report:
+def present(state: StackState, report: Report) -> Report:
     """A run's report, with what only the record knows."""
     leftovers = [
         Leftover(
-            key=thing.handle.key,
-            kind=thing.handle.kind,
-            name=thing.handle.name,
-            candidate=thing.handle.candidate,
-            waiting_for=thing.waiting_for,
-            error=thing.stuck,
+            key=tracked.ref.key,
+            kind=tracked.ref.kind,
+            name=tracked.ref.name,
+            candidate=tracked.ref.candidate,
+            waiting_for=tracked.waiting_for,
+            error=tracked.stuck,
         )
-        for thing in state.record.things.values()
-        if thing.role == "doomed"
+        for tracked in state.record.resources.values()
+        if tracked.role == "pending_deletion"
     ]
-    things = state.record.things.values()
+    resources = state.record.resources.values()
     left_over = ("kept", "abandoned") if report.finished else ("kept",)
-    rows = dict(report.resources)
+    statuses = dict(report.resources)
     for key, override in state.record.overrides.items():
-        row = rows.get(key, Row(kind=override.handle.kind))
-        told: dict[str, object] = {"warnings": [*row.warnings, _tell_of(override)]}
+        status = statuses.get(key, ResourceStatus(kind=override.ref.kind))
+        told: dict[str, object] = {"warnings": [*status.warnings, _tell_of(override)]}
         if not override.in_grace:
             told["note"] = f"shrunk to {override.nodes} of {override.had} nodes"
-            told["outputs"] = row.outputs | {"nodes": override.nodes}
-        rows[key] = row.model_copy(update=told)
+            told["outputs"] = status.outputs | {"nodes": override.nodes}
+        statuses[key] = status.model_copy(update=told)
     known = {
-        "resources": rows,
+        "resources": statuses,
         "cleanup": leftovers,
-        "kept": [_kept(thing) for thing in things if thing.role in left_over],
+        "kept": [_kept(tracked) for tracked in resources if tracked.role in left_over],
         "destroyed": state.destroyed if _is_same_run(report, state.report) else [],
         "expires": state.record.expires,
         "drift": state.drift,
     }
-    scaling = any(handle.kind == autoscaling.KIND for handle in state.record.handles("current"))
-    timers = sorted([*state.alarms, *([autoscaling.TIMER] if scaling else [])])
+    scaling = any(ref.kind == autoscaling.KIND for ref in state.record.refs("current"))
+    timers = sorted([*state.timers, *([autoscaling.TIMER] if scaling else [])])
     return report.model_copy(update={**known, "timers": timers})
 
 
-def latest(state: Keeping) -> Report:
+def latest(state: StackState) -> Report:
     """The live or last report, with the outputs of whatever stands although that run has none."""
-    rows = dict(state.report.resources)
-    for handle in state.record.handles("current"):
-        row = rows.get(handle.key)
-        if (outputs := state.outputs.get(handle.key)) and not (row and row.outputs):
-            row = row or Row(kind=handle.kind, state="skipped", note="left as it was")
-            rows[handle.key] = row.model_copy(update={"outputs": outputs})
-    return present(state, state.report.model_copy(update={"resources": rows}))
+    statuses = dict(state.report.resources)
+    for ref in state.record.refs("current"):
+        status = statuses.get(ref.key)
+        if (outputs := state.outputs.get(ref.key)) and not (status and status.outputs):
+            status = status or ResourceStatus(kind=ref.kind, state="skipped", note="left as it was")
+            statuses[ref.key] = status.model_copy(update={"outputs": outputs})
+    return present(state, state.report.model_copy(update={"resources": statuses}))
 
 
-def _kept(thing: Thing) -> Kept:
-    handle = thing.handle
+def _kept(tracked: TrackedResource) -> Kept:
+    ref = tracked.ref
     return Kept(
-        key=handle.key,
-        kind=handle.kind,
-        name=handle.name,
-        candidate=handle.candidate,
-        gpus=handle.gpus,
-        reason=thing.stuck.message if thing.stuck else "it is left for the next run to take over",
+        key=ref.key,
+        kind=ref.kind,
+        name=ref.name,
+        candidate=ref.candidate,
+        gpus=ref.gpus,
+        reason=tracked.stuck.message
+        if tracked.stuck
+        else "it is left for the next run to take over",
     )
 
 
@@ -160,33 +175,33 @@ def _is_same_run(one: Report, other: Report) -> bool:
     return (one.run, one.started) == (other.run, other.started)
 
 
-def _replace_report(state: Keeping, report: Report) -> None:
+def _replace_report(state: StackState, report: Report) -> None:
     if not _is_same_run(report, state.report):
         state.destroyed = []
-    told = {key: row.outputs for key, row in state.report.resources.items() if row.outputs}
-    standing = {handle.key for handle in state.record.handles("current")}
+    told = {key: status.outputs for key, status in state.report.resources.items() if status.outputs}
+    standing = {ref.key for ref in state.record.refs("current")}
     state.outputs = {key: each for key, each in (state.outputs | told).items() if key in standing}
     state.report = report
 
 
-def _override(state: Keeping, news: Post, now: float) -> None:
+def _override(state: StackState, update: StateUpdate, now: float) -> None:
     """An override lasts only as long as the thing that it is about."""
     record = state.record
-    if not (record.overrides or news.overrides):
+    if not (record.overrides or update.overrides):
         return
-    current = {handle.id for handle in record.handles("current")}
+    current = {ref.id for ref in record.refs("current")}
     record.overrides = {
         key: override
-        for key, override in (record.overrides | news.overrides).items()
-        if override and override.handle.id in current
+        for key, override in (record.overrides | update.overrides).items()
+        if override and override.ref.id in current
     }
     if not record.overrides:
-        state.alarms.pop("yields", None)
-    elif news.overrides:
-        state.alarms["yields"] = now + refund_interval(0)
+        state.timers.pop("yields", None)
+    elif update.overrides:
+        state.timers["yields"] = now + restore_interval(0)
 
 
-def _tell_of(override: Override) -> str:
+def _tell_of(override: SizeOverride) -> str:
     when = datetime.fromtimestamp(override.at, UTC).strftime("%Y-%m-%d %H:%M UTC")
     taker = f"`{override.by}`, of priority {override.priority},"
     if override.in_grace:
@@ -195,26 +210,26 @@ def _tell_of(override: Override) -> str:
     return f"{taker} took {taken} at {when}; they come back when quota is free"
 
 
-def _set_expiry(state: Keeping, expires: float | None) -> None:
+def _set_expiry(state: StackState, expires: float | None) -> None:
     state.record.expires, state.warn_at = expires, None
-    state.alarms.pop("ttl", None)
+    state.timers.pop("ttl", None)
     if expires is not None:
-        state.alarms["ttl"] = expires
+        state.timers["ttl"] = expires
 
 
-def _show(report: Report, key: str, row: Row) -> None:
+def _show(report: Report, key: str, status: ResourceStatus) -> None:
     """Only activities know what they wait for, so a workflow's row must not erase it."""
     before = report.resources.get(key)
     known = {activity.address: activity for activity in before.trying} if before else {}
-    row.trying = [
+    status.trying = [
         known.get(activity.address, activity) if activity.address else activity
-        for activity in row.trying
+        for activity in status.trying
     ]
-    _summarise(row)
-    report.resources[key] = row
+    _summarise(status)
+    report.resources[key] = status
 
 
-def _summarise(row: Row) -> None:
-    if row.trying:
-        lead = min(row.trying, key=lambda activity: activity.state == "waiting")
-        row.state, row.waiting_for = lead.state, lead.waiting_for
+def _summarise(status: ResourceStatus) -> None:
+    if status.trying:
+        lead = min(status.trying, key=lambda activity: activity.state == "waiting")
+        status.state, status.waiting_for = lead.state, lead.waiting_for

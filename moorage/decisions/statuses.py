@@ -3,38 +3,42 @@
 from collections.abc import Sequence
 
 from moorage.decisions.verdict import state_for
-from moorage.model.errors import Fault
-from moorage.model.graph import Node
-from moorage.model.report import Report, Row
-from moorage.model.resource import Seen
+from moorage.model.errors import ErrorInfo
+from moorage.model.graph import ResourceNode
+from moorage.model.report import Report, ResourceStatus
+from moorage.model.resource import Observation
 
 
-def settle_row(row: Row, seen: Seen | None, why: Fault | None, now: float) -> Row:
-    row.state, row.error = (state_for(why) if why else "ready"), why
-    row.trying, row.waiting_for, row.waits_until, row.finished = [], "", None, now
-    row.started = row.started or now
-    if seen:
-        row.outputs, row.note = seen.outputs, seen.note
-        row.commands = [] if why else seen.commands
-    return row
+def finish_status(
+    status: ResourceStatus, observed: Observation | None, error: ErrorInfo | None, now: float
+) -> ResourceStatus:
+    status.state, status.error = (state_for(error) if error else "ready"), error
+    status.trying, status.waiting_for, status.waits_until, status.finished = [], "", None, now
+    status.started = status.started or now
+    if observed:
+        status.outputs, status.note = observed.outputs, observed.note
+        status.commands = [] if error else observed.commands
+    return status
 
 
-def skipped_row(kind: str, note: str, now: float) -> Row:
-    return Row(kind=kind, state="skipped", note=note, finished=now)
+def skipped_status(kind: str, note: str, now: float) -> ResourceStatus:
+    return ResourceStatus(kind=kind, state="skipped", note=note, finished=now)
 
 
-def waiting_row(node: Node, needs: Sequence[str], since: float) -> Row:
+def waiting_status(node: ResourceNode, needs: Sequence[str], since: float) -> ResourceStatus:
     named = [
         f"{need} to be {node.parent_ready}" if need == node.parent and node.parent_ready else need
         for need in needs[:3]
     ]
     more = f" and {len(needs) - 3} more" if len(needs) > 3 else ""
     state = "waiting" if needs else "pending"
-    return Row(kind=node.kind, state=state, waiting_for=", ".join(named) + more, started=since)
+    return ResourceStatus(
+        kind=node.kind, state=state, waiting_for=", ".join(named) + more, started=since
+    )
 
 
 def only_waits_for_capacity(report: Report) -> bool:
     """Whether all that the run still does is go round candidates that have lacked capacity."""
-    unfinished = [row for row in report.resources.values() if row.finished is None]
-    working = any(row.trying and not row.waits_until for row in unfinished)
-    return any(row.waits_until for row in unfinished) and not working
+    unfinished = [status for status in report.resources.values() if status.finished is None]
+    working = any(status.trying and not status.waits_until for status in unfinished)
+    return any(status.waits_until for status in unfinished) and not working

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from moorage.decisions.verdict import describe
-from moorage.model.report import Report, Row
+from moorage.model.report import Report, ResourceStatus
 
 _ROWS_SHOWN = 50
 _LINES_SENT = 15
@@ -38,8 +38,10 @@ def details(report: Report) -> str:
         steps = [(step.key, step.action, step.reason) for step in report.plan.pending]
         blocks += ["Send the signal `approve` to apply this plan.", _table("Action", steps)]
     elif report.resources:
-        rows = sorted(report.resources.items(), key=lambda item: _is_done(item[1]))
-        blocks.append(_table("State", ((key, _state(row), _about(row)) for key, row in rows)))
+        statuses = sorted(report.resources.items(), key=lambda item: _is_done(item[1]))
+        blocks.append(
+            _table("State", ((key, _state(status), _about(status)) for key, status in statuses))
+        )
     return "\n\n".join(blocks)
 
 
@@ -50,33 +52,35 @@ def announcement(report: Report) -> list[str]:
     if report.outcome == "needs_approval" and report.plan:
         lines += [f"{step.action} {step.key}" for step in report.plan.pending if step.needs_consent]
         lines.insert(1, f"To go ahead: moorage approve {report.stack}")
-    for key, row in report.resources.items():
-        if row.error or row.attempts:
-            lines.append(f"{key}: {_state(row)}, {_about(row)}")
+    for key, status in report.resources.items():
+        if status.error or status.attempts:
+            lines.append(f"{key}: {_state(status)}, {_about(status)}")
     return [line[: 2 * _LONGEST_CELL] for line in lines[:_LINES_SENT]]
 
 
-def _is_done(row: Row) -> bool:
-    return row.finished is not None and row.error is None
+def _is_done(status: ResourceStatus) -> bool:
+    return status.finished is not None and status.error is None
 
 
-def _state(row: Row) -> str:
-    return row.state.replace("_", " ")
+def _state(status: ResourceStatus) -> str:
+    return status.state.replace("_", " ")
 
 
-def _about(row: Row) -> str:
-    if row.error:
-        return row.error.message
-    placed = [attempt.candidate for attempt in row.attempts if attempt.outcome == "placed"]
-    where = [describe(each) for each in placed or [activity.candidate for activity in row.trying]]
-    waiting = f"waiting for {row.waiting_for}" if row.waiting_for else row.note
+def _about(status: ResourceStatus) -> str:
+    if status.error:
+        return status.error.message
+    placed = [attempt.candidate for attempt in status.attempts if attempt.outcome == "placed"]
+    where = [
+        describe(each) for each in placed or [activity.candidate for activity in status.trying]
+    ]
+    waiting = f"waiting for {status.waiting_for}" if status.waiting_for else status.note
     return "; ".join(filter(None, [*where, waiting]))
 
 
-def _table(second: str, rows: Iterable[tuple[str, str, str]]) -> str:
-    listed = list(rows)
+def _table(second: str, statuses: Iterable[tuple[str, str, str]]) -> str:
+    listed = list(statuses)
     lines = [f"| {_NEXT_CELL.join(['Resource', second, 'Details'])} |", "|:--|:--|:--|"]
-    lines += [f"| {_NEXT_CELL.join(map(_literal, row))} |" for row in listed[:_ROWS_SHOWN]]
+    lines += [f"| {_NEXT_CELL.join(map(_literal, status))} |" for status in listed[:_ROWS_SHOWN]]
     if len(listed) > _ROWS_SHOWN:
         lines.append(f"| and {len(listed) - _ROWS_SHOWN} more | | |")
     return "\n".join(lines)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from moorage.model.base import Json
-from moorage.model.errors import Fault, fault
-from moorage.model.report import Outcome, Row
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.report import Outcome, ResourceStatus
 
-Refusal = tuple[Json, Fault]
+Refusal = tuple[Json, ErrorInfo]
 """A candidate, and the last thing that went wrong with it."""
 
 
@@ -16,38 +16,38 @@ def describe(candidate: Json) -> str:
     return " ".join(word for word in words if word != "x1")
 
 
-def state_for(why: Fault) -> Literal["no_capacity", "failed"]:
-    return "no_capacity" if why.is_shortage else "failed"
+def state_for(error: ErrorInfo) -> Literal["no_capacity", "failed"]:
+    return "no_capacity" if error.is_capacity_error else "failed"
 
 
-def verdict(refusals: Sequence[Refusal]) -> Fault:
+def verdict(refusals: Sequence[Refusal]) -> ErrorInfo:
     """Why no candidate delivered: every real error if there was any, else the shortages."""
     if not refusals:
-        return fault("internal", "there was no candidate to try")
+        return error_info("internal", "there was no candidate to try")
     telling = _errors(refusals) or refusals
     if len(refusals) == 1:
         return refusals[0][1]
     # A stockout may pass, which is more use to know than that another zone never sells the type.
-    lead = min((why for _, why in telling), key=lambda why: why.class_ == "not_offered")
-    advice = dict.fromkeys(why.advice for _, why in telling if why.advice)
-    return fault(lead.class_, "\n".join(map(_line, telling)), " ".join(advice) or None)
+    lead = min((error for _, error in telling), key=lambda error: error.class_ == "not_offered")
+    advice = dict.fromkeys(error.advice for _, error in telling if error.advice)
+    return error_info(lead.class_, "\n".join(map(_line, telling)), " ".join(advice) or None)
 
 
 def warnings_after_success(refusals: Sequence[Refusal]) -> list[str]:
     return [_line(refusal) for refusal in _errors(refusals)]
 
 
-def outcome(rows: Iterable[Row], success: Outcome) -> Outcome:
+def outcome(statuses: Iterable[ResourceStatus], success: Outcome) -> Outcome:
     """The same rule over a whole stack."""
-    states = {row.state for row in rows}
+    states = {status.state for status in statuses}
     gravest_first: list[Outcome] = ["failed", "cancelled", "no_capacity"]
     return next((state for state in gravest_first if state in states), success)
 
 
 def _errors(refusals: Sequence[Refusal]) -> list[Refusal]:
-    return [(candidate, why) for candidate, why in refusals if not why.is_shortage]
+    return [(candidate, error) for candidate, error in refusals if not error.is_capacity_error]
 
 
 def _line(refusal: Refusal) -> str:
-    candidate, why = refusal
-    return f"{describe(candidate)}: {why.message}" if candidate else why.message
+    candidate, error = refusal
+    return f"{describe(candidate)}: {error.message}" if candidate else error.message

@@ -5,8 +5,8 @@ from pydantic import Field
 from moorage.autoscale import State
 from moorage.autoscale.windows import Windows
 from moorage.model.base import Data, Json
-from moorage.model.graph import Scope
-from moorage.model.resource import Handle
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import ResourceRef
 
 KIND = "autoscaler"
 ACTIVITY = "autoscale"
@@ -31,7 +31,7 @@ class Decision(Data):
     """How many decisions in a row came out like this. The inputs are the last one's."""
 
 
-class Checkpoint(Data):
+class AutoscalerCheckpoint(Data):
     """All that must outlive a worker. It travels in heartbeats, so it adds no history."""
 
     clock: float = 0
@@ -41,10 +41,10 @@ class Checkpoint(Data):
     decisions: list[Decision] = []
 
 
-class Orders(Data):
-    handle: Handle
+class AutoscalerConfig(Data):
+    ref: ResourceRef
     """The target, with the autoscaler's mark."""
-    scope: Scope
+    identity: CloudIdentity
     spec: Json
     token: str
     """Also on the target. An autoscaler that finds another there leaves the count alone."""
@@ -52,5 +52,5 @@ class Orders(Data):
 
 class AutoscaleTask(Data):
     stack: str
-    orders: Orders
-    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
+    config: AutoscalerConfig
+    checkpoint: AutoscalerCheckpoint = Field(default_factory=AutoscalerCheckpoint)

@@ -1,7 +1,7 @@
 """A stack's Kubernetes clusters, as `nodes` and `kubeconfig` show them. No token is among this."""
 
 from moorage.model.base import Data
-from moorage.model.errors import Fault
+from moorage.model.errors import ErrorInfo
 
 
 class ClustersTask(Data):
@@ -28,7 +28,7 @@ class ClusterView(Data):
     """The server's CA certificate, in base64. Empty for a kubeconfig context."""
     nodes: list[ClusterNode] = []
     warnings: list[str] = []
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
 
 
 class Clusters(Data):

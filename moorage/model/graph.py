@@ -5,12 +5,12 @@ from typing import Literal
 
 from moorage.model.base import Data, Json, digest
 from moorage.model.references import resolve
-from moorage.model.resource import Seen
+from moorage.model.resource import Observation
 
-Errand = Literal["ttl", "watch", "hold", "yields"]
+Timer = Literal["ttl", "watch", "hold", "yields"]
 
 
-class Scope(Data):
+class CloudIdentity(Data):
     """Where a stack lives. A stack remembers it, and refuses any other."""
 
     project: str | None = None
@@ -18,7 +18,7 @@ class Scope(Data):
     simulated: bool = False
 
 
-class Reach(Data):
+class SearchScope(Data):
     """Everywhere that a stack may have left something."""
 
     projects: list[str] = []
@@ -26,11 +26,11 @@ class Reach(Data):
     clusters: list[dict[str, str]] = []
     """Kubernetes clusters that it uses and does not own."""
 
-    def overlaps(self, other: "Reach") -> bool:
+    def overlaps(self, other: "SearchScope") -> bool:
         return not {*self.projects, *self.regions}.isdisjoint([*other.projects, *other.regions])
 
-    def __or__(self, other: "Reach") -> "Reach":
-        return Reach(
+    def __or__(self, other: "SearchScope") -> "SearchScope":
+        return SearchScope(
             clusters=list({digest(each): each for each in self.clusters + other.clusters}.values()),
             projects=sorted({*self.projects, *other.projects}),
             regions=sorted({*self.regions, *other.regions}),
@@ -47,7 +47,7 @@ class Route(Data):
     """The namespace has moorage's search attributes."""
 
 
-class Strategy(Data):
+class PlacementPolicy(Data):
     race: int = 1
     patience: float | None = None
     wait: float = 0
@@ -58,7 +58,7 @@ class Yields(Data):
     grace: float = 0
 
 
-class Node(Data):
+class ResourceNode(Data):
     key: str
     kind: str
     spec: Json
@@ -69,7 +69,7 @@ class Node(Data):
     parent_ready: str = ""
     """The cloud's word for the state that the parent must reach."""
     timeout: float
-    strategy: Strategy = Strategy()
+    strategy: PlacementPolicy = PlacementPolicy()
     adopt: bool = False
     protect: bool | None = None
     gpus: list[int] = []
@@ -91,7 +91,7 @@ class Node(Data):
         """`yields` and the stack's priority, as one label's value. Empty if it does not yield."""
         return f"to-{self.yields.down_to}-at-priority-{self.priority}" if self.yields else ""
 
-    def can_redeploy(self, old: Seen) -> bool:
+    def can_redeploy(self, old: Observation) -> bool:
         """Otherwise a replacement at the address of `old` must delete it first."""
         return self.redeploys and old.phase != "failed"
 
@@ -101,12 +101,12 @@ class Watch(Data):
     repair: bool = False
 
 
-class Want(Data):
+class ResolvedResource(Data):
     """One node with its references filled in."""
 
     stack: str
-    scope: Scope
-    node: Node
+    identity: CloudIdentity
+    node: ResourceNode
     parent: Json | None = None
     """The outputs of `node.parent`."""
     handed_over: list[str] = []
@@ -117,22 +117,22 @@ class Want(Data):
         return digest([self.node.spec, self.parent])
 
 
-class Blueprint(Data):
+class StackGraph(Data):
     stack: str
-    scope: Scope
-    reach: Reach = Reach()
-    nodes: dict[str, Node] = {}
+    identity: CloudIdentity
+    search_scope: SearchScope = SearchScope()
+    nodes: dict[str, ResourceNode] = {}
     """In an order where each comes after all that it needs."""
     gpu_limit: int | None = None
     ttl: float | None = None
     watch: Watch | None = None
     warnings: list[str] = []
 
-    def want(self, key: str, outputs: Mapping[str, Json]) -> Want:
+    def resource(self, key: str, outputs: Mapping[str, Json]) -> ResolvedResource:
         node = self.nodes[key]
-        return Want(
+        return ResolvedResource(
             stack=self.stack,
-            scope=self.scope,
+            identity=self.identity,
             node=node.model_copy(update={"spec": resolve(node.spec, outputs)}),
             parent=outputs[node.parent] if node.parent else None,
         )
@@ -149,9 +149,9 @@ class RunOptions(Data):
     """Keys to place afresh."""
     release: list[str] = []
     """`Down` only: keys to let go of, deleting nothing."""
-    reach: Reach = Reach()
+    search_scope: SearchScope = SearchScope()
     """`Down` only: further places to look in."""
     down: bool = False
     """`Plan` only: plan the deletion of the stack."""
-    errand: Errand | None = None
+    timer: Timer | None = None
     """Set on runs that a stack's own timers start."""

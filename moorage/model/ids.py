@@ -1,6 +1,6 @@
 """Task queues and workflow ids."""
 
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 
 TASK_QUEUE = "moorage"
 SEARCH_ATTRIBUTES = ("MoorageStack", "MoorageKind", "MoorageState")
@@ -18,6 +18,6 @@ def record_id(stack: str) -> str:
     return f"{stack}:record"
 
 
-def clean_up_id(stack: str, loser: Handle, reprieves: int = 0) -> str:
+def clean_up_id(stack: str, leftover: ResourceRef, reprieves: int = 0) -> str:
     """A loser that was spared and is doomed again gets a new id: its last clean-up may be open."""
-    return f"{stack}/{loser.key}/clean-up/{loser.id}" + (f"-{reprieves}" if reprieves else "")
+    return f"{stack}/{leftover.key}/clean-up/{leftover.id}" + (f"-{reprieves}" if reprieves else "")

@@ -6,14 +6,21 @@ from typing import Any, Generic, Literal, TypeVar
 from moorage.model.authority import Destroyed, Mandate
 from moorage.model.base import Data, Json
 from moorage.model.clusters import Clusters, ClustersTask
-from moorage.model.errors import Fault
-from moorage.model.graph import Blueprint, Reach, Route, RunOptions, Scope, Want
+from moorage.model.errors import ErrorInfo
+from moorage.model.graph import (
+    StackGraph,
+    SearchScope,
+    Route,
+    RunOptions,
+    CloudIdentity,
+    ResolvedResource,
+)
 from moorage.model.notices import Notice, Webhook
 from moorage.model.plan import Plan, Step
-from moorage.model.preemption import DryRun, DryRunTask, Refund, Restoration
+from moorage.model.preemption import DryRun, DryRunTask, Regrowth, Restoration
 from moorage.model.report import Report
-from moorage.model.resource import Change, Handle, Mark, Option, Seen
-from moorage.model.state import Claim, Ending, Record, RunRef, Thing
+from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
+from moorage.model.state import LeaseRequest, RunResult, Record, RunRef, TrackedResource
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -36,31 +43,31 @@ class Request(Data):
 
 
 class Prepared(Data):
-    blueprint: Blueprint | None = None
+    graph: StackGraph | None = None
     webhook: Webhook | None = None
     problems: list[str] = []
     """Faults in the stack itself."""
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
 
 
-class Finding(Data):
+class ObservedState(Data):
     """All that the cloud holds for one key, sorted by what is to become of it."""
 
     inputs: str | None = None
     """A digest of the `Want` that it was compared with; None if that was not yet known."""
-    current: Seen | None = None
-    mark: Mark | None = None
+    current: Observation | None = None
+    ownership: Ownership | None = None
     """The mark that `current` should carry."""
-    resumable: list[Handle] = []
+    resumable: list[ResourceRef] = []
     """Attempts that an earlier run left in the making."""
-    losers: list[Handle] = []
-    retired: list[Handle] = []
-    lodgers: list[Handle] = []
+    leftovers: list[ResourceRef] = []
+    retired: list[ResourceRef] = []
+    foreign_children: list[ResourceRef] = []
     """What is not the stack's, and lives in something that is to go."""
     must_be_empty: bool = False
-    gone: list[Handle] = []
+    gone: list[ResourceRef] = []
     """In the record, but no longer in the cloud."""
-    unlabelled: list[Handle] = []
+    unlabelled: list[ResourceRef] = []
     """In the record and in the cloud, but without the stack's labels."""
     side_effects: list[Change] = []
     """What making it, or finishing an earlier run's attempt, would do to something that runs."""
@@ -73,20 +80,20 @@ class Finding(Data):
     name_taken: bool = False
     """A replacement could need the address that `current` has."""
     needs: list[str] = []
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
     warnings: list[str] = []
 
 
-class SurveyTask(Data):
-    blueprint: Blueprint
+class PlanTask(Data):
+    graph: StackGraph
     options: RunOptions
     record: Record | None = None
     """None: read it, without taking the lease."""
 
 
-class Survey(Data):
+class PlanResult(Data):
     plan: Plan
-    findings: dict[str, Finding] = {}
+    observed_states: dict[str, ObservedState] = {}
     allowances: dict[str, int] = {}
     """Each resource's share of `limits.gpus`."""
     expires: float | None = None
@@ -95,79 +102,79 @@ class Survey(Data):
     """An expiry must wait, as a person has started a run on the stack."""
     off_record: bool = False
     """The record is of a stack of this name in another project, and must not be changed."""
-    unread: Fault | None = None
+    unread: ErrorInfo | None = None
     """A listing that failed, so that a `down` cannot claim to have found everything."""
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
 
 
 class InspectTask(Data):
-    want: Want
-    earlier: Finding
+    resource: ResolvedResource
+    earlier: ObservedState
     replace: bool = False
 
 
 class Inspection(Data):
-    finding: Finding
+    observed_state: ObservedState
     step: Step
 
 
-class ChoicesTask(Data):
-    want: Want
+class OfferingsTask(Data):
+    resource: ResolvedResource
     generation: int
     as_written: bool = False
     """Keep the file's order, whatever was lately found empty."""
 
 
-class Choices(Data):
-    options: list[Option] = []
+class Offerings(Data):
+    options: list[Offering] = []
     """In the order to try them."""
     first: Json = {}
     """The candidate that the stack file prefers."""
     crowded: bool = False
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
 
 
-class Memory(Data):
+class Checkpoint(Data):
     """What an activity carries over a heartbeat or a hand-back. Losing it is safe."""
 
     clocks: dict[str, float] = {}
-    seen: bool = False
+    observed: bool = False
     asked: bool = False
     """A create has been sent, whatever the answer."""
-    unsettled: bool = False
+    unacknowledged: bool = False
     """A create may have taken effect that no observation has shown yet."""
     sent: list[str] = []
     """Digests of the changes sent."""
 
 
 class ConvergeTask(Data):
-    want: Want
-    handle: Handle
+    resource: ResolvedResource
+    ref: ResourceRef
     mode: Literal["make", "keep", "redeploy", "resize"]
-    consent: bool = False
-    approved: list[str] | None = None
+    approved: bool = False
+    approved_fields: list[str] | None = None
     """The fields whose change the approved plan showed. None if it could not list them."""
     new_target: bool = False
     """This run has made or resized whatever the resource is attached to."""
     inherited: bool = False
     """An earlier run began the attempt, perhaps from another stack file."""
     planned: list[Change] = []
-    market: str = ""
-    attached: list[Handle] = []
+    capacity_pool: str = ""
+    attached: list[ResourceRef] = []
     """What lives in it or hangs on it."""
     rivals: list[str] = []
     """The addresses of the other candidates."""
-    hand_back: list[Literal["shortage", "patience"]] = []
+    return_early: list[Literal["shortage", "patience"]] = []
     """When to return although the thing is still being made, so that another can start."""
-    memory: Memory = Memory()
+    checkpoint: Checkpoint = Checkpoint()
 
 
-class Convergence(Data):
-    handle: Handle
-    seen: Seen | None = None
+class ConvergeResult(Data):
+    ref: ResourceRef
+    observed: Observation | None = None
     """The last observation of it."""
-    fault: Fault | None = None
-    lingering: bool = False
+    error: ErrorInfo | None = None
+    stalled: bool = False
     """Handed back: it is still being made."""
     leaves: Literal["nothing", "something", "unknown"] = "unknown"
     keeps: bool = False
@@ -175,26 +182,26 @@ class Convergence(Data):
     warnings: list[str] = []
     retry: bool = False
     """The cloud took the request and then failed in a way that may not repeat."""
-    hopeless: bool = False
+    stops_placement: bool = False
     """What it waited for in vain is needed by every other candidate too."""
-    untidy: str = ""
+    cleanup_warning: str = ""
     """A warning that tidying up after a change failed."""
     crowded: bool = False
     """The stack's own racers or losers were using quota."""
-    memory: Memory = Memory()
+    checkpoint: Checkpoint = Checkpoint()
 
 
-class RemoveTask(Data):
+class DeleteTask(Data):
     stack: str
-    scope: Scope
-    handle: Handle
+    identity: CloudIdentity
+    ref: ResourceRef
     timeout: float = 2 * 3600
-    unsettled: bool = False
+    unacknowledged: bool = False
     """If it reads as absent, a create may yet land."""
     inherited: bool = False
     """Another install may have begun it, so it is given the time to deliver."""
     mandate: Mandate | None = None
-    loser: bool = False
+    leftover: bool = False
     """It is an abandoned attempt, so the record has the grounds for deleting it."""
     drain: bool = False
     """Evict its pods first."""
@@ -204,21 +211,21 @@ class RemoveTask(Data):
     """The record is of a stack of this name in another project, and is told nothing."""
 
 
-class Marking(Data):
-    handle: Handle
+class LabelUpdate(Data):
+    ref: ResourceRef
     """With the mark that it has now."""
-    mark: Mark | None
+    ownership: Ownership | None
 
 
-class MarkTask(Data):
+class LabelTask(Data):
     stack: str
-    scope: Scope
-    markings: list[Marking]
+    identity: CloudIdentity
+    updates: list[LabelUpdate]
     only_expiry: bool = False
     """Change nothing else, and stop once the record has another: this may outlive its run."""
 
 
-class RoomTask(Data):
+class CleanUpWait(Data):
     """Wait for losers to go: the one at an address, one kind's crowd, or else all of them."""
 
     stack: str
@@ -228,8 +235,8 @@ class RoomTask(Data):
 
 
 class Done(Data):
-    fault: Fault | None = None
-    kept: list[Thing] = []
+    error: ErrorInfo | None = None
+    kept: list[TrackedResource] = []
     """Losers that were to go, and stay because they run."""
     destroyed: list[Destroyed] = []
     """What an off-record delete could not tell the record."""
@@ -240,7 +247,7 @@ class Expired(Data):
     stack: str
     expires: float
     names: list[str] = []
-    reach: Reach = Reach()
+    search_scope: SearchScope = SearchScope()
     """Where it has expired. A stack of the same name elsewhere is another stack."""
     report: Report | None = None
     """Of its deletion, if that was asked for."""
@@ -249,10 +256,10 @@ class Expired(Data):
 class Reaping(Data):
     stacks: list[Expired] = []
     warnings: list[str] = []
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
 
 
-class CheckupTask(Data):
+class DiagnoseTask(Data):
     clouds: list[Literal["gcp", "aws"]] = ["gcp", "aws"]
 
 
@@ -260,30 +267,30 @@ class Access(Data):
     """Where a worker's credentials for one cloud lead, or why they do not work."""
 
     cloud: str
-    scope: Scope | None = None
-    fault: Fault | None = None
+    identity: CloudIdentity | None = None
+    error: ErrorInfo | None = None
 
 
-class Checkup(Data):
+class Diagnosis(Data):
     worker: str
     access: list[Access]
 
 
 ROUTE = Verb("route", str, Route)
 PREPARE = Verb("prepare", Request, Prepared)
-CLAIM = Verb("claim", Claim, Record)
-FINISH = Verb("finish", Ending, Report)
+CLAIM = Verb("claim", LeaseRequest, Record)
+FINISH = Verb("finish", RunResult, Report)
 AWAIT_CLOSED = Verb("await_closed", RunRef, Done)
-AWAIT_ROOM = Verb("await_room", RoomTask, Done)
-SURVEY = Verb("survey", SurveyTask, Survey)
+AWAIT_ROOM = Verb("await_room", CleanUpWait, Done)
+SURVEY = Verb("survey", PlanTask, PlanResult)
 INSPECT = Verb("inspect", InspectTask, Inspection)
-CHOOSE = Verb("choose", ChoicesTask, Choices)
-CONVERGE = Verb("converge", ConvergeTask, Convergence)
-REMOVE = Verb("remove", RemoveTask, Done)
-MARK = Verb("mark", MarkTask, Done)
-CHECK_UP = Verb("check_up", CheckupTask, Checkup)
+CHOOSE = Verb("choose", OfferingsTask, Offerings)
+CONVERGE = Verb("converge", ConvergeTask, ConvergeResult)
+REMOVE = Verb("remove", DeleteTask, Done)
+MARK = Verb("mark", LabelTask, Done)
+CHECK_UP = Verb("check_up", DiagnoseTask, Diagnosis)
 VIEW_CLUSTERS = Verb("view_clusters", ClustersTask, Clusters)
 DRY_RUN = Verb("dry_run", DryRunTask, DryRun)
-NEXT_REFUND = Verb("next_refund", Restoration, Refund)
+NEXT_REFUND = Verb("next_refund", Restoration, Regrowth)
 NOTIFY = Verb("notify", Notice, Done)
-FIND_EXPIRED = Verb("find_expired", Reach, Reaping)
+FIND_EXPIRED = Verb("find_expired", SearchScope, Reaping)

@@ -5,9 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from moorage.model.base import Data, digest
-from moorage.model.errors import Fault
-from moorage.model.graph import Scope
-from moorage.model.resource import Change, Handle
+from moorage.model.errors import ErrorInfo
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import Change, ResourceRef
 
 Action = Literal["none", "create", "wait", "adopt", "update", "replace", "delete", "unknown"]
 """`wait`: nothing to send, but it is not ready yet. `unknown`: it could not be read."""
@@ -27,19 +27,19 @@ class Step(Data):
     needs_consent: bool = False
     deletes_first: bool = False
     """Its exact name leaves no room to make the new one before the old one goes."""
-    removes: list[Handle] = []
+    removes: list[ResourceRef] = []
     """Working things that go once everything else is ready."""
     takes_along: list[str] = Field(default=[], exclude_if=lambda names: not names)
     """What no stack owns, and would go with what is deleted."""
     victims: list[str] = []
     """Who would be shrunk to make room for it, in words."""
-    error: Fault | None = None
+    error: ErrorInfo | None = None
     """Why the step cannot be taken. One such step stops an `up` before any write."""
 
 
 class Plan(Data):
     stack: str
-    scope: Scope = Scope()
+    scope: CloudIdentity = CloudIdentity()
     steps: list[Step] = []
     specs: str = ""
     """A digest of the stack that was planned."""

@@ -1,9 +1,9 @@
 """Quota that one stack lends to another."""
 
 from moorage.model.base import Data, Json
-from moorage.model.errors import Fault
-from moorage.model.graph import Route, Scope, Want
-from moorage.model.resource import Handle
+from moorage.model.errors import ErrorInfo
+from moorage.model.graph import Route, CloudIdentity, ResolvedResource
+from moorage.model.resource import ResourceRef
 
 Amounts = dict[str, float]
 """By quota, named so that equal names mean one quota: `my-project/us-east4/NVIDIA_L4_GPUS`."""
@@ -12,9 +12,9 @@ SIZE_FIELDS = ("nodes", "autoscaling")
 """What an override decides in place of the stack file."""
 
 
-def domain_of(handle: Handle, scope: Scope) -> str:
+def domain_of(ref: ResourceRef, identity: CloudIdentity) -> str:
     """The project or account whose quota a thing uses."""
-    return handle.where.get("project") or scope.account or ""
+    return ref.where.get("project") or identity.account or ""
 
 
 def turn_id(domain: str) -> str:
@@ -26,11 +26,11 @@ def is_turn(workflow_id: str) -> bool:
     return workflow_id.startswith(turn_id(""))
 
 
-class Override(Data):
+class SizeOverride(Data):
     """A pool's size, decided by another stack. It is kept in the victim's own record."""
 
-    handle: Handle
-    want: Want
+    ref: ResourceRef
+    resource: ResolvedResource
     nodes: int
     had: int
     each: Amounts
@@ -48,16 +48,16 @@ class Override(Data):
         return self.in_grace and self.nodes >= self.had
 
 
-class Cut(Data):
-    override: Override
+class VictimShrink(Data):
+    override: SizeOverride
     nodes_before: int
-    earlier: Override | None = None
+    earlier: SizeOverride | None = None
     """What to go back to if the cut is called off."""
 
 
 class DryRunTask(Data):
-    want: Want
-    candidates: list[Handle]
+    resource: ResolvedResource
+    candidates: list[ResourceRef]
     refusals: dict[str, str] = {}
     """The cloud's words, by address."""
     among: list[str] | None = None
@@ -66,15 +66,15 @@ class DryRunTask(Data):
 
 class Shortfall(Data):
     candidate: Json
-    fault: Fault
+    error: ErrorInfo
 
 
 class DryRun(Data):
     """The candidate that can go ahead, if any, and why each of the others cannot."""
 
-    handle: Handle | None = None
+    ref: ResourceRef | None = None
     needs: Amounts = {}
-    cuts: list[Cut] = []
+    cuts: list[VictimShrink] = []
     shortfalls: list[Shortfall] = []
     warnings: list[str] = []
     """From making the cuts, such as that a victim could not be drained."""
@@ -85,7 +85,7 @@ class Preemption(Data):
     task: DryRunTask
 
 
-class Hold(Data):
+class QuotaHold(Data):
     """Freed quota that is kept for a preemptor."""
 
     by: str
@@ -95,15 +95,15 @@ class Hold(Data):
 
 class Restoration(Data):
     route: Route
-    scope: Scope
+    identity: CloudIdentity
     domain: str
     tried: list[str] = []
     """Addresses."""
 
 
-class Refund(Data):
+class Regrowth(Data):
     """The next victim that quota allows to grow, and to what size."""
 
-    override: Override | None = None
+    override: SizeOverride | None = None
     nodes: int = 0
     grows: bool = True

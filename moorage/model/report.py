@@ -7,8 +7,8 @@ from pydantic import Field
 from moorage.model.authority import Destroyed
 from moorage.model.autoscaling import Decision
 from moorage.model.base import Data, Json
-from moorage.model.errors import Fault, FaultClass
-from moorage.model.graph import Scope
+from moorage.model.errors import ErrorInfo, ErrorClass
+from moorage.model.graph import CloudIdentity
 from moorage.model.plan import Plan
 
 Outcome = Literal["ready", "no_capacity", "failed", "cancelled", "needs_approval", "deleted"]
@@ -16,16 +16,16 @@ Working = Literal["pending", "waiting", "creating", "updating", "deleting"]
 Settled = Literal["ready", "no_capacity", "failed", "cancelled", "skipped", "deleted", "released"]
 
 
-class Attempt(Data):
+class AttemptResult(Data):
     candidate: Json
-    outcome: FaultClass | Literal["placed", "superseded"]
+    outcome: ErrorClass | Literal["placed", "superseded"]
     message: str = ""
     advice: str | None = None
     name: str = ""
     seconds: float = 0
 
 
-class Activity(Data):
+class Operation(Data):
     """One thing that a resource is doing now. Racers have one each."""
 
     address: str = ""
@@ -34,18 +34,18 @@ class Activity(Data):
     waiting_for: str = ""
 
 
-class Row(Data):
+class ResourceStatus(Data):
     """How one resource stands."""
 
     kind: str
     state: Working | Settled = "pending"
     outputs: Json = {}
-    error: Fault | None = None
-    attempts: list[Attempt] = []
+    error: ErrorInfo | None = None
+    attempts: list[AttemptResult] = []
     waiting_for: str = ""
     waits_until: float | None = Field(default=None, exclude_if=lambda until: until is None)
     """Once every candidate has lacked capacity: when `placement.wait` runs out."""
-    trying: list[Activity] = []
+    trying: list[Operation] = []
     note: str = ""
     warnings: list[str] = []
     commands: list[str] = []
@@ -61,7 +61,7 @@ class Leftover(Data):
     name: str
     candidate: Json = {}
     waiting_for: str = ""
-    error: Fault | None = None
+    error: ErrorInfo | None = None
     """Set while removal is stuck. It goes on being retried."""
 
 
@@ -80,10 +80,10 @@ class Report(Data):
     stack: str
     outcome: Outcome | None = None
     """None while the run goes on."""
-    resources: dict[str, Row] = {}
+    resources: dict[str, ResourceStatus] = {}
     waiting_for: str = ""
     """What holds up the run as a whole, such as an earlier run."""
-    error: Fault | None = None
+    error: ErrorInfo | None = None
     """A fault of the run as a whole, such as missing credentials."""
     warnings: list[str] = []
     cleanup: list[Leftover] = []
@@ -91,7 +91,7 @@ class Report(Data):
     destroyed: list[Destroyed] = []
     """Since this run began, oldest first: also by its clean-up, and by a preemption."""
     plan: Plan | None = None
-    scope: Scope = Scope()
+    scope: CloudIdentity = CloudIdentity()
     run: str = ""
     """The workflow id of the run."""
     started: float | None = None

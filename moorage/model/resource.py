@@ -5,21 +5,21 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from moorage.model.base import Data, Json, digest
-from moorage.model.errors import Fault
+from moorage.model.errors import ErrorInfo
 
-MARK_PREFIX = "moorage-"
+LABEL_PREFIX = "moorage-"
 _COUNTS = ("nodes", "instances", "replicas", "parallelism", "suspend")
 """The fields whose disruptive change stops machines or pods."""
 
 
-class Mark(Data):
+class Ownership(Data):
     """Ownership, written on the thing itself so that the cloud can rebuild a lost record."""
 
     stack: str
     key: str
     generation: int = 1
     """Rises with each replacement."""
-    stamp: str = ""
+    uid: str = ""
     """Tells this making of a name from an earlier or a rival one."""
     expires: int | None = None
     protect: bool = False
@@ -30,11 +30,11 @@ class Mark(Data):
     def labels(self) -> dict[str, str]:
         """The mark in a form that is valid as Google labels, Kubernetes labels and AWS tags."""
         fields = self.model_dump().items()
-        return {MARK_PREFIX + name: str(value).lower() for name, value in fields if value}
+        return {LABEL_PREFIX + name: str(value).lower() for name, value in fields if value}
 
     @classmethod
     def from_labels(cls, labels: dict[str, str]) -> Self | None:
-        fields = {name: labels.get(MARK_PREFIX + name) for name in cls.model_fields}
+        fields = {name: labels.get(LABEL_PREFIX + name) for name in cls.model_fields}
         try:
             return cls.model_validate({name: value for name, value in fields.items() if value})
         except ValueError:
@@ -42,10 +42,10 @@ class Mark(Data):
 
     @classmethod
     def label_keys(cls) -> list[str]:
-        return [MARK_PREFIX + name for name in cls.model_fields]
+        return [LABEL_PREFIX + name for name in cls.model_fields]
 
 
-class Handle(Data):
+class ResourceRef(Data):
     """Enough to find, and to delete, one thing without the stack file."""
 
     kind: str
@@ -56,7 +56,7 @@ class Handle(Data):
     """What was asked for, as shown to people: `{"gpu": ..., "zone": ..., "capacity": ...}`."""
     gpus: int = 0
     """The GPUs that it holds when full."""
-    mark: Mark | None = None
+    ownership: Ownership | None = None
 
     @property
     def address(self) -> str:
@@ -65,42 +65,42 @@ class Handle(Data):
 
     @property
     def key(self) -> str:
-        return self.mark.key if self.mark else ""
+        return self.ownership.key if self.ownership else ""
 
     @property
     def generation(self) -> int:
-        return self.mark.generation if self.mark else 1
+        return self.ownership.generation if self.ownership else 1
 
     @property
-    def stamp(self) -> str:
-        return self.mark.stamp if self.mark else ""
+    def uid(self) -> str:
+        return self.ownership.uid if self.ownership else ""
 
     @property
     def id(self) -> str:
-        return f"{self.address}-{self.stamp}"
+        return f"{self.address}-{self.uid}"
 
-    def holds(self, other: "Handle") -> bool:
+    def holds(self, other: "ResourceRef") -> bool:
         """Whether `other` lives in this, as a pool does in its cluster."""
         inside = self.where.items() <= other.where.items() and self.name in other.where.values()
         return inside and self.kind != other.kind
 
-    def could_beat(self, other: "Handle") -> bool:
+    def could_beat(self, other: "ResourceRef") -> bool:
         """Whether it is for the same key, from the same race or a later one."""
         same_key = (self.key, self.kind) == (other.key, other.kind)
         return same_key and self.address != other.address and self.generation >= other.generation
 
-    def marked(self, mark: Mark | None) -> Self:
-        return self.model_copy(update={"mark": mark})
+    def with_ownership(self, ownership: Ownership | None) -> Self:
+        return self.model_copy(update={"ownership": ownership})
 
 
-class Option(Data):
+class Offering(Data):
     """One candidate, fully spelled out: a place where the resource could be made."""
 
-    handle: Handle
+    ref: ResourceRef
     region: str = ""
-    market: str = ""
+    capacity_pool: str = ""
     """What runs out together, such as `gcp/us-central1-a/nvidia-l4/spot`; empty if nothing can."""
-    refusal: Fault | None = None
+    refusal: ErrorInfo | None = None
     """Why pre-flight says that a create would be pointless."""
 
 
@@ -125,10 +125,10 @@ class Change(Data):
         return self.deletes or (counts and self.effect == "disruptive")
 
 
-class Seen(Data):
+class Observation(Data):
     """One observation. It feeds plan, up and drift alike."""
 
-    handle: Handle
+    ref: ResourceRef
     """With the mark, candidate and GPUs that the thing really has."""
     phase: Literal["pending", "ready", "failed", "deleting"]
     status: str = ""
@@ -145,7 +145,7 @@ class Seen(Data):
     """Those that run now. Machines that cannot be counted are taken to run."""
     delivered_at: float | None = None
     """When, by the cloud's clock. Separate installs use it to agree on a winner."""
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
     """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
     changes: list[Change] = []
     changes_wait: bool = False

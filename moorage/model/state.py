@@ -5,16 +5,16 @@ from typing import Literal
 
 from moorage.model.authority import Destroyed, Mandate
 from moorage.model.base import Data, Json
-from moorage.model.errors import Fault
-from moorage.model.graph import Errand, Reach, Route, Scope, Want, Watch
+from moorage.model.errors import ErrorInfo
+from moorage.model.graph import Timer, SearchScope, Route, CloudIdentity, ResolvedResource, Watch
 from moorage.model.notices import Webhook
 from moorage.model.plan import Plan
-from moorage.model.preemption import Override
-from moorage.model.report import Activity, Report, Row
-from moorage.model.resource import Handle
+from moorage.model.preemption import SizeOverride
+from moorage.model.report import Operation, Report, ResourceStatus
+from moorage.model.resource import ResourceRef
 
 Role = Literal[
-    "attempt", "provisional", "abandoned", "current", "retired", "doomed", "kept", "gone"
+    "attempt", "provisional", "abandoned", "current", "retired", "pending_deletion", "kept", "gone"
 ]
 """What the stack means to do with a resource.
 
@@ -28,16 +28,16 @@ Role = Literal[
 """
 
 
-class Thing(Data):
-    handle: Handle
+class TrackedResource(Data):
+    ref: ResourceRef
     role: Role
     since: float = 0
     """When it was first recorded."""
-    unsettled: bool = False
+    unacknowledged: bool = False
     """A create may have been sent whose result nobody has seen."""
     inherited: bool = False
     """Another run or install began it, and this run has found no winner of its own."""
-    made_by: str = ""
+    started_by: str = ""
     """The id of the run that began it."""
     mandate: Mandate | None = None
     """What allows clean-up to delete it even if it runs and has no winner beside it."""
@@ -46,7 +46,7 @@ class Thing(Data):
     weighed: list[str] = []
     """While it is kept: the mandate and the winners' ids that clean-up found not to be enough."""
     waiting_for: str = ""
-    stuck: Fault | None = None
+    stuck: ErrorInfo | None = None
     """Why it could not be deleted, or is kept."""
     told: bool = False
     """The webhook has been told that it is stuck."""
@@ -61,14 +61,14 @@ class Entry(Data):
     revisit: float | None = None
     timeout: float | None = None
     """It still bounds the drain and the delete once the file has dropped the resource."""
-    want: Want | None = None
+    resource: ResolvedResource | None = None
     """Kept if it yields or preempts, so that another stack's run can resize it."""
 
     @classmethod
-    def of(cls, want: Want, digest: str, revisit: float | None) -> "Entry":
-        kept = want if want.node.yields or want.node.preempt else None
-        needs, timeout = want.node.needs, want.node.timeout
-        return cls(needs=needs, digest=digest, revisit=revisit, timeout=timeout, want=kept)
+    def of(cls, resource: ResolvedResource, digest: str, revisit: float | None) -> "Entry":
+        kept = resource if resource.node.yields or resource.node.preempt else None
+        needs, timeout = resource.node.needs, resource.node.timeout
+        return cls(needs=needs, digest=digest, revisit=revisit, timeout=timeout, resource=kept)
 
 
 class RunRef(Data):
@@ -79,54 +79,55 @@ class RunRef(Data):
 class Record(Data):
     version: int = 1
     stack: str
-    scope: Scope = Scope()
-    reach: Reach = Reach()
-    things: dict[str, Thing] = {}
+    identity: CloudIdentity = CloudIdentity()
+    search_scope: SearchScope = SearchScope()
+    resources: dict[str, TrackedResource] = {}
     """By address."""
     entries: dict[str, Entry] = {}
-    overrides: dict[str, Override] = {}
+    overrides: dict[str, SizeOverride] = {}
     """By key."""
-    cordoned: dict[str, Handle] = {}
+    cordoned: dict[str, ResourceRef] = {}
     """The pools whose nodes may carry a drain's cordons, by address."""
     expires: float | None = None
     expected: RunRef | None = None
     """A person's run that found the stack expired. Expiry waits until that run has ended."""
 
-    def find(self, handle: Handle) -> Thing | None:
-        thing = self.things.get(handle.address)
-        return thing if thing and thing.handle.id == handle.id else None
+    def find(self, ref: ResourceRef) -> TrackedResource | None:
+        tracked = self.resources.get(ref.address)
+        return tracked if tracked and tracked.ref.id == ref.id else None
 
-    def winners(self, loser: Handle) -> list[Handle]:
+    def winners(self, leftover: ResourceRef) -> list[ResourceRef]:
         """What stands for the same key, and came from the same race or a later one."""
-        return [h for h in self.handles("current", "provisional") if h.could_beat(loser)]
+        return [h for h in self.refs("current", "provisional") if h.could_beat(leftover)]
 
-    def grounds(self, thing: Thing) -> list[str]:
+    def grounds(self, tracked: TrackedResource) -> list[str]:
         """All that the record can offer for deleting it."""
-        return [*filter(None, [thing.mandate]), *(each.id for each in self.winners(thing.handle))]
+        return [*filter(None, [tracked.mandate]), *(each.id for each in self.winners(tracked.ref))]
 
-    def handles(self, *roles: Role, key: str | None = None) -> list[Handle]:
+    def refs(self, *roles: Role, key: str | None = None) -> list[ResourceRef]:
         return [
-            thing.handle
-            for thing in self.things.values()
-            if thing.role in roles and key in (None, thing.handle.key)
+            tracked.ref
+            for tracked in self.resources.values()
+            if tracked.role in roles and key in (None, tracked.ref.key)
         ]
 
-    def is_overridden(self, handle: Handle) -> bool:
-        override = self.overrides.get(handle.key)
-        return bool(override and override.handle.id == handle.id and not override.is_only_notice)
+    def is_overridden(self, ref: ResourceRef) -> bool:
+        override = self.overrides.get(ref.key)
+        return bool(override and override.ref.id == ref.id and not override.is_only_notice)
 
-    def crowding(self, kind: str) -> list[Thing]:
+    def crowding(self, kind: str) -> list[TrackedResource]:
         """Losers and racers: they use quota now that will be free later."""
-        things = [thing for thing in self.things.values() if thing.handle.kind == kind]
-        racers = Counter(thing.handle.key for thing in things if thing.role == "attempt")
+        resources = [tracked for tracked in self.resources.values() if tracked.ref.kind == kind]
+        racers = Counter(tracked.ref.key for tracked in resources if tracked.role == "attempt")
         return [
-            thing
-            for thing in things
-            if thing.role == "doomed" or (thing.role == "attempt" and racers[thing.handle.key] > 1)
+            tracked
+            for tracked in resources
+            if tracked.role == "pending_deletion"
+            or (tracked.role == "attempt" and racers[tracked.ref.key] > 1)
         ]
 
 
-class Claim(Data):
+class LeaseRequest(Data):
     stack: str
     run: RunRef
     route: Route
@@ -148,8 +149,8 @@ class Lease(Data):
 class Intent(Data):
     """Where a run is about to act, and an expiry that holds if it never ends."""
 
-    scope: Scope
-    reach: Reach
+    identity: CloudIdentity
+    search_scope: SearchScope
     expires: float | None = None
     webhook: Webhook | None = None
     deleting: bool = False
@@ -157,21 +158,21 @@ class Intent(Data):
     """For what is doomed already."""
 
 
-class Standing(Data):
+class DesiredStack(Data):
     """What the stack's timers work from."""
 
     document: Json | None = None
     watch: Watch | None = None
 
 
-class Post(Data):
+class StateUpdate(Data):
     """News from a run, applied as one change."""
 
-    things: list[Thing] = []
+    resources: list[TrackedResource] = []
     entries: dict[str, Entry | None] = {}
-    overrides: dict[str, Override | None] = {}
-    cordoned: dict[str, Handle | None] = {}
-    rows: dict[str, Row] = {}
+    overrides: dict[str, SizeOverride | None] = {}
+    cordoned: dict[str, ResourceRef | None] = {}
+    statuses: dict[str, ResourceStatus] = {}
     report: Report | None = None
     intent: Intent | None = None
     destroyed: list[Destroyed] = []
@@ -185,12 +186,12 @@ class Post(Data):
 class Progress(Data):
     """What an activity waits for."""
 
-    handle: Handle
-    activity: Activity
-    stuck: Fault | None = None
+    ref: ResourceRef
+    activity: Operation
+    stuck: ErrorInfo | None = None
 
 
-class Ending(Data):
+class RunResult(Data):
     stack: str
     run: RunRef
     report: Report
@@ -199,13 +200,13 @@ class Ending(Data):
     stopped: Literal["cancelled", "superseded"] | None = None
     """A cancel deletes what the run left half made. A superseded run hands that to the next."""
     drift: Plan | None = None
-    standing: Standing | None = None
+    desired_stack: DesiredStack | None = None
     """None leaves it as it was."""
     sets_expiry: bool = False
     expires: float | None = None
 
 
-class Keeping(Data):
+class StackState(Data):
     """The whole state of a stack's `Record` workflow."""
 
     record: Record
@@ -215,8 +216,8 @@ class Keeping(Data):
     report: Report
     outputs: dict[str, Json] = {}
     """From earlier reports, by key: a run that is held, refused or cancelled gives none."""
-    standing: Standing = Standing()
-    alarms: dict[Errand, float] = {}
+    desired_stack: DesiredStack = DesiredStack()
+    timers: dict[Timer, float] = {}
     """When each of the stack's timers is next due."""
     webhook: Webhook | None = None
     warn_at: float | None = None

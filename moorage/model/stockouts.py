@@ -4,14 +4,14 @@ from moorage.model.base import Data
 
 
 class Stockout(Data):
-    market: str
+    capacity_pool: str
     at: float
     message: str = ""
     count: int = 1
 
 
-class Sighting(Data):
+class StockReport(Data):
     """A market was found empty, or, with no message, in stock."""
 
-    market: str
+    capacity_pool: str
     message: str | None = None

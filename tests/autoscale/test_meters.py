@@ -7,8 +7,8 @@ from moorage.activities.autoscaler.metrics.meters import QueryMeter, Reading
 from moorage.activities.autoscaler.metrics.pods import SAMPLE, PodMeter
 from moorage.activities.autoscaler.metrics.servers import signal_of
 from moorage.activities.autoscaler.provider import Platforms
-from moorage.activities.autoscaler.targets.base import Standing
-from moorage.activities.autoscaler.targets.workloads import workload_handle
+from moorage.activities.autoscaler.targets.base import FleetStatus
+from moorage.activities.autoscaler.targets.workloads import workload_ref
 from moorage.model.errors import CloudError
 from moorage.stackfile.kinds.autoscaler import Pods, Prometheus
 from tests.autoscale.servers import Pages, vector, vllm
@@ -55,7 +55,7 @@ def fleet_of(tmp_path):
     """Reads pods through a stand-in for the API server's proxy, which refuses loopback pods."""
     with Pages(None) as api:
         (tmp_path / "config").write_text(kubeconfig({"server": api.url}, {"token": "fake"}))
-        handle = workload_handle({"context": "test"}, "default", "Deployment", "chat")
+        handle = workload_ref({"context": "test"}, "default", "Deployment", "chat")
         workload = Platforms({"KUBECONFIG": str(tmp_path / "config")}).fleet(handle)
 
         def fleet_of(size, page_of, metric="concurrency"):
@@ -67,7 +67,7 @@ def fleet_of(tmp_path):
                 else {"items": items, "metadata": {}}
             )
             meter = PodMeter(workload, Pods(server="vllm", via="api-server"), metric)
-            return lambda: meter.read(Standing(size, size, None, deployment()))
+            return lambda: meter.read(FleetStatus(size, size, None, deployment()))
 
         yield fleet_of
 

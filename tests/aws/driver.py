@@ -5,11 +5,11 @@ from contextlib import contextmanager
 import pytest
 
 from moorage.activities.providers.aws.errors import accepting
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.registry import Registry
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
-from moorage.model.resource import Mark
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import Ownership
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
 
@@ -40,19 +40,19 @@ def scaling(**fields):
 
 
 def want(spec, key="chat", **more):
-    return Wanted("demo", key, spec, Scope(), **more)
+    return DesiredResource("demo", key, spec, CloudIdentity(), **more)
 
 
-def effects(seen):
-    return {change.field: change.effect for change in seen.changes}
+def effects(observed):
+    return {change.field: change.effect for change in observed.changes}
 
 
 @contextmanager
 def raising(class_, text=""):
     with pytest.raises(CloudError) as caught:
         yield caught
-    assert caught.value.fault.class_ == class_
-    assert text in caught.value.fault.message
+    assert caught.value.info.class_ == class_
+    assert text in caught.value.info.message
 
 
 class Driver:
@@ -65,34 +65,38 @@ class Driver:
     async def call(self, service, operation, **request):
         return await self.registry.cloud("aws").call(service, EAST, operation, **request)
 
-    async def first_option(self, wanted):
-        options = await self.registry.kind(wanted.spec.kind).options(wanted, 1)
-        return options[0].handle.marked(Mark(stack=wanted.stack, key=wanted.key))
+    async def first_option(self, desired):
+        options = await self.registry.kind(desired.spec.kind).options(desired, 1)
+        return options[0].ref.with_ownership(Ownership(stack=desired.stack, key=desired.key))
 
-    async def converge(self, wanted, handle=None):
+    async def converge(self, desired, ref=None):
         """The observation that is ready, failed or rolled back."""
-        kind = self.registry.kind(wanted.spec.kind)
-        handle = handle or await self.first_option(wanted)
+        kind = self.registry.kind(desired.spec.kind)
+        ref = ref or await self.first_option(desired)
         sent = False
         for _ in range(8):
-            seen = await kind.observe(handle, wanted)
+            observed = await kind.observe(ref, desired)
             with accepting("not_ready", "conflict", "already_exists", "transient"):
-                if seen is None:
-                    await kind.create(wanted, handle)
-                elif seen.phase != "pending":
-                    if seen.phase == "failed" or not seen.changes or (sent and seen.fault):
-                        await kind.sweep(handle)
-                        return seen
-                    sent = bool(await kind.update(wanted, seen, seen.changes))
+                if observed is None:
+                    await kind.create(desired, ref)
+                elif observed.phase != "pending":
+                    if (
+                        observed.phase == "failed"
+                        or not observed.changes
+                        or (sent and observed.error)
+                    ):
+                        await kind.delete_orphans(ref)
+                        return observed
+                    sent = bool(await kind.update(desired, observed, observed.changes))
             self.sim.skip(2000)
-        raise AssertionError(f"it did not settle: {seen}")
+        raise AssertionError(f"it did not settle: {observed}")
 
-    async def remove(self, handle):
-        kind = self.registry.kind(handle.kind)
-        await kind.delete(handle)
+    async def remove(self, ref):
+        kind = self.registry.kind(ref.kind)
+        await kind.delete(ref)
         self.sim.skip(100)
-        assert await kind.observe(handle, None) is None
-        await kind.sweep(handle)
+        assert await kind.observe(ref, None) is None
+        await kind.delete_orphans(ref)
 
     def body(self, kind):
         (only,) = self.sim.ledger.live(kind)

@@ -1,6 +1,6 @@
 import pytest
 
-from moorage.model.resource import Mark
+from moorage.model.resource import Ownership
 from moorage.sim.rules import QuotaRule, StockRule
 from tests.aws.driver import (
     EAST,
@@ -59,7 +59,7 @@ async def test_a_stockout_is_quiet_and_then_failed(aws, sim):
         assert seen.status == await aws.endpoints.watch(handle, 0)
     with raising("conflict"):
         await aws.endpoints.delete(handle)
-    assert (await aws.converge(wanted)).fault.class_ == "stockout"
+    assert (await aws.converge(wanted)).error.class_ == "stockout"
 
 
 async def test_a_refused_create_leaves_parts_that_are_found_and_swept(aws, sim):
@@ -67,7 +67,7 @@ async def test_a_refused_create_leaves_parts_that_are_found_and_swept(aws, sim):
     with raising("quota"):
         await aws.converge(want(endpoint(name="exact")))
     (orphan,) = await Driver(sim).endpoints.discover(TERRITORY, "demo")
-    await aws.endpoints.sweep(orphan.marked(Mark(stack="rival", key="chat")))
+    await aws.endpoints.sweep(orphan.with_ownership(Ownership(stack="rival", key="chat")))
     assert len(sim.ledger.live()) == 2
     await aws.endpoints.sweep(orphan)
     assert sim.ledger.live() == []
@@ -139,10 +139,10 @@ async def test_a_rollback_is_a_fault_that_the_next_update_forgets(aws, sim):
     serving = aws.names(CONFIG)
     sim.scenario.aws.broken_images.append("*:2")
     seen = await aws.converge(want(endpoint(model=NEW_MODEL)))
-    assert (seen.phase, seen.fault.class_) == ("ready", "invalid")
+    assert (seen.phase, seen.error.class_) == ("ready", "invalid")
     assert aws.names(CONFIG) == serving
 
-    assert (await aws.endpoints.observe(seen.handle, want(endpoint(tags={"a": "b"})))).fault is None
+    assert (await aws.endpoints.observe(seen.handle, want(endpoint(tags={"a": "b"})))).error is None
     assert (await aws.converge(want(endpoint(instances=2)))).changes == []
 
 
@@ -199,7 +199,10 @@ async def test_adoption_compares_content_and_spares_what_is_not_ours(aws, sim):
     (home,) = await aws.endpoints.homes(wanted, 1)
     seen = await aws.endpoints.observe(home, wanted)
     assert (seen.handle.mark, seen.changes) == (None, [])
-    for mark in (Mark(stack="demo", key="chat", protect=True), Mark(stack="demo", key="chat")):
+    for mark in (
+        Ownership(stack="demo", key="chat", protect=True),
+        Ownership(stack="demo", key="chat"),
+    ):
         await aws.endpoints.mark(home, mark)
         assert (await aws.endpoints.observe(home, None)).handle.mark == mark
     await aws.remove((await aws.converge(want(endpoint(name="old", model=NEW_MODEL)))).handle)

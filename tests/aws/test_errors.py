@@ -7,7 +7,7 @@ import pytest
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.errors import classify
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 from tests.aws.driver import WEST, endpoint, on, raising
 
 CORPUS = Path(__file__).parents[3] / "shared/corpus/aws-errors.jsonl"
@@ -77,9 +77,9 @@ async def test_a_dropped_connection_is_transient_and_is_not_resent(aws, sim):
 
 async def test_the_account_is_asked_once_in_the_stacks_region_and_insisted_on(sim):
     cloud, specs = Aws(sim.environment()), [endpoint(candidates=on("ml.m5.large", region=WEST))]
-    assert (await cloud.identify(Scope(), specs)).account == "123456789012"
+    assert (await cloud.identify(CloudIdentity(), specs)).account == "123456789012"
     with raising("denied", "belongs in 999999999999"):
-        await cloud.identify(Scope(account="999999999999"), specs)
+        await cloud.identify(CloudIdentity(account="999999999999"), specs)
     assert [call.place for call in sim.ledger.calls] == [WEST]
 
 
@@ -87,4 +87,4 @@ async def test_missing_credentials_get_one_line(sim, tmp_path):
     environ = {name: value for name, value in sim.environment().items() if "ACCESS" not in name}
     environ |= {"HOME": str(tmp_path)}
     with patch.dict(os.environ, environ, clear=True), raising("denied", "no AWS credentials"):
-        await Aws(environ).identify(Scope(), [endpoint()])
+        await Aws(environ).identify(CloudIdentity(), [endpoint()])

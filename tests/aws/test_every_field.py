@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from tests.aws.driver import (
     BURST,
     CPU,
@@ -29,26 +29,26 @@ OTHER_ROLE = "arn:aws:iam::123456789012:role/other"
 @dataclass
 class Thing:
     aws: Driver
-    wanted: Wanted
+    desired: DesiredResource
 
     def edited(self, **edit):
-        spec = self.wanted.spec
+        spec = self.desired.spec
         spec = type(spec)(**spec.model_dump(exclude_unset=True) | edit)
-        return want(spec, self.wanted.key, parent=self.wanted.parent)
+        return want(spec, self.desired.key, parent=self.desired.parent)
 
     async def make(self):
-        self.seen = await self.aws.converge(self.wanted)
+        self.observed = await self.aws.converge(self.desired)
         return self
 
     async def plan(self, **edit):
         self.aws.sim.skip(400)
-        kind = self.aws.registry.kind(self.wanted.spec.kind)
-        return effects(await kind.observe(self.seen.handle, self.edited(**edit)))
+        kind = self.aws.registry.kind(self.desired.spec.kind)
+        return effects(await kind.observe(self.observed.ref, self.edited(**edit)))
 
     async def change(self, field, effect="harmless", /, **edit):
         assert await self.plan(**edit) == {field: effect}
-        self.wanted = self.edited(**edit)
-        await self.aws.converge(self.wanted, self.seen.handle)
+        self.desired = self.edited(**edit)
+        await self.aws.converge(self.desired, self.observed.ref)
         assert await self.plan() == {}
 
     @property
@@ -72,12 +72,12 @@ async def chat(aws, sim):
 
 @pytest.fixture
 async def load(aws, chat):
-    return await Thing(aws, want(scaling(), "load", parent=chat.seen.outputs)).make()
+    return await Thing(aws, want(scaling(), "load", parent=chat.observed.outputs)).make()
 
 
 async def test_model(chat):
     async def change(field, **edit):
-        model = chat.wanted.spec.model.model_dump(exclude_unset=True) | edit
+        model = chat.desired.spec.model.model_dump(exclude_unset=True) | edit
         await chat.change(f"model.{field}", model=model)
         return chat.model
 

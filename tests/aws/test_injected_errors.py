@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from moorage.model.errors import PASSING, SHORTAGES
+from moorage.model.errors import RETRYABLE, CAPACITY_ERRORS
 from tests.aws.driver import EAST, G5, MODEL, NEW_MODEL, NIGHT, WEST, on
 from tests.support.by_hand import aws
 from tests.support.shared import shared
@@ -109,7 +109,7 @@ def assert_failed_with(case, report, key):
 
 def behaviour(case):
     by_call = {UPDATE: keeps_serving, DELETE: is_still_removed}
-    by_class = dict.fromkeys(SHORTAGES, falls_over) | dict.fromkeys(PASSING, is_waited_out)
+    by_class = dict.fromkeys(CAPACITY_ERRORS, falls_over) | dict.fromkeys(RETRYABLE, is_waited_out)
     by_class |= {"invalid": stops_there, "denied": stops_there}
     by_class["already_exists"] = carries_on_with_its_own_first_try
     return by_call.get(case["call"]) or by_class[case["class"]]

@@ -79,8 +79,8 @@ def wanting(written, key, parent=None):
     return want(spec, key, parent=parent and parent.outputs)
 
 
-async def look(aws, seen, wanted):
-    return await aws.registry.kind(seen.handle.kind).observe(seen.handle, wanted)
+async def look(aws, observed, desired):
+    return await aws.registry.kind(observed.ref.kind).observe(observed.ref, desired)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -134,10 +134,10 @@ async def test_a_node_group_is_replaced_only_for_a_proven_difference(aws):
 
 async def test_a_log_type_that_is_turned_on_is_a_change(aws):
     main = await aws.converge(wanting(eks_cluster(), "main"))
-    wanted = wanting(eks_cluster(api=CLUSTER[0][0]), "main")
+    desired = wanting(eks_cluster(api=CLUSTER[0][0]), "main")
 
-    assert effects(await look(aws, main, wanted)) == {"api.logging": "harmless"}
-    await aws.converge(wanted, main.handle)
+    assert effects(await look(aws, main, desired)) == {"api.logging": "harmless"}
+    await aws.converge(desired, main.ref)
 
     assert aws.body("eks.cluster")["logging"]["clusterLogging"][0] == logs(True, "api", "audit")
 
@@ -153,21 +153,24 @@ async def test_a_policy_that_never_reads_back_is_not_put_for_ever(aws, sim):
     made = await aws.converge(scaled("10m"))
 
     other_worker = Driver(sim)
-    seen = await look(other_worker, made, scaled("10m"))
-    assert (seen.changes, seen.note.endswith("does not confirm policies.load")) == ([], True)
+    observed = await look(other_worker, made, scaled("10m"))
+    assert (observed.changes, observed.note.endswith("does not confirm policies.load")) == (
+        [],
+        True,
+    )
     assert effects(await look(other_worker, made, scaled("20m"))) == {"policies.load": "harmless"}
 
 
 async def test_a_stale_read_after_an_update_leaves_no_label(aws, sim):
     main = await aws.converge(wanting(eks_cluster(), "main"))
-    wanted = wanting(eks_cluster(api={"zonalShiftConfig": {"enabled": True}}), "main")
+    desired = wanting(eks_cluster(api={"zonalShiftConfig": {"enabled": True}}), "main")
     kind = aws.registry.kind("eks.cluster")
     sim.inject("eks:DescribeCluster", stale=1000)
-    seen = await look(aws, main, wanted)
-    await kind.update(wanted, seen, seen.changes)
+    observed = await look(aws, main, desired)
+    await kind.update(desired, observed, observed.changes)
     sim.skip(400)
 
-    await aws.converge(wanted, main.handle)
+    await aws.converge(desired, main.ref)
 
     assert sim.ledger.writes("eks:TagResource")
     assert not [key for key in aws.body("eks.cluster")["tags"] if "accepted" in key]

@@ -4,9 +4,9 @@ from functools import partial
 
 from moorage.activities import verbs
 from moorage.activities.converge import Converger
-from moorage.activities.delete import Remover
+from moorage.activities.delete import Deleter
 from moorage.activities.planning.inspector import Inspector
-from moorage.activities.providers.aws.sagemaker.endpoint import EndpointKind
+from moorage.activities.providers.aws.sagemaker.endpoint import EndpointAdapter
 from moorage.workflows import up
 
 
@@ -40,7 +40,7 @@ def create_again_under_a_new_name(stack):
 
 
 def forget_models_and_configs(stack):
-    _plant(EndpointKind, "sweep", lambda _, handle: handle.name.startswith(stack), _nothing)
+    _plant(EndpointAdapter, "sweep", lambda _, handle: handle.name.startswith(stack), _nothing)
 
 
 def delete_a_similar_name(stack):
@@ -49,7 +49,7 @@ def delete_a_similar_name(stack):
         await remover._kind.delete(_renamed(remover._handle, "-2"))
         return done
 
-    _in_verb(Remover, "run", stack, bug)
+    _in_verb(Deleter, "run", stack, bug)
 
 
 def take_pending_for_ready(stack):

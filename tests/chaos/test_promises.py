@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from moorage.model.errors import fault
+from moorage.model.errors import error_info
 from moorage.model.report import Report
 from moorage.sim import Scenario
 from moorage.sim.ledger import Loss, Resource
@@ -144,7 +144,7 @@ def test_an_endpoint_is_called_ready_that_is_not_all_there(unfit):
 
 
 def test_a_command_gives_up_at_the_first_throttle():
-    throttled = fault("throttled", "Rate exceeded")
+    throttled = error_info("throttled", "Rate exceeded")
     Trial().up(GKE, "failed", seconds=30, error=throttled)
 
     with pytest.raises(Violation, match="it finishes"):

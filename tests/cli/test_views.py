@@ -10,10 +10,10 @@ from moorage.cli.views.format import candidate, clean, duration
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.rows import live_view, news
 from moorage.cli.views.summary import summary
-from moorage.model.errors import fault
-from moorage.model.graph import Scope
+from moorage.model.errors import error_info
+from moorage.model.graph import CloudIdentity
 from moorage.model.plan import Plan, Step
-from moorage.model.report import Activity, Attempt, Leftover, Report, Row
+from moorage.model.report import Operation, AttemptResult, Leftover, Report, ResourceStatus
 from moorage.model.resource import Change
 
 POOL = "gke.node_pool"
@@ -49,7 +49,7 @@ def test_a_candidate_reads_as_where_then_what():
 def test_ordinary_text_is_left_alone():
     words = "arn:aws:iam::123456789012:role/x [bold]é[/] :smile:"
     assert clean(words) == words
-    assert words in said(summary(report("failed", top={"error": fault("denied", words)}), 0))
+    assert words in said(summary(report("failed", top={"error": error_info("denied", words)}), 0))
 
 
 PIECES = ["::error::x", "\n", "\r", " ", "\x1b[2J", "\x1b]0;t\x07", "\x9b", "##[error]", ":", "ab"]
@@ -58,14 +58,14 @@ PIECES = ["::error::x", "\n", "\r", " ", "\x1b[2J", "\x1b]0;t\x07", "\x9b", "##[
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_outside_text_drives_neither_a_terminal_nor_a_ci_runner(words):
-    why = fault("invalid", words, words)
-    row = Row(
+    why = error_info("invalid", words, words)
+    row = ResourceStatus(
         kind=POOL,
         state="failed",
         error=why,
         outputs={"name": words},
         commands=[words],
-        attempts=[Attempt(candidate={"zone": words}, outcome="invalid", message=words)],
+        attempts=[AttemptResult(candidate={"zone": words}, outcome="invalid", message=words)],
     )
     step = Step(key="a", kind=POOL, action="update", changes=[Change(field=words, after=words)])
     views = [
@@ -80,9 +80,9 @@ def test_outside_text_drives_neither_a_terminal_nor_a_ci_runner(words):
 
 
 def test_the_live_view_shows_each_racer_and_its_wait():
-    racers = [Activity(candidate=ZONE_A, waiting_for="its nodes"), Activity(candidate=ZONE_B)]
+    racers = [Operation(candidate=ZONE_A, waiting_for="its nodes"), Operation(candidate=ZONE_B)]
     view = live_view(
-        report(gpus=Row(kind=POOL, state="creating", trying=racers, started=5)), 70, 40
+        report(gpus=ResourceStatus(kind=POOL, state="creating", trying=racers, started=5)), 70, 40
     )
     assert (
         "gpus creating 1m05s us-central1-a nvidia-l4: waiting for its nodes us-central1-b nvidia-l4"
@@ -90,8 +90,10 @@ def test_the_live_view_shows_each_racer_and_its_wait():
 
 
 def test_a_crowded_live_view_fits_and_keeps_what_needs_attention():
-    rows = {f"r{n}": Row(kind=POOL, state="ready", note="long " * 50) for n in range(499)}
-    rows["last"] = Row(kind=POOL, state="failed", error=fault("denied", "no"))
+    rows = {
+        f"r{n}": ResourceStatus(kind=POOL, state="ready", note="long " * 50) for n in range(499)
+    }
+    rows["last"] = ResourceStatus(kind=POOL, state="failed", error=error_info("denied", "no"))
     lines = rendered(live_view(report(**rows), 0, 24), 80).splitlines()
     assert len(lines) < 24
     assert "499 ready, 1 failed" in lines[0]
@@ -100,11 +102,15 @@ def test_a_crowded_live_view_fits_and_keeps_what_needs_attention():
 
 
 def test_plain_lines_tell_only_what_changed():
-    still = Row(kind=POOL, state="waiting", waiting_for="main")
+    still = ResourceStatus(kind=POOL, state="waiting", waiting_for="main")
     loser = Leftover(key="b", kind=POOL, name="b-1")
-    before = report(top={"cleanup": [loser]}, a=still, b=Row(kind=POOL, state="creating"))
-    lost = Attempt(candidate=ZONE_A, outcome="stockout", message="none left")
-    after = report(a=still, b=Row(kind=POOL, state="ready", note="2 nodes", attempts=[lost]))
+    before = report(
+        top={"cleanup": [loser]}, a=still, b=ResourceStatus(kind=POOL, state="creating")
+    )
+    lost = AttemptResult(candidate=ZONE_A, outcome="stockout", message="none left")
+    after = report(
+        a=still, b=ResourceStatus(kind=POOL, state="ready", note="2 nodes", attempts=[lost])
+    )
     assert list(news(before, after)) == [
         "b: stockout: us-central1-a nvidia-l4: none left",
         "b: ready: 2 nodes",
@@ -124,7 +130,7 @@ def test_a_plan_is_a_diff_with_its_risks_and_its_gpus():
         deletes_first=True,
     )
     gpus = {"gpus_wanted": 2, "gpus_racing": 4, "gpus_peak": 6}
-    shown = said(plan_view(Plan(stack="t", scope=Scope(project="p"), steps=[step], **gpus)))
+    shown = said(plan_view(Plan(stack="t", scope=CloudIdentity(project="p"), steps=[step], **gpus)))
     assert "Plan for t (project p)" in shown
     assert "(1 of 2 nodes running) [drift] [needs consent] [deletes first]" in shown
     assert "disk.size_gb: 100 → 200 (needs a new one)" in shown
@@ -132,11 +138,15 @@ def test_a_plan_is_a_diff_with_its_risks_and_its_gpus():
 
 
 def test_the_summary_gives_every_attempt_and_what_to_do():
-    over = Attempt(
+    over = AttemptResult(
         candidate=ZONE_A, outcome="quota", message="Over.", advice="Raise it.", seconds=3
     )
-    row = Row(kind=POOL, state="no_capacity", attempts=[over], error=fault("quota", "Over."))
-    stuck = Leftover(key="gpus", kind=POOL, name="g-1", error=fault("denied", "No.", "Grant it."))
+    row = ResourceStatus(
+        kind=POOL, state="no_capacity", attempts=[over], error=error_info("quota", "Over.")
+    )
+    stuck = Leftover(
+        key="gpus", kind=POOL, name="g-1", error=error_info("denied", "No.", "Grant it.")
+    )
     shown = said(summary(report("no_capacity", top={"cleanup": [stuck]}, gpus=row), 0))
     assert "gpus quota 3s us-central1-a nvidia-l4 Over. → Raise it." in shown
     assert "g-1 could not be removed, and may be billed. Grant it." in shown

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from moorage.activities.support.calls import Call, send
-from moorage.activities.support.polling import patiently
+from moorage.activities.support.polling import with_retries
 from moorage.activities.support.rate_limit import Limiter, Pace
 from moorage.model.errors import CloudError
 
@@ -90,7 +90,7 @@ async def test_time_in_the_queue_does_not_use_up_patience():
         return "answer"
 
     # The backoff is at most half a second, and the two calls after it queue for at least one.
-    assert await patiently(lambda: send(READ, request, limiter), timeout=0.75) == "answer"
+    assert await with_retries(lambda: send(READ, request, limiter), timeout=0.75) == "answer"
 
 
 async def test_a_call_that_hangs_holds_up_no_other():

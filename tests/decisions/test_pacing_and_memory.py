@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from moorage.decisions.backoff import cycle_pause, poll_interval, rationed
 from moorage.decisions.budget import Demand, share
 from moorage.decisions.stockouts import FADES_AFTER, reorder
-from moorage.model.resource import Handle, Option
+from moorage.model.resource import ResourceRef, Offering
 from moorage.model.stockouts import Stockout
 
-OPTIONS = [Option(handle=Handle(kind="k", name=m, where={}), market=m) for m in "abcde"]
+OPTIONS = [Offering(handle=ResourceRef(kind="k", name=m, where={}), market=m) for m in "abcde"]
 stockouts = st.lists(
     st.builds(Stockout, market=st.sampled_from("abcxyz"), at=st.floats(0, 1000)),
     unique_by=lambda stockout: stockout.market,

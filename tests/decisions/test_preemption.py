@@ -3,13 +3,13 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from moorage.decisions.preemption import Lender, harm, victims
+from moorage.decisions.preemption import Victim, harm, victims
 
 QUOTAS = ("regional", "global")
 amounts = st.dictionaries(st.sampled_from(QUOTAS), st.integers(0, 8))
 lenders = st.lists(
     st.builds(
-        Lender,
+        Victim,
         id=st.uuids().map(str),
         priority=st.integers(-2, 6),
         since=st.integers(0, 3),
@@ -49,7 +49,7 @@ def test_no_victim_and_no_node_could_have_been_spared(needs, free, everyone):
 
 
 def lender(name, priority=0, since=0):
-    return Lender(name, priority, since, spare=4, each={"q": 1})
+    return Victim(name, priority, since, spare=4, each={"q": 1})
 
 
 def test_of_equals_the_longest_running_is_spared():

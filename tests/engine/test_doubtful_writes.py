@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from moorage.activities.state.store import Records
-from moorage.model.children import Removal
-from moorage.model.graph import Route, Scope
+from moorage.activities.state.store import StateStore
+from moorage.model.children import Deletion
+from moorage.model.graph import Route, CloudIdentity
 from moorage.model.ids import TASK_QUEUE, clean_up_id
-from moorage.model.messages import RemoveTask
-from moorage.model.resource import Handle
+from moorage.model.messages import DeleteTask
+from moorage.model.resource import ResourceRef
 from tests.support.by_hand import aws
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until
@@ -84,15 +84,15 @@ async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(
 
 
 async def test_clean_up_stops_waiting_for_a_create_that_is_known_not_to_land(world):
-    loser = Handle(kind="sagemaker.endpoint", name="t-chat", where={"region": "us-east-1"})
-    task = RemoveTask(stack="t", scope=Scope(simulated=True), handle=loser, unsettled=True)
-    removal = Removal(route=Route(queue=TASK_QUEUE, heartbeat=5), task=task)
+    loser = ResourceRef(kind="sagemaker.endpoint", name="t-chat", where={"region": "us-east-1"})
+    task = DeleteTask(stack="t", scope=CloudIdentity(simulated=True), handle=loser, unsettled=True)
+    removal = Deletion(route=Route(queue=TASK_QUEUE, heartbeat=5), task=task)
     clean_up = await world.client.start_workflow(
         "CleanUp", removal, id=clean_up_id("t", loser), task_queue=TASK_QUEUE
     )
     await until(lambda: any(c.name == "sagemaker:DescribeEndpoint" for c in world.ledger.calls))
 
-    await Records(world.client).never_made("t", loser)
+    await StateStore(world.client).never_made("t", loser)
     await clean_up.result()
 
     events = (await clean_up.fetch_history()).events

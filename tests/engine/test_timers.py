@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.model.graph import Reach
+from moorage.model.graph import SearchScope
 from moorage.sim import Scenario, Simulator
 from tests.support.by_hand import aws, google
 from tests.support.cli import Cli
@@ -10,7 +10,7 @@ from tests.support.stacks import ZONES, address, cluster, endpoint, out, pool, s
 from tests.support.waiting import until
 from tests.support.world import actions
 
-EVERYWHERE = Reach(projects=["demo-project"], regions=["us-east-1"])
+EVERYWHERE = SearchScope(projects=["demo-project"], regions=["us-east-1"])
 
 
 def delete_pool_by_hand(world):

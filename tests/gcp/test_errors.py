@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from moorage.model.errors import INCURABLE, PASSING, SHORTAGES
+from moorage.model.errors import TERMINAL, RETRYABLE, CAPACITY_ERRORS
 from tests.support.shared import shared
 from tests.support.stacks import ZONES, account, cluster, pool, stack
 from tests.support.world import explain, outcomes
@@ -39,7 +39,7 @@ def creates(world, case):
 
 
 async def test_a_passing_fault_is_waited_out_in_the_same_zone(world):
-    cases = corpus(PASSING)
+    cases = corpus(RETRYABLE)
 
     report = await run(world, cases)
 
@@ -50,7 +50,7 @@ async def test_a_passing_fault_is_waited_out_in_the_same_zone(world):
 
 
 async def test_a_shortage_falls_over_and_leaves_no_loser(world):
-    cases = corpus(SHORTAGES)
+    cases = corpus(CAPACITY_ERRORS)
 
     report = await run(world, cases, place=ZONES[0], times="always")
 
@@ -62,7 +62,7 @@ async def test_a_shortage_falls_over_and_leaves_no_loser(world):
 
 
 async def test_an_incurable_error_spares_the_other_candidates(world):
-    cases = corpus(INCURABLE - {"already_exists"})
+    cases = corpus(TERMINAL - {"already_exists"})
 
     report = await run(world, cases, times="always")
 
@@ -107,11 +107,11 @@ async def test_a_cluster_meets_each_of_its_errors_as_the_class_demands(world):
         report = await world.up(stack(case["id"], main=cluster(locations=ZONES[:2])))
         return report.outcome, outcomes(report, "main")
 
-    for case in corpus(PASSING | SHORTAGES | INCURABLE | {"internal"}):
+    for case in corpus(RETRYABLE | CAPACITY_ERRORS | TERMINAL | {"internal"}):
         if case["call"] == "clusters.create":
             outcome, attempts = await meet(case)
-            assert outcome == ("failed" if case["class"] in INCURABLE else "ready"), case["id"]
-            if case["class"] in SHORTAGES | INCURABLE:
+            assert outcome == ("failed" if case["class"] in TERMINAL else "ready"), case["id"]
+            if case["class"] in CAPACITY_ERRORS | TERMINAL:
                 assert attempts[0] == case["class"], case["id"]
 
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from moorage.model.clusters import ClustersTask
-from moorage.model.graph import Reach
+from moorage.model.graph import SearchScope
 from moorage.sim import Scenario, Simulator
 from tests import conftest  # noqa: F401  It keeps every client off real clouds.
 from tests.support.stacks import ZONES, address, cluster, endpoint, every_kind, pool, stack
@@ -59,7 +59,7 @@ async def play(world, snapshot):
 
     await world.ready(stack("brief", {"ttl": "1s"}, ingress=address()))
     await world.report_when("brief", lambda report: report.outcome == "deleted")
-    await world.stacks.reap(Reach(projects=["demo-project"]), delete=True)
+    await world.stacks.reap(SearchScope(projects=["demo-project"]), delete=True)
 
     world.set(durations={"delete": 600})
     run = await world.stacks.down("t")

@@ -14,7 +14,7 @@ CONTEXT = {"context": "test"}
 async def fault_of(request):
     with pytest.raises(CloudError) as raised:
         await request
-    return raised.value.fault
+    return raised.value.info
 
 
 async def test_a_deployment_applied_through_a_context_gets_ready_pods(kubernetes):

@@ -12,10 +12,10 @@ from temporalio.api.common.v1 import Payload
 from temporalio.exceptions import ApplicationError
 from temporalio.testing import ActivityEnvironment
 
-from moorage.model.errors import CloudError, fault
+from moorage.model.errors import CloudError, error_info
 from moorage.model.graph import Route
-from moorage.model.report import Attempt, Report, Row
-from moorage.model.state import Keeping, Post, Record, Standing
+from moorage.model.report import AttemptResult, Report, ResourceStatus
+from moorage.model.state import StackState, StateUpdate, Record, DesiredStack
 from moorage.runtime.client.compression import ENCODING, INFLATED_BYTES, Compression
 from moorage.runtime.client.connection import data_converter
 from moorage.sim import Scenario, Simulator
@@ -153,38 +153,44 @@ async def test_an_activity_does_not_send_what_cannot_fit():
 
 
 async def test_what_a_run_sends_for_each_of_its_resources_fits_one_grpc_message():
-    row = Row(kind="sagemaker.endpoint", warnings=["it is out of stock everywhere"] * 1000)
+    row = ResourceStatus(
+        kind="sagemaker.endpoint", warnings=["it is out of stock everywhere"] * 1000
+    )
 
-    payloads = await data_converter().encode([Post(rows={"chat": row})] * bounds.RESOURCES)
+    payloads = await data_converter().encode([StateUpdate(rows={"chat": row})] * bounds.RESOURCES)
 
     assert sum(payload.ByteSize() for payload in payloads) < 4_000_000
-    assert await data_converter().decode(payloads[:1], [Post]) == [Post(rows={"chat": row})]
+    assert await data_converter().decode(payloads[:1], [StateUpdate]) == [
+        StateUpdate(rows={"chat": row})
+    ]
 
 
 async def test_a_record_with_the_most_attempts_on_the_most_rows_fits_one_payload():
     said = [noise(index, 300) for index in range(20_000)]
     rows = {
-        f"pool{row}": Row(
+        f"pool{row}": ResourceStatus(
             kind="gke.node_pool",
-            error=fault("stockout", "\n".join(said[row * 40 :][:40])),
+            error=error_info("stockout", "\n".join(said[row * 40 :][:40])),
             attempts=[
-                Attempt(candidate={"zone": zone}, outcome="stockout", message=said[row + zone])
+                AttemptResult(
+                    candidate={"zone": zone}, outcome="stockout", message=said[row + zone]
+                )
                 for zone in range(100)
             ],
         )
         for row in range(bounds.RESOURCES)
     }
-    state = Keeping(
+    state = StackState(
         record=Record(stack="t"),
         route=Route(queue="moorage", heartbeat=5),
         report=Report(stack="t", resources=rows),
-        standing=Standing(document={"text": noise("document", bounds.DOCUMENT_BYTES)}),
+        standing=DesiredStack(document={"text": noise("document", bounds.DOCUMENT_BYTES)}),
     )
 
     payloads = await data_converter().encode([state])
 
     assert payloads[0].ByteSize() + bounds.PLAN_PACKED_BYTES < 2_000_000
-    [stored] = await data_converter().decode(payloads, [Keeping])
+    [stored] = await data_converter().decode(payloads, [StackState])
     assert stored.standing == state.standing
     row = stored.report.resources["pool0"]
     assert row.error.message.startswith(said[0][:200])

@@ -12,16 +12,18 @@ from moorage.decisions.destruction import (
     Preemption,
     authorize,
 )
-from moorage.model.errors import Fault
-from moorage.model.resource import Change, Handle, Mark, Seen
+from moorage.model.errors import ErrorInfo
+from moorage.model.resource import Change, ResourceRef, Ownership, Observation
 
 TERMS = "to-1-at-priority-0"
 REFUSED = None
 
 
 def pool(running=2, phase="ready", delivered=True, inherits=False, **labels):
-    handle = Handle(kind="pool", name="p", where={}, mark=Mark(stack="t", key="gpus", **labels))
-    return Seen(
+    handle = ResourceRef(
+        kind="pool", name="p", where={}, mark=Ownership(stack="t", key="gpus", **labels)
+    )
+    return Observation(
         handle=handle, phase=phase, size=2, running=running, delivered=delivered, inherits=inherits
     )
 
@@ -71,7 +73,7 @@ STILLBORN = {"running": 1, "phase": "failed", "delivered": False}
 def test_authority(seen, change, grounds, authority):
     ruling = authorize(seen, change, [grounds])
 
-    assert (REFUSED if isinstance(ruling, Fault) else ruling) == authority
+    assert (REFUSED if isinstance(ruling, ErrorInfo) else ruling) == authority
 
 
 EVERY_GROUND = [
@@ -93,4 +95,4 @@ def test_protect_overrides_every_authority(change, grounds, running):
 
 @given(LOSSES, st.integers(0, 2))
 def test_with_no_grounds_nothing_goes(change, running):
-    assert isinstance(authorize(pool(running, expires=1, yields=TERMS), change, []), Fault)
+    assert isinstance(authorize(pool(running, expires=1, yields=TERMS), change, []), ErrorInfo)

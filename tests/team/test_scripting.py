@@ -10,7 +10,7 @@ import pytest
 from moorage.cli.commands.output import select
 from moorage.cli.exits import BadInput
 from moorage.model.errors import CloudError
-from moorage.model.report import Report, Row
+from moorage.model.report import Report, ResourceStatus
 from moorage.runtime.embedded.binary import temporal_binary
 from tests.support.checkout import run
 from tests.support.stacks import endpoint, stack
@@ -18,9 +18,9 @@ from tests.support.stacks import endpoint, stack
 REPORT = Report(
     stack="t",
     resources={
-        "ip": Row(kind="gcp.address", state="ready", outputs={"name": "t-ip"}),
-        "gone": Row(kind="gcp.address", state="deleted", outputs={"name": "t-gone"}),
-        "gpus": Row(kind="gke.node_pool", state="no_capacity"),
+        "ip": ResourceStatus(kind="gcp.address", state="ready", outputs={"name": "t-ip"}),
+        "gone": ResourceStatus(kind="gcp.address", state="deleted", outputs={"name": "t-gone"}),
+        "gpus": ResourceStatus(kind="gke.node_pool", state="no_capacity"),
     },
 )
 

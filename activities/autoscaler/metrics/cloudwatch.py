@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from moorage.activities.autoscaler.metrics.meters import Reading, checked, unknown
-from moorage.activities.autoscaler.targets.base import Standing
+from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.autoscaler.targets.variants import Variant
 
 
@@ -31,10 +31,10 @@ class CloudWatchMeter:
         self._variant, self._kind, self._metric = variant, metric, _METRICS[metric]
         self._sizes: list[tuple[float, int]] = []
 
-    async def read(self, standing: Standing) -> Reading:
+    async def read(self, status: FleetStatus) -> Reading:
         now = time.time()
         oldest = now - _LATEST - _SETTLING - 2 * self._metric.period
-        self._sizes = [*(each for each in self._sizes if each[0] > oldest), (now, standing.ready)]
+        self._sizes = [*(each for each in self._sizes if each[0] > oldest), (now, status.ready)]
         at, value = await self._newest(now)
         if self._kind != "concurrency":
             return Reading(value / self._metric.period if self._kind == "rate" else value)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import requests
 
-from moorage.activities.autoscaler.targets.base import Standing
+from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.support.calls import Call, send
 from moorage.model.errors import CloudError
 from moorage.stackfile.kinds.autoscaler import Prometheus
@@ -23,12 +23,12 @@ class Reading:
 
 
 class Meter(Protocol):
-    async def read(self, standing: Standing) -> Reading:
+    async def read(self, status: FleetStatus) -> Reading:
         """Raises `CloudError` if nothing is known."""
 
 
-def unknown(why: str) -> CloudError:
-    return CloudError("transient", why)
+def unknown(error: str) -> CloudError:
+    return CloudError("transient", error)
 
 
 def checked(load: float, source: str) -> float:
@@ -42,7 +42,7 @@ class QueryMeter:
         self._spec = spec
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
-    async def read(self, standing: Standing) -> Reading:
+    async def read(self, status: FleetStatus) -> Reading:
         return await send(Call("prometheus", "global", "query", write=False), self._ask)
 
     def _ask(self) -> Reading:

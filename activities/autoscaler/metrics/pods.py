@@ -8,7 +8,7 @@ import requests
 
 from moorage.activities.autoscaler.metrics.meters import SCRAPE_TIMEOUT, Reading, unknown
 from moorage.activities.autoscaler.metrics.servers import port_of, signal_of
-from moorage.activities.autoscaler.targets.base import Standing
+from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.autoscaler.targets.workloads import Workload
 from moorage.activities.providers.kubernetes.client import path_of, selector_of
 from moorage.activities.providers.kubernetes.objects import holds, is_going
@@ -38,8 +38,8 @@ class PodMeter:
         self._counted: dict[Pod, tuple[float, float]] = {}
         """When each pod's counters were last read, and their sum then."""
 
-    async def read(self, standing: Standing) -> Reading:
-        pods = await self._ready_pods(standing)
+    async def read(self, status: FleetStatus) -> Reading:
+        pods = await self._ready_pods(status)
         if not pods:
             raise unknown("no pod is ready")
         # The sample stays for a while, as a rate needs the same pod twice.
@@ -58,10 +58,10 @@ class PodMeter:
             raise unknown(doubt)
         return Reading(sum(loads) * len(pods) / len(sample), doubt)
 
-    async def _ready_pods(self, standing: Standing) -> list[Pod]:
-        if len(self._pods) != standing.ready or time.monotonic() >= self._relist_at:
+    async def _ready_pods(self, status: FleetStatus) -> list[Pod]:
+        if len(self._pods) != status.ready or time.monotonic() >= self._relist_at:
             path = path_of("v1", "pods", self._workload.namespace)
-            labels = selector_of(standing.live["spec"]["selector"])
+            labels = selector_of(status.live["spec"]["selector"])
             self._pods = [
                 Pod(live["metadata"]["name"], live["status"]["podIP"])
                 for live in await self._workload.cluster.items(path, labels)
@@ -80,7 +80,7 @@ class PodMeter:
             except TimeoutError:
                 return f"{pod.name}: no answer in {SCRAPE_TIMEOUT:g}s"
             except CloudError as error:
-                return f"{pod.name}: {error.fault.message}"
+                return f"{pod.name}: {error.info.message}"
 
         results = await asyncio.gather(*map(attempt, pods))
         failures = [each for each in results if isinstance(each, str)]

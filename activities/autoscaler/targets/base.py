@@ -5,31 +5,33 @@ from dataclasses import dataclass
 from typing import Self
 
 from moorage.model.base import Json
-from moorage.model.resource import MARK_PREFIX, Mark
+from moorage.model.resource import LABEL_PREFIX, Ownership
 
 
 @dataclass(frozen=True)
 class Claim:
     """Written on a target, it says whose autoscaler sets the count."""
 
-    mark: Mark
+    ownership: Ownership
     token: str
 
     def __str__(self) -> str:
         """Valid as an annotation and as an AWS tag."""
-        fields = self.mark.labels() | {"token": self.token}
-        return " ".join(f"{name.removeprefix(MARK_PREFIX)}={text}" for name, text in fields.items())
+        fields = self.ownership.labels() | {"token": self.token}
+        return " ".join(
+            f"{name.removeprefix(LABEL_PREFIX)}={text}" for name, text in fields.items()
+        )
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
         pairs = (word.partition("=") for word in text.split())
-        fields = {MARK_PREFIX + name: value for name, _, value in pairs}
-        mark = Mark.from_labels(fields)
-        return cls(mark, fields.get(f"{MARK_PREFIX}token", "")) if mark else None
+        fields = {LABEL_PREFIX + name: value for name, _, value in pairs}
+        ownership = Ownership.from_labels(fields)
+        return cls(ownership, fields.get(f"{LABEL_PREFIX}token", "")) if ownership else None
 
 
 @dataclass(frozen=True)
-class Standing:
+class FleetStatus:
     replicas: int
     """Those asked for."""
     ready: int
@@ -42,16 +44,16 @@ class Fleet(ABC):
     """Every call raises only `CloudError`."""
 
     @abstractmethod
-    async def look(self) -> Standing | None:
+    async def look(self) -> FleetStatus | None:
         """None if it does not exist."""
 
     @abstractmethod
-    async def rival(self, standing: Standing) -> str | None:
+    async def rival(self, status: FleetStatus) -> str | None:
         """What else sets its count, other than an autoscaler of moorage's."""
 
     @abstractmethod
-    async def claim(self, standing: Standing, claim: Claim | None) -> None:
+    async def claim(self, status: FleetStatus, claim: Claim | None) -> None:
         """Write the claim, or remove it."""
 
     @abstractmethod
-    async def scale(self, standing: Standing, replicas: int) -> None: ...
+    async def scale(self, status: FleetStatus, replicas: int) -> None: ...

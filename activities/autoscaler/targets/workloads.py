@@ -2,46 +2,46 @@
 
 from collections.abc import Mapping
 
-from moorage.activities.autoscaler.targets.base import Claim, Fleet, Standing
+from moorage.activities.autoscaler.targets.base import Claim, Fleet, FleetStatus
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
 from moorage.activities.providers.kubernetes.objects import AUTOSCALED_BY, annotation
 from moorage.model.autoscaling import KIND
 from moorage.model.errors import CloudError
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 
 _PLURALS = {"Deployment": "deployments", "StatefulSet": "statefulsets"}
 _MANAGER = "moorage-autoscaler"
 """Not the manifests' field manager, whose next apply would take back what we wrote."""
 
 
-def workload_handle(cluster: Mapping[str, str], namespace: str, kind: str, name: str) -> Handle:
-    return Handle(kind=KIND, name=f"{kind}/{name}", where={**cluster, "namespace": namespace})
+def workload_ref(cluster: Mapping[str, str], namespace: str, kind: str, name: str) -> ResourceRef:
+    return ResourceRef(kind=KIND, name=f"{kind}/{name}", where={**cluster, "namespace": namespace})
 
 
-async def claimed_workloads(cluster: Cluster, namespace: str) -> list[Handle]:
+async def claimed_workloads(cluster: Cluster, namespace: str) -> list[ResourceRef]:
     """In one namespace or, given "", in all."""
-    handles = []
+    refs = []
     try:
         for kind, plural in _PLURALS.items():
             for live in await cluster.items(path_of("apps/v1", plural, namespace)):
                 if claim := Claim.parse(annotation(live, AUTOSCALED_BY)):
                     place, name = live["metadata"]["namespace"], live["metadata"]["name"]
-                    handle = workload_handle(cluster.address, place, kind, name)
-                    handles.append(handle.marked(claim.mark))
+                    ref = workload_ref(cluster.address, place, kind, name)
+                    refs.append(ref.with_ownership(claim.ownership))
     except CloudError as error:
-        if not (isinstance(error, NoSuchCluster) or error.fault.class_ == "not_ready"):
+        if not (isinstance(error, NoSuchCluster) or error.info.class_ == "not_ready"):
             raise
-    return handles
+    return refs
 
 
 class Workload(Fleet):
-    def __init__(self, cluster: Cluster, handle: Handle) -> None:
-        self.cluster, self.namespace = cluster, handle.where["namespace"]
-        self._kind, self._name = handle.name.split("/")
+    def __init__(self, cluster: Cluster, ref: ResourceRef) -> None:
+        self.cluster, self.namespace = cluster, ref.where["namespace"]
+        self._kind, self._name = ref.name.split("/")
         self._path = path_of("apps/v1", _PLURALS[self._kind], self.namespace, self._name)
 
-    async def look(self) -> Standing | None:
+    async def look(self) -> FleetStatus | None:
         try:
             live = await self.cluster.get(self._path)
         except NoSuchCluster:
@@ -50,10 +50,10 @@ class Workload(Fleet):
             return None
         ready = live.get("status", {}).get("readyReplicas", 0)
         claim = Claim.parse(annotation(live, AUTOSCALED_BY))
-        return Standing(live["spec"]["replicas"], ready, claim, live)
+        return FleetStatus(live["spec"]["replicas"], ready, claim, live)
 
-    async def rival(self, standing: Standing) -> str | None:
-        for owner in standing.live["metadata"].get("ownerReferences", []):
+    async def rival(self, status: FleetStatus) -> str | None:
+        for owner in status.live["metadata"].get("ownerReferences", []):
             if owner.get("controller"):
                 return f"its controller, {owner['kind']}/{owner['name']}"
         path = path_of("autoscaling/v2", "horizontalpodautoscalers", self.namespace)
@@ -63,13 +63,13 @@ class Workload(Fleet):
                 return f"HorizontalPodAutoscaler/{each['metadata']['name']}"
         return None
 
-    async def claim(self, standing: Standing, claim: Claim | None) -> None:
+    async def claim(self, status: FleetStatus, claim: Claim | None) -> None:
         metadata = {
             "annotations": {AUTOSCALED_BY: str(claim) if claim else None},
             # Of two that claim it at once, one is refused.
-            "resourceVersion": standing.live["metadata"]["resourceVersion"],
+            "resourceVersion": status.live["metadata"]["resourceVersion"],
         }
         await self.cluster.patch(self._path, {"metadata": metadata}, _MANAGER)
 
-    async def scale(self, standing: Standing, replicas: int) -> None:
+    async def scale(self, status: FleetStatus, replicas: int) -> None:
         await self.cluster.patch(f"{self._path}/scale", {"spec": {"replicas": replicas}}, _MANAGER)

@@ -23,7 +23,7 @@ from moorage.activities.support.rate_limit import Limiter
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 from moorage.model.references import REFERENCE
 from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint
 from moorage.stackfile.resource import Resource
@@ -51,21 +51,21 @@ class Aws(Cloud):
         self._identities = SharedListing[Json]()
         self._indexes: dict[str, GroupIndex] = {}
 
-    async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
+    async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         if self._account is None:
             region = self._region_of(specs)
-            identity = await self._identities.next(
+            caller = await self._identities.next(
                 region, lambda: self.call("sts", region, "GetCallerIdentity")
             )
-            self._account = identity["Account"]
-        if scope.account not in (None, self._account):
+            self._account = caller["Account"]
+        if identity.account not in (None, self._account):
             raise CloudError(
                 "denied",
                 f"the credentials are for AWS account {self._account}, "
-                f"but the stack belongs in {scope.account}",
+                f"but the stack belongs in {identity.account}",
                 "choose that account's profile with AWS_PROFILE",
             )
-        return scope.model_copy(update={"account": self._account})
+        return identity.model_copy(update={"account": self._account})
 
     async def call(self, service: str, region: str, operation: str, /, **request: Any) -> Json:
         def send() -> Json:

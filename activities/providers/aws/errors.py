@@ -10,12 +10,12 @@ from contextlib import contextmanager
 
 from botocore import exceptions as sdk
 
-from moorage.model.errors import CloudError, Fault, FaultClass, Unanswered, fault
+from moorage.model.errors import CloudError, ErrorInfo, ErrorClass, Unanswered, error_info
 
 NO_CREDENTIALS = "no AWS credentials were found"
 SIGN_IN = "sign in with `aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
 
-_Table = list[tuple[FaultClass, str]]
+_Table = list[tuple[ErrorClass, str]]
 
 _BAD_CREDENTIALS = (
     "ExpiredToken|InvalidClientTokenId|UnrecognizedClient|InvalidSignature|SignatureDoesNotMatch"
@@ -90,7 +90,7 @@ _USUAL_CODES: _Table = [
         r"|Serialization|NodeCreationFailure|Ec2\w+|Iam\w+NotFound|AmiIdNotFound",
     ),
 ]
-_STATUSES: dict[int | None, FaultClass] = {
+_STATUSES: dict[int | None, ErrorClass] = {
     401: "denied",
     403: "denied",
     408: "transient",
@@ -106,7 +106,7 @@ _NAMES = re.compile(r"""\b(arn:|s3://|https?://)\S+|"[^"\s]*"|(?<=variant )\S+""
 
 def classify(
     message: str, *, code: str | None = None, status: int | None = None, call: str = ""
-) -> Fault:
+) -> ErrorInfo:
     """For a reply, a FailureReason, a health issue or a scaling activity alike.
 
     `call` is spelt as in IAM: `sagemaker:CreateEndpoint`.
@@ -115,7 +115,7 @@ def classify(
     if class_ == "not_found" and ":Put" in call:
         class_ = "not_ready"  # What it hangs on may be seconds old.
     message = message or code or f"HTTP {status}"
-    return fault(class_, message, _advice(class_, message, code or "", call))
+    return error_info(class_, message, _advice(class_, message, code or "", call))
 
 
 @contextmanager
@@ -145,15 +145,15 @@ def classified(call: str) -> Iterator[None]:
 
 
 @contextmanager
-def accepting(*classes: FaultClass) -> Iterator[None]:
+def accepting(*classes: ErrorClass) -> Iterator[None]:
     try:
         yield
     except CloudError as error:
-        if error.fault.class_ not in classes:
+        if error.info.class_ not in classes:
             raise
 
 
-def _class_of(message: str, code: str, status: int | None) -> FaultClass:
+def _class_of(message: str, code: str, status: int | None) -> ErrorClass:
     if certain := _by_code(_CERTAIN_CODES, code):
         return certain
     if status is not None and (status >= 500 or status == 429):
@@ -167,11 +167,11 @@ def _class_of(message: str, code: str, status: int | None) -> FaultClass:
     return _by_code(_USUAL_CODES, code) or _STATUSES.get(status, "internal")
 
 
-def _by_code(table: _Table, code: str) -> FaultClass | None:
+def _by_code(table: _Table, code: str) -> ErrorClass | None:
     return next((class_ for class_, codes in table if re.fullmatch(codes, code)), None)
 
 
-def _advice(class_: FaultClass, message: str, code: str, call: str) -> str | None:
+def _advice(class_: ErrorClass, message: str, code: str, call: str) -> str | None:
     if class_ == "quota":
         if named := re.search(r"'([^']+ usage)'", message):
             return raise_quota(named[1])

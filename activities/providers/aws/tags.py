@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from moorage.model.base import Json, digest
-from moorage.model.resource import MARK_PREFIX, Mark
+from moorage.model.resource import LABEL_PREFIX, Ownership
 
 Tags = dict[str, str]
 
@@ -23,29 +23,33 @@ def from_list(tags: Iterable[Json]) -> Tags:
     return {tag["Key"]: tag.get("Value", "") for tag in tags}
 
 
-def labels(mark: Mark | None) -> Tags:
-    return mark.labels() if mark else {}
+def labels(ownership: Ownership | None) -> Tags:
+    return ownership.labels() if ownership else {}
 
 
-def remarking(tags: Tags, mark: Mark | None) -> tuple[Tags, list[str]]:
+def ownership_edit(tags: Tags, ownership: Ownership | None) -> tuple[Tags, list[str]]:
     """The tags to add and the keys to remove. Releasing removes the notes too."""
-    new = labels(mark)
-    stale = Mark.label_keys() if mark else [key for key in tags if key.startswith(MARK_PREFIX)]
+    new = labels(ownership)
+    stale = (
+        Ownership.label_keys()
+        if ownership
+        else [key for key in tags if key.startswith(LABEL_PREFIX)]
+    )
     return differing(new, tags), [key for key in stale if key in tags and key not in new]
 
 
-def differing(wanted: Tags, live: Tags) -> Tags:
-    return {key: value for key, value in wanted.items() if live.get(key) != value}
+def differing(desired: Tags, live: Tags) -> Tags:
+    return {key: value for key, value in desired.items() if live.get(key) != value}
 
 
-def changes_hands(tags: Tags, mark: Mark | None) -> bool:
-    return not owned_with(tags, mark) or mark is None
+def changes_hands(tags: Tags, ownership: Ownership | None) -> bool:
+    return not owned_with(tags, ownership) or ownership is None
 
 
-def owned_with(tags: Tags, mark: Mark | None) -> bool:
+def owned_with(tags: Tags, ownership: Ownership | None) -> bool:
     """Whether the tags hold a mark of the same stack; given no mark, of any stack."""
-    found = Mark.from_labels(tags)
-    return found is not None and (mark is None or found.stack == mark.stack)
+    found = Ownership.from_labels(tags)
+    return found is not None and (ownership is None or found.stack == ownership.stack)
 
 
 def may_belong(name: str, stack: str | None) -> bool:
@@ -73,7 +77,7 @@ class Note:
 
     @property
     def _prefix(self) -> str:
-        return f"{MARK_PREFIX}{self.subject}-"
+        return f"{LABEL_PREFIX}{self.subject}-"
 
     def _lines(self, tags: Tags) -> Tags:
         return {key: line for key, line in tags.items() if key.startswith(self._prefix)}

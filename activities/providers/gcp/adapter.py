@@ -3,29 +3,34 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from moorage.activities.providers.base import Kind, Territory, Wanted
+from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
 from moorage.activities.providers.gcp.client import Google
-from moorage.model.graph import Scope
-from moorage.model.resource import Change, Handle
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import Change, ResourceRef
 from moorage.stackfile.kinds.gcp.base import GoogleResource
 from moorage.stackfile.names import default_name, generation_suffix
 
 S = TypeVar("S", bound=GoogleResource)
 
 
-class GoogleKind(Kind[Google, S]):
-    def territory(self, spec: S, scope: Scope) -> Territory:
-        return Territory(projects=frozenset(filter(None, [spec.project or scope.project])))
+class GoogleAdapter(ResourceAdapter[Google, S]):
+    def search_scope(self, spec: S, identity: CloudIdentity) -> Territory:
+        return Territory(projects=frozenset(filter(None, [spec.project or identity.project])))
 
 
-def project_of(wanted: Wanted[S]) -> str:
-    return (wanted.parent or {}).get("project") or wanted.spec.project or wanted.scope.project or ""
+def project_of(desired: DesiredResource[S]) -> str:
+    return (
+        (desired.parent or {}).get("project")
+        or desired.spec.project
+        or desired.identity.project
+        or ""
+    )
 
 
-def name_of(wanted: Wanted[S], generation: int) -> str:
-    spec = wanted.spec
+def name_of(desired: DesiredResource[S], generation: int) -> str:
+    spec = desired.spec
     suffix = generation_suffix(generation)
-    name = default_name(wanted.stack, wanted.key, limit=spec.longest_name, suffix=suffix)
+    name = default_name(desired.stack, desired.key, limit=spec.longest_name, suffix=suffix)
     return spec.name or (name if len(name) >= spec.shortest_name else f"{name}-moorage")
 
 
@@ -35,6 +40,6 @@ def replacement(field: str, before: Any, after: Any) -> Iterator[Change]:
         yield Change(field=field, before=before, after=after, effect="replace")
 
 
-def identity_changes(handle: Handle, wanted: Wanted[S]) -> Iterator[Change]:
-    yield from replacement("name", handle.name, wanted.spec.name)
-    yield from replacement("project", handle.where["project"], project_of(wanted))
+def identity_changes(ref: ResourceRef, desired: DesiredResource[S]) -> Iterator[Change]:
+    yield from replacement("name", ref.name, desired.spec.name)
+    yield from replacement("project", ref.where["project"], project_of(desired))

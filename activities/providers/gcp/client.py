@@ -11,7 +11,7 @@ from moorage.activities.support.rate_limit import Limiter
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 from moorage.stackfile.resource import Resource
 
 if TYPE_CHECKING:
@@ -37,10 +37,10 @@ class Google(Cloud):
             self._connection = self._connection or Connection(self.environ)
             return self._connection
 
-    async def identify(self, scope: Scope, specs: list[Resource]) -> Scope:
+    async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         signing_in = Call("oauth2", "global", "token", write=False)
         default = await self.send(signing_in, lambda: self.connection.sign_in())
-        project = scope.project or default
+        project = identity.project or default
         named = [getattr(spec, "project", None) for spec in specs if not spec.parent_key()]
         if not project and not all(named):
             raise CloudError(
@@ -48,7 +48,7 @@ class Google(Cloud):
                 "no Google Cloud project is set",
                 "give `project:` in the stack file, or set CLOUDSDK_CORE_PROJECT",
             )
-        return scope.model_copy(update={"project": project})
+        return identity.model_copy(update={"project": project})
 
     async def send(self, call: Call, request: Callable[[], T]) -> T:
         def classified() -> T:
@@ -101,6 +101,6 @@ async def if_there(request: Awaitable[T]) -> T | None:
     try:
         return await request
     except CloudError as error:
-        if error.fault.class_ == "not_found":
+        if error.info.class_ == "not_found":
             return None
         raise

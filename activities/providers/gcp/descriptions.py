@@ -7,7 +7,7 @@ from typing import Self
 
 from moorage.model.base import digest
 from moorage.model.errors import CloudError
-from moorage.model.resource import Mark
+from moorage.model.resource import Ownership
 
 _CUT = "..."
 _NOTE = re.compile(
@@ -25,7 +25,7 @@ def grant_digest(grant: str) -> str:
 @dataclass(frozen=True)
 class Description:
     text: str = ""
-    mark: Mark | None = None
+    ownership: Ownership | None = None
     grants: frozenset[str] = frozenset()
     """Digests of what moorage granted to the thing."""
 
@@ -37,7 +37,7 @@ class Description:
         fields = {name: text for name, text in note.groupdict().items() if text}
         flags = {name: bool(note[name]) for name in ("protect", "adopted")}
         grants = frozenset(re.findall("....", note["grants"] or ""))
-        return cls(note["text"], Mark.model_validate(fields | flags), grants)
+        return cls(note["text"], Ownership.model_validate(fields | flags), grants)
 
     def write(self, limit: int) -> str:
         """Within `limit` bytes. The user's text gives way to the note."""
@@ -59,14 +59,14 @@ class Description:
         return cut or self.text == text
 
     def _note(self) -> str:
-        if not (mark := self.mark):
+        if not (ownership := self.ownership):
             return ""
         parts = (
-            f"{mark.stack}/{mark.key} g{mark.generation}",
-            mark.stamp and f"s{mark.stamp}",
-            f"e{mark.expires}" if mark.expires else "",
-            "p" if mark.protect else "",
-            "a" if mark.adopted else "",
+            f"{ownership.stack}/{ownership.key} g{ownership.generation}",
+            ownership.uid and f"s{ownership.uid}",
+            f"e{ownership.expires}" if ownership.expires else "",
+            "p" if ownership.protect else "",
+            "a" if ownership.adopted else "",
             "+" + "".join(sorted(self.grants)) if self.grants else "",
         )
         return f"[moorage {' '.join(filter(None, parts))}]"

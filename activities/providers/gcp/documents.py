@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from moorage.model.base import Json
-from moorage.model.resource import MARK_PREFIX, Change, Mark
+from moorage.model.resource import LABEL_PREFIX, Change, Ownership
 from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Path, Problem
 from moorage.stackfile.suggestions import did_you_mean
@@ -45,16 +45,16 @@ def relabelled(live: Mapping[str, str], asked: Mapping[str, str]) -> dict[str, s
     return {key: value for key, value in live.items() if is_managed(key)} | dict(asked)
 
 
-def remarked(labels: Mapping[str, str], mark: Mark | None) -> dict[str, str]:
-    ours = tuple(Mark.label_keys()) if mark else MARK_PREFIX
+def with_ownership_labels(labels: Mapping[str, str], ownership: Ownership | None) -> dict[str, str]:
+    ours = tuple(Ownership.label_keys()) if ownership else LABEL_PREFIX
     kept = {key: value for key, value in labels.items() if not key.startswith(ours)}
-    return kept | (mark.labels() if mark else {})
+    return kept | (ownership.labels() if ownership else {})
 
 
 def is_managed(key: str) -> bool:
     """Whether a label or taint is one that moorage or Google puts on by itself."""
     domain = key.rpartition("/")[0]
-    return key.startswith((MARK_PREFIX, "goog-")) or domain.endswith(
+    return key.startswith((LABEL_PREFIX, "goog-")) or domain.endswith(
         ("gke.io", "kubernetes.io", "cloud.google.com")
     )
 
@@ -63,7 +63,7 @@ def unknown_field(path: Path, owner: str, known: Collection[str]) -> Problem:
     return Problem(path, f"{owner} has no such field", did_you_mean(str(path[-1]), known))
 
 
-def mark_overrides(labels: Any, path: Path) -> Iterator[Problem]:
+def ownership_overrides(labels: Any, path: Path) -> Iterator[Problem]:
     for key in labels if isinstance(labels, dict) else ():
-        if str(key).startswith(MARK_PREFIX):
-            yield Problem((*path, key), f"labels that start with {MARK_PREFIX} hold the mark")
+        if str(key).startswith(LABEL_PREFIX):
+            yield Problem((*path, key), f"labels that start with {LABEL_PREFIX} hold the mark")

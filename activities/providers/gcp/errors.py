@@ -13,12 +13,19 @@ from typing import Any
 from google.rpc import code_pb2  # type: ignore[import-untyped]
 
 from moorage.model.base import Json
-from moorage.model.errors import PASSING, SHORTAGES, CloudError, Fault, FaultClass, fault
+from moorage.model.errors import (
+    RETRYABLE,
+    CAPACITY_ERRORS,
+    CloudError,
+    ErrorInfo,
+    ErrorClass,
+    error_info,
+)
 
 Cause = tuple[str, str]
 """A code, which may be empty, and a message."""
 
-_CODES: dict[FaultClass, str] = {
+_CODES: dict[ErrorClass, str] = {
     "throttled": r"(USER_)?RATE_LIMIT_EXCEEDED|CONCURRENT_OPERATIONS_\w+|\w+_RATE_EXCEEDED",
     "quota": r"\w*QUOTA_EXCEEDED\w*",
     "stockout": r"(GCE_)?STOCKOUT|\w*RESOURCE_POOL_EXHAUSTED\w*|INSUFFICIENT_CAPACITY",
@@ -30,7 +37,7 @@ _CODES: dict[FaultClass, str] = {
     r"|ACCESS_NOT_CONFIGURED|GKE_SERVICE_ACCOUNT_DELETED|CLOUD_KMS_KEY_ERROR",
 }
 _HARDWARE = r"(accelerator|machine|gpu) ?types?\b"
-_PHRASES: list[tuple[FaultClass, str]] = [
+_PHRASES: list[tuple[ErrorClass, str]] = [
     ("throttled", r"rate limit|rate exceeded|per (minute|second|\d+ seconds)|too many (op|req)"),
     ("throttled", r"concurrent operations? (quota|limit)|too many concurrent"),
     ("conflict", r"incompatible operation|currently being|operation \S+ is currently"),
@@ -56,7 +63,7 @@ _PHRASES: list[tuple[FaultClass, str]] = [
     ("not_ready", r"service ?account .*(not exist|not found)"),
     ("already_exists", r"already exists"),
 ]
-_STATUSES: dict[str, FaultClass] = {
+_STATUSES: dict[str, ErrorClass] = {
     "ABORTED": "conflict",
     "ALREADY_EXISTS": "already_exists",
     "DEADLINE_EXCEEDED": "transient",
@@ -68,7 +75,7 @@ _STATUSES: dict[str, FaultClass] = {
     "UNAUTHENTICATED": "denied",
     "UNAVAILABLE": "transient",
 }
-_HTTP: dict[int, FaultClass] = {
+_HTTP: dict[int, ErrorClass] = {
     400: "invalid",
     401: "denied",
     403: "denied",
@@ -108,7 +115,7 @@ def refusal(http_status: int, body: str) -> CloudError:
     return CloudError(class_, message, _advice(class_, message))
 
 
-def failure(causes: Sequence[Cause], status: str = "") -> Fault | None:
+def failure(causes: Sequence[Cause], status: str = "") -> ErrorInfo | None:
     """Classify what went wrong after a call was accepted. None if there are no causes."""
     if not causes:
         return None
@@ -116,10 +123,10 @@ def failure(causes: Sequence[Cause], status: str = "") -> Fault | None:
     class_ = _gravest(class_ for class_, _ in found) or _unexplained(causes, status)
     texts = [text for its_class, text in found if its_class == class_] or [t for _, t in causes]
     message = max(texts, key=len) or causes[0][0]
-    return fault(class_, message, _advice(class_, message))
+    return error_info(class_, message, _advice(class_, message))
 
 
-def gke_failure(*reports: Json | None) -> Fault | None:
+def gke_failure(*reports: Json | None) -> ErrorInfo | None:
     """Why GKE operations, clusters or pools failed, from every field that can tell."""
     causes: list[Cause] = []
     status = ""
@@ -137,7 +144,7 @@ def gke_failure(*reports: Json | None) -> Fault | None:
     return failure(causes, status)
 
 
-def compute_failure(errors: Iterable[Json]) -> Fault | None:
+def compute_failure(errors: Iterable[Json]) -> ErrorInfo | None:
     """Classify the errors of a Compute Engine operation or instance."""
     causes = [(error.get("code", ""), error.get("message", "")) for error in errors]
     # Each is a cause of its own, so one that nothing explains must not hide behind a shortage.
@@ -154,7 +161,7 @@ def _error_in(body: str) -> Json | None:
     return error if isinstance(error, dict) else None
 
 
-def _classes(message: str, codes: Sequence[str]) -> list[FaultClass]:
+def _classes(message: str, codes: Sequence[str]) -> list[ErrorClass]:
     """The class of each cause in a message. A listed cause that is not known is `internal`."""
     coded = [class_ for code in codes if (class_ := _by_code(code))]
     lead, *listed = _NEXT_CAUSE.split(message)
@@ -165,12 +172,12 @@ def _classes(message: str, codes: Sequence[str]) -> list[FaultClass]:
     return [class_] if class_ else coded
 
 
-def _by_code(code: str) -> FaultClass | None:
+def _by_code(code: str) -> ErrorClass | None:
     name = _upper_snake(code)
     return next((class_ for class_, codes in _CODES.items() if re.fullmatch(codes, name)), None)
 
 
-def _by_text(text: str) -> FaultClass | None:
+def _by_text(text: str) -> ErrorClass | None:
     for code in re.findall(r"\b[A-Z]+(?:_[A-Z]+)+\b", text):
         if class_ := _by_code(code):
             return class_
@@ -178,20 +185,20 @@ def _by_text(text: str) -> FaultClass | None:
     return next((class_ for class_, phrase in _PHRASES if re.search(phrase, words)), None)
 
 
-def _unexplained(causes: Sequence[Cause], status: str) -> FaultClass:
+def _unexplained(causes: Sequence[Cause], status: str) -> ErrorClass:
     general = _STATUSES.get(status)
     # Machines that never came, with no error against them, are how some stockouts end.
     if general != "denied" and any(_NO_CAUSE_GIVEN.search(text) for _, text in causes):
         return "stockout"
     wrapped = any(_WRAPPER.search(text) for _, text in causes)
-    return "internal" if general is None or (wrapped and general in PASSING) else general
+    return "internal" if general is None or (wrapped and general in RETRYABLE) else general
 
 
-def _gravest(classes: Iterable[FaultClass]) -> FaultClass | None:
+def _gravest(classes: Iterable[ErrorClass]) -> ErrorClass | None:
     """A real error outranks a shortage, and one that is explained outranks one that is not."""
     return min(
         classes,
-        key=lambda c: (c in SHORTAGES, c == "stockout", c in PASSING, c == "internal"),
+        key=lambda c: (c in CAPACITY_ERRORS, c == "stockout", c in RETRYABLE, c == "internal"),
         default=None,
     )
 
@@ -200,7 +207,7 @@ def _upper_snake(code: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", code).upper()
 
 
-def _advice(class_: FaultClass, message: str) -> str | None:
+def _advice(class_: ErrorClass, message: str) -> str | None:
     if class_ == "quota":
         metric = re.search(r"[\"']([A-Z][A-Z0-9_]+)[\"']", message)
         return raise_quota(metric[1] if metric else None)

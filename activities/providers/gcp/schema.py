@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import json_format, message_factory
 
-from moorage.activities.providers.gcp.documents import dig, mark_overrides, unknown_field
+from moorage.activities.providers.gcp.documents import dig, ownership_overrides, unknown_field
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.references import REFERENCE
@@ -46,7 +46,7 @@ def api_problems(api: Json, message: str, path: Path) -> Iterator[Problem]:
         if name in fields:
             yield Problem((*path, name), "moorage sets this itself", f"use `{instead}`")
     for labels in _LABELS:
-        yield from mark_overrides(dig(fields, labels), (*path, *labels.split(".")))
+        yield from ownership_overrides(dig(fields, labels), (*path, *labels.split(".")))
 
 
 def canonical(api: Json, message: str) -> Json:

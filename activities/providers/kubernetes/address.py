@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.activities.providers.base import Wanted
-from moorage.model.graph import Scope
+from moorage.activities.providers.base import DesiredResource
+from moorage.model.graph import CloudIdentity
 from moorage.stackfile.kinds.kubernetes import OutsideCluster
 
 Address = dict[str, str]
@@ -32,16 +32,16 @@ def address_of(name: str, place: Mapping[str, str]) -> Address:
     return address_in({**place, "cluster": name})
 
 
-def outside(cluster: OutsideCluster, scope: Scope) -> Address:
-    given = {"project": scope.project or "", **cluster.model_dump(exclude_none=True)}
+def outside(cluster: OutsideCluster, identity: CloudIdentity) -> Address:
+    given = {"project": identity.project or "", **cluster.model_dump(exclude_none=True)}
     return address_of(cluster.name or "", given)
 
 
-def cluster_of(wanted: Wanted[Any]) -> Address:
+def cluster_of(desired: DesiredResource[Any]) -> Address:
     """For a spec whose `cluster` is a key of the stack, or an `OutsideCluster`."""
-    if wanted.parent:
-        return address_of(wanted.parent["name"], wanted.parent)
-    return outside(wanted.spec.cluster, wanted.scope)
+    if desired.parent:
+        return address_of(desired.parent["name"], desired.parent)
+    return outside(desired.spec.cluster, desired.identity)
 
 
 def describe(address: Address) -> str:

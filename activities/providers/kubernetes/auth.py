@@ -15,7 +15,7 @@ from moorage.activities.support.calls import THREADS, Call, send
 from moorage.activities.support.loopback import is_loopback, is_simulated
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 
 if TYPE_CHECKING:
     from moorage.activities.providers.aws.client import Aws
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Door:
+class ApiServer:
     configuration: Any
     """The Kubernetes client's. It holds the server's URL and how to trust it."""
     authorization: Callable[[], Awaitable[str | None]]
@@ -48,16 +48,16 @@ class Doors:
 
         return Aws(self._environ)
 
-    async def find(self, address: Address) -> Door:
+    async def find(self, address: Address) -> ApiServer:
         find = {"gke": self._gke, "eks": self._eks, "context": self._context}
         try:
             return await find[provider_of(address)](address)
         except CloudError as error:
-            if error.fault.class_ == "not_found":
+            if error.info.class_ == "not_found":
                 raise NoSuchCluster(describe(address)) from error
             raise
 
-    async def _gke(self, address: Address) -> Door:
+    async def _gke(self, address: Address) -> ApiServer:
         path = "projects/{project}/locations/{location}/clusters/{cluster}".format(**address)
         call = Call("container", "global", "get_cluster", write=False)
         cluster = await self.google.get(call, path)
@@ -65,14 +65,16 @@ class Doors:
 
         async def authorization() -> str:
             if not self.google.connection.credentials().valid:
-                await self.google.identify(Scope(project=address["project"]), [])
+                await self.google.identify(CloudIdentity(project=address["project"]), [])
             return f"Bearer {self.google.connection.credentials().token}"
 
         server = cluster.get("endpoint") and f"https://{cluster['endpoint']}"
         authority = cluster.get("masterAuth", {}).get("clusterCaCertificate")
-        return Door(await asyncio.to_thread(self._trust, address, server, authority), authorization)
+        return ApiServer(
+            await asyncio.to_thread(self._trust, address, server, authority), authorization
+        )
 
-    async def _eks(self, address: Address) -> Door:
+    async def _eks(self, address: Address) -> ApiServer:
         region, name = address["region"], address["cluster"]
         reply = await self.aws.call("eks", region, "DescribeCluster", name=name)
         cluster: Json = reply["cluster"]
@@ -85,9 +87,11 @@ class Doors:
 
         server = cluster.get("endpoint")
         authority = cluster.get("certificateAuthority", {}).get("data")
-        return Door(await asyncio.to_thread(self._trust, address, server, authority), authorization)
+        return ApiServer(
+            await asyncio.to_thread(self._trust, address, server, authority), authorization
+        )
 
-    async def _context(self, address: Address) -> Door:
+    async def _context(self, address: Address) -> ApiServer:
         call = Call("kubeconfig", "global", "token", write=False)
         configuration = await send(call, lambda: self._read_kubeconfig(address))
 
@@ -96,7 +100,7 @@ class Doors:
             header = await asyncio.to_thread(configuration.get_api_key_with_prefix, "BearerToken")
             return str(header) if header else None
 
-        return Door(configuration, authorization)
+        return ApiServer(configuration, authorization)
 
     def _trust(self, address: Address, server: str | None, authority: str | None) -> Any:
         from kubernetes.client import Configuration
@@ -131,10 +135,10 @@ class Doors:
             kube_config.load_kube_config(files, name, configuration, persist_config=False)
         except (ConfigException, YAMLError, OSError, TypeError, AttributeError) as error:
             # A YAML error quotes the file, which holds credentials.
-            why = error if isinstance(error, ConfigException | OSError) else "it is malformed"
+            cause = error if isinstance(error, ConfigException | OSError) else "it is malformed"
             raise CloudError(
                 "invalid",
-                f"{describe(address)} cannot be read from {files}: {why}",
+                f"{describe(address)} cannot be read from {files}: {cause}",
                 "point KUBECONFIG, where the worker runs, at a file that has it",
             ) from None
         return _tuned(configuration)

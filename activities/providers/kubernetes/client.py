@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from moorage.activities.providers.kubernetes import errors
 from moorage.activities.providers.kubernetes.address import Address, describe
-from moorage.activities.providers.kubernetes.auth import Door, Doors
+from moorage.activities.providers.kubernetes.auth import ApiServer, Doors
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call, send
 from moorage.activities.support.rate_limit import Limiter
 from moorage.model.base import Json
@@ -30,7 +30,7 @@ class Cluster:
         self.address = address
         self._doors = doors
         self._limiter = Limiter()
-        self._opened: tuple[Door, Any] | None = None
+        self._opened: tuple[ApiServer, Any] | None = None
         self._stale_at = 0.0
         self._opening = asyncio.Lock()
         self._served: dict[tuple[str, str], Json] = {}
@@ -108,11 +108,11 @@ class Cluster:
     async def _exchange(
         self, method: str, path: str, body: Json | None, query: Mapping[str, str], content_type: str
     ) -> bytes:
-        door, client = await self._open()
+        api_server, client = await self._open()
         headers = {"Accept": "application/json, */*", "Content-Type": content_type}
-        if authorization := await door.authorization():
+        if authorization := await api_server.authorization():
             headers["Authorization"] = authorization
-        url = f"{door.configuration.host.rstrip('/')}{path}?{urlencode(query)}"
+        url = f"{api_server.configuration.host.rstrip('/')}{path}?{urlencode(query)}"
 
         def exchange() -> bytes:
             with errors.classified(describe(self.address)):
@@ -127,11 +127,11 @@ class Cluster:
             call = Call("kubernetes", "global", method.lower(), write)
             return await send(call, exchange, self._limiter)
         except CloudError as error:
-            if error.fault.class_ in ("transient", "denied"):
+            if error.info.class_ in ("transient", "denied"):
                 self._stale_at = 0  # The cluster may have moved or gone.
             raise
 
-    async def door(self) -> Door:
+    async def api_server(self) -> ApiServer:
         return (await self._open())[0]
 
     async def _if_there(
@@ -140,17 +140,17 @@ class Cluster:
         try:
             return await self.request(method, path, body, query)
         except CloudError as error:
-            if error.fault.class_ != "not_found" or isinstance(error, errors.NoSuchCluster):
+            if error.info.class_ != "not_found" or isinstance(error, errors.NoSuchCluster):
                 raise
             return None
 
-    async def _open(self) -> tuple[Door, Any]:
+    async def _open(self) -> tuple[ApiServer, Any]:
         async with self._opening:
             if self._opened is None or time.monotonic() >= self._stale_at:
-                door = await self._doors.find(self.address)
+                api_server = await self._doors.find(self.address)
                 from kubernetes.client import ApiClient
 
-                self._opened = door, ApiClient(door.configuration)
+                self._opened = api_server, ApiClient(api_server.configuration)
                 self._stale_at = time.monotonic() + _DOOR_LIFETIME
             return self._opened
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from urllib3.exceptions import HTTPError, SSLError
 
-from moorage.model.errors import CloudError, FaultClass
+from moorage.model.errors import CloudError, ErrorClass
 
-_BY_STATUS: dict[int, FaultClass] = {
+_BY_STATUS: dict[int, ErrorClass] = {
     401: "denied",
     403: "denied",
     404: "not_found",
@@ -60,7 +60,7 @@ def refusal(status: int, body: bytes) -> CloudError:
     return CloudError(class_, message, _ACCESS if class_ == "denied" else None)
 
 
-def _class_of(status: int, reason: str, message: str) -> FaultClass:
+def _class_of(status: int, reason: str, message: str) -> ErrorClass:
     if reason == "AlreadyExists":
         return "already_exists"
     if status == 403 and "because it is being terminated" in message:

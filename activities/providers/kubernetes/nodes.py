@@ -16,7 +16,7 @@ from moorage.activities.providers.kubernetes.objects import holds
 from moorage.activities.providers.kubernetes.provider import Kubernetes
 from moorage.activities.providers.kubernetes.readiness import POOL_LABELS, gpus_of
 from moorage.activities.providers.registry import Registry
-from moorage.activities.support.polling import patiently
+from moorage.activities.support.polling import with_retries
 from moorage.model.base import Json, digest
 from moorage.model.clusters import ClusterNode, Clusters, ClusterView
 from moorage.model.errors import CloudError
@@ -29,30 +29,32 @@ _STALE = "Auto Scaling did not answer, so the pools are those that it last gave"
 async def view_clusters(registry: Registry, record: Record, *, nodes: bool) -> Clusters:
     async def view(address: Address) -> ClusterView:
         try:
-            if record.scope.simulated != registry.simulated:
-                world = "simulated" if record.scope.simulated else "real"
+            if record.identity.simulated != registry.simulated:
+                world = "simulated" if record.identity.simulated else "real"
                 message = f"this stack lives in a {world} cloud, and the worker does not"
                 raise CloudError("invalid", message)
-            kind = await patiently(partial(registry.open, "kubernetes.manifest", record.scope))
-            return await patiently(partial(_view, kind.cloud, address, nodes))
+            kind = await with_retries(
+                partial(registry.open, "kubernetes.manifest", record.identity)
+            )
+            return await with_retries(partial(_view, kind.cloud, address, nodes))
         except CloudError as error:
-            return ClusterView(address=address, fault=error.fault)
+            return ClusterView(address=address, error=error.info)
 
     distinct = {digest(address): address for address in _addresses(record)}
     return Clusters(clusters=await asyncio.gather(*map(view, distinct.values())))
 
 
 def _addresses(record: Record) -> Iterator[Address]:
-    for handle in record.handles("current", "retired", "attempt"):
-        if handle.kind in CLUSTER_KINDS:
-            yield address_of(handle.name, handle.where)
-        elif handle.where.keys() & {"cluster", "context"}:
-            yield address_in(handle.where)
+    for ref in record.refs("current", "retired", "attempt"):
+        if ref.kind in CLUSTER_KINDS:
+            yield address_of(ref.name, ref.where)
+        elif ref.where.keys() & {"cluster", "context"}:
+            yield address_in(ref.where)
 
 
 async def _view(kubernetes: Kubernetes, address: Address, with_nodes: bool) -> ClusterView:
     cluster = kubernetes.cluster(address)
-    configuration = (await cluster.door()).configuration
+    configuration = (await cluster.api_server()).configuration
     authority = base64.b64encode((configuration.ca_cert_data or "").encode()).decode()
     view = ClusterView(address=address, server=configuration.host, authority=authority)
     if with_nodes:

@@ -16,7 +16,7 @@ WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 
 
 @dataclass(frozen=True)
-class Ref:
+class ObjectRef:
     """Two are equal if they mean the same object, in whichever version of its API."""
 
     group: str
@@ -47,7 +47,7 @@ class Ref:
         return f"{self.group}/{self.version}".lstrip("/")
 
     @classmethod
-    async def of(cls, cluster: Cluster, body: Json, namespace: str) -> "Ref":
+    async def of(cls, cluster: Cluster, body: Json, namespace: str) -> "ObjectRef":
         group, _, version = body["apiVersion"].rpartition("/")
         served = await cluster.served(body["apiVersion"], body["kind"]) or {"namespaced": True}
         namespace = (body["metadata"].get("namespace") or namespace) if served["namespaced"] else ""

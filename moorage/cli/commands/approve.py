@@ -40,7 +40,7 @@ def cancel(stack: str, as_json: bool) -> Exit:
     screen = Screen(as_json)
 
     async def job(session: "Session") -> Exit:
-        from moorage.cli.finish import Closing
+        from moorage.cli.finish import Finisher
         from moorage.cli.follow import Follower
         from moorage.runtime.client.start import cancel_all
 
@@ -53,7 +53,7 @@ def cancel(stack: str, as_json: bool) -> Exit:
         session.work_on(stack)
         for run in reversed(runs):
             report = await Follower(session, screen, run, yes=True, shows_plan=False).watch()
-        closing = Closing(session, screen)
+        closing = Finisher(session, screen)
         report = await closing.await_cleanup(report)
         closing.present(report)
         return Exit.FAILED if closing.is_stuck(report) else Exit.DONE

@@ -26,7 +26,7 @@ def nodes(stack: str, as_json: bool) -> Exit:
     screen = Screen(as_json)
 
     def show(clusters: list[ClusterView]) -> None:
-        tables = [_nodes_view(cluster) for cluster in clusters if not cluster.fault]
+        tables = [_nodes_view(cluster) for cluster in clusters if not cluster.error]
         listed = [each.model_dump(mode="json", exclude={"authority"}) for each in clusters]
         screen.result(Group(*tables), {"stack": stack, "clusters": listed})
 
@@ -40,7 +40,7 @@ def kubeconfig(stack: str) -> Exit:
             context = shlex.quote(clusters[0].address["context"])
             message = f"`{stack}` uses only contexts of a kubeconfig that exists already"
             raise BadInput(message, f"run `kubectl --context {context}`")
-        if found := [each for each in managed if not each.fault]:
+        if found := [each for each in managed if not each.error]:
             print(yaml.safe_dump(kubeconfig_of(found), sort_keys=False), end="")
 
     return _look(Screen(), ClustersTask(stack=stack), show)
@@ -88,9 +88,9 @@ def _look(screen: Screen, task: ClustersTask, show: Callable[[list[ClusterView]]
         for cluster in clusters:
             for warning in cluster.warnings:
                 screen.tell(error_line(warning, severity="warning"))
-            if cluster.fault:
-                screen.tell(error_line(cluster.fault.message, cluster.fault.advice))
-        return Exit.FAILED if any(cluster.fault for cluster in clusters) else Exit.DONE
+            if cluster.error:
+                screen.tell(error_line(cluster.error.message, cluster.error.advice))
+        return Exit.FAILED if any(cluster.error for cluster in clusters) else Exit.DONE
 
     return in_session(screen, job)
 

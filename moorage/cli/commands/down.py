@@ -15,7 +15,7 @@ from moorage.cli.views.lists import reaping_view
 from moorage.cli.views.plans import plan_view
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Reach, RunOptions
+from moorage.model.graph import SearchScope, RunOptions
 from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
 from moorage.model.report import Report
@@ -119,7 +119,7 @@ def reap(projects: Sequence[str], regions: Sequence[str], yes: bool, as_json: bo
     if not (projects or regions):
         raise BadInput("say where to look, with --project or --region")
     screen = Screen(as_json)
-    reach = Reach(projects=sorted(set(projects)), regions=sorted(set(regions)))
+    reach = SearchScope(projects=sorted(set(projects)), regions=sorted(set(regions)))
 
     async def job(session: "Session") -> Exit:
         with screen.busy("Looking for expired stacks"):
@@ -127,7 +127,7 @@ def reap(projects: Sequence[str], regions: Sequence[str], yes: bool, as_json: bo
         if yes and reaping.stacks:
             with screen.busy(f"Deleting {', '.join(each.stack for each in reaping.stacks)}"):
                 reaping = await _delete_expired(session, reach, reaping)
-        if why := reaping.fault:
+        if why := reaping.error:
             raise CloudError(why.class_, why.message, why.advice)
         screen.result(reaping_view(reaping, time.time()), reaping)
         return _reaping_status(reaping, yes)
@@ -135,7 +135,7 @@ def reap(projects: Sequence[str], regions: Sequence[str], yes: bool, as_json: bo
     return in_session(screen, job)
 
 
-async def _delete_expired(session: "Session", reach: Reach, listed: Reaping) -> Reaping:
+async def _delete_expired(session: "Session", reach: SearchScope, listed: Reaping) -> Reaping:
     """`Reap` looks again, so it may also start on a stack that has expired since."""
     from moorage.runtime.worker.serve import serving_runs
 

@@ -111,7 +111,7 @@ def _work(
         from moorage.runtime.worker.serve import begin_serving, keep_serving
 
         log_as_json(log_level, session.registry.secrets)
-        session.crew.heartbeat = heartbeat
+        session.workers.heartbeat = heartbeat
         begin_serving(session)
         async with contextlib.AsyncExitStack() as held:
             address = session.client.service_client.config.target_host

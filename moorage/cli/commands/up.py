@@ -78,11 +78,11 @@ def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool)
     async def job(session: "Session") -> Exit:
         from moorage.cli.follow import Follower
         from moorage.runtime.client.start import start_up
-        from moorage.runtime.embedded.daemon import leave_keeper
+        from moorage.runtime.embedded.daemon import start_daemon
 
         run = await start_up(session, request.document, request.options, screen.notice)
         if detach and not session.is_client:
-            keeper = await leave_keeper(run.stack, session.environ)
+            keeper = await start_daemon(run.stack, session.environ)
             screen.note(f"A background worker (process {keeper}) stays while it is needed.", "dim")
         else:
             session.work_on(run.stack)

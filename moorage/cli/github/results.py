@@ -15,7 +15,7 @@ from moorage.cli.views.lists import reaping_view
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.summary import summary
 from moorage.model.base import Json
-from moorage.model.errors import Fault
+from moorage.model.errors import ErrorInfo
 from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
 from moorage.model.report import Report
@@ -42,7 +42,7 @@ def result_of(inputs: Inputs, document: Json) -> Result:
 
 def _of_failure(document: Json) -> Result:
     problems = [Problem(**each | {"path": tuple(each["path"])}) for each in document["problems"]]
-    problems = problems or [_problem(Fault.model_validate(document["error"]))]
+    problems = problems or [_problem(ErrorInfo.model_validate(document["error"]))]
     return Result(Group(*(error_line(str(problem)) for problem in problems)), problems, {})
 
 
@@ -66,7 +66,7 @@ def _of_report(inputs: Inputs, report: Report) -> Result:
     return Result(summary(report, time.time(), throwaway=True, with_plan=True), problems, outputs)
 
 
-def _at_their_lines(inputs: Inputs, faults: Mapping[str, Fault | None]) -> list[Problem]:
+def _at_their_lines(inputs: Inputs, faults: Mapping[str, ErrorInfo | None]) -> list[Problem]:
     """Each resource's fault, with the file's own warnings."""
     problems = [_problem(fault, "resources", key) for key, fault in faults.items() if fault]
     with contextlib.suppress(InvalidStack):  # `down` also takes a stack's name for its file.
@@ -75,5 +75,5 @@ def _at_their_lines(inputs: Inputs, faults: Mapping[str, Fault | None]) -> list[
     return problems
 
 
-def _problem(fault: Fault, *path: str) -> Problem:
+def _problem(fault: ErrorInfo, *path: str) -> Problem:
     return Problem(path, fault.message, fault.advice)

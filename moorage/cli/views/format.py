@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 
 _ESCAPE_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _LINE_BREAKS = re.compile(r"[\t-\r\x85\u2028\u2029]+")
@@ -85,7 +85,7 @@ def candidate(fields: Mapping[str, object]) -> str:
     )
 
 
-def scope(where: Scope) -> str:
+def scope(where: CloudIdentity) -> str:
     parts = [
         where.project and f"project {where.project}",
         where.account and f"AWS account {where.account}",

@@ -46,7 +46,7 @@ def stockouts_view(stockouts: list[Stockout], now: float) -> RenderableType:
         return text("No stockout has been seen lately.")
     rows = [
         [
-            text(stockout.market, "bold"),
+            text(stockout.capacity_pool, "bold"),
             text(f"{duration(now - stockout.at)} ago"),
             text(stockout.count),
             text(stockout.message, "dim"),

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from moorage.cli.views.format import candidate, duration, grid, joined, text
-from moorage.model.report import Activity, Leftover, Report, Row
+from moorage.model.report import Operation, Leftover, Report, ResourceStatus
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LOOKS = {  # In order of the claim to a place on a crowded screen.
@@ -54,7 +54,7 @@ def spoken(state: str) -> str:
     return state.replace("_", " ")
 
 
-def cells(key: str, row: Row, now: float) -> list[Text]:
+def cells(key: str, row: ResourceStatus, now: float) -> list[Text]:
     symbol, style = _LOOKS[row.state]
     spent = duration((row.finished or now) - row.started) if row.started else ""
     return [
@@ -65,7 +65,7 @@ def cells(key: str, row: Row, now: float) -> list[Text]:
     ]
 
 
-def details(row: Row) -> list[str]:
+def details(row: ResourceStatus) -> list[str]:
     if row.error:
         return [f"{spoken(row.error.class_)}: {row.error.message}"]
     if row.finished or row.state == "ready":
@@ -84,7 +84,7 @@ def news(before: Report, after: Report) -> Iterator[str]:
     if after.waiting_for and after.waiting_for != before.waiting_for:
         yield f"{after.stack}: waiting for {after.waiting_for}"
     for key, row in after.resources.items():
-        old = before.resources.get(key, Row(kind=row.kind))
+        old = before.resources.get(key, ResourceStatus(kind=row.kind))
         for attempt in row.attempts:
             if attempt not in old.attempts and attempt.outcome != "placed":
                 parts = [key, spoken(attempt.outcome), candidate(attempt.candidate)]
@@ -108,7 +108,7 @@ def removal(leftover: Leftover) -> str:
     return f"{what}: waiting for {leftover.waiting_for}" if leftover.waiting_for else what
 
 
-def _doing(activity: Activity) -> str:
+def _doing(activity: Operation) -> str:
     waiting = activity.waiting_for and f"waiting for {activity.waiting_for}"
     return ": ".join(filter(None, [candidate(activity.candidate), waiting]))
 
@@ -122,7 +122,7 @@ def _spinner(now: float) -> str:
     return _SPINNER[int(now * 8) % len(_SPINNER)]
 
 
-def _that_fit(rows: dict[str, Row], lines: int) -> list[str]:
+def _that_fit(rows: dict[str, ResourceStatus], lines: int) -> list[str]:
     order = list(_LOOKS)
     chosen = set()
     for key in sorted(rows, key=lambda key: order.index(rows[key].state)):

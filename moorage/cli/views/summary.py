@@ -11,7 +11,7 @@ from moorage.cli.views.format import candidate, duration, error_line, grid, join
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.rows import cells, removal, spoken
 from moorage.model.authority import Authority
-from moorage.model.report import Attempt, Report, Row
+from moorage.model.report import AttemptResult, Report, ResourceStatus
 
 _VERDICTS: dict[str | None, tuple[str, str]] = {
     "ready": ("✓ {} is ready", "green"),
@@ -82,7 +82,7 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
     )
 
 
-def _cells(key: str, row: Row, now: float) -> list[Text]:
+def _cells(key: str, row: ResourceStatus, now: float) -> list[Text]:
     *first, details = cells(key, row, now)
     return [*first, text(spoken(row.error.class_)) if row.error else details]  # In full below.
 
@@ -112,7 +112,7 @@ def _attempts(report: Report) -> Iterator[RenderableType]:
         yield grid(rows)
 
 
-def _attempt_cells(key: str, attempt: Attempt) -> list[Text]:
+def _attempt_cells(key: str, attempt: AttemptResult) -> list[Text]:
     said = joined(
         text(candidate(attempt.candidate) or attempt.name),
         text(attempt.message, "dim"),

@@ -12,7 +12,7 @@ from temporalio.converter import PayloadCodec
 from temporalio.exceptions import ApplicationError
 
 from moorage.model.children import ResourceResult, ResourceTask
-from moorage.model.state import Post
+from moorage.model.state import StateUpdate
 from moorage.runtime.client.report_size import storable
 
 ENCODING = b"binary/zstd"
@@ -23,7 +23,7 @@ PAYLOAD_BYTES = 2 * 2**20
 INFLATED_BYTES = 128 * 2**20
 """The most that one payload may inflate to."""
 
-_PER_RESOURCE = (ResourceTask, ResourceResult, Post)
+_PER_RESOURCE = (ResourceTask, ResourceResult, StateUpdate)
 _PER_RESOURCE_BYTES = 4000
 """One workflow task can send 500 of these, in a gRPC message of at most 4 MB."""
 _COMPRESS = "moorage-compress"

@@ -98,12 +98,12 @@ def _own_server(environ: Mapping[str, str], target: str) -> tuple[Path, str] | N
 
 
 async def _replace_keepers(server: EmbeddedServer) -> None:
-    for stack, environ in server.stopped_keepers:
-        from moorage.runtime.embedded.daemon import leave_keeper
+    for stack, environ in server.stopped_daemons:
+        from moorage.runtime.embedded.daemon import start_daemon
 
         # It keeps its credentials, and runs this command's code.
         paths = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
-        await leave_keeper(stack, environ | paths | {"MOORAGE_HOME": str(server.folder.parent)})
+        await start_daemon(stack, environ | paths | {"MOORAGE_HOME": str(server.folder.parent)})
 
 
 def _may_have_cluster(environ: Mapping[str, str]) -> bool:

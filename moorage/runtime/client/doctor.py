@@ -8,7 +8,7 @@ from typing import Literal
 from temporalio.client import WorkflowFailureError
 
 from moorage.model.base import Data
-from moorage.model.messages import Access, Checkup, CheckupTask
+from moorage.model.messages import Access, Diagnosis, DiagnoseTask
 from moorage.runtime.client.connection import pollers
 from moorage.runtime.client.session import Session
 from moorage.runtime.errors import Unavailable
@@ -52,16 +52,16 @@ def _describe_server(session: Session) -> str:
     return f"{config.target_host}, namespace {session.client.namespace}, {tls} TLS"
 
 
-async def _ask_a_worker(session: Session, clouds: tuple[str, ...]) -> Checkup:
+async def _ask_a_worker(session: Session, clouds: tuple[str, ...]) -> Diagnosis:
     if not session.server:
         await session.attend()
     try:
-        checkup: Checkup = await session.client.execute_workflow(
+        checkup: Diagnosis = await session.client.execute_workflow(
             "Doctor",
-            CheckupTask.model_validate({"clouds": clouds} if clouds else {}),
+            DiagnoseTask.model_validate({"clouds": clouds} if clouds else {}),
             id=f"moorage:doctor-{uuid.uuid4().hex[:6]}",
             task_queue=session.private_queue(),
-            result_type=Checkup,
+            result_type=Diagnosis,
             execution_timeout=_PATIENCE,
         )
     except WorkflowFailureError as error:
@@ -71,7 +71,7 @@ async def _ask_a_worker(session: Session, clouds: tuple[str, ...]) -> Checkup:
 
 
 def _judge(access: Access, optional: bool) -> Check:
-    if why := access.fault:
+    if why := access.error:
         return Check(
             name=access.cloud,
             state="warning" if optional else "failed",

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from moorage.activities.support.truncation import abridged_drift
+from moorage.activities.support.truncation import truncated_drift
 from moorage.model.excerpts import excerpt
-from moorage.model.report import Report, Row
-from moorage.model.state import Ending, Keeping, Post
+from moorage.model.report import Report, ResourceStatus
+from moorage.model.state import RunResult, StackState, StateUpdate
 from moorage.stackfile import bounds
 
 _ATTEMPT_BYTES = 150
@@ -21,9 +21,9 @@ _ABRIDGED = "this report is too large to show in full; this resource's workflow 
 
 def storable(value: Any) -> Any:
     """A copy with its report abridged, if it holds one that is over the bounds."""
-    if isinstance(value, Ending) and value.drift:
-        value = value.model_copy(update={"drift": abridged_drift(value.drift)})
-    if isinstance(value, Ending | Keeping | Post) and value.report:
+    if isinstance(value, RunResult) and value.drift:
+        value = value.model_copy(update={"drift": truncated_drift(value.drift)})
+    if isinstance(value, RunResult | StackState | StateUpdate) and value.report:
         return value.model_copy(update={"report": storable(value.report)})
     if isinstance(value, Report) and not _fits(list(value.resources.values())):
         share = bounds.ROWS_PACKED_BYTES // len(value.resources)
@@ -32,7 +32,7 @@ def storable(value: Any) -> Any:
     return value
 
 
-def _fits(rows: list[Row]) -> bool:
+def _fits(rows: list[ResourceStatus]) -> bool:
     size = sum(map(_size, rows))
     if size <= bounds.ROWS_PACKED_BYTES:
         return True
@@ -41,7 +41,7 @@ def _fits(rows: list[Row]) -> bool:
     )
 
 
-def _size(row: Row) -> int:
+def _size(row: ResourceStatus) -> int:
     """Of the parts that grow with what the cloud says."""
     texts = [row.waiting_for, row.note, *row.warnings, *(each.waiting_for for each in row.trying)]
     texts += [text for each in row.attempts for text in (each.message, each.advice or "")]
@@ -49,7 +49,7 @@ def _size(row: Row) -> int:
     return sum(map(len, texts)) + _ATTEMPT_BYTES * len(row.attempts)
 
 
-def _abridged(row: Row, share: int) -> Row:
+def _abridged(row: ResourceStatus, share: int) -> ResourceStatus:
     """The error gets the most room, and then the latest attempts."""
     if _size(row) <= share:
         return row

@@ -25,7 +25,7 @@ from moorage.runtime.embedded.disk import DiskWatch
 from moorage.runtime.embedded.server import EmbeddedServer
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.gateway.embedded import WebUi
-from moorage.runtime.worker.pool import Crew
+from moorage.runtime.worker.pool import WorkerPool
 
 SERVING = "serving"
 _WATCH_SECONDS = 0.5
@@ -45,7 +45,7 @@ class Session:
         self.environ = environ
         self.server = server
         self.ui = WebUi(server) if server else None
-        self.crew = Crew(client, self._spawn, embedded=server is not None)
+        self.workers = WorkerPool(client, self._spawn, embedded=server is not None)
         self.stacks = Stacks(client, lambda stack: self._queue(stack_queue(stack)))
         self._duties: dict[str, Registry | None] = {}
         self._tasks: list[asyncio.Task[None]] = []
@@ -65,7 +65,7 @@ class Session:
         self._owner = None
         for chore in self._chores:
             chore.cancel()
-        await self.crew.stop(*self.crew.queues)
+        await self.workers.stop(*self.workers.queues)
         await asyncio.gather(*self._chores, return_exceptions=True)
         if self.ui:
             self.ui.close()
@@ -138,9 +138,9 @@ class Session:
         self._do_duties()
 
     def _do_duties(self) -> None:
-        if self._duties.keys() - self.crew.queues and not self.is_client:
+        if self._duties.keys() - self.workers.queues and not self.is_client:
             for queue, registry in self._duties.items():
-                self.crew.start(queue, registry)
+                self.workers.start(queue, registry)
 
     async def _watch(self, server: EmbeddedServer) -> None:
         """Restart a server that dies, and take over from a `serve` that leaves."""
@@ -159,7 +159,7 @@ class Session:
         """Listing terminates strangers' workflows, which may hold an id that a child needs."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            if self.crew.queues:
+            if self.workers.queues:
                 with contextlib.suppress(RPCError):
                     async for _ in self.client.list_workflows("ExecutionStatus = 'Running'"):
                         pass

@@ -28,8 +28,8 @@ from moorage.decisions.stockouts import recent
 from moorage.model import autoscaling
 from moorage.model.base import Json, digest
 from moorage.model.clusters import Clusters, ClustersTask, ClusterView
-from moorage.model.errors import CloudError, Fault, fault
-from moorage.model.graph import Reach, RunOptions
+from moorage.model.errors import CloudError, ErrorInfo, error_info
+from moorage.model.graph import SearchScope, RunOptions
 from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, record_id
 from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
@@ -65,7 +65,7 @@ class Run:
         except WorkflowFailureError as error:
             _raise_if_invalid(error)
             cause = error.cause.__cause__ or error.cause  # An activity's error only wraps it.
-            ended = fault("internal", f"the run ended early: {cause}")
+            ended = error_info("internal", f"the run ended early: {cause}")
             report = await self._last_report() or Report(stack=self.stack, run=self.handle.id)
             return report.model_copy(update={"outcome": "failed", "error": ended})
 
@@ -163,12 +163,12 @@ class Stacks:
         except WorkflowFailureError as error:
             _raise_if_invalid(error)
             if isinstance(error.cause, ApplicationError) and error.cause.details:
-                found = Fault.model_validate(error.cause.details[0])
+                found = ErrorInfo.model_validate(error.cause.details[0])
                 raise CloudError(found.class_, found.message, found.advice) from None
             raise CloudError("internal", str(error.cause.__cause__ or error.cause)) from None
         return plan
 
-    async def reap(self, reach: Reach, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:
+    async def reap(self, reach: SearchScope, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:
         reaping: Reaping = await self.client.execute_workflow(
             "Reap",
             args=[reach, delete],

@@ -20,7 +20,7 @@ from moorage.runtime.errors import Unavailable
 _LOOK_SECONDS = 1
 
 
-async def leave_keeper(stack: str, environ: Mapping[str, str]) -> int:
+async def start_daemon(stack: str, environ: Mapping[str, str]) -> int:
     """Gives its process id, once it holds its share of the server."""
     keeper = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, stack],

@@ -59,7 +59,7 @@ class EmbeddedServer:
         self._database = str(folder / "state.db")
         self._note = folder / _NOTE
         self._pages_log = folder / "pages.log"
-        self.stopped_keepers: list[tuple[str, dict[str, str]]] = []
+        self.stopped_daemons: list[tuple[str, dict[str, str]]] = []
         """The stack and environment of each older background worker that needs a successor."""
         self._process: psutil.Process | None = None
         self._child: subprocess.Popen[bytes] | None = None
@@ -112,7 +112,7 @@ class EmbeddedServer:
     def _make_key(self) -> None:
         """A server that an older moorage started has an open web UI, so it is started anew."""
         if not (self.folder / NONCES).exists():
-            self.stopped_keepers = stop_older_commands(self.presence)
+            self.stopped_daemons = stop_older_commands(self.presence)
             if noted_ports(self.folder):
                 self._kill()
             make_key(self.folder, has_state=Path(self._database).exists())

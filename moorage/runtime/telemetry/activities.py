@@ -13,8 +13,8 @@ from moorage.activities.support.calls import Call
 from moorage.activities.support.probes import PROBE, Probe
 from moorage.activities.support.secrets import Secrets
 from moorage.model.errors import CloudError
-from moorage.model.messages import Convergence, ConvergeTask
-from moorage.model.state import Ending
+from moorage.model.messages import ConvergeResult, ConvergeTask
+from moorage.model.state import RunResult
 
 _tracer = trace.get_tracer("moorage")
 _meter = metrics.get_meter("moorage")
@@ -61,7 +61,7 @@ class _Inbound(worker.ActivityInboundInterceptor):
             if isinstance(task, ConvergeTask) and why and why.cancel_requested:
                 _count_attempt(task, "abandoned")
             raise
-        if isinstance(task, Ending):
+        if isinstance(task, RunResult):
             _time_resources(task)
         elif isinstance(task, ConvergeTask) and (outcome := _outcome(result)):
             _count_attempt(task, outcome)
@@ -81,9 +81,9 @@ class _Probe(Probe):
             yield
             outcome = "ok"
         except CloudError as error:
-            outcome = error.fault.class_
+            outcome = error.info.class_
             if outcome != "not_found":  # That is how a cloud says "not made yet".
-                span.set_status(trace.StatusCode.ERROR, self._secrets.hide(error.fault.message))
+                span.set_status(trace.StatusCode.ERROR, self._secrets.hide(error.info.message))
             raise
         finally:
             span.set_attributes({"moorage.outcome": outcome, "moorage.write": call.write})
@@ -98,19 +98,19 @@ class _Probe(Probe):
         return _tracer.start_span(f"wait {reason}", attributes=attributes).end
 
 
-def _outcome(result: Convergence) -> str | None:
-    if result.fault:
-        return result.fault.class_
-    return None if result.lingering else "placed"
+def _outcome(result: ConvergeResult) -> str | None:
+    if result.error:
+        return result.error.class_
+    return None if result.stalled else "placed"
 
 
 def _count_attempt(task: ConvergeTask, outcome: str) -> None:
     if task.mode != "keep":
-        about = {"moorage.kind": task.handle.kind, "moorage.market": task.market}
+        about = {"moorage.kind": task.handle.kind, "moorage.market": task.capacity_pool}
         _attempts.add(1, about | {"moorage.outcome": outcome})
 
 
-def _time_resources(ending: Ending) -> None:
+def _time_resources(ending: RunResult) -> None:
     plan = ending.report.plan
     for step in plan.pending if plan else []:
         row = ending.report.resources.get(step.key)

@@ -11,8 +11,8 @@ from opentelemetry import trace
 from temporalio import client, worker, workflow
 
 from moorage.model.children import ResourceTask
-from moorage.model.errors import Fault
-from moorage.model.messages import Convergence, ConvergeTask
+from moorage.model.errors import ErrorInfo
+from moorage.model.messages import ConvergeResult, ConvergeTask
 from moorage.model.report import Report
 
 _LONG_LIVED = ("Record", "Stockouts")
@@ -95,7 +95,7 @@ def _end(span: trace.Span, handle: workflow.ActivityHandle[Any]) -> None:
 def _about(task: object = None) -> dict[str, str]:
     if not isinstance(task, ConvergeTask | ResourceTask):
         return {}
-    want = task.want
+    want = task.resource
     about = {"stack": want.stack, "key": want.node.key, "kind": want.node.kind}
     if isinstance(task, ConvergeTask):
         about |= {f"candidate.{name}": str(value) for name, value in task.handle.candidate.items()}
@@ -107,8 +107,8 @@ def _conclude(span: trace.Span, result: object) -> None:
         span.set_attributes({"moorage.stack": result.stack, "moorage.outcome": str(result.outcome)})
         if result.outcome in ("failed", "no_capacity"):
             span.set_status(trace.StatusCode.ERROR, result.outcome)
-    elif isinstance(why := getattr(result, "fault", None), Fault):
+    elif isinstance(why := getattr(result, "error", None), ErrorInfo):
         span.set_attribute("moorage.outcome", why.class_)
         span.set_status(trace.StatusCode.ERROR, why.message)
-    elif isinstance(result, Convergence):
-        span.set_attribute("moorage.outcome", "lingering" if result.lingering else "ready")
+    elif isinstance(result, ConvergeResult):
+        span.set_attribute("moorage.outcome", "lingering" if result.stalled else "ready")

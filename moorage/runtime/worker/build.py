@@ -19,7 +19,7 @@ from moorage.runtime.access.activities import ActivityCheck
 from moorage.runtime.access.codec import Sealing
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.access.workflows import CheckingRunner
-from moorage.runtime.worker.json_log import Journal
+from moorage.runtime.worker.json_log import ActivityLog
 from moorage.workflows.catalog import WORKFLOWS
 
 # Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
@@ -64,7 +64,7 @@ def build_worker(
         no_remote_activities=registry is None,
         workflow_runner=runner,
         build_id=_BUILD,
-        interceptors=[*checks, Journal(), redaction, ActivityContext(own_client)],
+        interceptors=[*checks, ActivityLog(), redaction, ActivityContext(own_client)],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # The SDK would retry an oversized payload for ever. The server ends the run and says why.
         disable_payload_error_limit=True,

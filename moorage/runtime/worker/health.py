@@ -64,7 +64,7 @@ def _ask(session: Session, loop: asyncio.AbstractEventLoop) -> str | None:
 
 
 async def _ailment(session: Session) -> str | None:
-    if not session.crew.is_polling(TASK_QUEUE):
+    if not session.workers.is_polling(TASK_QUEUE):
         return "not polling"
     await pollers(session.client)
     return None

@@ -25,7 +25,7 @@ def log_as_json(level: str, secrets: Secrets) -> None:
     logging.getLogger("moorage").setLevel(logging.INFO)
 
 
-class Journal(worker.Interceptor):
+class ActivityLog(worker.Interceptor):
     """Logs the end of each activity."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class _Entries(worker.ActivityInboundInterceptor):
         began, info = time.monotonic(), activity.info()
         result = await super().execute_activity(input)
         if not info.is_local:
-            why = getattr(result, "fault", None)
+            why = getattr(result, "error", None)
             ending = f"{why.class_}: {why.message}" if why else "done"
             _log.info("%s after %.1fs: %s", info.activity_type, time.monotonic() - began, ending)
         return result

@@ -16,7 +16,7 @@ _STOP_SECONDS = 10
 Spawn = Callable[[Coroutine[Any, Any, None]], object]
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, client: Client, spawn: Spawn, *, embedded: bool) -> None:
         self._client = client
         self._spawn = spawn

@@ -16,7 +16,7 @@ _RUNNING = "ExecutionStatus = 'Running'"
 
 
 def begin_serving(session: Session) -> None:
-    session.crew.start(TASK_QUEUE, session.registry)
+    session.workers.start(TASK_QUEUE, session.registry)
     if session.server:
         session.server.presence.enter(SERVING)
 
@@ -28,8 +28,8 @@ async def keep_serving(session: Session) -> NoReturn:
             with contextlib.suppress(RPCError):  # The server may be restarting.
                 wanted = set(map(stack_queue, await _stacks(session.client, _RUNNING)))
                 for queue in wanted:
-                    session.crew.start(queue, session.registry)
-                await session.crew.stop(*session.crew.queues - wanted - {TASK_QUEUE})
+                    session.workers.start(queue, session.registry)
+                await session.workers.stop(*session.workers.queues - wanted - {TASK_QUEUE})
         await asyncio.sleep(_LISTING_SECONDS)
 
 

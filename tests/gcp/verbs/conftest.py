@@ -19,6 +19,6 @@ def google(sim):
 
 @pytest.fixture
 async def cluster(google, sim):
-    seen = await google.up(want("gke.cluster", "main", locations="us-central1-b"))
+    observed = await google.up(want("gke.cluster", "main", locations="us-central1-b"))
     sim.skip(10)
-    return seen
+    return observed

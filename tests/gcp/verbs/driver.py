@@ -1,10 +1,10 @@
 """Calls the adapters' verbs as the engine would, moving the simulator's clock between looks."""
 
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.registry import Registry
-from moorage.model.errors import PASSING, CloudError
-from moorage.model.graph import Scope
-from moorage.model.resource import Mark
+from moorage.model.errors import RETRYABLE, CloudError
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import Ownership
 from moorage.stackfile.kinds import MODELS
 
 PROJECT = "demo-project"
@@ -14,11 +14,13 @@ LOOKS = 40
 
 def want(kind, key, parent=None, **fields):
     spec = MODELS[kind].model_validate({"kind": kind, **fields})
-    return Wanted("demo", key, spec, Scope(project=PROJECT), parent and parent.outputs)
+    return DesiredResource(
+        "demo", key, spec, CloudIdentity(project=PROJECT), parent and parent.outputs
+    )
 
 
-def effects(seen):
-    return {change.field: change.effect for change in seen.changes}
+def effects(observed):
+    return {change.field: change.effect for change in observed.changes}
 
 
 class Driver:
@@ -30,7 +32,7 @@ class Driver:
         self.registry = Registry(self.sim.environment())
 
     def kind(self, of):
-        return self.registry.kind(of.spec.kind if isinstance(of, Wanted) else of.kind)
+        return self.registry.kind(of.spec.kind if isinstance(of, DesiredResource) else of.kind)
 
     async def patiently(self, step):
         """Until the step gives something."""
@@ -39,7 +41,7 @@ class Driver:
                 if result := await step():
                     return result
             except CloudError as error:
-                if error.fault.class_ not in PASSING:
+                if error.info.class_ not in RETRYABLE:
                     raise
             self.sim.skip(10)
         raise AssertionError("it never settled")
@@ -51,38 +53,38 @@ class Driver:
 
         await self.patiently(step)
 
-    async def start(self, wanted):
-        [option, *_] = await self.kind(wanted).options(wanted, 1)
-        handle = option.handle.marked(Mark(stack="demo", key=wanted.key, stamp="abc123"))
-        await self.do(self.kind(wanted).create, wanted, handle)
-        return handle
+    async def start(self, desired):
+        [option, *_] = await self.kind(desired).options(desired, 1)
+        ref = option.ref.with_ownership(Ownership(stack="demo", key=desired.key, uid="abc123"))
+        await self.do(self.kind(desired).create, desired, ref)
+        return ref
 
-    async def settle(self, handle, wanted):
-        kind = self.kind(handle)
+    async def settle(self, ref, desired):
+        kind = self.kind(ref)
 
         async def step():
-            seen = await kind.observe(handle, wanted)
-            if seen and seen.phase == "ready" and seen.changes:
-                assert seen.fits, seen.changes
-                assert await kind.update(wanted, seen, seen.changes)
+            observed = await kind.observe(ref, desired)
+            if observed and observed.phase == "ready" and observed.changes:
+                assert observed.fits, observed.changes
+                assert await kind.update(desired, observed, observed.changes)
                 return None
-            return seen if seen and seen.phase != "pending" else None
+            return observed if observed and observed.phase != "pending" else None
 
         return await self.patiently(step)
 
-    async def up(self, wanted):
-        return await self.settle(await self.start(wanted), wanted)
+    async def up(self, desired):
+        return await self.settle(await self.start(desired), desired)
 
-    async def look(self, seen, wanted=None):
-        return await self.kind(seen.handle).observe(seen.handle, wanted)
+    async def look(self, observed, desired=None):
+        return await self.kind(observed.ref).observe(observed.ref, desired)
 
-    async def mark(self, seen, mark):
-        await self.do(self.kind(seen.handle).mark, seen.handle, mark)
+    async def mark(self, observed, mark):
+        await self.do(self.kind(observed.ref).ownership, observed.ref, mark)
         self.sim.skip(10)
-        return await self.settle(seen.handle, None)
+        return await self.settle(observed.ref, None)
 
-    async def down(self, seen):
-        await self.do(self.kind(seen.handle).delete, seen.handle)
+    async def down(self, observed):
+        await self.do(self.kind(observed.ref).delete, observed.ref)
         self.sim.skip(10)
-        assert await self.look(seen) is None
-        await self.do(self.kind(seen.handle).delete, seen.handle)
+        assert await self.look(observed) is None
+        await self.do(self.kind(observed.ref).delete, observed.ref)

@@ -2,7 +2,7 @@ import pytest
 
 from moorage.activities.providers.gcp.iam.policies import Policies
 from moorage.model.errors import CloudError
-from moorage.model.resource import Mark
+from moorage.model.resource import Ownership
 from moorage.sim import QuotaRule
 from tests.gcp.verbs.driver import PROJECT, TERRITORY, effects, want
 
@@ -20,48 +20,48 @@ def granted(sim):
 @pytest.mark.parametrize("status", [403, 404])
 async def test_a_new_account_is_not_absent_while_it_is_invisible(google, sim, status):
     sim.scenario.gcp.unseen_account_status = status
-    [home] = await google.kind(account()).homes(account(), 1)
+    [home] = await google.kind(account()).known_refs(account(), 1)
     assert await google.kind(home).observe(home, None) is None
-    handle = await google.start(account())
+    ref = await google.start(account())
     with pytest.raises(CloudError) as raised:
-        await google.kind(handle).observe(handle, None)
-    assert raised.value.fault.class_ == "not_ready"
-    assert (await google.settle(handle, account())).handle == handle
+        await google.kind(ref).observe(ref, None)
+    assert raised.value.info.class_ == "not_ready"
+    assert (await google.settle(ref, account())).ref == ref
 
 
 async def test_only_its_own_grants_are_revoked_and_with_no_stored_state(google, sim):
-    seen = await google.up(account(roles=[VIEWER, WRITER], display_name="Old"))
-    theirs = {(THEIRS, f"serviceAccount:{seen.outputs['email']}")}
+    observed = await google.up(account(roles=[VIEWER, WRITER], display_name="Old"))
+    theirs = {(THEIRS, f"serviceAccount:{observed.outputs['email']}")}
     await Policies(google.registry.cloud("gcp")).edit(f"projects/{PROJECT}", theirs, set())
     google.restart()
     fewer = account(roles=VIEWER, display_name="New", description="Runs nodes")
-    assert effects(await google.look(seen, fewer)) == {
+    assert effects(await google.look(observed, fewer)) == {
         "display_name": "harmless",
         "description": "harmless",
         f"roles.{WRITER}": "disruptive",
     }
-    await google.settle(seen.handle, fewer)
+    await google.settle(observed.ref, fewer)
     assert granted(sim) == {VIEWER, THEIRS}
-    await google.down(seen)
+    await google.down(observed)
     assert sim.ledger.live() == []
 
 
 async def test_workload_identity_waits_for_the_first_cluster(google, sim):
-    wanted = account(workload_identity="ml/trainer")
-    seen = await google.settle(await google.start(wanted), None)
-    seen = await google.look(seen, wanted)
+    desired = account(workload_identity="ml/trainer")
+    observed = await google.settle(await google.start(desired), None)
+    observed = await google.look(observed, desired)
 
     async def refusal():
         with pytest.raises(CloudError) as raised:
-            await google.kind(wanted).update(wanted, seen, seen.changes)
-        return raised.value.fault.class_
+            await google.kind(desired).update(desired, observed, observed.changes)
+        return raised.value.info.class_
 
     assert await refusal() == "not_ready"
     await google.start(want("gke.cluster", "main", locations="us-central1-a"))
     assert await refusal() == "conflict"
-    await google.settle(seen.handle, wanted)
+    await google.settle(observed.ref, desired)
     assert granted(sim) == {"roles/iam.workloadIdentityUser"}
-    await google.settle(seen.handle, account())
+    await google.settle(observed.ref, account())
     assert granted(sim) == set()
 
 
@@ -75,21 +75,21 @@ async def test_workload_identity_waits_for_the_first_cluster(google, sim):
     ],
     ids=["account", "global address", "regional address", "cluster"],
 )
-async def test_a_mark_is_found_changed_and_released(google, sim, wanted):
-    seen, kind = await google.up(wanted), google.kind(wanted)
-    assert await kind.discover(TERRITORY, "demo") == [seen.handle]
-    mark = Mark(stack="demo", key=wanted.key, expires=1800000000, protect=True, adopted=True)
-    assert (await google.mark(seen, mark)).handle.mark == mark
-    assert (await google.mark(seen, None)).handle.mark is None
+async def test_a_mark_is_found_changed_and_released(google, sim, desired):
+    observed, kind = await google.up(desired), google.kind(desired)
+    assert await kind.discover(TERRITORY, "demo") == [observed.ref]
+    mark = Ownership(stack="demo", key=desired.key, expires=1800000000, protect=True, adopted=True)
+    assert (await google.set_ownership(observed, mark)).ref.ownership == mark
+    assert (await google.set_ownership(observed, None)).ref.ownership is None
     assert await kind.discover(TERRITORY, "demo") == []
-    assert effects(await google.look(seen, wanted)) == {}
-    await google.down(seen)
+    assert effects(await google.look(observed, desired)) == {}
+    await google.down(observed)
     assert sim.ledger.live() == []
 
 
 async def test_an_address_whose_operation_fails_says_why(google, sim):
     sim.scenario.quota.append(QuotaRule(metric="STATIC_ADDRESSES", limit=0))
-    wanted = want("gcp.address", "ip")
+    desired = want("gcp.address", "ip")
     with pytest.raises(CloudError) as raised:
-        await google.do(google.kind(wanted).create, wanted, await google.start(wanted))
-    assert raised.value.fault.class_ == "quota"
+        await google.do(google.kind(desired).create, desired, await google.start(desired))
+    assert raised.value.info.class_ == "quota"

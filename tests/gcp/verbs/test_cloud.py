@@ -3,7 +3,7 @@ import pytest
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.settings import endpoint
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
+from moorage.model.graph import CloudIdentity
 from tests.gcp.verbs.driver import want
 
 TOKEN = {"CLOUDSDK_AUTH_ACCESS_TOKEN": "fake"}
@@ -16,17 +16,17 @@ async def test_the_project_comes_from_the_stack_then_variables_then_gcloud(tmp_p
     (tmp_path / "active_config").write_text("work\n")
     gcloud = TOKEN | {"CLOUDSDK_CONFIG": str(tmp_path)}
     both = Google(gcloud | {"GOOGLE_CLOUD_PROJECT": "variable"})
-    assert (await Google(gcloud).identify(Scope(), SPECS)).project == "gclouds"
-    assert (await both.identify(Scope(), SPECS)).project == "variable"
-    assert (await both.identify(Scope(project="stacks"), SPECS)).project == "stacks"
+    assert (await Google(gcloud).identify(CloudIdentity(), SPECS)).project == "gclouds"
+    assert (await both.identify(CloudIdentity(), SPECS)).project == "variable"
+    assert (await both.identify(CloudIdentity(project="stacks"), SPECS)).project == "stacks"
 
 
 async def test_no_project_and_no_credentials_are_each_named(tmp_path):
     with pytest.raises(CloudError, match="no Google Cloud project"):
-        await Google(TOKEN).identify(Scope(), SPECS)
+        await Google(TOKEN).identify(CloudIdentity(), SPECS)
     missing = {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "none.json")}
     with pytest.raises(CloudError, match="no Google credentials"):
-        await Google(missing).identify(Scope(project="p"), SPECS)
+        await Google(missing).identify(CloudIdentity(project="p"), SPECS)
 
 
 def test_a_half_simulated_google_is_refused():

@@ -27,11 +27,11 @@ def main(**fields):
     ],
 )
 async def test_changes(google, cluster, fields, expected):
-    seen = await google.look(cluster, main(**fields))
-    assert effects(seen) == expected
-    if seen.fits:
-        settled = await google.settle(seen.handle, main(**fields))
-        assert settled.handle.mark == cluster.handle.mark
+    observed = await google.look(cluster, main(**fields))
+    assert effects(observed) == expected
+    if observed.fits:
+        settled = await google.settle(observed.ref, main(**fields))
+        assert settled.ref.ownership == cluster.ref.ownership
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 3])
@@ -42,17 +42,21 @@ async def test_a_regional_cluster_has_its_nodes_in_all(google, sim, nodes):
 
 async def test_a_stockout_fails_a_cluster_that_was_never_delivered(google, sim):
     sim.scenario.stock.append(StockRule())
-    seen = await google.up(main())
-    assert (seen.phase, seen.fault.class_, seen.delivered) == ("failed", "stockout", False)
+    observed = await google.up(main())
+    assert (observed.phase, observed.error.class_, observed.delivered) == (
+        "failed",
+        "stockout",
+        False,
+    )
 
 
 async def test_an_update_that_fails_is_reported(google, sim, cluster):
-    wanted = main(channel="stable")
+    desired = main(channel="stable")
     sim.inject("clusters.update", fail={"message": "Something broke."})
-    seen = await google.look(cluster, wanted)
-    await google.kind(wanted).update(wanted, seen, seen.changes)
+    observed = await google.look(cluster, desired)
+    await google.kind(desired).update(desired, observed, observed.changes)
     sim.skip(10)
-    assert "Something broke" in (await google.look(cluster, wanted)).fault.message
+    assert "Something broke" in (await google.look(cluster, desired)).error.message
 
 
 @pytest.mark.parametrize("status", [403, 500, 503])

@@ -6,9 +6,9 @@ import pytest
 
 from moorage.activities.providers.gcp.documents import dig
 from moorage.decisions.plan import plan_step
-from moorage.model.graph import Node
-from moorage.model.messages import Finding
-from moorage.model.resource import Seen
+from moorage.model.graph import ResourceNode
+from moorage.model.messages import ObservedState
+from moorage.model.resource import Observation
 from moorage.sim import StockRule
 from moorage.stackfile.kinds.gcp.base import MAX_GRANTS
 from tests.gcp.verbs.driver import Driver, want
@@ -25,35 +25,35 @@ class Thing:
 
     google: Driver
     kind: str
-    parent: Seen | None = None
+    parent: Observation | None = None
     written: dict = field(default_factory=dict)
 
-    def wanted(self, **edit):
+    def desired(self, **edit):
         return want(self.kind, "it", self.parent, **self.written | edit)
 
     async def make(self, **fields):
         self.written |= fields
-        self.seen = await self.google.up(self.wanted())
+        self.observed = await self.google.up(self.desired())
         assert await self.plan() == NOTHING
         return self
 
     @property
     def live(self):
         entries = self.google.sim.ledger.live(self.kind)
-        return next(each for each in entries if each.name.startswith(self.seen.handle.name))
+        return next(each for each in entries if each.name.startswith(self.observed.ref.name))
 
     async def plan(self, **edit):
         """The action and whether it needs consent, and the fields that differ."""
-        seen = await self.google.look(self.seen, self.wanted(**edit))
-        node = Node.model_construct(key="it", kind=self.kind, redeploys=False)
-        step = plan_step(node, Finding(current=seen))
+        observed = await self.google.look(self.observed, self.desired(**edit))
+        node = ResourceNode.model_construct(key="it", kind=self.kind, redeploys=False)
+        step = plan_step(node, ObservedState(current=observed))
         return (step.action, step.needs_consent), [change.field for change in step.changes]
 
     async def change(self, verdict, *fields, **edit):
         """Check the plan, carry it out, and return the body that the ledger then holds."""
         assert await self.plan(**edit) == (verdict, list(fields))
         self.written |= edit
-        await self.google.settle(self.seen.handle, self.wanted())
+        await self.google.settle(self.observed.ref, self.desired())
         self.google.sim.skip(10)
         assert await self.plan() == NOTHING
         return self.live.body
@@ -108,7 +108,7 @@ async def test_address(google):
     it = await Thing(google, "gcp.address").make(description="Ingress")
 
     body = await it.change(IN_PLACE, "api.labels.team", api={"labels": {"team": "ml"}})
-    assert (body["labels"], body["address"]) == ({"team": "ml"}, it.seen.outputs["address"])
+    assert (body["labels"], body["address"]) == ({"team": "ml"}, it.observed.outputs["address"])
     await it.is_replaced_by(
         ("name", {"name": "other"}),
         ("project", {"project": "other"}),
@@ -136,7 +136,7 @@ async def test_cluster(sim, main):
     await main.make(version="1.33", labels={"old": "x"})
 
     body = await main.change(IN_PLACE, "labels.old", "labels.team", labels={"team": "ml"})
-    assert body["resourceLabels"] == {"team": "ml"} | main.seen.handle.mark.labels()
+    assert body["resourceLabels"] == {"team": "ml"} | main.observed.ref.ownership.labels()
     body = await main.change(IN_PLACE, "channel", channel="rapid")
     assert body["releaseChannel"] == {"channel": "RAPID"}
     body = await main.change(WITH_CONSENT, "version", version="1.34")
@@ -209,7 +209,7 @@ async def test_a_system_pool_that_cannot_grow_says_so(google, sim, main):
 
     await main.change(IN_PLACE, "system_pool.nodes", system_pool={"nodes": 3})
 
-    note = (await google.look(main.seen, main.wanted())).note
+    note = (await google.look(main.observed, main.desired())).note
     assert note.startswith("system pool: 1 of 3 nodes running: ")
     assert "enough resources" in note
 
@@ -259,7 +259,7 @@ async def test_pool_settings(pool):
     await pool.make(labels={googles: "slow", "old": "x"})
 
     body = await pool.change(IN_PLACE, f"labels.{googles}", "labels.old", labels={googles: "fast"})
-    assert body["config"]["labels"] == {googles: "fast"} | pool.seen.handle.mark.labels()
+    assert body["config"]["labels"] == {googles: "fast"} | pool.observed.ref.ownership.labels()
     await pool.change(IN_PLACE, "taints", taints="job=train")
     body = await pool.change(WITH_CONSENT, "taints", taints="job=train:NoExecute")
     assert {"key": "job", "value": "train", "effect": "NO_EXECUTE"} in body["config"]["taints"]
@@ -300,8 +300,8 @@ async def test_preempted_nodes_are_awaited_and_the_pool_is_kept(google, sim, poo
 
     sim.gcp.preempt(pool.live.name)
     sim.skip(20)
-    seen = await google.look(pool.seen, pool.wanted())
-    assert (seen.note, seen.fault.class_) == ("1 of 2 nodes running", "stockout")
+    observed = await google.look(pool.observed, pool.desired())
+    assert (observed.note, observed.error.class_) == ("1 of 2 nodes running", "stockout")
     assert await pool.plan() == (("wait", False), [])
 
     sim.restock()
@@ -311,7 +311,7 @@ async def test_preempted_nodes_are_awaited_and_the_pool_is_kept(google, sim, poo
 
 async def test_a_spread_pool_in_a_regional_cluster_counts_its_nodes_in_all(google, main):
     await main.make(locations="us-central1")
-    pool = Thing(google, "gke.node_pool", main.seen, {"cluster": "main"})
+    pool = Thing(google, "gke.node_pool", main.observed, {"cluster": "main"})
     await pool.make(name="gpus", candidates=on(zones=[C, A], spread=True), nodes=2)
     assert (pool.live.place, pool.live.gpus) == (f"{A},{C}", 2)
 
@@ -321,16 +321,16 @@ async def test_a_spread_pool_in_a_regional_cluster_counts_its_nodes_in_all(googl
 
 
 async def test_a_zone_that_two_candidates_share_is_tried_once(google, pool):
-    wanted = pool.wanted(candidates=[*on(zones=C), "l4"])
+    desired = pool.desired(candidates=[*on(zones=C), "l4"])
 
-    options = await google.kind(wanted).options(wanted, 1)
+    options = await google.kind(desired).options(desired, 1)
 
-    assert [each.handle.candidate["zone"] for each in options] == [C, B, A, "us-central1-f"]
+    assert [each.ref.candidate["zone"] for each in options] == [C, B, A, "us-central1-f"]
 
 
 async def test_a_cpu_pool_has_every_output(pool):
     await pool.make(candidates={"machine": "n2-standard-8"})
 
-    outputs = pool.seen.outputs
-    assert set(outputs) == set(pool.wanted().spec.outputs)
+    outputs = pool.observed.outputs
+    assert set(outputs) == set(pool.desired().spec.outputs)
     assert (outputs["machine"], outputs["gpu"], outputs["count"]) == ("n2-standard-8", None, 0)

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from moorage.model.errors import CloudError
-from moorage.model.resource import Mark
+from moorage.model.resource import Ownership
 from moorage.sim import MachineRule, QuotaRule, StockRule
 from tests.gcp.verbs.driver import TERRITORY, effects, want
 
@@ -13,17 +13,17 @@ A, B, C, F = (f"us-central1-{letter}" for letter in "abcf")
 
 @pytest.fixture
 def pool(cluster):
-    def wanted(**fields):
+    def desired(**fields):
         usual = {"cluster": "main", "nodes": 2, "candidates": {"gpu": "l4", "zones": A}}
         return want("gke.node_pool", "gpus", cluster, **usual | fields)
 
-    return wanted
+    return desired
 
 
-async def options(google, wanted, *fields):
+async def options(google, desired, *fields):
     return [
-        (*(each.handle.candidate.get(f) for f in fields), each.refusal and each.refusal.class_)
-        for each in await google.kind(wanted).options(wanted, 1)
+        (*(each.ref.candidate.get(f) for f in fields), each.refusal and each.refusal.class_)
+        for each in await google.kind(desired).options(desired, 1)
     ]
 
 
@@ -39,10 +39,10 @@ async def test_candidates_expand_in_order_within_the_region(google, sim, pool):
 
 async def test_preflight_refuses_only_what_it_can_read(google, sim, pool):
     sim.scenario.quota.append(QuotaRule(metric="NVIDIA_L4_GPUS", limit=1))
-    wanted = pool(candidates=[{"gpu": gpu, "zones": A} for gpu in ("k80", "l4", "t4")])
-    assert await options(google, wanted) == [("not_offered",), ("quota",), (None,)]
+    desired = pool(candidates=[{"gpu": gpu, "zones": A} for gpu in ("k80", "l4", "t4")])
+    assert await options(google, desired) == [("not_offered",), ("quota",), (None,)]
     sim.inject("*.get", error={"status": 404, "message": "No such project."}, times="always")
-    assert await options(google, wanted) == [(None,)] * 3
+    assert await options(google, desired) == [(None,)] * 3
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,12 @@ async def test_preflight_refuses_only_what_it_can_read(google, sim, pool):
 )
 async def test_changes(google, sim, pool, fields, expected):
     made = await google.up(pool())
-    seen = await google.look(made, pool(**fields))
-    assert effects(seen) == expected
-    if seen.fits:
-        assert (await google.settle(seen.handle, pool(**fields))).handle.mark == made.handle.mark
+    observed = await google.look(made, pool(**fields))
+    assert effects(observed) == expected
+    if observed.fits:
+        assert (
+            await google.settle(observed.ref, pool(**fields))
+        ).ref.ownership == made.ref.ownership
         assert not any(each.recreations for each in sim.ledger.live())
 
 
@@ -75,19 +77,19 @@ async def test_nothing_differs_straight_after_a_create(google, sim, pool):
     config = {"min_cpu_platform": "Intel Broadwell", "oauthScopes": scopes, "preemptible": False}
     api = {"config": config, "networkConfig": {"createPodRange": True}}
     spread = {"gpu": "l4", "zones": [B, A], "spread": True, "capacity": "spot"}
-    wanted = pool(candidates=spread, api=api, disk={"type": "pd-standard"}, taints="a=b")
-    seen = await google.look(await google.settle(await google.start(wanted), None), wanted)
-    assert (seen.changes, seen.note, sim.ledger.gpus) == ([], "2 of 2 nodes running", 2)
+    desired = pool(candidates=spread, api=api, disk={"type": "pd-standard"}, taints="a=b")
+    observed = await google.look(await google.settle(await google.start(desired), None), desired)
+    assert (observed.changes, observed.note, sim.ledger.gpus) == ([], "2 of 2 nodes running", 2)
 
 
 async def test_a_stockout_shows_early_then_fails_and_may_fill_later(google, sim, pool):
     sim.scenario.stock.append(StockRule(type="nvidia-l4"))
-    handle = await google.start(pool())
+    ref = await google.start(pool())
     sim.skip(20)
-    early = await google.kind(handle).observe(handle, pool())
-    assert (early.phase, early.fault.class_, early.delivered) == ("pending", "stockout", False)
-    late = await google.settle(handle, pool())
-    assert (late.phase, late.fault.class_, late.delivered) == ("failed", "stockout", False)
+    early = await google.kind(ref).observe(ref, pool())
+    assert (early.phase, early.error.class_, early.delivered) == ("pending", "stockout", False)
+    late = await google.settle(ref, pool())
+    assert (late.phase, late.error.class_, late.delivered) == ("failed", "stockout", False)
     sim.restock()
     sim.skip(200)
     filled = await google.look(late, pool())
@@ -96,42 +98,42 @@ async def test_a_stockout_shows_early_then_fails_and_may_fill_later(google, sim,
 
 async def test_running_machines_do_not_cure_a_create_that_failed_otherwise(google, sim, pool):
     sim.inject("nodePools.create", fail={"message": "Only 0 nodes out of 2 have registered."})
-    seen = await google.up(pool())
-    assert (seen.phase, seen.fault.class_) == ("failed", "internal")
+    observed = await google.up(pool())
+    assert (observed.phase, observed.error.class_) == ("failed", "internal")
 
 
 async def test_a_pool_that_cannot_grow_keeps_what_it_had(google, sim, pool):
     sim.scenario.stock.append(StockRule(type="nvidia-l4", count=2))
     kind, bigger = google.kind(pool()), pool(nodes=3)
-    seen = await google.look(await google.up(pool()), bigger)
-    sent = await kind.update(bigger, seen, seen.changes)
+    observed = await google.look(await google.up(pool()), bigger)
+    sent = await kind.update(bigger, observed, observed.changes)
     sim.skip(200)
-    short = await google.look(seen, bigger)
-    assert (short.phase, short.delivered, short.fault.class_) == ("pending", True, "stockout")
-    await kind.retreat(short, sent)
-    assert (await google.settle(seen.handle, None)).note.startswith("2 of 2 nodes running")
+    short = await google.look(observed, bigger)
+    assert (short.phase, short.delivered, short.error.class_) == ("pending", True, "stockout")
+    await kind.rollback(short, sent)
+    assert (await google.settle(observed.ref, None)).note.startswith("2 of 2 nodes running")
 
 
 async def test_a_hold_raises_the_minimum_until_it_ends(google, sim, pool):
-    seen = await google.up(pool(autoscaling={"max": 4}, hold="1h"))
-    assert seen.revisit == pytest.approx(time.time() + 3600, abs=60)
-    [change] = (await google.look(seen, pool(autoscaling={"max": 4}))).changes
+    observed = await google.up(pool(autoscaling={"max": 4}, hold="1h"))
+    assert observed.revisit == pytest.approx(time.time() + 3600, abs=60)
+    [change] = (await google.look(observed, pool(autoscaling={"max": 4}))).changes
     assert (change.before["min"], change.after["min"], change.effect) == (2, 0, "harmless")
 
 
 async def test_marking_recreates_no_node_and_the_system_pool_is_not_found(google, sim, pool):
-    seen = await google.up(pool(nodes=0))
-    assert "proves nothing" in seen.note
-    mark = Mark(stack="demo", key="gpus", protect=True)
-    await google.mark(seen, mark)
-    found = await google.kind(seen.handle).discover(TERRITORY, None)
-    assert [(each.name, each.mark) for each in found] == [(seen.handle.name, mark)]
+    observed = await google.up(pool(nodes=0))
+    assert "proves nothing" in observed.note
+    mark = Ownership(stack="demo", key="gpus", protect=True)
+    await google.set_ownership(observed, mark)
+    found = await google.kind(observed.ref).discover(TERRITORY, None)
+    assert [(each.name, each.ownership) for each in found] == [(observed.ref.name, mark)]
     assert not any(each.recreations for each in sim.ledger.live())
-    await google.down(seen)
+    await google.down(observed)
 
 
 async def test_waiters_share_a_listing(google, sim, pool, cluster):
-    handles = [await google.start(pool()), cluster.handle] * 10
+    handles = [await google.start(pool()), cluster.ref] * 10
     before = len(sim.ledger.calls)
     statuses = await asyncio.gather(*(google.kind(h).watch(h, 0) for h in handles))
     assert statuses[:2] == ["PROVISIONING", "RUNNING"]
@@ -139,7 +141,7 @@ async def test_waiters_share_a_listing(google, sim, pool, cluster):
 
 
 async def test_a_cluster_in_the_wrong_place_is_pointed_out(google, cluster):
-    theirs = {"name": cluster.handle.name, "location": A}
-    wanted = want("gke.node_pool", "gpus", cluster=theirs, candidates="l4")
+    theirs = {"name": cluster.ref.name, "location": A}
+    desired = want("gke.node_pool", "gpus", cluster=theirs, candidates="l4")
     with pytest.raises(CloudError, match=B):
-        await google.kind(wanted).require(wanted, {})
+        await google.kind(desired).require(desired, {})

@@ -69,14 +69,14 @@ def draw(rng, rows):
     return merged(*(at(*rng.choice(row)) for row in rows if rng.random() < 0.6))
 
 
-async def made_with_one_write(google, wanted):
+async def made_with_one_write(google, desired):
     """A worker that remembers nothing of the create finds no change either."""
-    handle = await google.start(wanted)
+    ref = await google.start(desired)
     google.restart()
     google.sim.skip(20)
-    seen = await google.kind(wanted).observe(handle, wanted)
-    assert (seen.phase, seen.changes) == ("ready", []), wanted.spec
-    return seen
+    observed = await google.kind(desired).observe(ref, desired)
+    assert (observed.phase, observed.changes) == ("ready", []), desired.spec
+    return observed
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -84,8 +84,8 @@ async def test_what_was_just_made_shows_no_change(google, seed):
     rng = random.Random(seed)
     for number in range(4):
         fields = {"locations": A, "channel": "stable", "system_pool": {"api": draw(rng, NODES)}}
-        wanted = want("gke.cluster", f"main{number}", api=draw(rng, CLUSTER), **fields)
-        main = await made_with_one_write(google, wanted)
+        desired = want("gke.cluster", f"main{number}", api=draw(rng, CLUSTER), **fields)
+        main = await made_with_one_write(google, desired)
         await made_with_one_write(
             google, want("gcp.address", f"ip{number}", api=draw(rng, ADDRESS))
         )
@@ -100,9 +100,9 @@ async def test_what_was_just_made_shows_no_change(google, seed):
 
 
 async def update_by_hand(main, **update):
-    handle = main.seen.handle
-    request = {"name": path_of(handle), "update": update}
-    await main.google.do(main.google.kind(handle).gke.write, "update_cluster", request)
+    ref = main.observed.ref
+    request = {"name": path_of(ref), "update": update}
+    await main.google.do(main.google.kind(ref).gke.write, "update_cluster", request)
     main.google.sim.skip(10)
 
 
@@ -177,9 +177,11 @@ async def test_only_a_field_that_is_known_to_be_returned_replaces_by_its_absence
 
     assert await pool.plan(api=at("config.gvnic.enabled", True)) == (REPLACE, ["api.config.gvnic"])
     assert await pool.plan(api=at("config.preemptible", True)) == (REPLACE, ["candidates"])
-    seen = await google.look(pool.seen, pool.wanted(api=at("config.gpuDirectConfig", RDMA)))
-    assert effects(seen) == {}
-    assert seen.note.endswith("does not confirm api.config.gpuDirectConfig.gpuDirectStrategy")
+    observed = await google.look(
+        pool.observed, pool.desired(api=at("config.gpuDirectConfig", RDMA))
+    )
+    assert effects(observed) == {}
+    assert observed.note.endswith("does not confirm api.config.gpuDirectConfig.gpuDirectStrategy")
 
 
 async def test_the_system_pools_nodes_are_not_recreated_on_a_doubt(main):

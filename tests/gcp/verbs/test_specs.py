@@ -2,7 +2,7 @@ import pytest
 
 from moorage.activities.providers.gcp.descriptions import Description, grant_digest
 from moorage.activities.providers.registry import Registry
-from moorage.model.resource import Mark
+from moorage.model.resource import Ownership
 from moorage.stackfile.kinds.gcp.base import MAX_GRANTS
 from moorage.stackfile.kinds.gcp.gpu_table import GPUS
 from tests.gcp.verbs.driver import want
@@ -75,10 +75,10 @@ def test_every_fault_in_api_is_found_with_its_path():
 
 
 def test_a_long_description_gives_way_to_the_mark_and_grants():
-    mark = Mark(stack="s" * 40, key="k" * 40, stamp="abc123", expires=1800000000, protect=True)
+    mark = Ownership(stack="s" * 40, key="k" * 40, uid="abc123", expires=1800000000, protect=True)
     grants = frozenset(grant_digest(f"roles/r{n}") for n in range(MAX_GRANTS))
     written = Description("é" * 200, mark, grants).write(256)
     read = Description.read(written)
     assert len(written.encode()) <= 256
-    assert (read.mark, read.grants) == (mark, grants)
+    assert (read.ownership, read.grants) == (mark, grants)
     assert read.says("é" * 200)

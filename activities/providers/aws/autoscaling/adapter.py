@@ -34,15 +34,15 @@ from moorage.activities.providers.aws.autoscaling.requests import (
 )
 from moorage.activities.providers.aws.autoscaling.writes import Writer
 from moorage.activities.providers.aws.client import GATHER, Aws
-from moorage.activities.providers.base import Kind, Territory, Wanted
+from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
 from moorage.activities.providers.read_back import ReadBack, label_edit
-from moorage.activities.support.polling import patiently
+from moorage.activities.support.polling import with_retries
 from moorage.activities.support.recent import Recent
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Scope
-from moorage.model.resource import Change, Handle, Mark, Option, Seen
+from moorage.model.graph import CloudIdentity
+from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
@@ -55,13 +55,13 @@ _REGISTERED = "Registered"
 class _Unseen:
     """A target that AWS has accepted, with its policies, and has yet to read back in full."""
 
-    handle: Handle
+    ref: ResourceRef
     dimension: str
     tagged: tags.Tags
     policies: set[str] = field(default_factory=set)
 
 
-class ScalingKind(Kind[Aws, Scaling]):
+class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
     stateless = True
 
     def __init__(self, cloud: Aws) -> None:
@@ -75,38 +75,46 @@ class ScalingKind(Kind[Aws, Scaling]):
     def check(self, spec: Scaling) -> Iterator[Problem]:
         return schema_problems(spec)
 
-    def territory(self, spec: Scaling, scope: Scope) -> Territory:
+    def search_scope(self, spec: Scaling, identity: CloudIdentity) -> Territory:
         if isinstance(spec.endpoint, str):
             return Territory()
         return Territory(regions=frozenset([spec.endpoint.region]))
 
-    def forecast(self, wanted: Wanted[Scaling], generation: int) -> Json:
-        return {name: value for name, value in stated_place(wanted).items() if value}
+    def known_outputs(self, desired: DesiredResource[Scaling], generation: int) -> Json:
+        return {name: value for name, value in stated_place(desired).items() if value}
 
-    async def homes(self, wanted: Wanted[Scaling], generation: int) -> list[Handle]:
-        target = await locate(self.cloud, wanted)
-        return [target.handle] if target else []
+    async def known_refs(
+        self, desired: DesiredResource[Scaling], generation: int
+    ) -> list[ResourceRef]:
+        target = await locate(self.cloud, desired)
+        return [target.ref] if target else []
 
-    async def require(self, wanted: Wanted[Scaling], resources: Mapping[str, Resource]) -> None:
-        await require_existing(self.cloud, wanted, resources)
+    async def require(
+        self, desired: DesiredResource[Scaling], resources: Mapping[str, Resource]
+    ) -> None:
+        await require_existing(self.cloud, desired, resources)
 
-    async def side_effects(self, wanted: Wanted[Scaling], handle: Handle) -> list[Change]:
-        scheduled = (each.max for each in wanted.spec.schedules if each.max is not None)
-        return await shrinkage(self.cloud, Target.of(handle), min([wanted.spec.max, *scheduled]))
+    async def side_effects(
+        self, desired: DesiredResource[Scaling], ref: ResourceRef
+    ) -> list[Change]:
+        scheduled = (each.max for each in desired.spec.schedules if each.max is not None)
+        return await shrinkage(self.cloud, Target.of(ref), min([desired.spec.max, *scheduled]))
 
-    async def options(self, wanted: Wanted[Scaling], generation: int) -> list[Option]:
-        if target := await locate(self.cloud, wanted):
-            return [Option(handle=target.handle, region=target.region)]
-        await self.require(wanted, {})
+    async def options(self, desired: DesiredResource[Scaling], generation: int) -> list[Offering]:
+        if target := await locate(self.cloud, desired):
+            return [Offering(ref=target.ref, region=target.region)]
+        await self.require(desired, {})
         raise CloudError("not_ready", "the endpoint does not name its variants yet")
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
-        regions = sorted(territory.regions)
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+        regions = sorted(scope.regions)
         found = await asyncio.gather(*(self._discover(region, stack) for region in regions))
-        return [handle for handles in found for handle in handles]
+        return [ref for refs in found for ref in refs]
 
-    async def observe(self, handle: Handle, wanted: Wanted[Scaling] | None) -> Seen | None:
-        target = Target.of(handle)
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[Scaling] | None
+    ) -> Observation | None:
+        target = Target.of(ref)
         unseen = self._unseen.get(target)
         found, policies = await self._read(target, GATHER, expected=unseen is not None)
         if unseen and not _shows(unseen, found, policies):
@@ -119,89 +127,93 @@ class ScalingKind(Kind[Aws, Scaling]):
         if tagged is None:
             return None  # The listing lags behind its deregistration.
         live = Live(found, tagged, policies)
-        seen = Seen(
-            handle=handle.marked(Mark.from_labels(tagged)),
+        observed = Observation(
+            ref=ref.with_ownership(Ownership.from_labels(tagged)),
             phase="ready",
             status=_REGISTERED,
             delivered=True,
             delivered_at=found["CreationTime"].timestamp(),
-            changes=await self._changes(wanted, target, live) if wanted else [],
+            changes=await self._changes(desired, target, live) if desired else [],
             outputs={"name": target.resource_id, **vars(target)},
             note=f"scales between {found['MinCapacity']} and {found['MaxCapacity']}",
         )
-        if wanted:
-            self._read_back.sift(seen, wanted, tagged, [])
-        return seen
+        if desired:
+            self._read_back.sift(observed, desired, tagged, [])
+        return observed
 
-    async def watch(self, handle: Handle, within: float) -> str | None:
-        target = Target.of(handle)
+    async def watch(self, ref: ResourceRef, within: float) -> str | None:
+        target = Target.of(ref)
         found, policies = await self._read(target, within, expected=True)
         unseen = self._unseen.get(target)
         if unseen and not _shows(unseen, found, policies):
             return _UNSEEN
         return _REGISTERED if found else None
 
-    async def create(self, wanted: Wanted[Scaling], handle: Handle) -> None:
-        spec, target = wanted.spec, Target.of(handle)
+    async def create(self, desired: DesiredResource[Scaling], ref: ResourceRef) -> None:
+        spec, target = desired.spec, Target.of(ref)
         async with self._turn(target):
-            tagged = tags.labels(handle.mark) | notes(spec, over={})
-            writer = await self._register(wanted, target, tagged)
-            unseen = _Unseen(handle, writer.dimension, tagged)
+            tagged = tags.labels(ref.ownership) | notes(spec, over={})
+            writer = await self._register(desired, target, tagged)
+            unseen = _Unseen(ref, writer.dimension, tagged)
             self._unseen.put(target, unseen)
             # An error from here would tell the engine that nothing was made. So whatever AWS
             # refuses shows up as a change, and goes through `update`.
             with contextlib.suppress(CloudError):
                 for policy in spec.policies:
-                    await writer.put_policy(policy, handle.mark)
+                    await writer.put_policy(policy, ref.ownership)
                     unseen.policies.add(policy.name)
                 for schedule in spec.schedules:
                     await writer.put_schedule(schedule)
 
     async def update(
-        self, wanted: Wanted[Scaling], seen: Seen, changes: list[Change]
+        self, desired: DesiredResource[Scaling], observed: Observation, changes: list[Change]
     ) -> list[Change]:
-        target = Target.of(seen.handle)
+        target = Target.of(observed.ref)
         async with self._turn(target):
             live = await self._existing(target)
             writer = Writer(self.cloud, target, live.target["ScalableDimension"])
             if labels := label_edit(changes):
                 await writer.retag(live.target["ScalableTargetARN"], labels.add, labels.remove)
                 return [labels.change]
-            deferred = [change for change in seen.changes if change not in changes]
-            tagged = live.tags | notes(wanted.spec, live.tags, deferred)
-            await writer.apply(wanted.spec, live, changes, tagged)
+            deferred = [change for change in observed.changes if change not in changes]
+            tagged = live.tags | notes(desired.spec, live.tags, deferred)
+            await writer.apply(desired.spec, live, changes, tagged)
             edits = [
                 *existing("policies", changes).values(),
                 *existing("schedules", changes).values(),
             ]
-            self._read_back.put(seen.handle, [change for change in edits if change.after])
+            self._read_back.put(observed.ref, [change for change in edits if change.after])
             added = {c.field for c in changes if c.before is None}
-            if new := {p.name for p in wanted.spec.policies if f"policies.{p.name}" in added}:
-                self._unseen.put(target, _Unseen(seen.handle, writer.dimension, tagged, new))
+            if new := {p.name for p in desired.spec.policies if f"policies.{p.name}" in added}:
+                self._unseen.put(target, _Unseen(observed.ref, writer.dimension, tagged, new))
         return changes
 
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        target = Target.of(handle)
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
+        target = Target.of(ref)
         async with self._turn(target):
             live = await self._existing(target)
-            if tags.changes_hands(live.tags, mark):
-                await Alarms(self.cloud, target.region).remark(target.alarm_prefix, mark)
+            if tags.changes_hands(live.tags, ownership):
+                await Alarms(self.cloud, target.region).set_ownership(
+                    target.alarm_prefix, ownership
+                )
             writer = Writer(self.cloud, target, live.target["ScalableDimension"])
-            await writer.retag(live.target["ScalableTargetARN"], *tags.remarking(live.tags, mark))
+            await writer.retag(
+                live.target["ScalableTargetARN"], *tags.ownership_edit(live.tags, ownership)
+            )
 
-    async def delete(self, handle: Handle) -> None:
-        target = Target.of(handle)
+    async def delete(self, ref: ResourceRef) -> None:
+        target = Target.of(ref)
         async with self._turn(target):
             unseen, found = self._unseen.take(target), await self._reads.target(target)
             dimension = unseen.dimension if unseen else (found or {}).get("ScalableDimension")
-            await self._remove_alarms(target, handle.mark)
+            await self._remove_alarms(target, ref.ownership)
             await Writer(self.cloud, target, dimension or INSTANCES).deregister()
 
-    async def sweep(self, handle: Handle) -> None:
+    async def delete_orphans(self, ref: ResourceRef) -> None:
         """Deleting an endpoint takes its targets with it, but not their alarms."""
-        target = Target.of(handle)
+        target = Target.of(ref)
         if not self._unseen.get(target) and not await self._reads.target(target):
-            await self._remove_alarms(target, handle.mark)
+            await self._remove_alarms(target, ref.ownership)
 
     def _turn(self, target: Target) -> asyncio.Lock:
         return self._turns.setdefault(target, asyncio.Lock())
@@ -226,11 +238,13 @@ class ScalingKind(Kind[Aws, Scaling]):
             raise CloudError("not_ready", f"{target.resource_id} is not visible as a target")
         return Live(found, tagged)
 
-    async def _changes(self, wanted: Wanted[Scaling], target: Target, live: Live) -> list[Change]:
-        spec = wanted.spec
+    async def _changes(
+        self, desired: DesiredResource[Scaling], target: Target, live: Live
+    ) -> list[Change]:
+        spec = desired.spec
         moves = [
             Change(field=name, before=getattr(target, name), after=value, effect="replace")
-            for name, value in stated_place(wanted).items()
+            for name, value in stated_place(desired).items()
             if value not in (None, getattr(target, name))
         ]
         if moves:
@@ -242,7 +256,7 @@ class ScalingKind(Kind[Aws, Scaling]):
             live.alarms = await Alarms(self.cloud, target.region).starting(target.alarm_prefix)
         return scaling_changes(spec, target, live)
 
-    async def _discover(self, region: str, stack: str | None) -> list[Handle]:
+    async def _discover(self, region: str, stack: str | None) -> list[ResourceRef]:
         """Marked targets, and the addresses of those whose alarms were left without them."""
         alarms = Alarms(self.cloud, region)
         listed, found_alarms = await asyncio.gather(
@@ -251,7 +265,7 @@ class ScalingKind(Kind[Aws, Scaling]):
         )
         arns = {Target.named_in(region, t["ResourceId"]): t["ScalableTargetARN"] for t in listed}
         reads = {
-            target: patiently(partial(self._reads.tags, region, arn))
+            target: with_retries(partial(self._reads.tags, region, arn))
             for target, arn in arns.items()
             if target and tags.may_belong(target.endpoint, stack)
         }
@@ -259,14 +273,20 @@ class ScalingKind(Kind[Aws, Scaling]):
         for name, alarm in found_alarms.items():
             target = Target.named_in(region, name.removeprefix(ALARM_PREFIX))
             if target and target not in arns:
-                tagged[target] = await patiently(partial(alarms.tags_of, alarm))
-        marks = {target: Mark.from_labels(each or {}) for target, each in tagged.items()}
-        return [target.handle.marked(mark) for target, mark in marks.items() if mark]
+                tagged[target] = await with_retries(partial(alarms.tags_of, alarm))
+        ownerships = {target: Ownership.from_labels(each or {}) for target, each in tagged.items()}
+        return [
+            target.ref.with_ownership(ownership)
+            for target, ownership in ownerships.items()
+            if ownership
+        ]
 
-    async def _register(self, wanted: Wanted[Scaling], target: Target, tagged: tags.Tags) -> Writer:
-        spec = wanted.spec
+    async def _register(
+        self, desired: DesiredResource[Scaling], target: Target, tagged: tags.Tags
+    ) -> Writer:
+        spec = desired.spec
         if isinstance(spec.endpoint, str):
-            serverless = target.variant in (wanted.parent or {}).get("serverless", [])
+            serverless = target.variant in (desired.parent or {}).get("serverless", [])
             dimension = CONCURRENCY if serverless else INSTANCES
         else:
             dimension = await dimension_once_in_service(self.cloud, target)
@@ -274,22 +294,22 @@ class ScalingKind(Kind[Aws, Scaling]):
         try:
             await writer.register(spec, tagged)
         except CloudError as error:
-            if error.fault.class_ in ("not_ready", "not_found", "invalid"):
+            if error.info.class_ in ("not_ready", "not_found", "invalid"):
                 await dimension_once_in_service(self.cloud, target)  # It words the cause better.
             raise
         return writer
 
-    async def _remove_alarms(self, target: Target, mark: Mark | None) -> None:
-        await Alarms(self.cloud, target.region).remove(target.alarm_prefix, mark)
+    async def _remove_alarms(self, target: Target, ownership: Ownership | None) -> None:
+        await Alarms(self.cloud, target.region).remove(target.alarm_prefix, ownership)
 
 
 def _shows(unseen: _Unseen, found: Json | None, policies: dict[str, Json]) -> bool:
     return found is not None and unseen.policies <= policies.keys()
 
 
-def _waiting(unseen: _Unseen) -> Seen:
-    return Seen(
-        handle=unseen.handle,
+def _waiting(unseen: _Unseen) -> Observation:
+    return Observation(
+        ref=unseen.ref,
         phase="pending",
         status=_UNSEEN,
         waiting_for="the new target and its policies to be visible",

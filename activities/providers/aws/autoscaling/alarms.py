@@ -8,7 +8,7 @@ from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.errors import accepting
 from moorage.model.base import Json
-from moorage.model.resource import Mark
+from moorage.model.resource import Ownership
 
 
 @dataclass(frozen=True)
@@ -28,20 +28,22 @@ class Alarms:
             return tags.from_list(reply.get("Tags", []))
         return {}
 
-    async def put(self, request: Json, mark: Mark | None) -> None:
-        await self._call("PutMetricAlarm", Tags=tags.as_list(tags.labels(mark)), **request)
+    async def put(self, request: Json, ownership: Ownership | None) -> None:
+        await self._call("PutMetricAlarm", Tags=tags.as_list(tags.labels(ownership)), **request)
 
-    async def remove(self, prefix: str, mark: Mark | None, keep: Collection[str] = ()) -> None:
+    async def remove(
+        self, prefix: str, ownership: Ownership | None, keep: Collection[str] = ()
+    ) -> None:
         """Delete the marked alarms whose names have the prefix."""
         for name, alarm in (await self.starting(prefix)).items():
-            if name not in keep and tags.owned_with(await self.tags_of(alarm), mark):
+            if name not in keep and tags.owned_with(await self.tags_of(alarm), ownership):
                 with accepting("not_found"):
                     await self._call("DeleteAlarms", AlarmNames=[name])
 
-    async def remark(self, prefix: str, mark: Mark | None) -> None:
+    async def set_ownership(self, prefix: str, ownership: Ownership | None) -> None:
         for alarm in (await self.starting(prefix)).values():
             arn = alarm["AlarmArn"]
-            add, remove = tags.remarking(await self.tags_of(alarm), mark)
+            add, remove = tags.ownership_edit(await self.tags_of(alarm), ownership)
             if remove:
                 await self._call("UntagResource", ResourceARN=arn, TagKeys=remove)
             if add:

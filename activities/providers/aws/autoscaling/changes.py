@@ -97,10 +97,10 @@ def _scheduled(bound: str, spec: Scaling, live: Live) -> set[int | None]:
 
 
 def _dropped(
-    subject: str, note: Note, found: dict[str, Json], wanted: set[str], live: Live
+    subject: str, note: Note, found: dict[str, Json], desired: set[str], live: Live
 ) -> Iterator[Change]:
     for name, each in found.items():
-        if name not in wanted and note.holds(live.tags, name):
+        if name not in desired and note.holds(live.tags, name):
             yield Change(field=f"{subject}.{name}", before=_content(each), effect="disruptive")
 
 

@@ -6,7 +6,7 @@ from moorage.activities.providers.aws.autoscaling.requests import CONCURRENCY, I
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.sagemaker.client import SageMaker
 from moorage.activities.providers.aws.sagemaker.endpoint_changes import variants_of
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.resource import Change
@@ -15,10 +15,10 @@ from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint, Scal
 from moorage.stackfile.resource import Resource
 
 
-def stated_place(wanted: Wanted[Scaling]) -> dict[str, str | None]:
+def stated_place(desired: DesiredResource[Scaling]) -> dict[str, str | None]:
     """Region, endpoint and variant, as far as they are known without a call."""
-    spec = wanted.spec
-    parent = wanted.parent or {} if isinstance(spec.endpoint, str) else spec.endpoint.model_dump()
+    spec = desired.spec
+    parent = desired.parent or {} if isinstance(spec.endpoint, str) else spec.endpoint.model_dump()
     return {
         "region": parent.get("region"),
         "endpoint": parent.get("name"),
@@ -26,8 +26,8 @@ def stated_place(wanted: Wanted[Scaling]) -> dict[str, str | None]:
     }
 
 
-async def locate(aws: Aws, wanted: Wanted[Scaling]) -> Target | None:
-    region, endpoint, variant = stated_place(wanted).values()
+async def locate(aws: Aws, desired: DesiredResource[Scaling]) -> Target | None:
+    region, endpoint, variant = stated_place(desired).values()
     if not (region and endpoint):
         return None
     if not variant:
@@ -38,16 +38,16 @@ async def locate(aws: Aws, wanted: Wanted[Scaling]) -> Target | None:
 
 
 async def require_existing(
-    aws: Aws, wanted: Wanted[Scaling], resources: Mapping[str, Resource]
+    aws: Aws, desired: DesiredResource[Scaling], resources: Mapping[str, Resource]
 ) -> None:
-    given, variant = wanted.spec.endpoint, wanted.spec.variant
+    given, variant = desired.spec.endpoint, desired.spec.variant
     if isinstance(given, str):
         return
     own = {key: each for key, each in resources.items() if isinstance(each, Endpoint)}
     sagemaker = SageMaker(aws, given.region)
     live = await sagemaker.describe("Endpoint", given.name)
     if live is None:
-        raise _absence(given, wanted.stack, own)
+        raise _absence(given, desired.stack, own)
     names = list(await _variants(sagemaker, live))
     place = f"endpoint `{given.name}` in {given.region}"
     listed = ", ".join(f"`{name}`" for name in names)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from moorage.activities.providers.aws.normalise import given, whole
 from moorage.activities.providers.aws.schema import api_problems, shape, value_problems
 from moorage.model.base import Json, digest
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Metric, Policy, Scaling, Schedule, Step
 from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Problem
@@ -28,8 +28,8 @@ class Target:
     variant: str
 
     @classmethod
-    def of(cls, handle: Handle) -> "Target":
-        return cls(handle.where["region"], *handle.name.split("/"))
+    def of(cls, ref: ResourceRef) -> "Target":
+        return cls(ref.where["region"], *ref.name.split("/"))
 
     @classmethod
     def named_in(cls, region: str, text: str) -> "Target | None":
@@ -40,9 +40,11 @@ class Target:
         return None
 
     @property
-    def handle(self) -> Handle:
+    def ref(self) -> ResourceRef:
         where = {"region": self.region, "endpoint": self.endpoint}
-        return Handle(kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", where=where)
+        return ResourceRef(
+            kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", where=where
+        )
 
     @property
     def resource_id(self) -> str:

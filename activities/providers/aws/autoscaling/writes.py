@@ -23,7 +23,7 @@ from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import shape
 from moorage.activities.providers.aws.tags import Tags, differing
 from moorage.model.base import Json
-from moorage.model.resource import Change, Mark
+from moorage.model.resource import Change, Ownership
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Policy, Scaling, Schedule
 
 
@@ -40,14 +40,14 @@ class Writer:
 
     async def apply(self, spec: Scaling, live: Live, changes: list[Change], noted: Tags) -> None:
         """Delete, then note, then put: whatever moorage has put is noted at every instant."""
-        mark, fields = Mark.from_labels(live.tags), {change.field for change in changes}
-        await self._clear_the_way(spec, changes, mark)
+        ownership, fields = Ownership.from_labels(live.tags), {change.field for change in changes}
+        await self._clear_the_way(spec, changes, ownership)
         if fields & {"min", "max", "api.SuspendedState"}:
             await self._reregister(spec, live.target, fields)
         await self.retag(live.target["ScalableTargetARN"], differing(noted, live.tags), [])
         for policy in spec.policies:
             if f"policies.{policy.name}" in fields:
-                await self.put_policy(policy, mark)
+                await self.put_policy(policy, ownership)
         for schedule in spec.schedules:
             if f"schedules.{schedule.name}" in fields:
                 await self.put_schedule(schedule)
@@ -56,10 +56,10 @@ class Writer:
         with accepting("not_found"):
             await self._send("DeregisterScalableTarget")
 
-    async def put_policy(self, policy: Policy, mark: Mark | None) -> None:
+    async def put_policy(self, policy: Policy, ownership: Ownership | None) -> None:
         reply = await self._send("PutScalingPolicy", **policy_request(policy, self.target))
         if alarm := alarm_request(policy, self.target, reply["PolicyARN"]):
-            await Alarms(self.aws, self.target.region).put(alarm, mark)
+            await Alarms(self.aws, self.target.region).put(alarm, ownership)
 
     async def put_schedule(self, schedule: Schedule) -> None:
         await self._send("PutScheduledAction", **schedule_request(schedule))
@@ -71,11 +71,15 @@ class Writer:
         if add:
             await self.aws.call(SERVICE, region, "TagResource", ResourceARN=arn, Tags=add)
 
-    async def _clear_the_way(self, spec: Scaling, changes: list[Change], mark: Mark | None) -> None:
+    async def _clear_the_way(
+        self, spec: Scaling, changes: list[Change], ownership: Ownership | None
+    ) -> None:
         policies, schedules = existing("policies", changes), existing("schedules", changes)
         if any(change.before.get("PolicyType") == "StepScaling" for change in policies.values()):
             keep = [self.target.alarm_name(policy.name) for policy in spec.policies if policy.alarm]
-            await Alarms(self.aws, self.target.region).remove(self.target.alarm_prefix, mark, keep)
+            await Alarms(self.aws, self.target.region).remove(
+                self.target.alarm_prefix, ownership, keep
+            )
         taken = [tracked_metric(c.after) for c in changes if isinstance(c.after, dict)]
         for name, change in policies.items():
             # A policy cannot change its type, nor share its metric even for a moment.

@@ -105,15 +105,15 @@ class GroupIndex:
         One who waits for a change passes `settles`, and is not given a kept snapshot that fails it.
         """
         changes = self._changes
-        unsettled = self._snapshot and not self._error and not settles(self._snapshot)
-        if unsettled or self._clock() >= self._expires:
+        unacknowledged = self._snapshot and not self._error and not settles(self._snapshot)
+        if unacknowledged or self._clock() >= self._expires:
             await self._refreshed()
         while self._changes_seen < changes:
             await self._refreshed()
         if self._snapshot is None:
             assert self._error
-            why = self._error.fault
-            raise CloudError(why.class_, why.message, why.advice)
+            error = self._error.info
+            raise CloudError(error.class_, error.message, error.advice)
         return self._snapshot
 
     def invalidate(self) -> None:

@@ -8,7 +8,7 @@ from moorage.activities.providers.aws.ec2.asg_index import Group, Snapshot, is_l
 from moorage.activities.providers.aws.errors import accepting, classify
 from moorage.activities.providers.node_pools import Machine, Surplus
 from moorage.model.base import Json
-from moorage.model.errors import CloudError, Fault
+from moorage.model.errors import CloudError, ErrorInfo
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ async def headcount(aws: Aws, region: str, node_group: Json) -> Headcount:
     return Headcount(target)
 
 
-async def shortage(aws: Aws, region: str, node_group: Json, nodes: Headcount) -> Fault | None:
+async def shortage(aws: Aws, region: str, node_group: Json, nodes: Headcount) -> ErrorInfo | None:
     """Why launches have failed since it was last changed. EKS says so only much later."""
     if nodes.launched >= nodes.target:
         return None
@@ -68,9 +68,9 @@ async def shortage(aws: Aws, region: str, node_group: Json, nodes: Headcount) ->
             for activity in reply["Activities"]:
                 failed = activity["StatusCode"] in ("Failed", "Cancelled")
                 if failed and activity["StartTime"] >= since:
-                    why = classify(activity.get("StatusMessage", ""))
-                    if why.is_shortage:
-                        return why
+                    error = classify(activity.get("StatusMessage", ""))
+                    if error.is_capacity_error:
+                        return error
     return None
 
 
@@ -105,10 +105,10 @@ async def terminate_instance(aws: Aws, region: str, machine: Machine) -> None:
     try:
         await aws.call("autoscaling", region, "TerminateInstanceInAutoScalingGroup", **request)
     except CloudError as error:
-        if error.fault.class_ != "invalid":
+        if error.info.class_ != "invalid":
             raise
         # The instance has just gone, or the group's new minimum has not arrived yet.
-        raise CloudError("not_ready", error.fault.message) from error
+        raise CloudError("not_ready", error.info.message) from error
 
 
 def _group_names(node_group: Json) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.quota import quota_code
-from moorage.model.errors import CloudError, Fault, fault
+from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.stackfile.kinds.aws.instances import Instance
 
 
@@ -44,14 +44,16 @@ class Preflight:
             )
             self._sold = {(each["InstanceType"], each["Location"]) for each in offerings}
 
-    async def refusal(self, types: list[str], zone: str, capacity: str, nodes: int) -> Fault | None:
+    async def refusal(
+        self, types: list[str], zone: str, capacity: str, nodes: int
+    ) -> ErrorInfo | None:
         for each in types:
             if self._sold is not None and (each, zone) not in self._sold:
-                return fault("not_offered", f"{each} is not offered in {zone}")
+                return error_info("not_offered", f"{each} is not offered in {zone}")
         over = [await self._over_quota(each, capacity, nodes) for each in types]
         return over[0] if all(over) else None
 
-    async def _over_quota(self, instance_type: str, capacity: str, nodes: int) -> Fault | None:
+    async def _over_quota(self, instance_type: str, capacity: str, nodes: int) -> ErrorInfo | None:
         """Usage is not counted: only what could not fit in an empty account is refused."""
         code = quota_code(instance_type, capacity)
         quota = await self._quota(code) if code else None
@@ -60,7 +62,7 @@ class Preflight:
             return None
         name, limit = quota
         message = f"the quota in {self._region} is {limit:g} vCPUs, and the nodes need {need}"
-        return fault("quota", message, f"raise the EC2 quota `{name}` in Service Quotas")
+        return error_info("quota", message, f"raise the EC2 quota `{name}` in Service Quotas")
 
     async def _quota(self, code: str) -> tuple[str, float] | None:
         if code not in self._quotas:

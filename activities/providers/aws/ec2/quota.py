@@ -3,7 +3,7 @@
 import re
 
 from moorage.activities.providers.aws.client import Aws
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.stackfile.kinds.aws.instances import Instance
 
 _CODES = {
@@ -19,7 +19,7 @@ def quota_code(instance_type: str, capacity: str) -> str | None:
     return _CODES.get((family[1], capacity)) if family else None
 
 
-def draws(group: Handle) -> dict[str, float]:
+def quota_usage(group: ResourceRef) -> dict[str, float]:
     """A group of several types counts as if every node were the first."""
     first, code = _first_type(group), _code_of(group)
     nodes = group.gpus // group.candidate.get("count", 1)
@@ -27,7 +27,7 @@ def draws(group: Handle) -> dict[str, float]:
     return {_name(group, code): vcpus} if code and vcpus else {}
 
 
-async def headroom(aws: Aws, group: Handle) -> dict[str, float | None]:
+async def headroom(aws: Aws, group: ResourceRef) -> dict[str, float | None]:
     region, code = group.where["region"], _code_of(group)
     if code is None:
         return {}
@@ -46,13 +46,13 @@ async def headroom(aws: Aws, group: Handle) -> dict[str, float | None]:
     return {_name(group, code): limit["Quota"]["Value"] - used}
 
 
-def _first_type(group: Handle) -> str:
+def _first_type(group: ResourceRef) -> str:
     return str(group.candidate.get("instance_type", "")).partition(",")[0]
 
 
-def _code_of(group: Handle) -> str | None:
+def _code_of(group: ResourceRef) -> str | None:
     return quota_code(_first_type(group), group.candidate.get("capacity", ""))
 
 
-def _name(group: Handle, code: str) -> str:
+def _name(group: ResourceRef, code: str) -> str:
     return f"{group.where['region']}/{code}"

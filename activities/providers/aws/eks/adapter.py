@@ -10,16 +10,16 @@ from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Subnets
 from moorage.activities.providers.aws.eks.edits import Edit
 from moorage.activities.providers.aws.errors import accepting, classify
-from moorage.activities.providers.base import Kind, Territory, Wanted
+from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
 from moorage.activities.providers.read_back import ReadBack, label_edit
-from moorage.activities.support.polling import patiently
+from moorage.activities.support.polling import with_retries
 from moorage.activities.support.recent import Recent
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
-from moorage.model.errors import CloudError, Fault
-from moorage.model.graph import Scope
+from moorage.model.errors import CloudError, ErrorInfo
+from moorage.model.graph import CloudIdentity
 from moorage.model.references import REFERENCE
-from moorage.model.resource import Change, Handle, Mark, Seen
+from moorage.model.resource import Change, ResourceRef, Ownership, Observation
 from moorage.stackfile.kinds.aws.eks import EksResource
 
 S = TypeVar("S", bound=EksResource)
@@ -27,7 +27,7 @@ S = TypeVar("S", bound=EksResource)
 _LONGEST_UPDATE = 2 * 3600
 
 
-class EksKind(Kind[Aws, S]):
+class EksAdapter(ResourceAdapter[Aws, S]):
     noun: ClassVar[str]
     """As in the names of EKS's operations."""
 
@@ -39,37 +39,39 @@ class EksKind(Kind[Aws, S]):
         self.read_back = ReadBack()
 
     @abstractmethod
-    def address(self, handle: Handle) -> Json:
+    def address(self, ref: ResourceRef) -> Json:
         """The parameters that name it."""
 
     @abstractmethod
-    async def edits(self, handle: Handle, live: Json, wanted: Wanted[S]) -> list[Edit]: ...
+    async def edits(
+        self, ref: ResourceRef, live: Json, desired: DesiredResource[S]
+    ) -> list[Edit]: ...
 
-    def territory(self, spec: S, scope: Scope) -> Territory:
+    def search_scope(self, spec: S, identity: CloudIdentity) -> Territory:
         regions = spec.regions() or []
         return Territory(regions=frozenset(r for r in regions if not REFERENCE.search(r)))
 
-    async def call(self, handle: Handle, operation: str, /, **request: Any) -> Json:
-        return await self.cloud.call("eks", handle.where["region"], operation, **request)
+    async def call(self, ref: ResourceRef, operation: str, /, **request: Any) -> Json:
+        return await self.cloud.call("eks", ref.where["region"], operation, **request)
 
-    async def describe(self, handle: Handle) -> Json | None:
+    async def describe(self, ref: ResourceRef) -> Json | None:
         with accepting("not_found"):
-            reply = await self.call(handle, f"Describe{self.noun}", **self.address(handle))
+            reply = await self.call(ref, f"Describe{self.noun}", **self.address(ref))
             return dict(reply[self.noun.lower()])
         return None
 
-    async def read(self, handle: Handle) -> Json:
-        if (live := await self.describe(handle)) is None:
-            raise CloudError("not_found", f"`{handle.name}` no longer exists")
+    async def read(self, ref: ResourceRef) -> Json:
+        if (live := await self.describe(ref)) is None:
+            raise CloudError("not_found", f"`{ref.name}` no longer exists")
         return live
 
-    async def marked(self, handles: Iterable[Handle]) -> list[Handle]:
+    async def labelled(self, refs: Iterable[ResourceRef]) -> list[ResourceRef]:
         """EKS lists only names, so each mark costs a call. They are made in turn, to stay slow."""
         found = []
-        for handle in handles:
-            live = await patiently(partial(self.describe, handle))
-            if mark := mark_of(live or {}):
-                found.append(handle.marked(mark))
+        for ref in refs:
+            live = await with_retries(partial(self.describe, ref))
+            if ownership := ownership_of(live or {}):
+                found.append(ref.with_ownership(ownership))
         return found
 
     async def cluster_names(self, region: str) -> list[Any]:
@@ -78,92 +80,96 @@ class EksKind(Kind[Aws, S]):
     async def group_names(self, region: str, cluster: str) -> list[Any]:
         listing = partial(self.cloud.collect, "eks", region, "ListNodegroups", "nodegroups")
         with accepting("not_found"):
-            return await patiently(partial(listing, clusterName=cluster))
+            return await with_retries(partial(listing, clusterName=cluster))
         return []
 
-    async def watch(self, handle: Handle, within: float) -> str | None:
-        live = await self._statuses.next(handle.address, lambda: self.describe(handle), within)
+    async def watch(self, ref: ResourceRef, within: float) -> str | None:
+        live = await self._statuses.next(ref.address, lambda: self.describe(ref), within)
         return live["status"] if live else None
 
-    async def poll(self, handle: Handle) -> None:
+    async def poll(self, ref: ResourceRef) -> None:
         """Learn which updates have succeeded, ahead of a read."""
 
         async def has_succeeded(update_id: str) -> bool:
-            return bool((await self._update(handle, update_id))["status"] == "Successful")
+            return bool((await self._update(ref, update_id))["status"] == "Successful")
 
         with accepting("not_found"):
-            await self.read_back.poll(handle, has_succeeded)
+            await self.read_back.poll(ref, has_succeeded)
 
-    async def compare(self, seen: Seen, wanted: Wanted[S], edits: list[Edit], live: Json) -> None:
-        seen.changes = [change for edit in edits for change in edit.changes]
+    async def compare(
+        self, observed: Observation, desired: DesiredResource[S], edits: list[Edit], live: Json
+    ) -> None:
+        observed.changes = [change for edit in edits for change in edit.changes]
         unverified = [name for edit in edits for name in edit.unverified]
-        self.read_back.sift(seen, wanted, live.get("tags", {}), unverified)
-        if seen.changes and seen.phase == "ready":
-            seen.fault = await self._failed_update(seen.handle)
+        self.read_back.sift(observed, desired, live.get("tags", {}), unverified)
+        if observed.changes and observed.phase == "ready":
+            observed.error = await self._failed_update(observed.ref)
 
-    async def update(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> list[Change]:
+    async def update(
+        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
+    ) -> list[Change]:
         """EKS takes one update at a time."""
-        live = await self.read(seen.handle)
+        live = await self.read(observed.ref)
         if live["status"] == "UPDATING":
             return []
         if labels := label_edit(changes):
-            await self._retag(seen.handle, arn_of(live), labels.add, labels.remove)
+            await self._retag(observed.ref, arn_of(live), labels.add, labels.remove)
             return [labels.change]
         fields = {change.field for change in changes}
-        for edit in await self.edits(seen.handle, live, wanted):
+        for edit in await self.edits(observed.ref, live, desired):
             if edit.operation and any(change.field in fields for change in edit.changes):
-                await self.send(seen.handle, edit)
+                await self.send(observed.ref, edit)
                 return edit.changes
         return []
 
-    async def send(self, handle: Handle, edit: Edit) -> None:
-        self._updates.take(handle.id)
+    async def send(self, ref: ResourceRef, edit: Edit) -> None:
+        self._updates.take(ref.id)
         if edit.operation == "TagResource":
-            await self._retag(handle, **edit.request)
+            await self._retag(ref, **edit.request)
         else:
-            reply = await self.call(handle, edit.operation, **self.address(handle), **edit.request)
-            self._updates.put(handle.id, reply["update"]["id"])
-            self.read_back.updated(handle, edit.changes, reply["update"]["id"])
+            reply = await self.call(ref, edit.operation, **self.address(ref), **edit.request)
+            self._updates.put(ref.id, reply["update"]["id"])
+            self.read_back.updated(ref, edit.changes, reply["update"]["id"])
 
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        live = await self.read(handle)
-        await self._retag(handle, arn_of(live), *tags.remarking(live.get("tags", {}), mark))
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
+        live = await self.read(ref)
+        await self._retag(ref, arn_of(live), *tags.ownership_edit(live.get("tags", {}), ownership))
 
-    async def delete(self, handle: Handle) -> None:
+    async def delete(self, ref: ResourceRef) -> None:
         with accepting("not_found"):
-            await self.call(handle, f"Delete{self.noun}", **self.address(handle))
+            await self.call(ref, f"Delete{self.noun}", **self.address(ref))
 
-    async def _retag(self, handle: Handle, arn: str, add: tags.Tags, remove: list[str]) -> None:
+    async def _retag(self, ref: ResourceRef, arn: str, add: tags.Tags, remove: list[str]) -> None:
         if remove:
-            await self.call(handle, "UntagResource", resourceArn=arn, tagKeys=remove)
+            await self.call(ref, "UntagResource", resourceArn=arn, tagKeys=remove)
         if add:
-            await self.call(handle, "TagResource", resourceArn=arn, tags=add)
+            await self.call(ref, "TagResource", resourceArn=arn, tags=add)
 
-    async def _update(self, handle: Handle, update_id: str) -> Json:
-        request = self.address(handle)
-        request["name"] = request.pop("clusterName", handle.name)
-        reply = await self.call(handle, "DescribeUpdate", updateId=update_id, **request)
+    async def _update(self, ref: ResourceRef, update_id: str) -> Json:
+        request = self.address(ref)
+        request["name"] = request.pop("clusterName", ref.name)
+        reply = await self.call(ref, "DescribeUpdate", updateId=update_id, **request)
         return dict(reply["update"])
 
-    async def _failed_update(self, handle: Handle) -> Fault | None:
-        if not (update_id := self._updates.get(handle.id)):
+    async def _failed_update(self, ref: ResourceRef) -> ErrorInfo | None:
+        if not (update_id := self._updates.get(ref.id)):
             return None
-        update = await self._update(handle, update_id)
+        update = await self._update(ref, update_id)
         if update["status"] not in ("Failed", "Cancelled"):
             return None
         error: Json = next(iter(update.get("errors", [])), {})
         return classify(error.get("errorMessage", "EKS gave up"), code=error.get("errorCode"))
 
 
-def mark_of(live: Json) -> Mark | None:
-    return Mark.from_labels(live.get("tags", {}))
+def ownership_of(live: Json) -> Ownership | None:
+    return Ownership.from_labels(live.get("tags", {}))
 
 
 def arn_of(live: Json) -> str:
     return str(live.get("arn") or live["nodegroupArn"])
 
 
-def health_fault(live: Json) -> Fault | None:
+def health_fault(live: Json) -> ErrorInfo | None:
     """That nodes did not join is only a symptom if there is any other issue."""
     issues = live.get("health", {}).get("issues", [])
     issue = min(issues, key=lambda each: each.get("code") == "NodeCreationFailure", default=None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from moorage.activities.providers.aws import tags
-from moorage.activities.providers.aws.eks.adapter import EksKind, health_fault, mark_of
+from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_fault, ownership_of
 from moorage.activities.providers.aws.eks.edits import (
     Edit,
     api_edits,
@@ -17,12 +17,12 @@ from moorage.activities.providers.aws.eks.edits import (
 )
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import api_problems, shape
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.diff import Dialect
-from moorage.activities.support.polling import patiently
+from moorage.activities.support.polling import with_retries
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, Handle, Option, Seen
+from moorage.model.resource import Change, ResourceRef, Offering, Observation
 from moorage.stackfile.kinds.aws.eks_cluster import EksCluster, EksLocation
 from moorage.stackfile.kinds.gcp.gke_cluster import version_numbers
 from moorage.stackfile.merging import merged
@@ -35,12 +35,12 @@ _DEFAULTS = {"accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"}}
 """Without it, EKS takes no access entries."""
 
 
-class EksClusterKind(EksKind[EksCluster]):
+class EksClusterAdapter(EksAdapter[EksCluster]):
     noun = "Cluster"
     must_be_empty = True
 
-    def address(self, handle: Handle) -> Json:
-        return {"name": handle.name}
+    def address(self, ref: ResourceRef) -> Json:
+        return {"name": ref.name}
 
     def check(self, spec: EksCluster) -> Iterator[Problem]:
         yield from api_problems((), spec.api, "eks", "CreateClusterRequest", _RESERVED)
@@ -48,11 +48,13 @@ class EksClusterKind(EksKind[EksCluster]):
             path = ("locations", index)
             yield from api_problems(path, place.api, "eks", "CreateClusterRequest", _RESERVED)
 
-    def forecast(self, wanted: Wanted[EksCluster], generation: int) -> Json:
-        return {"name": _name(wanted, generation)}
+    def known_outputs(self, desired: DesiredResource[EksCluster], generation: int) -> Json:
+        return {"name": _name(desired, generation)}
 
-    async def require(self, wanted: Wanted[EksCluster], resources: Mapping[str, Resource]) -> None:
-        for place in wanted.spec.locations:
+    async def require(
+        self, desired: DesiredResource[EksCluster], resources: Mapping[str, Resource]
+    ) -> None:
+        for place in desired.spec.locations:
             zones = None
             with contextlib.suppress(CloudError):  # A region that is down holds up no other.
                 zones = await self.subnets.zones(place.region, place.subnets)
@@ -64,59 +66,71 @@ class EksClusterKind(EksKind[EksCluster]):
                 message = f"EKS needs subnets in two zones, but all are in {distinct.pop()}"
                 raise CloudError("invalid", message)
 
-    async def homes(self, wanted: Wanted[EksCluster], generation: int) -> list[Handle]:
-        name = _name(wanted, generation)
-        return [cluster_handle(region, name) for region in wanted.spec.regions()]
+    async def known_refs(
+        self, desired: DesiredResource[EksCluster], generation: int
+    ) -> list[ResourceRef]:
+        name = _name(desired, generation)
+        return [cluster_ref(region, name) for region in desired.spec.regions()]
 
-    async def options(self, wanted: Wanted[EksCluster], generation: int) -> list[Option]:
-        homes = await self.homes(wanted, generation)
-        return [Option(handle=home, region=home.where["region"]) for home in homes]
+    async def options(
+        self, desired: DesiredResource[EksCluster], generation: int
+    ) -> list[Offering]:
+        known_refs = await self.known_refs(desired, generation)
+        return [
+            Offering(ref=known_ref, region=known_ref.where["region"]) for known_ref in known_refs
+        ]
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
-        return await self.marked(
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+        return await self.labelled(
             [
-                cluster_handle(region, name)
-                for region in sorted(territory.regions)
+                cluster_ref(region, name)
+                for region in sorted(scope.regions)
                 for name in await self.cluster_names(region)
                 if tags.may_belong(name, stack)
             ]
         )
 
-    async def observe(self, handle: Handle, wanted: Wanted[EksCluster] | None) -> Seen | None:
-        if wanted:
-            await self.poll(handle)
-        if (live := await self.describe(handle)) is None:
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[EksCluster] | None
+    ) -> Observation | None:
+        if desired:
+            await self.poll(ref)
+        if (live := await self.describe(ref)) is None:
             return None
-        region, status = handle.where["region"], live["status"]
-        kubeconfig = ["aws", "eks", "update-kubeconfig", "--name", handle.name, "--region", region]
-        seen = Seen(
-            handle=cluster_handle(region, handle.name).marked(mark_of(live)),
+        region, status = ref.where["region"], live["status"]
+        kubeconfig = ["aws", "eks", "update-kubeconfig", "--name", ref.name, "--region", region]
+        observed = Observation(
+            ref=cluster_ref(region, ref.name).with_ownership(ownership_of(live)),
             phase="pending",
             status=status,
             waiting_for="EKS to create it",
             quiet=True,
-            outputs={"name": handle.name, "region": region}
+            outputs={"name": ref.name, "region": region}
             | {name: live.get(name) for name in ("arn", "endpoint", "version")},
             commands=[shlex.join(kubeconfig)],
         )
         if status == "DELETING":
-            seen.phase = "deleting"
-            return seen
+            observed.phase = "deleting"
+            return observed
         if status == "FAILED":
-            seen.phase, seen.fault = "failed", health_fault(live)
-            return seen
+            observed.phase, observed.error = "failed", health_fault(live)
+            return observed
         if status in ("ACTIVE", "UPDATING"):
-            seen.delivered, seen.delivered_at = True, live["createdAt"].timestamp()
-            seen.phase = "ready" if status == "ACTIVE" else "pending"
-            seen.waiting_for = "EKS to finish changing it"
-        if wanted:
-            await self.compare(seen, wanted, await self.edits(seen.handle, live, wanted), live)
-        return seen
+            observed.delivered, observed.delivered_at = True, live["createdAt"].timestamp()
+            observed.phase = "ready" if status == "ACTIVE" else "pending"
+            observed.waiting_for = "EKS to finish changing it"
+        if desired:
+            await self.compare(
+                observed, desired, await self.edits(observed.ref, live, desired), live
+            )
+        return observed
 
-    async def edits(self, handle: Handle, live: Json, wanted: Wanted[EksCluster]) -> list[Edit]:
-        spec, region = wanted.spec, handle.where["region"]
+    async def edits(
+        self, ref: ResourceRef, live: Json, desired: DesiredResource[EksCluster]
+    ) -> list[Edit]:
+        spec, region = desired.spec, ref.where["region"]
         edits = [
-            *replacement("name", handle.name, spec.name),
+            *replacement("name", ref.name, spec.name),
             *role_replacement(live["roleArn"], spec.role),
         ]
         if (place := spec.location(region)) is None:
@@ -133,42 +147,42 @@ class EksClusterKind(EksKind[EksCluster]):
             *_upgrade(live["version"], spec.version),
         ]
 
-    async def create(self, wanted: Wanted[EksCluster], handle: Handle) -> None:
-        spec = wanted.spec
-        place = spec.location(handle.where["region"])
+    async def create(self, desired: DesiredResource[EksCluster], ref: ResourceRef) -> None:
+        spec = desired.spec
+        place = spec.location(ref.where["region"])
         assert place
         ours = {
-            "name": handle.name,
+            "name": ref.name,
             "version": spec.version,
             "roleArn": spec.role,
             "resourcesVpcConfig": _network(place),
-            "tags": noted(spec.tags, {}) | tags.labels(handle.mark),
+            "tags": noted(spec.tags, {}) | tags.labels(ref.ownership),
         }
-        await self.call(handle, "CreateCluster", **merged(_DEFAULTS, spec.api, place.api, ours))
-        self.read_back.created(handle, wanted)
+        await self.call(ref, "CreateCluster", **merged(_DEFAULTS, spec.api, place.api, ours))
+        self.read_back.created(ref, desired)
 
-    async def tenants(self, handle: Handle) -> list[Handle]:
+    async def children(self, ref: ResourceRef) -> list[ResourceRef]:
         """Its node groups, but for those that are already going."""
-        groups, where = [], handle.where | {"cluster": handle.name}
-        describe = partial(self.call, handle, "DescribeNodegroup", clusterName=handle.name)
-        for name in await self.group_names(where["region"], handle.name):
+        groups, where = [], ref.where | {"cluster": ref.name}
+        describe = partial(self.call, ref, "DescribeNodegroup", clusterName=ref.name)
+        for name in await self.group_names(where["region"], ref.name):
             with accepting("not_found"):
-                live = (await patiently(partial(describe, nodegroupName=name)))["nodegroup"]
+                live = (await with_retries(partial(describe, nodegroupName=name)))["nodegroup"]
                 if live["status"] != "DELETING":
-                    group = Handle(kind="eks.node_group", name=name, where=where)
-                    groups.append(group.marked(mark_of(live)))
+                    group = ResourceRef(kind="eks.node_group", name=name, where=where)
+                    groups.append(group.with_ownership(ownership_of(live)))
         return groups
 
 
-def cluster_handle(region: str, name: str) -> Handle:
+def cluster_ref(region: str, name: str) -> ResourceRef:
     where = {"region": region}
-    return Handle(kind="eks.cluster", name=name, where=where, candidate=dict(where))
+    return ResourceRef(kind="eks.cluster", name=name, where=where, candidate=dict(where))
 
 
-def _name(wanted: Wanted[EksCluster], generation: int) -> str:
-    spec, suffix = wanted.spec, generation_suffix(generation)
+def _name(desired: DesiredResource[EksCluster], generation: int) -> str:
+    spec, suffix = desired.spec, generation_suffix(generation)
     return spec.name or default_name(
-        wanted.stack, wanted.key, limit=spec.longest_name, suffix=suffix
+        desired.stack, desired.key, limit=spec.longest_name, suffix=suffix
     )
 
 

@@ -13,11 +13,11 @@ from moorage.activities.providers.aws.eks.edits import (
     tag_edit,
 )
 from moorage.activities.providers.aws.tags import differing
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.diff import Dialect, Mismatch, cost
 from moorage.decisions.verdict import describe
 from moorage.model.base import Json
-from moorage.model.resource import Change, Handle
+from moorage.model.resource import Change, ResourceRef
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
 from moorage.stackfile.kinds.gcp.gke_cluster import version_numbers
 from moorage.stackfile.merging import merged
@@ -31,23 +31,23 @@ _MIRRORED = tuple(f"{requests.TEMPLATE_PREFIX}{what}/" for what in ("label", "ta
 _EFFECT_NAMES = {eks: kubernetes for kubernetes, eks in requests.EFFECTS.items()}
 
 
-def group_edits(handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[Edit]:
-    spec = wanted.spec
+def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup]) -> list[Edit]:
+    spec = desired.spec
     edits = [
-        *replacement("name", handle.name, spec.name),
+        *replacement("name", ref.name, spec.name),
         *role_replacement(live["nodeRole"], spec.role),
         *_disk(live.get("diskSize"), spec.disk.size_gb),
     ]
     each = [
         list(api_edits(_dialect(live), live, _api(spec, entry, live), UPDATE, _UPDATABLE))
         for entry in spec.candidates
-        if _allows(entry, live, handle.where["region"])
+        if _allows(entry, live, ref.where["region"])
     ]
     if not each:
         first = spec.candidates[0]
         wish = " ".join([first.instance_types[0], *first.subnets[:1], first.capacity[0]])
-        return [*edits, *replacement("candidates", describe(handle.candidate), wish)]
-    parts = [_scaling(live, spec), _labels(live, wanted), _taints(live, spec)]
+        return [*edits, *replacement("candidates", describe(ref.candidate), wish)]
+    parts = [_scaling(live, spec), _labels(live, desired), _taints(live, spec)]
     config = Edit(
         [change for part in parts for change in part.changes],
         UPDATE,
@@ -57,9 +57,11 @@ def group_edits(handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[E
     return [*edits, tags, *min(each, key=cost), config]
 
 
-def discovery_edits(groups: list[Group], live: Json, wanted: Wanted[NodeGroup]) -> Iterator[Edit]:
+def discovery_edits(
+    groups: list[Group], live: Json, desired: DesiredResource[NodeGroup]
+) -> Iterator[Edit]:
     """A node group's tags do not pass to its Auto Scaling group, so these are written there."""
-    asked = requests.discovery_tags(wanted, live)
+    asked = requests.discovery_tags(desired, live)
     for group in groups:
         add = differing(asked, dict(group.tags))
         remove = [key for key in group.tags if key.startswith(_MIRRORED) and key not in asked]
@@ -128,8 +130,8 @@ def _scaling(live: Json, spec: NodeGroup) -> Edit:
     return Edit(changes, UPDATE, {"scalingConfig": asked})
 
 
-def _labels(live: Json, wanted: Wanted[NodeGroup]) -> Edit:
-    asked = requests.node_labels(wanted)
+def _labels(live: Json, desired: DesiredResource[NodeGroup]) -> Edit:
+    asked = requests.node_labels(desired)
     ours = {
         key: value
         for key, value in live.get("labels", {}).items()

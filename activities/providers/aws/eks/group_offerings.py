@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight, Subnets
 from moorage.activities.providers.aws.eks.group_requests import candidate_of
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.model.base import Json, digest
-from moorage.model.errors import CloudError, fault
-from moorage.model.resource import Handle, Option
+from moorage.model.errors import CloudError, error_info
+from moorage.model.resource import ResourceRef, Offering
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
 from moorage.stackfile.names import default_name
 
@@ -25,7 +25,7 @@ class Choice:
 class Chooser:
     aws: Aws
     subnets: Subnets
-    wanted: Wanted[NodeGroup]
+    desired: DesiredResource[NodeGroup]
     where: dict[str, str]
 
     @property
@@ -34,7 +34,7 @@ class Chooser:
 
     @property
     def entries(self) -> list[GroupCandidate]:
-        return [each for each in self.wanted.spec.candidates if each.region in (None, self.region)]
+        return [each for each in self.desired.spec.candidates if each.region in (None, self.region)]
 
     async def choices(self) -> list[Choice]:
         choices: list[Choice] = []
@@ -50,41 +50,41 @@ class Chooser:
                         choices.append(Choice(entry, candidate, subnets))
         return choices
 
-    async def options(self, generation: int) -> list[Option]:
+    async def options(self, generation: int) -> list[Offering]:
         await self._insist_on_subnets()
         choices = await self.choices()
         if not choices:
-            why = fault("not_offered", f"no candidate has a subnet in {self.region}")
-            nowhere = self._handle({"region": self.region}, generation)
-            return [Option(handle=nowhere, region=self.region, refusal=why)]
+            error = error_info("not_offered", f"no candidate has a subnet in {self.region}")
+            nowhere = self._ref({"region": self.region}, generation)
+            return [Offering(ref=nowhere, region=self.region, refusal=error)]
         types = {each for entry in self.entries for each in entry.instance_types}
         preflight = Preflight(self.aws, self.region, types)
         await preflight.load()
         options = [await self._option(choice, preflight, generation) for choice in choices]
         # Nobody asked for a zone that was only the cluster's, so its lacking the type is no news.
         return [
-            option
-            for option, choice in zip(options, choices, strict=True)
+            offering
+            for offering, choice in zip(options, choices, strict=True)
             if choice.entry.subnets
-            or not (option.refusal and option.refusal.class_ == "not_offered")
+            or not (offering.refusal and offering.refusal.class_ == "not_offered")
         ] or options
 
-    async def _option(self, choice: Choice, preflight: Preflight, generation: int) -> Option:
-        size = self.wanted.spec.size
+    async def _option(self, choice: Choice, preflight: Preflight, generation: int) -> Offering:
+        size = self.desired.spec.size
         types, zone, capacity = (choice.candidate[n] for n in ("instance_type", "zone", "capacity"))
-        return Option(
-            handle=self._handle(choice.candidate, generation),
+        return Offering(
+            ref=self._ref(choice.candidate, generation),
             region=self.region,
-            market=f"aws/{zone}/{types}/{capacity}" if size else "",
+            capacity_pool=f"aws/{zone}/{types}/{capacity}" if size else "",
             refusal=await preflight.refusal(types.split(","), zone, capacity, size),
         )
 
-    def _handle(self, candidate: Json, generation: int) -> Handle:
-        wanted, spec = self.wanted, self.wanted.spec
+    def _ref(self, candidate: Json, generation: int) -> ResourceRef:
+        desired, spec = self.desired, self.desired.spec
         suffix = digest([candidate, generation], 5)
-        name = default_name(wanted.stack, wanted.key, limit=spec.longest_name, suffix=suffix)
+        name = default_name(desired.stack, desired.key, limit=spec.longest_name, suffix=suffix)
         gpus = spec.size * candidate.get("count", 0)
-        return Handle(
+        return ResourceRef(
             kind=spec.kind, name=spec.name or name, where=self.where, candidate=candidate, gpus=gpus
         )
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from moorage.activities.providers.aws.ec2.asg_index import DISCOVERY_PREFIX
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.model.base import Json
-from moorage.model.resource import MARK_PREFIX
+from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.kinds.aws.eks_node_group import (
     GroupCandidate,
     NodeGroup,
@@ -46,10 +46,10 @@ def scaling_config(spec: NodeGroup, size: int) -> Json:
     return {"minSize": least, "maxSize": most, "desiredSize": size}
 
 
-def node_labels(wanted: Wanted[NodeGroup]) -> dict[str, str]:
+def node_labels(desired: DesiredResource[NodeGroup]) -> dict[str, str]:
     """With two that stay the same whichever candidate wins, for workloads to select on."""
-    ours = {f"{MARK_PREFIX}stack": wanted.stack, f"{MARK_PREFIX}key": wanted.key}
-    return wanted.spec.labels | ours
+    ours = {f"{LABEL_PREFIX}stack": desired.stack, f"{LABEL_PREFIX}key": desired.key}
+    return desired.spec.labels | ours
 
 
 def taints(spec: NodeGroup) -> list[Json]:
@@ -59,10 +59,10 @@ def taints(spec: NodeGroup) -> list[Json]:
     ]
 
 
-def discovery_tags(wanted: Wanted[NodeGroup], live: Json) -> dict[str, str]:
+def discovery_tags(desired: DesiredResource[NodeGroup], live: Json) -> dict[str, str]:
     """What cluster-autoscaler needs on the Auto Scaling group to find it, and to grow it from 0."""
-    template = {f"label/{key}": value for key, value in node_labels(wanted).items()}
-    template |= {f"taint/{t.key}": f"{t.value}:{t.effect}" for t in wanted.spec.taints}
+    template = {f"label/{key}": value for key, value in node_labels(desired).items()}
+    template |= {f"taint/{t.key}": f"{t.value}:{t.effect}" for t in desired.spec.taints}
     if gpus := min((Instance.of(each).gpus for each in live.get("instanceTypes", [])), default=0):
         template["resources/nvidia.com/gpu"] = str(gpus)
     tags = {f"{DISCOVERY_PREFIX}enabled": "true", DISCOVERY_PREFIX + live["clusterName"]: "owned"}
@@ -70,8 +70,10 @@ def discovery_tags(wanted: Wanted[NodeGroup], live: Json) -> dict[str, str]:
     return {key: value for key, value in tags.items() if len(key) <= _LONGEST_TAG_KEY}
 
 
-def node_group_request(wanted: Wanted[NodeGroup], entry: GroupCandidate, candidate: Json) -> Json:
-    spec, types = wanted.spec, candidate["instance_type"].split(",")
+def node_group_request(
+    desired: DesiredResource[NodeGroup], entry: GroupCandidate, candidate: Json
+) -> Json:
+    spec, types = desired.spec, candidate["instance_type"].split(",")
     api, gpu = merged(spec.api, entry.api), candidate.get("gpu", "").split(",")[0]
     defaults = {
         "amiType": ami_type(types[0]),
@@ -84,7 +86,7 @@ def node_group_request(wanted: Wanted[NodeGroup], entry: GroupCandidate, candida
         "capacityType": candidate["capacity"].upper().replace("-", "_"),
         "scalingConfig": scaling_config(spec, spec.size),
         "diskSize": spec.disk.size_gb,
-        "labels": node_labels(wanted),
+        "labels": node_labels(desired),
         "taints": taints(spec),
     }
     return merged(defaults, api, modelled)

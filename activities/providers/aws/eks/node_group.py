@@ -6,7 +6,7 @@ from functools import cached_property
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.ec2 import asg_nodes, quota
 from moorage.activities.providers.aws.ec2.asg_nodes import Headcount, headcount, shortage
-from moorage.activities.providers.aws.eks.adapter import EksKind, health_fault, mark_of
+from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_fault, ownership_of
 from moorage.activities.providers.aws.eks.edits import Edit, noted, replacement
 from moorage.activities.providers.aws.eks.group_changes import (
     TAG_GROUP,
@@ -22,13 +22,13 @@ from moorage.activities.providers.aws.eks.group_requests import (
 )
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import api_problems
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.kubernetes.provider import Kubernetes
 from moorage.activities.providers.kubernetes.readiness import await_schedulable
 from moorage.activities.providers.node_pools import Machine, Shrink, Surplus, await_departures
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, Handle, Option, Seen
+from moorage.model.resource import Change, ResourceRef, Offering, Observation
 from moorage.stackfile.kinds.aws.eks_node_group import ExistingEksCluster, NodeGroup
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
@@ -39,7 +39,7 @@ _RESERVED = (
 )
 
 
-class NodeGroupKind(EksKind[NodeGroup]):
+class NodeGroupAdapter(EksAdapter[NodeGroup]):
     noun = "Nodegroup"
     has_nodes = True
     shrink_permissions = (
@@ -50,8 +50,8 @@ class NodeGroupKind(EksKind[NodeGroup]):
     def _kubernetes(self) -> Kubernetes:
         return Kubernetes(self.cloud.environ)
 
-    def address(self, handle: Handle) -> Json:
-        return {"clusterName": handle.where["cluster"], "nodegroupName": handle.name}
+    def address(self, ref: ResourceRef) -> Json:
+        return {"clusterName": ref.where["cluster"], "nodegroupName": ref.name}
 
     def check(self, spec: NodeGroup) -> Iterator[Problem]:
         yield from api_problems((), spec.api, "eks", "CreateNodegroupRequest", _RESERVED)
@@ -59,8 +59,10 @@ class NodeGroupKind(EksKind[NodeGroup]):
             path = ("candidates", index)
             yield from api_problems(path, entry.api, "eks", "CreateNodegroupRequest", _RESERVED)
 
-    async def require(self, wanted: Wanted[NodeGroup], resources: Mapping[str, Resource]) -> None:
-        theirs = wanted.spec.cluster
+    async def require(
+        self, desired: DesiredResource[NodeGroup], resources: Mapping[str, Resource]
+    ) -> None:
+        theirs = desired.spec.cluster
         if isinstance(theirs, ExistingEksCluster):
             with accepting("not_found"):
                 await self.cloud.call("eks", theirs.region, "DescribeCluster", name=theirs.name)
@@ -68,117 +70,133 @@ class NodeGroupKind(EksKind[NodeGroup]):
             message = f"the cluster `{theirs.name}` does not exist in {theirs.region}"
             raise CloudError("not_found", message)
 
-    async def homes(self, wanted: Wanted[NodeGroup], generation: int) -> list[Handle]:
-        spec = wanted.spec
-        return [Handle(kind=spec.kind, name=spec.name, where=_where(wanted))] if spec.name else []
+    async def known_refs(
+        self, desired: DesiredResource[NodeGroup], generation: int
+    ) -> list[ResourceRef]:
+        spec = desired.spec
+        return (
+            [ResourceRef(kind=spec.kind, name=spec.name, where=_where(desired))]
+            if spec.name
+            else []
+        )
 
-    async def options(self, wanted: Wanted[NodeGroup], generation: int) -> list[Option]:
-        return await Chooser(self.cloud, self.subnets, wanted, _where(wanted)).options(generation)
+    async def options(self, desired: DesiredResource[NodeGroup], generation: int) -> list[Offering]:
+        return await Chooser(self.cloud, self.subnets, desired, _where(desired)).options(generation)
 
-    def draws(self, handle: Handle) -> dict[str, float]:
-        return quota.draws(handle)
+    def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
+        return quota.quota_usage(ref)
 
-    async def headroom(self, handle: Handle) -> dict[str, float | None]:
-        return await quota.headroom(self.cloud, handle)
+    async def headroom(self, ref: ResourceRef) -> dict[str, float | None]:
+        return await quota.headroom(self.cloud, ref)
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
-        handles = [
-            Handle(kind="eks.node_group", name=name, where={"region": region, "cluster": cluster})
-            for region in sorted(territory.regions)
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+        refs = [
+            ResourceRef(
+                kind="eks.node_group", name=name, where={"region": region, "cluster": cluster}
+            )
+            for region in sorted(scope.regions)
             for cluster in await self.cluster_names(region)
             for name in await self.group_names(region, cluster)
             if tags.may_belong(name, stack) or tags.may_belong(cluster, stack)
         ]
-        return await self.marked(handles)
+        return await self.labelled(refs)
 
-    async def observe(self, handle: Handle, wanted: Wanted[NodeGroup] | None) -> Seen | None:
-        if wanted:
-            await self.poll(handle)
-        if (live := await self.describe(handle)) is None:
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[NodeGroup] | None
+    ) -> Observation | None:
+        if desired:
+            await self.poll(ref)
+        if (live := await self.describe(ref)) is None:
             return None
-        region, size = handle.where["region"], live["scalingConfig"]["desiredSize"]
+        region, size = ref.where["region"], live["scalingConfig"]["desiredSize"]
         zones = await self.subnets.zones(region, live["subnets"])
         candidate = candidate_of(live.get("instanceTypes", []), zones.values(), capacity_of(live))
         real = {"candidate": candidate, "gpus": size * candidate.get("count", 0)}
-        seen = Seen(
-            handle=handle.model_copy(update=real).marked(mark_of(live)),
+        observed = Observation(
+            ref=ref.model_copy(update=real).with_ownership(ownership_of(live)),
             phase="pending",
             status=live["status"],
-            outputs={"name": handle.name, **handle.where, **candidate, "nodes": size},
+            outputs={"name": ref.name, **ref.where, **candidate, "nodes": size},
         )
-        if seen.status == "DELETING":
-            seen.phase = "deleting"
-            return seen
+        if observed.status == "DELETING":
+            observed.phase = "deleting"
+            return observed
         nodes = await headcount(self.cloud, region, live)
-        seen.size, seen.running = size, size if nodes.groups is None else nodes.running
-        await self._judge(seen, live, nodes, _enough(nodes, live, wanted))
-        if wanted and not wanted.spec.autoscaling:
-            await_departures(seen, nodes.leaving)
-        if wanted:
-            await self.compare(seen, wanted, self._edits(seen.handle, live, nodes, wanted), live)
-            if wanted.spec.ready_when == "schedulable":
-                await await_schedulable(self._kubernetes, seen, min(size, wanted.spec.size))
-        return seen
+        observed.size, observed.running = size, size if nodes.groups is None else nodes.running
+        await self._judge(observed, live, nodes, _enough(nodes, live, desired))
+        if desired and not desired.spec.autoscaling:
+            await_departures(observed, nodes.leaving)
+        if desired:
+            await self.compare(
+                observed, desired, self._edits(observed.ref, live, nodes, desired), live
+            )
+            if desired.spec.ready_when == "schedulable":
+                await await_schedulable(self._kubernetes, observed, min(size, desired.spec.size))
+        return observed
 
-    async def _judge(self, seen: Seen, live: Json, nodes: Headcount, enough: bool) -> None:
-        seen.note, seen.waiting_for = nodes.note, "its nodes to run"
-        if seen.status in ("ACTIVE", "DEGRADED", "UPDATING"):
-            seen.delivered, seen.delivered_at = True, live["createdAt"].timestamp()
-        if seen.status == "UPDATING":
-            seen.waiting_for = "EKS to finish changing it"
+    async def _judge(
+        self, observed: Observation, live: Json, nodes: Headcount, enough: bool
+    ) -> None:
+        observed.note, observed.waiting_for = nodes.note, "its nodes to run"
+        if observed.status in ("ACTIVE", "DEGRADED", "UPDATING"):
+            observed.delivered, observed.delivered_at = True, live["createdAt"].timestamp()
+        if observed.status == "UPDATING":
+            observed.waiting_for = "EKS to finish changing it"
             return
         issue = health_fault(live)
-        if seen.delivered and enough:
-            seen.phase = "ready"
-            seen.note += f", although EKS reports: {issue.message}" if issue else ""
+        if observed.delivered and enough:
+            observed.phase = "ready"
+            observed.note += f", although EKS reports: {issue.message}" if issue else ""
             return
-        short = await shortage(self.cloud, seen.handle.where["region"], live, nodes)
-        seen.fault = issue if issue and issue.is_shortage else short or issue
-        if seen.status.endswith("_FAILED"):
-            seen.phase = "failed"  # It does not heal, even if its machines come later.
+        short = await shortage(self.cloud, observed.ref.where["region"], live, nodes)
+        observed.error = issue if issue and issue.is_capacity_error else short or issue
+        if observed.status.endswith("_FAILED"):
+            observed.phase = "failed"  # It does not heal, even if its machines come later.
 
-    async def edits(self, handle: Handle, live: Json, wanted: Wanted[NodeGroup]) -> list[Edit]:
-        nodes = await headcount(self.cloud, handle.where["region"], live)
-        return self._edits(handle, live, nodes, wanted)
+    async def edits(
+        self, ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup]
+    ) -> list[Edit]:
+        nodes = await headcount(self.cloud, ref.where["region"], live)
+        return self._edits(ref, live, nodes, desired)
 
     def _edits(
-        self, handle: Handle, live: Json, nodes: Headcount, wanted: Wanted[NodeGroup]
+        self, ref: ResourceRef, live: Json, nodes: Headcount, desired: DesiredResource[NodeGroup]
     ) -> list[Edit]:
-        here, there = ("{cluster} in {region}".format(**w) for w in (handle.where, _where(wanted)))
-        edits = [*replacement("cluster", here, there), *group_edits(handle, live, wanted)]
-        if wanted.spec.autoscaling:
-            edits += discovery_edits(nodes.groups or [], live, wanted)
+        here, there = ("{cluster} in {region}".format(**w) for w in (ref.where, _where(desired)))
+        edits = [*replacement("cluster", here, there), *group_edits(ref, live, desired)]
+        if desired.spec.autoscaling:
+            edits += discovery_edits(nodes.groups or [], live, desired)
         return edits
 
-    async def create(self, wanted: Wanted[NodeGroup], handle: Handle) -> None:
-        choices = await Chooser(self.cloud, self.subnets, wanted, handle.where).choices()
-        choice = next((each for each in choices if each.candidate == handle.candidate), None)
+    async def create(self, desired: DesiredResource[NodeGroup], ref: ResourceRef) -> None:
+        choices = await Chooser(self.cloud, self.subnets, desired, ref.where).choices()
+        choice = next((each for each in choices if each.candidate == ref.candidate), None)
         if choice is None:
             raise CloudError("not_offered", "the cluster no longer has a subnet in that zone")
-        with self.cloud.changing_groups(handle.where["region"]):
+        with self.cloud.changing_groups(ref.where["region"]):
             await self.call(
-                handle,
+                ref,
                 "CreateNodegroup",
-                **self.address(handle),
-                **node_group_request(wanted, choice.entry, choice.candidate),
+                **self.address(ref),
+                **node_group_request(desired, choice.entry, choice.candidate),
                 subnets=choice.subnets,
-                tags=noted(wanted.spec.tags, {}) | tags.labels(handle.mark),
+                tags=noted(desired.spec.tags, {}) | tags.labels(ref.ownership),
             )
-        self.read_back.created(handle, wanted)
+        self.read_back.created(ref, desired)
 
-    async def send(self, handle: Handle, edit: Edit) -> None:
-        with self.cloud.changing_groups(handle.where["region"]):
+    async def send(self, ref: ResourceRef, edit: Edit) -> None:
+        with self.cloud.changing_groups(ref.where["region"]):
             if edit.operation == TAG_GROUP:
-                await self._tag_group(handle.where["region"], **edit.request)
+                await self._tag_group(ref.where["region"], **edit.request)
             else:
-                await super().send(handle, edit)
+                await super().send(ref, edit)
 
     async def shrink(
-        self, wanted: Wanted[NodeGroup], seen: Seen, changes: list[Change]
+        self, desired: DesiredResource[NodeGroup], observed: Observation, changes: list[Change]
     ) -> Shrink | None:
         for change in changes:
             if change.field == "nodes" and change.after < change.before:
-                return Shrink(seen.handle, change, self.shrink_permissions)
+                return Shrink(observed.ref, change, self.shrink_permissions)
         return None
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:
@@ -202,23 +220,26 @@ class NodeGroupKind(EksKind[NodeGroup]):
             for machine in machines:
                 await asg_nodes.terminate_instance(self.cloud, region, machine)
 
-    async def _read_idle(self, handle: Handle) -> Json:
-        live = await self.read(handle)
+    async def _read_idle(self, ref: ResourceRef) -> Json:
+        live = await self.read(ref)
         if live["status"] == "UPDATING":
-            raise CloudError("conflict", f"EKS is still changing `{handle.name}`")
+            raise CloudError("conflict", f"EKS is still changing `{ref.name}`")
         return live
 
-    async def retreat(self, seen: Seen, changes: list[Change]) -> None:
+    async def rollback(self, observed: Observation, changes: list[Change]) -> None:
         for change in changes:
-            if change.field == "nodes" and change.before < change.after == seen.outputs["nodes"]:
-                now, size = (await self.read(seen.handle))["scalingConfig"], change.before
+            if (
+                change.field == "nodes"
+                and change.before < change.after == observed.outputs["nodes"]
+            ):
+                now, size = (await self.read(observed.ref))["scalingConfig"], change.before
                 most = max(size, 1) if now["minSize"] == now["maxSize"] else now["maxSize"]
                 sizes = {"minSize": min(now["minSize"], size), "maxSize": most, "desiredSize": size}
-                await self.send(seen.handle, Edit([], UPDATE, {"scalingConfig": sizes}))
+                await self.send(observed.ref, Edit([], UPDATE, {"scalingConfig": sizes}))
 
-    async def delete(self, handle: Handle) -> None:
-        with self.cloud.changing_groups(handle.where["region"]):
-            await super().delete(handle)
+    async def delete(self, ref: ResourceRef) -> None:
+        with self.cloud.changing_groups(ref.where["region"]):
+            await super().delete(ref)
 
     async def _tag_group(self, region: str, group: str, add: tags.Tags, remove: list[str]) -> None:
         on = {"ResourceId": group, "ResourceType": "auto-scaling-group"}
@@ -230,16 +251,18 @@ class NodeGroupKind(EksKind[NodeGroup]):
             await self.cloud.call("autoscaling", region, TAG_GROUP, Tags=written)
 
 
-def _where(wanted: Wanted[NodeGroup]) -> dict[str, str]:
-    theirs = wanted.spec.cluster
-    cluster = theirs.model_dump() if isinstance(theirs, ExistingEksCluster) else wanted.parent or {}
+def _where(desired: DesiredResource[NodeGroup]) -> dict[str, str]:
+    theirs = desired.spec.cluster
+    cluster = (
+        theirs.model_dump() if isinstance(theirs, ExistingEksCluster) else desired.parent or {}
+    )
     return {"region": cluster["region"], "cluster": cluster["name"]}
 
 
-def _enough(nodes: Headcount, live: Json, wanted: Wanted[NodeGroup] | None) -> bool:
+def _enough(nodes: Headcount, live: Json, desired: DesiredResource[NodeGroup] | None) -> bool:
     """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
     if nodes.groups is None:
         return health_fault(live) is None
-    if wanted and wanted.spec.autoscaling:
-        return nodes.running >= min(nodes.target, wanted.spec.size)
+    if desired and desired.spec.autoscaling:
+        return nodes.running >= min(nodes.target, desired.spec.size)
     return nodes.running >= nodes.target

@@ -11,9 +11,9 @@ from moorage.activities.providers.aws.sagemaker.endpoint_requests import Deploym
 from moorage.activities.providers.aws.schema import shape
 from moorage.activities.providers.aws.tags import Tags
 from moorage.model.base import Json
-from moorage.model.resource import MARK_PREFIX, Mark
+from moorage.model.resource import LABEL_PREFIX, Ownership
 
-ENDPOINT_TAG = f"{MARK_PREFIX}endpoint"
+ENDPOINT_TAG = f"{LABEL_PREFIX}endpoint"
 """On a model or config: the endpoint that it was made for."""
 
 
@@ -74,9 +74,9 @@ class SageMaker:
         }
         return Deployment(name, config, models)
 
-    async def prepare(self, endpoint: str, deployment: Deployment, marked: Tags) -> None:
+    async def prepare(self, endpoint: str, deployment: Deployment, labelled: Tags) -> None:
         """Make the models and the config. A name that is taken holds the same content."""
-        listed = tags.as_list(marked | {ENDPOINT_TAG: endpoint})
+        listed = tags.as_list(labelled | {ENDPOINT_TAG: endpoint})
         for name, model in deployment.models.items():
             with accepting("already_exists"):
                 await self.call("CreateModel", ModelName=name, Tags=listed, **model)
@@ -94,18 +94,18 @@ class SageMaker:
         prefix = family(endpoint)
         return await self.parts("EndpointConfig", prefix) + await self.parts("Model", prefix)
 
-    async def sweep(self, endpoint: str, mark: Mark | None) -> None:
-        for part in await self.unused_parts(endpoint, mark):
+    async def delete_orphans(self, endpoint: str, ownership: Ownership | None) -> None:
+        for part in await self.unused_parts(endpoint, ownership):
             await self.delete(part.noun, part.name)
 
-    async def unused_parts(self, endpoint: str, mark: Mark | None) -> list[Part]:
+    async def unused_parts(self, endpoint: str, ownership: Ownership | None) -> list[Part]:
         parts = await self.parts_for(endpoint)
         used = await self._in_use(endpoint) if parts else None
         return [
             part
             for part in parts
             if used is not None and (part.noun, part.name) not in used
-            if tags.owned_with(await self.tags_of(part.arn) or {}, mark)
+            if tags.owned_with(await self.tags_of(part.arn) or {}, ownership)
         ]
 
     async def _in_use(self, endpoint: str) -> set[tuple[str, str]] | None:

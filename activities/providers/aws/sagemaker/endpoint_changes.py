@@ -39,22 +39,24 @@ def types_of(variant: Json) -> tuple[str, ...]:
     return pooled_types(sorted(variant.get("InstancePools", []), key=lambda p: p["Priority"]))
 
 
-def tag_changes(wanted: Tags, live: Tags) -> list[Change]:
+def tag_changes(desired: Tags, live: Tags) -> list[Change]:
     """Tags that someone else put are no difference."""
-    ours = {key: value for key, value in live.items() if key in wanted or TAG_NOTE.holds(live, key)}
+    ours = {
+        key: value for key, value in live.items() if key in desired or TAG_NOTE.holds(live, key)
+    }
     return [
         Change(field=f"tags.{key}", before=before, after=after)
-        for key, before, after in differences(ours, wanted)
+        for key, before, after in differences(ours, desired)
     ]
 
 
 def deployment_changes(
-    spec: Endpoint, live: Deployment, wanted: Deployment, running: dict[str, int]
+    spec: Endpoint, live: Deployment, desired: Deployment, running: dict[str, int]
 ) -> list[Change]:
     """`running` is each variant's count as autoscaling has left it."""
-    if live.name == wanted.name:
+    if live.name == desired.name:
         return []
-    changes = {change.field: change for change in _changes(spec, live, wanted, running)}
+    changes = {change.field: change for change in _changes(spec, live, desired, running)}
     # SageMaker may fill in a volume size. It counts as dropped from the file only when nothing
     # else explains why moorage's own config has another name.
     volume = changes.get("volume_gb")
@@ -63,14 +65,14 @@ def deployment_changes(
     return list(changes.values())
 
 
-def not_retained(live: Json, wanted: Json) -> list[str]:
+def not_retained(live: Json, desired: Json) -> list[str]:
     """The properties that the file has edited, which an update must not carry over."""
-    old, new = variants_of(essence(live)), variants_of(essence(wanted))
+    old, new = variants_of(essence(live)), variants_of(essence(desired))
 
     def edited(field: str) -> bool:
         return any(old[name].get(field) != new[name].get(field) for name in old.keys() & new)
 
-    capture = essence(live.get("DataCaptureConfig")) != essence(wanted.get("DataCaptureConfig"))
+    capture = essence(live.get("DataCaptureConfig")) != essence(desired.get("DataCaptureConfig"))
     edits = {
         "DesiredInstanceCount": edited("InitialInstanceCount"),
         "DesiredWeight": edited("InitialVariantWeight"),
@@ -80,9 +82,9 @@ def not_retained(live: Json, wanted: Json) -> list[str]:
 
 
 def _changes(
-    spec: Endpoint, live: Deployment, wanted: Deployment, running: dict[str, int]
+    spec: Endpoint, live: Deployment, desired: Deployment, running: dict[str, int]
 ) -> Iterator[Change]:
-    old, new = variants_of(live.config), variants_of(wanted.config)
+    old, new = variants_of(live.config), variants_of(desired.config)
     for name in old:
         if name not in new:
             field = f"variants.{name}"
@@ -96,7 +98,7 @@ def _changes(
             yield Change(field=f"variants.{variant.name}", after=variant.name)
             continue
         was = _variant_fields(old[variant.name], live, spec, variant)
-        now = _variant_fields(new[variant.name], wanted, spec, variant)
+        now = _variant_fields(new[variant.name], desired, spec, variant)
         for field, before, after in differences(was, now):
             lowers = field == "instances" and (shrinks or (after or 0) < (before or 0))
             retypes = field in ("instance_type", "api.InstancePools")
@@ -107,7 +109,7 @@ def _changes(
                 effect="disruptive" if lowers or retypes else "harmless",
                 suspends=retypes,
             )
-    for field, before, after in differences(essence(live.config), essence(wanted.config)):
+    for field, before, after in differences(essence(live.config), essence(desired.config)):
         if field != "ProductionVariants":
             yield Change(field=f"api.{field}", before=before, after=after)
 

@@ -14,10 +14,10 @@ from moorage.activities.providers.aws.sagemaker.endpoint_changes import (
 )
 from moorage.activities.providers.aws.sagemaker.endpoint_requests import deployment
 from moorage.activities.providers.aws.tags import Tags
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.model.base import Json
-from moorage.model.errors import Fault, fault
-from moorage.model.resource import Change, Handle, Mark, Seen
+from moorage.model.errors import ErrorInfo, error_info
+from moorage.model.resource import Change, ResourceRef, Ownership, Observation
 from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer, candidate_of
 
@@ -41,64 +41,70 @@ class _Fit:
     changes: list[Change] = field(default_factory=list)
 
 
-def in_status(handle: Handle, status: str) -> Seen:
+def in_status(ref: ResourceRef, status: str) -> Observation:
     """All that follows from the status alone."""
     phase = _PHASES.get(status, "pending")
     goal = {"pending": "InService", "deleting": "deleted"}.get(phase)
-    return Seen(
-        handle=handle,
+    return Observation(
+        ref=ref,
         phase=phase,
         status=status,
-        waiting_for=f"{handle.name} to be {goal}" if goal else "",
+        waiting_for=f"{ref.name} to be {goal}" if goal else "",
         quiet=goal is not None,
         delivered=status in _HAS_SERVED,
     )
 
 
 async def view(
-    sagemaker: SageMaker, handle: Handle, live: Json, tags: Tags, wanted: Wanted[Endpoint] | None
-) -> Seen:
-    fit = await _fit(sagemaker, handle, live, wanted)
+    sagemaker: SageMaker,
+    ref: ResourceRef,
+    live: Json,
+    tags: Tags,
+    desired: DesiredResource[Endpoint] | None,
+) -> Observation:
+    fit = await _fit(sagemaker, ref, live, desired)
     variants = variants_of(fit.config)
     initial = _counts(fit.config, "InitialInstanceCount")
     counts = dict.fromkeys(variants, 0) | initial | _counts(live, "DesiredInstanceCount")
     gpus = sum(counts[name] * _gpus(types_of(each)) for name, each in variants.items())
-    actual = {"mark": Mark.from_labels(tags), "candidate": fit.candidate, "gpus": gpus}
-    seen = in_status(handle.model_copy(update=actual), live["EndpointStatus"])
-    seen.changes = fit.changes + (tag_changes(wanted.spec.tags, tags) if wanted else [])
+    actual = {"ownership": Ownership.from_labels(tags), "candidate": fit.candidate, "gpus": gpus}
+    observed = in_status(ref.model_copy(update=actual), live["EndpointStatus"])
+    observed.changes = fit.changes + (tag_changes(desired.spec.tags, tags) if desired else [])
     if not any(change.field.endswith("instances") for change in fit.changes):
-        seen.scaled_by = max([1, *(counts[name] / n for name, n in initial.items() if n)])
-    seen.outputs = _outputs(seen.handle, live, variants)
-    if seen.phase == "failed" or (seen.phase == "ready" and fit.changes):
-        seen.fault = _fault(live, seen)
-    if seen.delivered:
+        observed.scaled_by = max([1, *(counts[name] / n for name, n in initial.items() if n)])
+    observed.outputs = _outputs(observed.ref, live, variants)
+    if observed.phase == "failed" or (observed.phase == "ready" and fit.changes):
+        observed.error = _fault(live, observed)
+    if observed.delivered:
         # LastModifiedTime moves with every scaling, so two readers would not agree on it.
-        seen.delivered_at = live["CreationTime"].timestamp()
-        seen.commands = [_invocation(handle, "AsyncInferenceConfig" in fit.config)]
+        observed.delivered_at = live["CreationTime"].timestamp()
+        observed.commands = [_invocation(ref, "AsyncInferenceConfig" in fit.config)]
     if total := sum(counts.values()):
         running = sum(_counts(live, "CurrentInstanceCount").values())
-        seen.size, seen.running = total, running if seen.delivered else 0
-        seen.note = f"{running} of {total} instance{'s' if total > 1 else ''} running"
+        observed.size, observed.running = total, running if observed.delivered else 0
+        observed.note = f"{running} of {total} instance{'s' if total > 1 else ''} running"
     elif variants:
-        seen.note = "serverless" if "serverless" in seen.outputs else "scaled to zero instances"
-    return seen
+        observed.note = (
+            "serverless" if "serverless" in observed.outputs else "scaled to zero instances"
+        )
+    return observed
 
 
-def _chosen_offers(wanted: Wanted[Endpoint]) -> list[Offer]:
-    offers = wanted.spec.offers()
-    return [offer for offer in offers if offer.candidate == wanted.candidate] or offers
+def _chosen_offers(desired: DesiredResource[Endpoint]) -> list[Offer]:
+    offers = desired.spec.offers()
+    return [offer for offer in offers if offer.candidate == desired.candidate] or offers
 
 
 async def _fit(
-    sagemaker: SageMaker, handle: Handle, live: Json, wanted: Wanted[Endpoint] | None
+    sagemaker: SageMaker, ref: ResourceRef, live: Json, desired: DesiredResource[Endpoint] | None
 ) -> _Fit:
     # A change that is under way is no difference.
     deploying = pending_config(live) if live["EndpointStatus"] not in _PHASES else None
     name = deploying or live.get("EndpointConfigName")
-    offers = _chosen_offers(wanted) if wanted else []
+    offers = _chosen_offers(desired) if desired else []
     here = [offer for offer in offers if offer.region == sagemaker.region]
-    moves = _moves(handle, wanted, offers) if wanted else []
-    plans = [(o, deployment(wanted.spec, handle.name, o)) for o in here] if wanted else []
+    moves = _moves(ref, desired, offers) if desired else []
+    plans = [(o, deployment(desired.spec, ref.name, o)) for o in here] if desired else []
     for offer, plan in plans:
         if plan.name == name:
             return _Fit(plan.config, offer.candidate, moves)
@@ -106,15 +112,15 @@ async def _fit(
     config = await sagemaker.content("EndpointConfig", name) if name else None
     if config is None:
         lost = [Change(field="config", before=name, after=plan.name) for _, plan in plans[:1]]
-        candidate = handle.candidate or candidate_of(sagemaker.region, ())
+        candidate = ref.candidate or candidate_of(sagemaker.region, ())
         return _Fit({}, candidate, moves or (lost if name else []))
-    types = _candidate_types(config, wanted)
+    types = _candidate_types(config, desired)
     candidate = candidate_of(sagemaker.region, types)
-    if wanted is None or moves:
+    if desired is None or moves:
         return _Fit(config, candidate, moves)
 
     fitting = [(offer, plan) for offer, plan in plans if offer.types in ((), types)]
-    pinned = offers[0].candidate == wanted.candidate
+    pinned = offers[0].candidate == desired.candidate
     known = {model: content for _, plan in plans for model, content in plan.models.items()}
     deployed = await sagemaker.deployment(str(name), config, known)
     running = _counts(live, "DesiredInstanceCount")
@@ -122,7 +128,7 @@ async def _fit(
         _Fit(
             config,
             offer.candidate if fitting else candidate,
-            deployment_changes(wanted.spec, deployed, plan, running),
+            deployment_changes(desired.spec, deployed, plan, running),
         )
         for offer, plan in fitting or plans
     ]
@@ -134,23 +140,25 @@ async def _fit(
     return _Fit(config, candidate, [retype, *others])
 
 
-def _moves(handle: Handle, wanted: Wanted[Endpoint], offers: list[Offer]) -> list[Change]:
+def _moves(
+    ref: ResourceRef, desired: DesiredResource[Endpoint], offers: list[Offer]
+) -> list[Change]:
     """The differences that no update can mend."""
-    name, region = wanted.spec.cloud_name(wanted.stack, wanted.key), handle.where["region"]
+    name, region = desired.spec.cloud_name(desired.stack, desired.key), ref.where["region"]
     regions = dict.fromkeys(offer.region for offer in offers)
     moves = []
-    if name != handle.name:
-        moves.append(Change(field="name", before=handle.name, after=name, effect="replace"))
+    if name != ref.name:
+        moves.append(Change(field="name", before=ref.name, after=name, effect="replace"))
     if region not in regions:
         after = ", ".join(regions)
         moves.append(Change(field="region", before=region, after=after, effect="replace"))
     return moves
 
 
-def _candidate_types(config: Json, wanted: Wanted[Endpoint] | None) -> tuple[str, ...]:
+def _candidate_types(config: Json, desired: DesiredResource[Endpoint] | None) -> tuple[str, ...]:
     """The types of the first variant that takes them from the candidate."""
     variants = variants_of(config)
-    free = [v.name for v in wanted.spec.all_variants() if v.follows_candidate] if wanted else []
+    free = [v.name for v in desired.spec.all_variants() if v.follows_candidate] if desired else []
     ranked = [variants[name] for name in free if name in variants] + list(variants.values())
     return next((types for each in ranked if (types := types_of(each))), ())
 
@@ -163,40 +171,42 @@ def _gpus(types: tuple[str, ...]) -> int:
     return max((Instance.of(each).gpus for each in types), default=0)
 
 
-def _fault(live: Json, seen: Seen) -> Fault | None:
+def _fault(live: Json, observed: Observation) -> ErrorInfo | None:
     if reason := live.get("FailureReason"):
         return classify(reason)
-    if seen.phase == "failed":
-        return fault("internal", f"{seen.handle.name} is {seen.status}, and AWS gives no reason")
+    if observed.phase == "failed":
+        return error_info(
+            "internal", f"{observed.ref.name} is {observed.status}, and AWS gives no reason"
+        )
     return None
 
 
-def _outputs(handle: Handle, live: Json, variants: dict[str, Json]) -> Json:
-    region = handle.where["region"]
+def _outputs(ref: ResourceRef, live: Json, variants: dict[str, Json]) -> Json:
+    region = ref.where["region"]
     pools = [pool for each in variants_of(live).values() for pool in each.get("InstancePools", [])]
     won = [pool["InstanceType"] for pool in pools if pool.get("CurrentInstanceCount")]
     asked = [t for each in variants.values() for t in types_of(each)]
-    instance_type = next(iter(won or handle.candidate.get("instance_type", "").split(",")), "")
+    instance_type = next(iter(won or ref.candidate.get("instance_type", "").split(",")), "")
     instance_type = instance_type or next(iter(asked), None)
     instance = Instance.of(instance_type or "")
     domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
     serverless = [name for name, each in variants.items() if "ServerlessConfig" in each]
     return {
-        "name": handle.name,
+        "name": ref.name,
         "arn": live["EndpointArn"],
         "region": region,
         "instance_type": instance_type,
         "variant": next(iter(variants or variants_of(live)), None),
         "gpu": instance.gpu,
         "count": instance.gpus,
-        "url": f"https://runtime.sagemaker.{region}.{domain}/endpoints/{handle.name}/invocations",
+        "url": f"https://runtime.sagemaker.{region}.{domain}/endpoints/{ref.name}/invocations",
         **({"serverless": serverless} if serverless else {}),
     }
 
 
-def _invocation(handle: Handle, is_async: bool) -> str:
+def _invocation(ref: ResourceRef, is_async: bool) -> str:
     verb = "invoke-endpoint-async" if is_async else "invoke-endpoint"
-    place = ["--region", handle.where["region"], "--endpoint-name", handle.name]
+    place = ["--region", ref.where["region"], "--endpoint-name", ref.name]
     payload = (
         ["--input-location", "s3://BUCKET/request.json"]
         if is_async

@@ -5,7 +5,7 @@ from collections import Counter
 from moorage.activities.providers.aws.client import GATHER, Aws
 from moorage.activities.providers.aws.errors import raise_quota
 from moorage.activities.support.shared_reads import SharedListing
-from moorage.model.errors import CloudError, Fault, fault
+from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Offer
 
 
@@ -17,7 +17,7 @@ class EndpointQuotas:
         self._listings = SharedListing[dict[str, float]]()
         self._kept: dict[str, dict[str, float]] = {}
 
-    async def refusal(self, offer: Offer) -> Fault | None:
+    async def refusal(self, offer: Offer) -> ErrorInfo | None:
         region = offer.region
         if region not in self._kept or _refusal(offer, self._kept[region]):
             self._kept[region] = await self._listings.next(
@@ -36,7 +36,7 @@ class EndpointQuotas:
         return {quota["QuotaName"]: quota["Value"] for quota in quotas if "Value" in quota}
 
 
-def _refusal(offer: Offer, limits: dict[str, float]) -> Fault | None:
+def _refusal(offer: Offer, limits: dict[str, float]) -> ErrorInfo | None:
     """Usage is not counted: only what could not fit in an empty account is refused."""
     needs = Counter[tuple[str, ...]]()
     for fleet in offer.fleets:
@@ -49,5 +49,5 @@ def _refusal(offer: Offer, limits: dict[str, float]) -> Fault | None:
                 f"the quota for {', '.join(types)} in {offer.region} is {limit:g} instances, "
                 f"and the endpoint needs {need}"
             )
-            return fault("quota", message, raise_quota(names[0]))
+            return error_info("quota", message, raise_quota(names[0]))
     return None

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 from pydantic.alias_generators import to_camel
 
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.gcp import errors
 from moorage.activities.providers.gcp.adapter import (
-    GoogleKind,
+    GoogleAdapter,
     identity_changes,
     name_of,
     project_of,
@@ -19,9 +19,9 @@ from moorage.activities.providers.gcp.dialects import ADDRESS
 from moorage.activities.providers.gcp.documents import (
     dig,
     label_changes,
-    mark_overrides,
+    ownership_overrides,
     relabelled,
-    remarked,
+    with_ownership_labels,
     tail,
     unknown_field,
 )
@@ -30,14 +30,14 @@ from moorage.activities.providers.read_back import with_doubts
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import MARK_PREFIX, Change, Handle, Mark, Seen
+from moorage.model.resource import LABEL_PREFIX, Change, ResourceRef, Ownership, Observation
 from moorage.stackfile.kinds.gcp.base import Address
 from moorage.stackfile.problems import Problem
 
 Labels = dict[str, str]
 
 _DESCRIPTION_BYTES = 2048
-_RELEASED = f"{MARK_PREFIX}released"
+_RELEASED = f"{LABEL_PREFIX}released"
 """A label that cancels the mark in the description, which can never be changed."""
 _API_FIELDS: dict[str, type] = {
     "address": str,
@@ -55,7 +55,7 @@ _API_FIELDS: dict[str, type] = {
 _TYPE_NAMES = {str: "text", int: "a whole number", dict: "a mapping"}
 
 
-class AddressKind(GoogleKind[Address]):
+class AddressAdapter(GoogleAdapter[Address]):
     stateless = True
 
     def __init__(self, cloud: Google) -> None:
@@ -71,139 +71,149 @@ class AddressKind(GoogleKind[Address]):
                 yield unknown_field(("api", name), "Compute Engine's Address", _API_FIELDS)
             elif not isinstance(value, expected):
                 yield Problem(("api", name), f"{value!r} is not {_TYPE_NAMES[expected]}")
-        yield from mark_overrides(spec.api.get("labels"), ("api", "labels"))
+        yield from ownership_overrides(spec.api.get("labels"), ("api", "labels"))
 
-    def forecast(self, wanted: Wanted[Address], generation: int) -> Json:
-        name = name_of(wanted, generation)
-        return {"name": name, "project": project_of(wanted), "region": wanted.spec.region}
+    def known_outputs(self, desired: DesiredResource[Address], generation: int) -> Json:
+        name = name_of(desired, generation)
+        return {"name": name, "project": project_of(desired), "region": desired.spec.region}
 
-    async def homes(self, wanted: Wanted[Address], generation: int) -> list[Handle]:
-        return [_handle(project_of(wanted), wanted.spec.region, name_of(wanted, generation))]
+    async def known_refs(
+        self, desired: DesiredResource[Address], generation: int
+    ) -> list[ResourceRef]:
+        return [_ref(project_of(desired), desired.spec.region, name_of(desired, generation))]
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
         call = Call("compute", "global", "addresses.aggregatedList", write=False)
         return [
-            _handle(project, tail(address.get("region", "")), address["name"]).marked(mark)
-            for project in sorted(territory.projects)
+            _ref(project, tail(address.get("region", "")), address["name"]).with_ownership(
+                ownership
+            )
+            for project in sorted(scope.projects)
             for page in await self.cloud.pages(call, f"projects/{project}/aggregated/addresses")
             for place in page.get("items", {}).values()
             for address in place.get("addresses", [])
-            if (mark := _mark_of(address))
+            if (ownership := _ownership_of(address))
         ]
 
-    async def observe(self, handle: Handle, wanted: Wanted[Address] | None) -> Seen | None:
-        address = await self._read(handle)
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[Address] | None
+    ) -> Observation | None:
+        address = await self._read(ref)
         if address is None:
             return None
         reserved = address.get("status") != "RESERVING"
         if reserved:
-            self._inserts.pop(handle.id, None)
-        edits = list(_api_edits(address, wanted.spec)) if wanted else []
-        changes = list(_changes(handle, address, wanted)) if wanted else []
+            self._inserts.pop(ref.id, None)
+        edits = list(_api_edits(address, desired.spec)) if desired else []
+        changes = list(_changes(ref, address, desired)) if desired else []
         unverified = [name for edit in edits for name in edit.unverified]
-        return Seen(
-            handle=handle.marked(_mark_of(address)),
+        return Observation(
+            ref=ref.with_ownership(_ownership_of(address)),
             phase="ready" if reserved else "pending",
             status=address.get("status", ""),
             waiting_for="" if reserved else "the address to be reserved",
             delivered=reserved,
             changes=changes + [change for edit in edits for change in edit.changes],
             outputs={
-                "name": handle.name,
+                "name": ref.name,
                 "address": address.get("address"),
-                "project": handle.where["project"],
-                "region": handle.where.get("region"),
+                "project": ref.where["project"],
+                "region": ref.where.get("region"),
             },
             note=with_doubts(address.get("address", ""), unverified),
         )
 
-    async def create(self, wanted: Wanted[Address], handle: Handle) -> None:
-        await self._answer_for_last_insert(handle)
-        description = Description(wanted.spec.description or "", handle.mark)
-        body = _api(wanted.spec) | {
-            "name": handle.name,
+    async def create(self, desired: DesiredResource[Address], ref: ResourceRef) -> None:
+        await self._answer_for_last_insert(ref)
+        description = Description(desired.spec.description or "", ref.ownership)
+        body = _api(desired.spec) | {
+            "name": ref.name,
             "description": description.write(_DESCRIPTION_BYTES),
         }
-        operation = await self._write(handle, "insert", "POST", "addresses", body)
-        self._inserts[handle.id] = operation["name"]
+        operation = await self._write(ref, "insert", "POST", "addresses", body)
+        self._inserts[ref.id] = operation["name"]
 
     async def update(
-        self, wanted: Wanted[Address], seen: Seen, changes: list[Change]
+        self, desired: DesiredResource[Address], observed: Observation, changes: list[Change]
     ) -> list[Change]:
-        asked = _api(wanted.spec).get("labels", {})
-        await self._relabel(seen.handle, lambda labels: relabelled(labels, asked))
+        asked = _api(desired.spec).get("labels", {})
+        await self._relabel(observed.ref, lambda labels: relabelled(labels, asked))
         return changes
 
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        ours = mark.labels() if mark else {_RELEASED: "true"}
-        await self._relabel(handle, lambda labels: remarked(labels, None) | ours)
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
+        ours = ownership.labels() if ownership else {_RELEASED: "true"}
+        await self._relabel(ref, lambda labels: with_ownership_labels(labels, None) | ours)
 
-    async def delete(self, handle: Handle) -> None:
-        await if_there(self._write(handle, "delete", "DELETE", f"addresses/{handle.name}"))
+    async def delete(self, ref: ResourceRef) -> None:
+        await if_there(self._write(ref, "delete", "DELETE", f"addresses/{ref.name}"))
 
-    async def _answer_for_last_insert(self, handle: Handle) -> None:
+    async def _answer_for_last_insert(self, ref: ResourceRef) -> None:
         """An insert that fails leaves no address to observe: only its operation says why."""
-        if handle.id not in self._inserts:
+        if ref.id not in self._inserts:
             return
-        path = _path(handle, f"operations/{self._inserts[handle.id]}")
-        operation = await if_there(self.cloud.get(_call(handle, "operations.get"), path))
+        path = _path(ref, f"operations/{self._inserts[ref.id]}")
+        operation = await if_there(self.cloud.get(_call(ref, "operations.get"), path))
         if operation and operation.get("status") != "DONE":
-            raise CloudError("not_ready", f"{handle.name} is still being reserved")
-        self._inserts.pop(handle.id, None)
+            raise CloudError("not_ready", f"{ref.name} is still being reserved")
+        self._inserts.pop(ref.id, None)
         _raise_if_failed(operation or {})
 
-    async def _read(self, handle: Handle) -> Json | None:
-        path = _path(handle, f"addresses/{handle.name}")
-        return await if_there(self.cloud.get(_call(handle, "addresses.get"), path))
+    async def _read(self, ref: ResourceRef) -> Json | None:
+        path = _path(ref, f"addresses/{ref.name}")
+        return await if_there(self.cloud.get(_call(ref, "addresses.get"), path))
 
-    async def _relabel(self, handle: Handle, change: Callable[[Labels], Labels]) -> None:
-        address = await self._read(handle)
+    async def _relabel(self, ref: ResourceRef, change: Callable[[Labels], Labels]) -> None:
+        address = await self._read(ref)
         if address is None:
-            raise CloudError("not_found", f"the address {handle.name} is gone")
+            raise CloudError("not_found", f"the address {ref.name} is gone")
         labels = change(address.get("labels", {}))
         if labels != address.get("labels", {}):
             body = {"labels": labels, "labelFingerprint": address.get("labelFingerprint")}
-            path = f"addresses/{handle.name}/setLabels"
-            await self._write(handle, "setLabels", "POST", path, body)
+            path = f"addresses/{ref.name}/setLabels"
+            await self._write(ref, "setLabels", "POST", path, body)
 
     async def _write(
-        self, handle: Handle, name: str, method: str, path: str, body: Json | None = None
+        self, ref: ResourceRef, name: str, method: str, path: str, body: Json | None = None
     ) -> Json:
-        call = _call(handle, f"addresses.{name}", write=True)
-        operation = await self.cloud.call(call, method, _path(handle, path), body)
+        call = _call(ref, f"addresses.{name}", write=True)
+        operation = await self.cloud.call(call, method, _path(ref, path), body)
         _raise_if_failed(operation)
         return operation
 
 
-def _handle(project: str, region: str | None, name: str) -> Handle:
+def _ref(project: str, region: str | None, name: str) -> ResourceRef:
     where = {"project": project} | ({"region": region} if region else {})
-    return Handle(kind="gcp.address", name=name, where=where)
+    return ResourceRef(kind="gcp.address", name=name, where=where)
 
 
-def _call(handle: Handle, name: str, write: bool = False) -> Call:
-    return Call("compute", handle.where.get("region", "global"), name, write)
+def _call(ref: ResourceRef, name: str, write: bool = False) -> Call:
+    return Call("compute", ref.where.get("region", "global"), name, write)
 
 
-def _path(handle: Handle, rest: str) -> str:
-    place = f"regions/{handle.where['region']}" if "region" in handle.where else "global"
-    return f"projects/{handle.where['project']}/{place}/{rest}"
+def _path(ref: ResourceRef, rest: str) -> str:
+    place = f"regions/{ref.where['region']}" if "region" in ref.where else "global"
+    return f"projects/{ref.where['project']}/{place}/{rest}"
 
 
 def _api(spec: Address) -> Json:
     return {to_camel(name): value for name, value in spec.api.items()}
 
 
-def _mark_of(address: Json) -> Mark | None:
+def _ownership_of(address: Json) -> Ownership | None:
     labels = address.get("labels", {})
     if _RELEASED in labels:
         return None
-    return Mark.from_labels(labels) or Description.read(address.get("description", "")).mark
+    return (
+        Ownership.from_labels(labels) or Description.read(address.get("description", "")).ownership
+    )
 
 
-def _changes(handle: Handle, address: Json, wanted: Wanted[Address]) -> Iterator[Change]:
-    spec = wanted.spec
-    yield from identity_changes(handle, wanted)
-    yield from replacement("region", handle.where.get("region", "global"), spec.region or "global")
+def _changes(
+    ref: ResourceRef, address: Json, desired: DesiredResource[Address]
+) -> Iterator[Change]:
+    spec = desired.spec
+    yield from identity_changes(ref, desired)
+    yield from replacement("region", ref.where.get("region", "global"), spec.region or "global")
     description = Description.read(address.get("description", ""))
     if not description.says(spec.description or ""):
         yield from replacement("description", description.text, spec.description)

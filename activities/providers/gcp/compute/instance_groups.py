@@ -10,7 +10,7 @@ from moorage.activities.providers.gcp.documents import dig
 from moorage.activities.providers.node_pools import Machine, Surplus
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
-from moorage.model.errors import CloudError, Fault
+from moorage.model.errors import CloudError, ErrorInfo
 from moorage.stackfile.kinds.gcp.base import region_of
 
 _GROUP = re.compile(r"projects/([^/]+)/zones/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)")
@@ -21,7 +21,7 @@ _LEAVING = ("DELETING", "ABANDONING")
 class Headcount:
     target: int = 0
     running: int = 0
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
     """Why those that are missing could not be made."""
     counted: bool = True
     leaving: int = 0
@@ -63,7 +63,7 @@ async def headcount(google: Google, pool: Json) -> Headcount:
     return Headcount(
         target=sum(group.target for group in groups),
         running=sum(_runs(each) for group in groups for each in group.instances),
-        fault=errors.compute_failure(error for group in groups for error in group.failures),
+        error=errors.compute_failure(error for group in groups for error in group.failures),
         leaving=sum(group.leaving for group in groups),
     )
 

@@ -8,7 +8,7 @@ from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.documents import tail
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
-from moorage.model.errors import CloudError, Fault, fault
+from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gpu_table import GPUS
 
@@ -22,7 +22,7 @@ class Preflight:
         found = await self._read("regions.get", region, f"/regions/{region}") or {}
         return sorted(tail(link) for link in found.get("zones", []))
 
-    async def refusal(self, candidate: Json, gpus: int) -> Fault | None:
+    async def refusal(self, candidate: Json, gpus: int) -> ErrorInfo | None:
         zones, gpu = candidate["zone"].split(","), candidate.get("gpu")
         goods = [("acceleratorTypes", gpu)] if gpu else []
         goods.append(("machineTypes", candidate["machine"]))
@@ -31,14 +31,14 @@ class Preflight:
             checks.append(self._over_quota(candidate, gpus, region_of(zones[0])))
         return next(filter(None, await asyncio.gather(*checks)), None)
 
-    async def _not_offered(self, zone: str, kind: str, name: str) -> Fault | None:
+    async def _not_offered(self, zone: str, kind: str, name: str) -> ErrorInfo | None:
         if "custom" in name:
             return None
         if await self._read(f"{kind}.get", region_of(zone), f"/zones/{zone}/{kind}/{name}") is None:
-            return fault("not_offered", f"{zone} does not offer {name}")
+            return error_info("not_offered", f"{zone} does not offer {name}")
         return None
 
-    async def _over_quota(self, candidate: Json, gpus: int, region: str) -> Fault | None:
+    async def _over_quota(self, candidate: Json, gpus: int, region: str) -> ErrorInfo | None:
         places = await asyncio.gather(
             self._read("regions.get", region, f"/regions/{region}"),
             self._read("projects.get", "global", ""),
@@ -54,7 +54,7 @@ class Preflight:
             limit, used = quota.get("limit", -1), quota.get("usage", 0)
             if limit >= 0 and used + gpus > limit:
                 message = f"{name} in {place} is {limit:g} with {used:g} in use; {gpus} needed"
-                return fault("quota", message, errors.raise_quota(name))
+                return error_info("quota", message, errors.raise_quota(name))
         return None
 
     async def _read(self, name: str, region: str, path: str) -> Json | None:
@@ -64,5 +64,5 @@ class Preflight:
             return await self.google.get(call, f"projects/{self.project}{path}")
         except CloudError as error:
             # A 404 may be about the project instead, which is no lack of capacity.
-            absent = error.fault.class_ in ("not_found", "not_offered")
-            return None if absent and tail(path) in error.fault.message else {}
+            absent = error.info.class_ in ("not_found", "not_offered")
+            return None if absent and tail(path) in error.info.message else {}

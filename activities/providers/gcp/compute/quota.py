@@ -4,18 +4,18 @@ import asyncio
 
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.support.calls import Call
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gpu_table import GPUS
 
 _EVERYWHERE = "GPUS_ALL_REGIONS"
 
 
-def draws(pool: Handle) -> dict[str, float]:
+def quota_usage(pool: ResourceRef) -> dict[str, float]:
     return dict.fromkeys(_metrics(pool), pool.gpus) if pool.gpus else {}
 
 
-async def headroom(google: Google, pool: Handle) -> dict[str, float | None]:
+async def headroom(google: Google, pool: ResourceRef) -> dict[str, float | None]:
     """Only some projects have the global quota. The newest GPUs have none that can be read here."""
     root, region = f"projects/{pool.where['project']}", region_of(pool.where["location"])
     places = await asyncio.gather(
@@ -31,7 +31,7 @@ async def headroom(google: Google, pool: Handle) -> dict[str, float | None]:
     }
 
 
-def _metrics(pool: Handle) -> dict[str, str]:
+def _metrics(pool: ResourceRef) -> dict[str, str]:
     """Google's metrics, by a name that says where each applies. A reservation holds its own."""
     gpu, capacity = pool.candidate.get("gpu"), pool.candidate.get("capacity")
     if gpu is None or capacity not in ("on-demand", "spot"):

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 
-from moorage.activities.providers.base import Wanted
-from moorage.activities.providers.gcp.adapter import GoogleKind, S
+from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.gcp.adapter import GoogleAdapter, S
 from moorage.activities.providers.gcp.client import Google, if_there
 from moorage.activities.providers.gcp.compute import instance_groups
 from moorage.activities.providers.gcp.edits import Edit
@@ -11,10 +11,10 @@ from moorage.activities.providers.gcp.gke.client import Gke, named, path_of
 from moorage.activities.providers.node_pools import Machine, Shrink, Surplus
 from moorage.activities.providers.read_back import LabelEdit, ReadBack, label_edit
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, Handle, Seen
+from moorage.model.resource import Change, ResourceRef, Observation
 
 
-class GkeKind(GoogleKind[S]):
+class GkeAdapter(GoogleAdapter[S]):
     shrink_permissions = "compute.instanceGroupManagers.update"
 
     def __init__(self, cloud: Google) -> None:
@@ -23,43 +23,51 @@ class GkeKind(GoogleKind[S]):
         self.read_back = ReadBack()
 
     @abstractmethod
-    async def edits(self, handle: Handle, wanted: Wanted[S]) -> list[Edit]:
+    async def edits(self, ref: ResourceRef, desired: DesiredResource[S]) -> list[Edit]:
         """From a fresh read, as a request carries labels and taints whole."""
 
     @abstractmethod
-    async def edit_labels(self, handle: Handle, edit: LabelEdit) -> None:
+    async def edit_labels(self, ref: ResourceRef, edit: LabelEdit) -> None:
         """Change the set of labels that also holds its ownership labels."""
 
     def compare(
-        self, seen: Seen, wanted: Wanted[S], edits: list[Edit], labels: dict[str, str]
+        self,
+        observed: Observation,
+        desired: DesiredResource[S],
+        edits: list[Edit],
+        labels: dict[str, str],
     ) -> None:
-        seen.changes = [change for edit in edits for change in edit.changes]
+        observed.changes = [change for edit in edits for change in edit.changes]
         unverified = [name for edit in edits for name in edit.unverified]
-        self.read_back.sift(seen, wanted, labels, unverified)
+        self.read_back.sift(observed, desired, labels, unverified)
 
-    async def watch(self, handle: Handle, within: float) -> str | None:
-        return await self.gke.status(handle, within)
+    async def watch(self, ref: ResourceRef, within: float) -> str | None:
+        return await self.gke.status(ref, within)
 
-    async def update(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> list[Change]:
+    async def update(
+        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
+    ) -> list[Change]:
         """GKE takes one change at a time."""
         if labels := label_edit(changes):
-            await self.edit_labels(seen.handle, labels)
+            await self.edit_labels(observed.ref, labels)
             return [labels.change]
-        if edit := await self._next_edit(wanted, seen, changes):
-            operation = await self.gke.update(seen.handle, edit.method, edit.request or {})
-            self.read_back.updated(seen.handle, edit.changes, operation)
+        if edit := await self._next_edit(desired, observed, changes):
+            operation = await self.gke.update(observed.ref, edit.method, edit.request or {})
+            self.read_back.updated(observed.ref, edit.changes, operation)
         return edit.changes if edit else []
 
-    async def shrink(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Shrink | None:
+    async def shrink(
+        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
+    ) -> Shrink | None:
         """Growth counts too: it evens out the zones, and so may take nodes from the fullest."""
         if not any(change.field in ("nodes", "system_pool.nodes") for change in changes):
             return None
-        edit = await self._next_edit(wanted, seen, changes)
+        edit = await self._next_edit(desired, observed, changes)
         if edit is None or edit.method != "set_node_pool_size":
             return None
-        path = (edit.request or {}).get("name", path_of(seen.handle))
-        where = {"cluster": seen.handle.name} | seen.handle.where
-        pool = Handle(kind="gke.node_pool", name=path.rpartition("/")[2], where=where)
+        path = (edit.request or {}).get("name", path_of(observed.ref))
+        where = {"cluster": observed.ref.name} | observed.ref.where
+        pool = ResourceRef(kind="gke.node_pool", name=path.rpartition("/")[2], where=where)
         return Shrink(pool, edit.changes[0], self.shrink_permissions)
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:
@@ -73,10 +81,12 @@ class GkeKind(GoogleKind[S]):
     async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
         await instance_groups.delete_instances(self.cloud, machines)
 
-    async def _next_edit(self, wanted: Wanted[S], seen: Seen, changes: list[Change]) -> Edit | None:
-        edits = await self.edits(seen.handle, wanted)
+    async def _next_edit(
+        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
+    ) -> Edit | None:
+        edits = await self.edits(observed.ref, desired)
         return next((edit for edit in edits if any(c in changes for c in edit.changes)), None)
 
-    async def delete(self, handle: Handle) -> None:
-        method = "delete_node_pool" if "cluster" in handle.where else "delete_cluster"
-        await if_there(self.gke.write(method, {"name": path_of(handle)}))
+    async def delete(self, ref: ResourceRef) -> None:
+        method = "delete_node_pool" if "cluster" in ref.where else "delete_cluster"
+        await if_there(self.gke.write(method, {"name": path_of(ref)}))

@@ -14,8 +14,8 @@ from moorage.activities.providers.gcp.client import Google, if_there
 from moorage.activities.providers.gcp.schema import sdk
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call
 from moorage.model.base import Json
-from moorage.model.errors import CloudError, Fault
-from moorage.model.resource import Handle
+from moorage.model.errors import CloudError, ErrorInfo
+from moorage.model.resource import ResourceRef
 from moorage.stackfile.kinds.gcp.base import region_of
 
 
@@ -23,15 +23,15 @@ def location_path(project: str, location: str) -> str:
     return f"projects/{project}/locations/{location}"
 
 
-def cluster_path(handle: Handle) -> str:
+def cluster_path(ref: ResourceRef) -> str:
     """Of the cluster that the handle is, or is in."""
-    place = location_path(handle.where["project"], handle.where["location"])
-    return f"{place}/clusters/{handle.where.get('cluster', handle.name)}"
+    place = location_path(ref.where["project"], ref.where["location"])
+    return f"{place}/clusters/{ref.where.get('cluster', ref.name)}"
 
 
-def path_of(handle: Handle) -> str:
-    pool = f"/nodePools/{handle.name}" if "cluster" in handle.where else ""
-    return cluster_path(handle) + pool
+def path_of(ref: ResourceRef) -> str:
+    pool = f"/nodePools/{ref.name}" if "cluster" in ref.where else ""
+    return cluster_path(ref) + pool
 
 
 def named(things: list[Json], name: str) -> Json | None:
@@ -57,9 +57,9 @@ class Gke:
         """Import the SDK off the event loop, ahead of code that needs its schema."""
         await asyncio.to_thread(sdk)
 
-    async def cluster(self, handle: Handle) -> Json | None:
+    async def cluster(self, ref: ResourceRef) -> Json | None:
         """The cluster that the handle is, or is in, with all its pools."""
-        return await if_there(self._read("get_cluster", {"name": cluster_path(handle)}))
+        return await if_there(self._read("get_cluster", {"name": cluster_path(ref)}))
 
     async def clusters(self, project: str, location: str = "-", within: float = 0) -> list[Json]:
         """Read without the client, which spends long on turning each cluster into a message."""
@@ -70,18 +70,18 @@ class Gke:
             raise CloudError("transient", f"GKE could not list clusters in {', '.join(missing)}")
         return list(listing.get("clusters", []))
 
-    async def status(self, handle: Handle, within: float) -> str | None:
+    async def status(self, ref: ResourceRef, within: float) -> str | None:
         """Of a cluster or a pool, from the listing that all waiters in its location share."""
-        where = handle.where
+        where = ref.where
         clusters = await self.clusters(where["project"], where["location"], within)
-        found = named(clusters, where.get("cluster", handle.name))
+        found = named(clusters, where.get("cluster", ref.name))
         if found and "cluster" in where:
-            found = named(found.get("nodePools", []), handle.name)
+            found = named(found.get("nodePools", []), ref.name)
         return found.get("status") if found else None
 
-    async def operations(self, handle: Handle) -> list[Json]:
+    async def operations(self, ref: ResourceRef) -> list[Json]:
         """Those on the thing since it was last created, oldest first, as far as GKE lists them."""
-        place, _, rest = path_of(handle).partition("/clusters/")
+        place, _, rest = path_of(ref).partition("/clusters/")
         listing = await self._read("list_operations", {"parent": place})
         # Links may hold the project's number, so only their ends are compared.
         its_own = [
@@ -93,30 +93,30 @@ class Gke:
         creates = [index for index, operation in enumerate(its_own) if _is_create(operation)]
         return its_own[max(creates, default=0) :]
 
-    async def creation(self, handle: Handle) -> Json | None:
-        return next(filter(_is_create, await self.operations(handle)), None)
+    async def creation(self, ref: ResourceRef) -> Json | None:
+        return next(filter(_is_create, await self.operations(ref)), None)
 
     async def write(self, method: str, request: Json) -> None:
         await self._call(method, request, write=True)
 
-    async def update(self, handle: Handle, method: str, request: Json) -> str:
+    async def update(self, ref: ResourceRef, method: str, request: Json) -> str:
         """The path of the operation."""
-        operation = await self._call(method, {"name": path_of(handle)} | request, write=True)
-        place = location_path(handle.where["project"], handle.where["location"])
-        self._updates[handle.id] = f"{place}/operations/{operation.get('name')}"
-        return self._updates[handle.id]
+        operation = await self._call(method, {"name": path_of(ref)} | request, write=True)
+        place = location_path(ref.where["project"], ref.where["location"])
+        self._updates[ref.id] = f"{place}/operations/{operation.get('name')}"
+        return self._updates[ref.id]
 
     async def has_succeeded(self, path: str) -> bool:
         operation = await if_there(self._read("get_operation", {"name": path})) or {}
         return operation.get("status") == "DONE" and errors.gke_failure(operation) is None
 
-    async def failed_update(self, handle: Handle) -> Fault | None:
+    async def failed_update(self, ref: ResourceRef) -> ErrorInfo | None:
         """Why this worker's last update of the thing failed, told once. Only its operation says."""
-        name = self._updates.get(handle.id)
+        name = self._updates.get(ref.id)
         operation = await if_there(self._read("get_operation", {"name": name})) if name else None
         if operation and operation.get("status") != "DONE":
             return None
-        self._updates.pop(handle.id, None)
+        self._updates.pop(ref.id, None)
         return errors.gke_failure(operation) if operation else None
 
     async def _read(self, method: str, request: Json) -> Json:

@@ -103,13 +103,13 @@ def _autoprovisioning(spec: Cluster) -> Json | None:
 
 
 def _autoprovisioning_edits(live: Json, asked: Json) -> Iterator[Edit]:
-    wanted = asked.get("autoscaling", {})
-    before, after = _limits(live), _limits(wanted)
+    desired = asked.get("autoscaling", {})
+    before, after = _limits(live), _limits(desired)
     if before != after:
         lowers = any((after or {}).get(name, 0) < most for name, most in (before or {}).items())
         effect: Effect = "disruptive" if lowers else "harmless"
         # The update replaces the whole section, which also holds the autoscaler's profile.
-        whole = merged(without(live, ["enableNodeAutoprovisioning", "resourceLimits"]), wanted)
+        whole = merged(without(live, ["enableNodeAutoprovisioning", "resourceLimits"]), desired)
         yield _update("autoprovisioning", before, after, "ClusterAutoscaling", whole, effect)
 
 

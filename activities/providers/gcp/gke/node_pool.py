@@ -7,15 +7,15 @@ import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.diff import cost
 from moorage.activities.providers.gcp import errors
 from moorage.activities.providers.gcp.adapter import project_of, replacement
 from moorage.activities.providers.gcp.compute import quota
 from moorage.activities.providers.gcp.compute.instance_groups import Headcount, headcount
-from moorage.activities.providers.gcp.documents import dig, remarked
+from moorage.activities.providers.gcp.documents import dig, with_ownership_labels
 from moorage.activities.providers.gcp.edits import Edit
-from moorage.activities.providers.gcp.gke.adapter import GkeKind
+from moorage.activities.providers.gcp.gke.adapter import GkeAdapter
 from moorage.activities.providers.gcp.gke.client import cluster_path, ended_at, named
 from moorage.activities.providers.gcp.gke.pool_changes import PoolDiff
 from moorage.activities.providers.gcp.gke.pool_offerings import pool_options
@@ -36,17 +36,24 @@ from moorage.activities.providers.read_back import LabelEdit
 from moorage.decisions.verdict import describe
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import MARK_PREFIX, Change, Handle, Mark, Option, Seen
+from moorage.model.resource import (
+    LABEL_PREFIX,
+    Change,
+    ResourceRef,
+    Ownership,
+    Offering,
+    Observation,
+)
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gke_node_pool import ExistingCluster, NodePool, PoolCandidate
 from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
-_HELD_SINCE = f"{MARK_PREFIX}held-since"
+_HELD_SINCE = f"{LABEL_PREFIX}held-since"
 
 
-class NodePoolKind(GkeKind[NodePool]):
+class NodePoolAdapter(GkeAdapter[NodePool]):
     has_nodes = True
 
     @cached_property
@@ -58,10 +65,12 @@ class NodePoolKind(GkeKind[NodePool]):
         for index, entry in enumerate(spec.candidates):
             yield from api_problems(entry.api, "NodePool", ("candidates", index, "api"))
 
-    async def require(self, wanted: Wanted[NodePool], resources: Mapping[str, Resource]) -> None:
-        if not isinstance(theirs := wanted.spec.cluster, ExistingCluster):
+    async def require(
+        self, desired: DesiredResource[NodePool], resources: Mapping[str, Resource]
+    ) -> None:
+        if not isinstance(theirs := desired.spec.cluster, ExistingCluster):
             return
-        project = project_of(wanted)
+        project = project_of(desired)
         clusters = await self.gke.clusters(project)
         places = [cluster["location"] for cluster in clusters if cluster["name"] == theirs.name]
         if theirs.location not in places:
@@ -69,22 +78,28 @@ class NodePoolKind(GkeKind[NodePool]):
             hint = f"; there is one of that name in {', '.join(places)}" if places else ""
             raise CloudError("not_found", message + hint)
 
-    async def homes(self, wanted: Wanted[NodePool], generation: int) -> list[Handle]:
-        spec = wanted.spec
-        return [Handle(kind=spec.kind, name=spec.name, where=_where(wanted))] if spec.name else []
+    async def known_refs(
+        self, desired: DesiredResource[NodePool], generation: int
+    ) -> list[ResourceRef]:
+        spec = desired.spec
+        return (
+            [ResourceRef(kind=spec.kind, name=spec.name, where=_where(desired))]
+            if spec.name
+            else []
+        )
 
-    async def options(self, wanted: Wanted[NodePool], generation: int) -> list[Option]:
-        return await pool_options(self.cloud, wanted, _where(wanted), generation)
+    async def options(self, desired: DesiredResource[NodePool], generation: int) -> list[Offering]:
+        return await pool_options(self.cloud, desired, _where(desired), generation)
 
-    def draws(self, handle: Handle) -> dict[str, float]:
-        return quota.draws(handle)
+    def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
+        return quota.quota_usage(ref)
 
-    async def headroom(self, handle: Handle) -> dict[str, float | None]:
-        return await quota.headroom(self.cloud, handle)
+    async def headroom(self, ref: ResourceRef) -> dict[str, float | None]:
+        return await quota.headroom(self.cloud, ref)
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
         return [
-            Handle(
+            ResourceRef(
                 kind="gke.node_pool",
                 name=pool["name"],
                 where={
@@ -92,19 +107,21 @@ class NodePoolKind(GkeKind[NodePool]):
                     "location": cluster["location"],
                     "cluster": cluster["name"],
                 },
-                mark=mark,
+                ownership=ownership,
             )
-            for project in sorted(territory.projects)
+            for project in sorted(scope.projects)
             for cluster in await self.gke.clusters(project)
             for pool in cluster.get("nodePools", [])
-            if (mark := _mark_of(pool))
+            if (ownership := _ownership_of(pool))
         ]
 
-    async def observe(self, handle: Handle, wanted: Wanted[NodePool] | None) -> Seen | None:
-        if wanted:
-            await self.read_back.poll(handle, self.gke.has_succeeded)
-        cluster = await self.gke.cluster(handle) or {}
-        pool = named(cluster.get("nodePools", []), handle.name)
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[NodePool] | None
+    ) -> Observation | None:
+        if desired:
+            await self.read_back.poll(ref, self.gke.has_succeeded)
+        cluster = await self.gke.cluster(ref) or {}
+        pool = named(cluster.get("nodePools", []), ref.name)
         if pool is None:
             return None
         asked_for = pool.get("initialNodeCount", 0) * len(pool.get("locations", []))
@@ -112,149 +129,162 @@ class NodePoolKind(GkeKind[NodePool]):
             nodes = await headcount(self.cloud, pool)
         except CloudError as error:
             # A look with nothing wanted comes before a delete, which needs no count.
-            if wanted or error.fault.class_ != "denied":
+            if desired or error.info.class_ != "denied":
                 raise
             nodes = Headcount.assumed(max(asked_for, 1))
         candidate = candidate_of(pool)
         size = nodes.target if pool.get("instanceGroupUrls") else asked_for
         live = {"candidate": candidate, "gpus": size * candidate.get("count", 0)}
-        seen = Seen(
-            handle=handle.model_copy(update=live).marked(_mark_of(pool)),
+        observed = Observation(
+            ref=ref.model_copy(update=live).with_ownership(_ownership_of(pool)),
             phase="pending",
             status=pool.get("status", ""),
             size=size,
             running=nodes.running,
-            outputs=_outputs(handle, candidate, size),
+            outputs=_outputs(ref, candidate, size),
             note=nodes.note,
         )
-        if "STOPPING" in (seen.status, cluster.get("status")):
-            seen.phase = "deleting"
-            return seen
-        await self._judge(seen, pool, nodes, _enough(nodes, wanted))
-        if wanted and not wanted.spec.autoscaling:
-            await_departures(seen, nodes.leaving)
-        if seen.delivered and _has_rival(pool, cluster):
-            seen.delivered_at = ended_at(await self.gke.creation(handle))
-        if wanted:
+        if "STOPPING" in (observed.status, cluster.get("status")):
+            observed.phase = "deleting"
+            return observed
+        await self._judge(observed, pool, nodes, _enough(nodes, desired))
+        if desired and not desired.spec.autoscaling:
+            await_departures(observed, nodes.leaving)
+        if observed.delivered and _has_rival(pool, cluster):
+            observed.delivered_at = ended_at(await self.gke.creation(ref))
+        if desired:
             await self.gke.load()
-            edits = _edits(handle, pool, size, wanted)
-            self.compare(seen, wanted, edits, dig(pool, "config.labels", {}))
-            seen.revisit = _end_of_hold(pool, wanted.spec)
-            if wanted.spec.ready_when == "schedulable":
-                await await_schedulable(self._kubernetes, seen, min(size, wanted.spec.size))
-        if seen.changes and seen.phase == "ready":
-            seen.fault = await self.gke.failed_update(seen.handle)
-        return seen
+            edits = _edits(ref, pool, size, desired)
+            self.compare(observed, desired, edits, dig(pool, "config.labels", {}))
+            observed.revisit = _end_of_hold(pool, desired.spec)
+            if desired.spec.ready_when == "schedulable":
+                await await_schedulable(self._kubernetes, observed, min(size, desired.spec.size))
+        if observed.changes and observed.phase == "ready":
+            observed.error = await self.gke.failed_update(observed.ref)
+        return observed
 
-    async def _judge(self, seen: Seen, pool: Json, nodes: Headcount, enough: bool) -> None:
-        seen.waiting_for = "its nodes to run"
-        if seen.status == "PROVISIONING":
-            seen.fault = nodes.fault
-        elif seen.status == "RECONCILING":
+    async def _judge(
+        self, observed: Observation, pool: Json, nodes: Headcount, enough: bool
+    ) -> None:
+        observed.waiting_for = "its nodes to run"
+        if observed.status == "PROVISIONING":
+            observed.error = nodes.error
+        elif observed.status == "RECONCILING":
             # A change cannot be called off, so a shortage is no verdict until GKE gives up.
-            seen.delivered = True
-            short = f": {nodes.fault.message}" if nodes.fault else ""
-            seen.waiting_for = f"GKE to finish changing it{short}"
-        elif seen.status == "RUNNING":
-            seen.delivered = True
-            seen.phase, seen.fault = ("ready", None) if enough else ("pending", nodes.fault)
+            observed.delivered = True
+            short = f": {nodes.error.message}" if nodes.error else ""
+            observed.waiting_for = f"GKE to finish changing it{short}"
+        elif observed.status == "RUNNING":
+            observed.delivered = True
+            observed.phase, observed.error = ("ready", None) if enough else ("pending", nodes.error)
         else:
-            await self._judge_error(seen, pool, nodes, enough)
+            await self._judge_error(observed, pool, nodes, enough)
 
-    async def _judge_error(self, seen: Seen, pool: Json, nodes: Headcount, enough: bool) -> None:
+    async def _judge_error(
+        self, observed: Observation, pool: Json, nodes: Headcount, enough: bool
+    ) -> None:
         """GKE can leave a pool in error long after its cause has gone."""
-        creation = await self.gke.creation(seen.handle)
-        stillborn = errors.gke_failure(creation) or (seen.status == "ERROR" and not creation)
-        why = errors.gke_failure(creation, pool) or nodes.fault
-        if enough and nodes.target and (not stillborn or (why and why.is_shortage)):
-            seen.phase, seen.delivered = "ready", True
-            seen.note += f", although GKE still shows {seen.status}"
+        creation = await self.gke.creation(observed.ref)
+        stillborn = errors.gke_failure(creation) or (observed.status == "ERROR" and not creation)
+        error = errors.gke_failure(creation, pool) or nodes.error
+        if enough and nodes.target and (not stillborn or (error and error.is_capacity_error)):
+            observed.phase, observed.delivered = "ready", True
+            observed.note += f", although GKE still shows {observed.status}"
         elif stillborn:
-            seen.phase, seen.fault = "failed", why
+            observed.phase, observed.error = "failed", error
         else:
-            seen.delivered = True
-            seen.phase, seen.fault = ("ready", None) if enough else ("pending", nodes.fault or why)
+            observed.delivered = True
+            observed.phase, observed.error = (
+                ("ready", None) if enough else ("pending", nodes.error or error)
+            )
 
-    async def edits(self, handle: Handle, wanted: Wanted[NodePool]) -> list[Edit]:
-        pool = await self._read(handle)
-        return _edits(handle, pool, (await headcount(self.cloud, pool)).target, wanted)
+    async def edits(self, ref: ResourceRef, desired: DesiredResource[NodePool]) -> list[Edit]:
+        pool = await self._read(ref)
+        return _edits(ref, pool, (await headcount(self.cloud, pool)).target, desired)
 
-    async def create(self, wanted: Wanted[NodePool], handle: Handle) -> None:
+    async def create(self, desired: DesiredResource[NodePool], ref: ResourceRef) -> None:
         await self.gke.load()
-        spec, candidate, mark = wanted.spec, handle.candidate, handle.mark
-        assert mark
+        spec, candidate, ownership = desired.spec, ref.candidate, ref.ownership
+        assert ownership
         entry = spec.candidates[candidate["entry"] - 1] if "entry" in candidate else None
         entry = entry or next(
             each
             for each in entries_allowing(spec, candidate)
             if each.machine_type == candidate["machine"]
         )
-        first: Json = next(iter((await self.gke.cluster(handle) or {}).get("nodePools", [])), {})
+        first: Json = next(iter((await self.gke.cluster(ref) or {}).get("nodePools", [])), {})
         request = node_pool(spec, entry, candidate, dig(first, "config.serviceAccount"))
-        billing = Mark(stack=mark.stack, key=mark.key, generation=0).labels()
-        marks = {"config": {"labels": mark.labels(), "resourceLabels": billing}}
-        pool = merged(request, _hold(spec, {}), marks, {"name": handle.name})
-        await self.gke.write("create_node_pool", {"parent": cluster_path(handle), "nodePool": pool})
-        self.read_back.created(handle, wanted)
+        billing = Ownership(stack=ownership.stack, key=ownership.key, generation=0).labels()
+        ownerships = {"config": {"labels": ownership.labels(), "resourceLabels": billing}}
+        pool = merged(request, _hold(spec, {}), ownerships, {"name": ref.name})
+        await self.gke.write("create_node_pool", {"parent": cluster_path(ref), "nodePool": pool})
+        self.read_back.created(ref, desired)
 
-    async def retreat(self, seen: Seen, changes: list[Change]) -> None:
+    async def rollback(self, observed: Observation, changes: list[Change]) -> None:
         for change in changes:
-            if change.field == "nodes" and change.before < change.after == seen.outputs["nodes"]:
-                count = per_zone(change.before, len(seen.outputs["zone"].split(",")))
-                await self.gke.update(seen.handle, "set_node_pool_size", {"nodeCount": count})
+            if (
+                change.field == "nodes"
+                and change.before < change.after == observed.outputs["nodes"]
+            ):
+                count = per_zone(change.before, len(observed.outputs["zone"].split(",")))
+                await self.gke.update(observed.ref, "set_node_pool_size", {"nodeCount": count})
 
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        labels = remarked(dig(await self._read(handle), "config.labels", {}), mark)
-        await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
+        labels = with_ownership_labels(dig(await self._read(ref), "config.labels", {}), ownership)
+        await self.gke.update(ref, "update_node_pool", {"labels": {"labels": labels}})
 
-    async def edit_labels(self, handle: Handle, edit: LabelEdit) -> None:
-        labels = edit.over(dig(await self._read(handle), "config.labels", {}))
-        await self.gke.update(handle, "update_node_pool", {"labels": {"labels": labels}})
+    async def edit_labels(self, ref: ResourceRef, edit: LabelEdit) -> None:
+        labels = edit.over(dig(await self._read(ref), "config.labels", {}))
+        await self.gke.update(ref, "update_node_pool", {"labels": {"labels": labels}})
 
-    async def _read(self, handle: Handle) -> Json:
-        pool = named((await self.gke.cluster(handle) or {}).get("nodePools", []), handle.name)
+    async def _read(self, ref: ResourceRef) -> Json:
+        pool = named((await self.gke.cluster(ref) or {}).get("nodePools", []), ref.name)
         if pool is None:
-            raise CloudError("not_found", f"the pool `{handle.name}` no longer exists")
+            raise CloudError("not_found", f"the pool `{ref.name}` no longer exists")
         return pool
 
 
-def _where(wanted: Wanted[NodePool]) -> dict[str, str]:
-    theirs = wanted.spec.cluster
-    cluster = theirs.model_dump() if isinstance(theirs, ExistingCluster) else wanted.parent or {}
-    project = project_of(wanted)
+def _where(desired: DesiredResource[NodePool]) -> dict[str, str]:
+    theirs = desired.spec.cluster
+    cluster = theirs.model_dump() if isinstance(theirs, ExistingCluster) else desired.parent or {}
+    project = project_of(desired)
     return {"project": project, "location": cluster["location"], "cluster": cluster["name"]}
 
 
-def _mark_of(pool: Json) -> Mark | None:
-    return Mark.from_labels(dig(pool, "config.labels", {}))
+def _ownership_of(pool: Json) -> Ownership | None:
+    return Ownership.from_labels(dig(pool, "config.labels", {}))
 
 
 def _has_rival(pool: Json, cluster: Json) -> bool:
-    marks = [mark for other in cluster["nodePools"] if (mark := _mark_of(other))]
-    own = _mark_of(pool)
-    return own is not None and sum((m.stack, m.key) == (own.stack, own.key) for m in marks) > 1
+    ownerships = [
+        ownership for other in cluster["nodePools"] if (ownership := _ownership_of(other))
+    ]
+    own = _ownership_of(pool)
+    return own is not None and sum((m.stack, m.key) == (own.stack, own.key) for m in ownerships) > 1
 
 
-def _enough(nodes: Headcount, wanted: Wanted[NodePool] | None) -> bool:
+def _enough(nodes: Headcount, desired: DesiredResource[NodePool] | None) -> bool:
     """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
-    if wanted and wanted.spec.autoscaling:
-        return nodes.running >= min(nodes.target, wanted.spec.size)
+    if desired and desired.spec.autoscaling:
+        return nodes.running >= min(nodes.target, desired.spec.size)
     return nodes.running >= nodes.target
 
 
-def _outputs(handle: Handle, candidate: Json, size: int) -> Json:
-    where = handle.where
+def _outputs(ref: ResourceRef, candidate: Json, size: int) -> Json:
+    where = ref.where
     place = {"cluster": where["cluster"], "project": where["project"]}
     place["region"] = region_of(where["location"])
-    return {"name": handle.name, **place, "gpu": None, "count": 0, **candidate, "nodes": size}
+    return {"name": ref.name, **place, "gpu": None, "count": 0, **candidate, "nodes": size}
 
 
-def _edits(handle: Handle, pool: Json, target: int, wanted: Wanted[NodePool]) -> list[Edit]:
-    spec, candidate = wanted.spec, candidate_of(pool)
-    home = Handle(kind=spec.kind, name=handle.name, where=_where(wanted))
+def _edits(
+    ref: ResourceRef, pool: Json, target: int, desired: DesiredResource[NodePool]
+) -> list[Edit]:
+    spec, candidate = desired.spec, candidate_of(pool)
+    known_ref = ResourceRef(kind=spec.kind, name=ref.name, where=_where(desired))
     moves = [
-        *replacement("name", handle.name, spec.name),
-        *replacement("cluster", cluster_path(handle), cluster_path(home)),
+        *replacement("name", ref.name, spec.name),
+        *replacement("cluster", cluster_path(ref), cluster_path(known_ref)),
     ]
     each = [_edits_for(*match, pool, target, spec) for match in requests_matching(spec, pool)]
     if not each:

@@ -2,22 +2,22 @@
 
 import asyncio
 
-from moorage.activities.providers.base import Wanted
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.compute.preflight import Preflight
 from moorage.activities.providers.gcp.gke.pool_requests import candidate_for, capacities
 from moorage.model.base import Json, digest
-from moorage.model.errors import fault
-from moorage.model.resource import Handle, Option
+from moorage.model.errors import error_info
+from moorage.model.resource import ResourceRef, Offering
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gke_node_pool import NodePool, PoolCandidate
 from moorage.stackfile.names import default_name
 
 
 async def pool_options(
-    google: Google, wanted: Wanted[NodePool], where: dict[str, str], generation: int
-) -> list[Option]:
-    spec, region = wanted.spec, region_of(where["location"])
+    google: Google, desired: DesiredResource[NodePool], where: dict[str, str], generation: int
+) -> list[Offering]:
+    spec, region = desired.spec, region_of(where["location"])
     preflight = Preflight(google, where["project"])
     anywhere: list[str] = []
     if not all(entry.zones for entry in spec.candidates):
@@ -36,31 +36,37 @@ async def pool_options(
             named.append(candidate)
             guessed += [] if entry.zones else [candidate]
 
-    async def option(candidate: Json) -> Option:
+    async def offering(candidate: Json) -> Offering:
         suffix = digest([candidate, generation], 5)
-        name = default_name(wanted.stack, wanted.key, limit=spec.longest_name, suffix=suffix)
+        name = default_name(desired.stack, desired.key, limit=spec.longest_name, suffix=suffix)
         gpus = spec.size * candidate.get("count", 0)
-        handle = Handle(
+        ref = ResourceRef(
             kind=spec.kind, name=spec.name or name, where=where, candidate=candidate, gpus=gpus
         )
         goods = candidate.get("gpu") or candidate["machine"]
-        market = f"gcp/{candidate['zone']}/{goods}/{candidate['capacity']}" if spec.size else ""
+        capacity_pool = (
+            f"gcp/{candidate['zone']}/{goods}/{candidate['capacity']}" if spec.size else ""
+        )
         refusal = await preflight.refusal(candidate, gpus)
-        return Option(handle=handle, region=region, market=market, refusal=refusal)
+        return Offering(ref=ref, region=region, capacity_pool=capacity_pool, refusal=refusal)
 
-    options = await asyncio.gather(*map(option, named))
+    options = await asyncio.gather(*map(offering, named))
     # Nobody asked for a zone that was only guessed, so its not offering the GPU is no news.
     offered = [
         each
         for each in options
-        if each.handle.candidate not in guessed
+        if each.ref.candidate not in guessed
         or not (each.refusal and each.refusal.class_ == "not_offered")
     ]
     if offered or options:
         return offered or options
-    nowhere = Handle(kind=spec.kind, name=wanted.key, where=where, candidate={"region": region})
-    why = fault("not_offered", f"none of the pool's zones is in its cluster's region, {region}")
-    return [Option(handle=nowhere, region=region, refusal=why)]
+    nowhere = ResourceRef(
+        kind=spec.kind, name=desired.key, where=where, candidate={"region": region}
+    )
+    error = error_info(
+        "not_offered", f"none of the pool's zones is in its cluster's region, {region}"
+    )
+    return [Offering(ref=nowhere, region=region, refusal=error)]
 
 
 def _expand(entry: PoolCandidate, region: str, anywhere: list[str]) -> list[Json]:

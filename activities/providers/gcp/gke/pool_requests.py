@@ -23,8 +23,8 @@ DRIVERS = {"default": "DEFAULT", "latest": "LATEST", "none": "INSTALLATION_DISAB
 
 _RESERVED = "reservation:"
 _NARROW_SCOPES = [
-    f"https://www.googleapis.com/auth/{scope}"
-    for scope in ("devstorage.read_only", "logging.write", "monitoring")
+    f"https://www.googleapis.com/auth/{identity}"
+    for identity in ("devstorage.read_only", "logging.write", "monitoring")
 ]
 """Enough to pull images and report. Nodes with an account of their own are limited by IAM."""
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from moorage.activities.providers.base import Territory, Wanted
+from moorage.activities.providers.base import Territory, DesiredResource
 from moorage.activities.providers.gcp.adapter import (
-    GoogleKind,
+    GoogleAdapter,
     identity_changes,
     name_of,
     project_of,
@@ -20,7 +20,7 @@ from moorage.activities.providers.gcp.iam.policies import Binding, Policies
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, Handle, Mark, Seen
+from moorage.model.resource import Change, ResourceRef, Ownership, Observation
 from moorage.stackfile.kinds.gcp.base import ServiceAccount
 from moorage.stackfile.problems import Problem
 
@@ -30,7 +30,7 @@ _IDENTITY_USER = "roles/iam.workloadIdentityUser"
 _GRANT_FIELDS = ("roles", "workload_identity")
 
 
-class ServiceAccountKind(GoogleKind[ServiceAccount]):
+class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
     lag = _VISIBLE_WITHIN
     stateless = True
 
@@ -45,93 +45,97 @@ class ServiceAccountKind(GoogleKind[ServiceAccount]):
             advice = "an account takes only `name`, `display_name` and `description`"
             yield Problem(("api", name), "IAM has no further field to set", advice)
 
-    def forecast(self, wanted: Wanted[ServiceAccount], generation: int) -> Json:
-        return _outputs(_handle(project_of(wanted), name_of(wanted, generation)))
+    def known_outputs(self, desired: DesiredResource[ServiceAccount], generation: int) -> Json:
+        return _outputs(_ref(project_of(desired), name_of(desired, generation)))
 
-    async def homes(self, wanted: Wanted[ServiceAccount], generation: int) -> list[Handle]:
-        return [_handle(project_of(wanted), name_of(wanted, generation))]
+    async def known_refs(
+        self, desired: DesiredResource[ServiceAccount], generation: int
+    ) -> list[ResourceRef]:
+        return [_ref(project_of(desired), name_of(desired, generation))]
 
-    async def discover(self, territory: Territory, stack: str | None) -> list[Handle]:
+    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
         return [
-            _handle(project, account["email"].partition("@")[0]).marked(mark)
-            for project in sorted(territory.projects)
+            _ref(project, account["email"].partition("@")[0]).with_ownership(ownership)
+            for project in sorted(scope.projects)
             for account in await self._list(project)
-            if (mark := _description(account).mark)
+            if (ownership := _description(account).ownership)
         ]
 
-    async def observe(self, handle: Handle, wanted: Wanted[ServiceAccount] | None) -> Seen | None:
-        account = await self._read(handle)
+    async def observe(
+        self, ref: ResourceRef, desired: DesiredResource[ServiceAccount] | None
+    ) -> Observation | None:
+        account = await self._read(ref)
         if account is None:
             return None
-        return Seen(
-            handle=handle.marked(_description(account).mark),
+        return Observation(
+            ref=ref.with_ownership(_description(account).ownership),
             phase="ready",
             delivered=True,
-            changes=await self._changes(handle, account, wanted) if wanted else [],
-            outputs=_outputs(handle),
+            changes=await self._changes(ref, account, desired) if desired else [],
+            outputs=_outputs(ref),
             note="disabled" if account.get("disabled") else "",
         )
 
-    async def create(self, wanted: Wanted[ServiceAccount], handle: Handle) -> None:
-        spec = wanted.spec
+    async def create(self, desired: DesiredResource[ServiceAccount], ref: ResourceRef) -> None:
+        spec = desired.spec
         grants = frozenset(map(grant_digest, [*spec.roles, *spec.workload_identity]))
-        description = Description(spec.description or "", handle.mark, grants)
+        description = Description(spec.description or "", ref.ownership, grants)
         account = {
             "displayName": spec.display_name or "",
             "description": description.write(_DESCRIPTION_BYTES),
         }
-        path = f"projects/{handle.where['project']}/serviceAccounts"
-        body = {"accountId": handle.name, "serviceAccount": account}
+        path = f"projects/{ref.where['project']}/serviceAccounts"
+        body = {"accountId": ref.name, "serviceAccount": account}
         # Noted first: clean-up may see the account, and delete it, before a slow reply comes.
-        self._unseen_since[handle.address] = time.monotonic()
+        self._unseen_since[ref.address] = time.monotonic()
         try:
             await self.cloud.call(_call("create", write=True), "POST", path, body)
         except BaseException as error:
-            if not (isinstance(error, CloudError) and error.fault.class_ == "already_exists"):
-                self._unseen_since.pop(handle.address, None)
+            if not (isinstance(error, CloudError) and error.info.class_ == "already_exists"):
+                self._unseen_since.pop(ref.address, None)
             raise
 
     async def update(
-        self, wanted: Wanted[ServiceAccount], seen: Seen, changes: list[Change]
+        self, desired: DesiredResource[ServiceAccount], observed: Observation, changes: list[Change]
     ) -> list[Change]:
-        handle = seen.handle
-        account = await self._existing(handle)
+        ref = observed.ref
+        account = await self._existing(ref)
         if details := [c for c in changes if c.field in ("display_name", "description")]:
             after = {change.field: change.after for change in details}
             description = _description(account)
             description = replace(description, text=after.get("description", description.text))
-            await self._describe(handle, description, after.get("display_name"))
+            await self._describe(ref, description, after.get("display_name"))
             return details
         # Revoking first frees room in the note. Bindings come last, as they may wait for long.
         revoked = [change for change in changes if change.after is None]
         batch = revoked or [c for c in changes if c.field.startswith("roles.")] or changes
-        await self._regrant(handle, _description(account), batch)
+        await self._regrant(ref, _description(account), batch)
         return batch
 
-    async def mark(self, handle: Handle, mark: Mark | None) -> None:
-        description = _description(await self._existing(handle))
-        if description.mark != mark:
-            await self._describe(handle, replace(description, mark=mark))
+    async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
+        description = _description(await self._existing(ref))
+        if description.ownership != ownership:
+            await self._describe(ref, replace(description, ownership=ownership))
 
-    async def delete(self, handle: Handle) -> None:
-        account = await self._read(handle)
+    async def delete(self, ref: ResourceRef) -> None:
+        account = await self._read(ref)
         if account is None:
             return
         try:
-            await self._policies.expel(*_member_of_project(handle))
+            await self._policies.expel(*_member_of_project(ref))
         except CloudError as error:
             # One who never granted a role need not have the right to.
-            if error.fault.class_ != "denied" or _description(account).grants:
+            if error.info.class_ != "denied" or _description(account).grants:
                 raise
-        await if_there(self.cloud.call(_call("delete", write=True), "DELETE", _path(handle)))
+        await if_there(self.cloud.call(_call("delete", write=True), "DELETE", _path(ref)))
 
-    async def sweep(self, handle: Handle) -> None:
+    async def delete_orphans(self, ref: ResourceRef) -> None:
         """A role that an account still had when it went stays in the policy, under another name."""
-        project, member = _member_of_project(handle)
+        project, member = _member_of_project(ref)
         try:
             await self._policies.expel(project, f"deleted:{member}")
         except CloudError as error:
-            if error.fault.class_ != "denied":
+            if error.info.class_ != "denied":
                 raise
 
     async def _list(self, project: str) -> list[Json]:
@@ -139,42 +143,42 @@ class ServiceAccountKind(GoogleKind[ServiceAccount]):
         pages = await self.cloud.pages(_call("list"), path)
         return [account for page in pages for account in page.get("accounts", [])]
 
-    async def _read(self, handle: Handle) -> Json | None:
+    async def _read(self, ref: ResourceRef) -> Json | None:
         try:
-            account = await if_there(self.cloud.get(_call("get"), _path(handle)))
+            account = await if_there(self.cloud.get(_call("get"), _path(ref)))
         except CloudError as error:
-            if error.fault.class_ != "denied":
+            if error.info.class_ != "denied":
                 raise
             # IAM also says 403 of an account that it cannot find. The listing tells them apart.
-            accounts = await self._list(handle.where["project"])
-            account = next((each for each in accounts if each["email"] == _email(handle)), None)
-        made = self._unseen_since.get(handle.address)
+            accounts = await self._list(ref.where["project"])
+            account = next((each for each in accounts if each["email"] == _email(ref)), None)
+        made = self._unseen_since.get(ref.address)
         if account is None and made and time.monotonic() - made < _VISIBLE_WITHIN:
-            raise _not_visible(handle)
-        self._unseen_since.pop(handle.address, None)
+            raise _not_visible(ref)
+        self._unseen_since.pop(ref.address, None)
         return account
 
-    async def _existing(self, handle: Handle) -> Json:
-        if account := await self._read(handle):
+    async def _existing(self, ref: ResourceRef) -> Json:
+        if account := await self._read(ref):
             return account
-        raise _not_visible(handle)
+        raise _not_visible(ref)
 
     async def _describe(
-        self, handle: Handle, description: Description, display_name: str | None = None
+        self, ref: ResourceRef, description: Description, display_name: str | None = None
     ) -> None:
         fields = {"description": description.write(_DESCRIPTION_BYTES)}
         if display_name is not None:
             fields["displayName"] = display_name
         body = {"serviceAccount": fields, "updateMask": ",".join(fields)}
-        request = self.cloud.call(_call("patch", write=True), "PATCH", _path(handle), body)
+        request = self.cloud.call(_call("patch", write=True), "PATCH", _path(ref), body)
         if await if_there(request) is None:
-            raise _not_visible(handle)
+            raise _not_visible(ref)
 
     async def _changes(
-        self, handle: Handle, account: Json, wanted: Wanted[ServiceAccount]
+        self, ref: ResourceRef, account: Json, desired: DesiredResource[ServiceAccount]
     ) -> list[Change]:
-        spec, description = wanted.spec, _description(account)
-        changes = list(identity_changes(handle, wanted))
+        spec, description = desired.spec, _description(account)
+        changes = list(identity_changes(ref, desired))
         if spec.display_name not in (None, shown := account.get("displayName", "")):
             changes.append(Change(field="display_name", before=shown, after=spec.display_name))
         if spec.description is not None and not description.says(spec.description):
@@ -183,7 +187,7 @@ class ServiceAccountKind(GoogleKind[ServiceAccount]):
         # A noted grant that the file no longer names could be of either sort.
         dropped = description.grants - set(map(grant_digest, spec.roles + spec.workload_identity))
         for field, asked in zip(_GRANT_FIELDS, (spec.roles, spec.workload_identity), strict=True):
-            held = await self._held(handle, field) if asked or dropped else set()
+            held = await self._held(ref, field) if asked or dropped else set()
             changes += [Change(field=f"{field}.{g}", after=g) for g in sorted(set(asked) - held)]
             changes += [
                 Change(field=f"{field}.{grant}", before=grant, effect="disruptive")
@@ -192,48 +196,48 @@ class ServiceAccountKind(GoogleKind[ServiceAccount]):
             ]
         return changes
 
-    async def _held(self, handle: Handle, field: str) -> set[str]:
+    async def _held(self, ref: ResourceRef, field: str) -> set[str]:
         if field == "roles":
-            project, member = _member_of_project(handle)
+            project, member = _member_of_project(ref)
             return {role for role, who in await self._policies.bindings(project) if who == member}
-        bindings = await if_there(self._policies.bindings(_path(handle)))
+        bindings = await if_there(self._policies.bindings(_path(ref)))
         if bindings is None:
-            raise _not_visible(handle)
+            raise _not_visible(ref)
         names = {name for _, who in bindings for name in re.findall(r"\[(.+)\]$", who)}
-        return {name for name in names if _identity_binding(handle, name) in bindings}
+        return {name for name in names if _identity_binding(ref, name) in bindings}
 
-    async def _regrant(self, handle: Handle, noted: Description, changes: list[Change]) -> None:
+    async def _regrant(self, ref: ResourceRef, noted: Description, changes: list[Change]) -> None:
         """A grant is noted before it is made, and its note goes only after it has."""
         grant = {change.after for change in changes if change.after}
         revoke = {change.before for change in changes if change.before}
         during = replace(noted, grants=noted.grants | set(map(grant_digest, grant)))
         if during != noted:
-            await self._describe(handle, during)
+            await self._describe(ref, during)
         roles = {c.after or c.before for c in changes if c.field.startswith("roles.")}
         if roles:
-            project, member = _member_of_project(handle)
+            project, member = _member_of_project(ref)
             adding, removing = ({(r, member) for r in some & roles} for some in (grant, revoke))
             await self._policies.edit(project, adding, removing)
         if (grant | revoke) - roles:
-            await self._bind(handle, grant - roles, revoke - roles)
+            await self._bind(ref, grant - roles, revoke - roles)
         if revoke:
             left = during.grants - set(map(grant_digest, revoke))
-            await self._describe(handle, replace(during, grants=left))
+            await self._describe(ref, replace(during, grants=left))
 
-    async def _bind(self, handle: Handle, grant: set[str], revoke: set[str]) -> None:
-        adding, removing = ({_identity_binding(handle, n) for n in ns} for ns in (grant, revoke))
+    async def _bind(self, ref: ResourceRef, grant: set[str], revoke: set[str]) -> None:
+        adding, removing = ({_identity_binding(ref, n) for n in ns} for ns in (grant, revoke))
         try:
-            await self._policies.edit(_path(handle), adding, removing)
+            await self._policies.edit(_path(ref), adding, removing)
         except CloudError as error:
-            if error.fault.class_ == "not_found":
-                raise _not_visible(handle) from error
-            if error.fault.class_ != "not_ready":
+            if error.info.class_ == "not_found":
+                raise _not_visible(ref) from error
+            if error.info.class_ != "not_ready":
                 raise
             # The pool is born with the project's first cluster, which is worth a long wait.
-            coming = await self._cluster_is_coming(handle.where["project"])
+            coming = await self._cluster_is_coming(ref.where["project"])
             raise CloudError(
                 "conflict" if coming else "not_ready",
-                error.fault.message,
+                error.info.message,
                 "the identity pool exists once the project has a cluster with Workload Identity",
             ) from error
 
@@ -247,35 +251,35 @@ def _call(name: str, write: bool = False) -> Call:
     return Call("iam", "global", f"serviceAccounts.{name}", write)
 
 
-def _handle(project: str, name: str) -> Handle:
-    return Handle(kind="gcp.service_account", name=name, where={"project": project})
+def _ref(project: str, name: str) -> ResourceRef:
+    return ResourceRef(kind="gcp.service_account", name=name, where={"project": project})
 
 
-def _email(handle: Handle) -> str:
-    domain = ".".join(reversed(handle.where["project"].split(":")))  # example.com:id is id.example…
-    return f"{handle.name}@{domain}.iam.gserviceaccount.com"
+def _email(ref: ResourceRef) -> str:
+    domain = ".".join(reversed(ref.where["project"].split(":")))  # example.com:id is id.example…
+    return f"{ref.name}@{domain}.iam.gserviceaccount.com"
 
 
-def _path(handle: Handle) -> str:
-    return f"projects/{handle.where['project']}/serviceAccounts/{_email(handle)}"
+def _path(ref: ResourceRef) -> str:
+    return f"projects/{ref.where['project']}/serviceAccounts/{_email(ref)}"
 
 
-def _outputs(handle: Handle) -> Json:
-    return {"name": handle.name, "email": _email(handle), "project": handle.where["project"]}
+def _outputs(ref: ResourceRef) -> Json:
+    return {"name": ref.name, "email": _email(ref), "project": ref.where["project"]}
 
 
 def _description(account: Json) -> Description:
     return Description.read(account.get("description", ""))
 
 
-def _member_of_project(handle: Handle) -> tuple[str, str]:
-    return f"projects/{handle.where['project']}", f"serviceAccount:{_email(handle)}"
+def _member_of_project(ref: ResourceRef) -> tuple[str, str]:
+    return f"projects/{ref.where['project']}", f"serviceAccount:{_email(ref)}"
 
 
-def _identity_binding(handle: Handle, kubernetes_account: str) -> Binding:
-    pool = f"{handle.where['project']}.svc.id.goog"
+def _identity_binding(ref: ResourceRef, kubernetes_account: str) -> Binding:
+    pool = f"{ref.where['project']}.svc.id.goog"
     return _IDENTITY_USER, f"serviceAccount:{pool}[{kubernetes_account}]"
 
 
-def _not_visible(handle: Handle) -> CloudError:
-    return CloudError("not_ready", f"IAM does not show {_email(handle)} yet")
+def _not_visible(ref: ResourceRef) -> CloudError:
+    return CloudError("not_ready", f"IAM does not show {_email(ref)} yet")

@@ -11,10 +11,10 @@ from moorage.activities.providers.kubernetes.objects import annotation
 from moorage.activities.providers.kubernetes.provider import Kubernetes
 from moorage.activities.providers.kubernetes.readiness import nodes_of
 from moorage.activities.providers.registry import Registry
-from moorage.activities.state.store import Records
+from moorage.activities.state.store import StateStore
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import Handle
+from moorage.model.resource import ResourceRef
 from moorage.model.state import Record
 
 CORDONED_BY = "moorage-cordoned-by"
@@ -40,11 +40,13 @@ def is_ours(node: Json) -> bool:
 class Cordons:
     """Those on one pool. The stack's record names the pool for as long as any may remain."""
 
-    def __init__(self, registry: Registry, records: Records, stack: str, pool: Handle) -> None:
+    def __init__(
+        self, registry: Registry, store: StateStore, stack: str, pool: ResourceRef
+    ) -> None:
         kubernetes = registry.cloud("kubernetes")
         assert isinstance(kubernetes, Kubernetes)
         self.cluster, self.pool = kubernetes.cluster(pool.where), pool
-        self._records, self._stack = records, stack
+        self._store, self._stack = store, stack
         self._ours: set[str] = set()
         """The nodes that may carry one, from this run or a killed one."""
         self._recorded = False
@@ -60,14 +62,14 @@ class Cordons:
 
     async def put(self, nodes: list[Json]) -> None:
         if nodes and not self._recorded:
-            await self._records.cordoned(self._stack, self.pool, remain=True)
+            await self._store.cordoned(self._stack, self.pool, remain=True)
             self._recorded = True
         for name in (name_of(node) for node in nodes if not is_cordoned(node)):
             self._ours.add(name)  # Before the call, whose reply may be lost.
             try:
                 await self._write(name, self._stack)
             except CloudError as error:
-                if error.fault.class_ != "not_found":
+                if error.info.class_ != "not_found":
                     raise
 
     async def lift(self, but: Collection[str] = ()) -> list[str]:
@@ -90,7 +92,7 @@ class Cordons:
         if left:
             return [self._warning(f"run `kubectl uncordon {' '.join(sorted(left))}`")]
         if self._recorded:
-            await self._records.cordoned(self._stack, self.pool, remain=False)
+            await self._store.cordoned(self._stack, self.pool, remain=False)
         return []
 
     async def lift_leftovers(self) -> list[str]:
@@ -114,7 +116,7 @@ class Cordons:
         return f"nodes of `{self.pool.name}` may still be cordoned: {detail}"
 
 
-async def lift_leftover_cordons(registry: Registry, records: Records, record: Record) -> list[str]:
+async def lift_leftover_cordons(registry: Registry, store: StateStore, record: Record) -> list[str]:
     """Gives warnings. Most records name no pool, and then nothing is asked."""
-    pools = [Cordons(registry, records, record.stack, pool) for pool in record.cordoned.values()]
+    pools = [Cordons(registry, store, record.stack, pool) for pool in record.cordoned.values()]
     return [warning for cordons in pools for warning in await cordons.lift_leftovers()]

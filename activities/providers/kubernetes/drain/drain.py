@@ -23,7 +23,7 @@ from moorage.activities.providers.kubernetes.drain.pods import (
 from moorage.activities.providers.kubernetes.errors import NoApiServer, OverBudget
 from moorage.activities.providers.kubernetes.objects import holds, is_going
 from moorage.activities.providers.node_pools import Machine, Surplus
-from moorage.activities.support.polling import Waiter, duration
+from moorage.activities.support.polling import Poller, duration
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 
@@ -45,10 +45,10 @@ class Undrainable(Exception):
 class Drain:
     """One activity's drain of one pool. Its steps are safe to repeat, or raise `Undrainable`."""
 
-    def __init__(self, cordons: Cordons, waiter: Waiter, warnings: list[str]) -> None:
+    def __init__(self, cordons: Cordons, poller: Poller, warnings: list[str]) -> None:
         self._cordons, self._cluster, self._pool = cordons, cordons.cluster, cordons.pool.name
-        self._waiter, self._warnings = waiter, warnings
-        self._limit = min(waiter.timeout, LONGEST_DRAIN)
+        self._poller, self._warnings = poller, warnings
+        self._limit = min(poller.timeout, LONGEST_DRAIN)
         self._undrainable = False
         self._chosen: set[str] = set()
         self._given_up: set[str] = set()
@@ -57,7 +57,7 @@ class Drain:
         self._refusals: dict[str, CloudError] = {}
         """Why each pod could not be evicted at the last try."""
         self._begun = self._waited = False
-        waiter.restart(CLOCK)  # The time that a killed worker was away is not the pods' to lose.
+        poller.restart(CLOCK)  # The time that a killed worker was away is not the pods' to lose.
 
     async def choose(self, surpluses: list[Surplus]) -> list[Machine]:
         """Those already begun on, so that a repeat takes no more. Then those that cost least."""
@@ -83,7 +83,7 @@ class Drain:
             await self._pause(min(map(name_of, pods)))
         waited, self._waited = self._waited, False
         if not waited:
-            self._waiter.restart(CLOCK)
+            self._poller.restart(CLOCK)
         return not waited
 
     async def leave_choice_to_cloud(self, refusal: CloudError, advice: str) -> None:
@@ -145,7 +145,7 @@ class Drain:
             try:
                 await self._cluster.evict(pod, dry_run=dry_run)
             except CloudError as error:
-                if error.fault.class_ in ("denied", "transient"):
+                if error.info.class_ in ("denied", "transient"):
                     self._refusals |= refusals
                     raise
                 refusals[name_of(pod)] = error
@@ -158,21 +158,23 @@ class Drain:
             # The cloud says where the API server is, and its faults say nothing about that server.
             borne = ("throttled", "conflict", "transient", "internal")
             try:
-                await self._cluster.door()
+                await self._cluster.api_server()
                 borne = ("throttled", "conflict", "invalid", "quota")
                 return await ask()
             except NoApiServer:
                 break
             except CloudError as error:
-                why, failures = error.fault, failures + 1
-                if self._refusals or why.class_ in borne:
+                cause, failures = error.info, failures + 1
+                if self._refusals or cause.class_ in borne:
                     await self._pause(None, error)
                     began, failures = time.monotonic(), 0
                 elif failures < TRIES and time.monotonic() - began < PATIENCE:
                     await asyncio.sleep(0.5 * failures)
                 else:
-                    advice = f" ({why.advice})" if why.advice else ""
-                    self._warnings.append(f"`{self._pool}` was not drained: {why.message}{advice}")
+                    advice = f" ({cause.advice})" if cause.advice else ""
+                    self._warnings.append(
+                        f"`{self._pool}` was not drained: {cause.message}{advice}"
+                    )
                     break
         self._undrainable = True
         raise Undrainable
@@ -184,11 +186,11 @@ class Drain:
             obstacle = f"`{pod}` cannot be evicted: {error}"
             advice = _BUDGET_ADVICE if isinstance(error, OverBudget) else _POD_ADVICE
         elif error:
-            obstacle, advice = str(error), error.fault.advice or "Run `moorage up` again."
+            obstacle, advice = str(error), error.info.advice or "Run `moorage up` again."
         deadline, self._waited = duration(self._limit), True
         awaited = f"`{self._pool}` to drain, for at most {deadline}: {obstacle}"
         try:
-            await self._waiter.pause(CLOCK, awaited, self._limit)
+            await self._poller.pause(CLOCK, awaited, self._limit)
         except CloudError:
             message = f"`{self._pool}` did not drain within {deadline}, and keeps its nodes"
             raise CloudError("timeout", f"{message}: {obstacle}", advice) from None

@@ -11,9 +11,9 @@ _MIRROR = "kubernetes.io/config.mirror"
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
-def name_of(thing: Json) -> str:
+def name_of(tracked: Json) -> str:
     """`NAMESPACE/NAME`, or a node's name."""
-    metadata = thing["metadata"]
+    metadata = tracked["metadata"]
     return "/".join(metadata[part] for part in ("namespace", "name") if part in metadata)
 
 

@@ -10,7 +10,7 @@ from moorage.activities.providers.kubernetes.objects import (
     FOUNDATIONS,
     OWNER,
     WORKLOADS,
-    Ref,
+    ObjectRef,
     annotation,
     is_going,
 )
@@ -26,18 +26,18 @@ _READS = 4
 
 
 @dataclass
-class Placed:
+class ManagedObject:
     cluster: Cluster
-    ref: Ref
+    obj: ObjectRef
     body: Json
     """As the stack file has it."""
     live: Json | None
     changes: list[Change] = field(default_factory=list)
 
     @classmethod
-    async def find(cls, cluster: Cluster, body: Json, namespace: str) -> "Placed":
-        ref = await Ref.of(cluster, body, namespace)
-        return cls(cluster, ref, body, await ref.read(cluster))
+    async def find(cls, cluster: Cluster, body: Json, namespace: str) -> "ManagedObject":
+        obj = await ObjectRef.of(cluster, body, namespace)
+        return cls(cluster, obj, body, await obj.read(cluster))
 
     @property
     def owner(self) -> str:
@@ -50,7 +50,7 @@ class Placed:
             return
         whose = f"belongs to the stack `{holder}`" if holder else "is not this stack's"
         remedy = "have that stack release it" if holder else "set `adopt: true` to take it over"
-        message = f"{self.ref} exists and {whose}"
+        message = f"{self.obj} exists and {whose}"
         raise CloudError("already_exists", message, f"Give it another name, or {remedy}.")
 
     async def compare(self, owner: str) -> None:
@@ -59,12 +59,12 @@ class Placed:
             if (changes := await self._changes(owner)) is not None:
                 self.changes = changes
                 return
-            self.live = await self.ref.read(self.cluster)
-        raise CloudError("conflict", f"{self.ref} keeps changing")
+            self.live = await self.obj.read(self.cluster)
+        raise CloudError("conflict", f"{self.obj} keeps changing")
 
     async def apply(self, owner: str) -> None:
         if self.live and any(change.after == _REMADE for change in self.changes):
-            await self.ref.delete(self.cluster, self.live)
+            await self.obj.delete(self.cluster, self.live)
             return
         request = await self._request(owner)
         if self.live:
@@ -74,7 +74,7 @@ class Placed:
 
     async def _changes(self, owner: str) -> list[Change] | None:
         """None if the object moved between the read and the dry run."""
-        name, live = str(self.ref), self.live
+        name, live = str(self.obj), self.live
         if live is None:
             return [Change(field=name, after="created")]
         if is_going(live):
@@ -82,14 +82,14 @@ class Placed:
         try:
             applied = await self._send(await self._request(owner), dry_run=True)
         except CloudError as error:
-            is_fixed = any(words in error.fault.message for words in _FIXED_FIELD)
-            if not is_fixed or self.ref.kind in _HOLD_DATA:
+            is_fixed = any(words in error.info.message for words in _FIXED_FIELD)
+            if not is_fixed or self.obj.kind in _HOLD_DATA:
                 raise
             await self._require_valid_afresh(owner)
             return [Change(field=name, after=_REMADE, effect="disruptive", deletes=True)]
         if applied["metadata"].get("resourceVersion") != live["metadata"]["resourceVersion"]:
             return None
-        changes = differences(self.ref, live, applied)
+        changes = differences(self.obj, live, applied)
         if self.owner != owner:
             taken = Change(field=f"{name}.owner", before=self.owner or None, after="this manifest")
             taken.effect = "harmless" if self.owner else "disruptive"
@@ -98,15 +98,17 @@ class Placed:
 
     async def _require_valid_afresh(self, owner: str) -> None:
         """A slip can read as a change of a fixed field, and must not cost what is serving."""
-        if self.ref.kind in WORKLOADS:
-            name = f"x{digest(self.ref.name)}"
+        if self.obj.kind in WORKLOADS:
+            name = f"x{digest(self.obj.name)}"
             body = self.body | {"metadata": self.body["metadata"] | {"name": name}}
-            trial = Placed(self.cluster, replace(self.ref, name=name), body, live=None)
+            trial = ManagedObject(self.cluster, replace(self.obj, name=name), body, live=None)
             try:
                 await trial._send(await trial._request(owner), dry_run=True)
             except CloudError as error:
-                why = error.fault
-                raise CloudError(why.class_, why.message.replace(name, self.ref.name)) from error
+                cause = error.info
+                raise CloudError(
+                    cause.class_, cause.message.replace(name, self.obj.name)
+                ) from error
 
     async def _request(self, owner: str) -> Json:
         request = copy.deepcopy(self.body)
@@ -131,21 +133,21 @@ class Placed:
         asked = spec.get("replicas")
         if asked == live["spec"]["replicas"] or (asked is None and not _we_set_replicas(live)):
             return False  # The apply leaves the count as it is, whoever scales it.
-        path = path_of("autoscaling/v2", "horizontalpodautoscalers", self.ref.namespace)
+        path = path_of("autoscaling/v2", "horizontalpodautoscalers", self.obj.namespace)
         targets = [each["spec"]["scaleTargetRef"] for each in await self.cluster.items(path)]
-        return (self.ref.kind, self.ref.name) in [(each["kind"], each["name"]) for each in targets]
+        return (self.obj.kind, self.obj.name) in [(each["kind"], each["name"]) for each in targets]
 
     async def _send(self, request: Json, *, dry_run: bool) -> Json:
-        path = await self.ref.path(self.cluster)
+        path = await self.obj.path(self.cluster)
         if path is None:
-            raise CloudError("not_ready", f"the cluster has no kind {self.ref.kind}")
+            raise CloudError("not_ready", f"the cluster has no kind {self.obj.kind}")
         try:
             return await self.cluster.apply(path, request, dry_run=dry_run)
         except CloudError as error:
-            why = error.fault
-            if why.class_ not in ("invalid", "quota"):
+            cause = error.info
+            if cause.class_ not in ("invalid", "quota"):
                 raise
-            raise CloudError("invalid", f"{self.ref}: {why.message}", why.advice) from error
+            raise CloudError("invalid", f"{self.obj}: {cause.message}", cause.advice) from error
 
 
 def _we_set_replicas(live: Json) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from moorage.activities.providers.kubernetes.objects import OWNER, Ref
+from moorage.activities.providers.kubernetes.objects import OWNER, ObjectRef
 from moorage.activities.support.secrets import HIDDEN
 from moorage.model.base import Json
 from moorage.model.resource import Change
@@ -17,21 +17,21 @@ _NOT_OURS = {
 }
 
 
-def differences(ref: Ref, live: Json, applied: Json) -> list[Change]:
+def differences(obj: ObjectRef, live: Json, applied: Json) -> list[Change]:
     """`applied` is the server's own account of the result, so its defaults are no difference."""
     changes = []
     for path, before, after in _walk("", live, applied):
-        shrinks = _stops_pods(ref, path, before, after)
-        if ref.kind == "Secret" and not path.startswith("metadata.labels"):
+        shrinks = _stops_pods(obj, path, before, after)
+        if obj.kind == "Secret" and not path.startswith("metadata.labels"):
             before, after = (None if each is None else HIDDEN for each in (before, after))
-        change = Change(field=f"{ref}.{path}", before=before, after=after)
+        change = Change(field=f"{obj}.{path}", before=before, after=after)
         changes.append(change.model_copy(update={"effect": "disruptive"}) if shrinks else change)
     return changes
 
 
-def _stops_pods(ref: Ref, path: str, before: Any, after: Any) -> bool:
+def _stops_pods(obj: ObjectRef, path: str, before: Any, after: Any) -> bool:
     """Custom resources, such as a LeaderWorkerSet or a RayJob, use the same words."""
-    if not path.startswith("spec.") or ref.kind == "CronJob":  # Its running Jobs are left alone.
+    if not path.startswith("spec.") or obj.kind == "CronJob":  # Its running Jobs are left alone.
         return False
     field = path.rpartition(".")[2]
     if field in ("replicas", "parallelism") and isinstance(before, int):

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
-from moorage.activities.providers.kubernetes.objects import OWNER, Ref, annotation
+from moorage.activities.providers.kubernetes.objects import OWNER, ObjectRef, annotation
 from moorage.model.base import Json
-from moorage.model.resource import Handle, Mark
+from moorage.model.resource import ResourceRef, Ownership
 
 INVENTORY_LABEL = "moorage-inventory"
 
@@ -22,21 +22,19 @@ class Inventory:
     live: Json
 
     @classmethod
-    async def read(cls, cluster: Cluster, handle: Handle) -> "Inventory | None":
-        live = await cluster.get(
-            path_of("v1", "configmaps", handle.where["namespace"], handle.name)
-        )
+    async def read(cls, cluster: Cluster, ref: ResourceRef) -> "Inventory | None":
+        live = await cluster.get(path_of("v1", "configmaps", ref.where["namespace"], ref.name))
         return cls(cluster, live) if live else None
 
     @staticmethod
-    async def create(cluster: Cluster, handle: Handle, mark: Mark) -> None:
-        metadata = {"name": handle.name, "labels": mark.labels() | {INVENTORY_LABEL: "true"}}
+    async def create(cluster: Cluster, ref: ResourceRef, ownership: Ownership) -> None:
+        metadata = {"name": ref.name, "labels": ownership.labels() | {INVENTORY_LABEL: "true"}}
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
-        await cluster.request("POST", path_of("v1", "configmaps", handle.where["namespace"]), body)
+        await cluster.request("POST", path_of("v1", "configmaps", ref.where["namespace"]), body)
 
     @property
-    def mark(self) -> Mark | None:
-        return Mark.from_labels(self.live["metadata"].get("labels", {}))
+    def ownership(self) -> Ownership | None:
+        return Ownership.from_labels(self.live["metadata"].get("labels", {}))
 
     @property
     def is_ours(self) -> bool:
@@ -46,34 +44,38 @@ class Inventory:
     @property
     def owner(self) -> str:
         """What its objects have in their `OWNER` annotation."""
-        stack = self.mark.stack if self.mark else ""
+        stack = self.ownership.stack if self.ownership else ""
         return "{}/{namespace}/{name}".format(stack, **self.live["metadata"])
 
     @property
-    def refs(self) -> list[Ref]:
-        return [Ref(**each) for each in json.loads(self.live.get("data", {}).get("objects", "[]"))]
+    def objects(self) -> list[ObjectRef]:
+        return [
+            ObjectRef(**each) for each in json.loads(self.live.get("data", {}).get("objects", "[]"))
+        ]
 
     @property
     def inherits(self) -> bool:
         """Whether it has taken over an object that it did not make."""
         return "inherits" in self.live.get("data", {})
 
-    async def owned(self, refs: Iterable[Ref]) -> dict[Ref, Json]:
+    async def owned(self, objects: Iterable[ObjectRef]) -> dict[ObjectRef, Json]:
         """Those that exist and are still its own: a name can pass to someone else."""
-        refs = list(refs)
-        found = await asyncio.gather(*(ref.read(self.cluster) for ref in refs))
-        pairs = zip(refs, found, strict=True)
-        return {ref: live for ref, live in pairs if live and annotation(live, OWNER) == self.owner}
+        objects = list(objects)
+        found = await asyncio.gather(*(obj.read(self.cluster) for obj in objects))
+        pairs = zip(objects, found, strict=True)
+        return {obj: live for obj, live in pairs if live and annotation(live, OWNER) == self.owner}
 
-    async def write(self, refs: Iterable[Ref], *, inherits: bool = False) -> "Inventory":
-        listed = [asdict(ref) for ref in dict.fromkeys(refs)]
-        if listed == [asdict(ref) for ref in self.refs] and (self.inherits or not inherits):
+    async def write(self, objects: Iterable[ObjectRef], *, inherits: bool = False) -> "Inventory":
+        listed = [asdict(obj) for obj in dict.fromkeys(objects)]
+        if listed == [asdict(obj) for obj in self.objects] and (self.inherits or not inherits):
             return self
         data = {"objects": json.dumps(listed, indent=1)}
         return await self._patch({}, data | ({"inherits": "true"} if inherits else {}))
 
-    async def remark(self, mark: Mark) -> None:
-        await self._patch({"labels": dict.fromkeys(Mark.label_keys()) | mark.labels()}, {})
+    async def set_ownership(self, ownership: Ownership) -> None:
+        await self._patch(
+            {"labels": dict.fromkeys(Ownership.label_keys()) | ownership.labels()}, {}
+        )
 
     async def delete(self) -> None:
         await self.cluster.delete(self._path, self.live)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
-from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, OWNER, Ref, is_going
+from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, OWNER, ObjectRef, is_going
 from moorage.model.base import Json
 
 _WORTH_KEEPING = {
@@ -14,29 +14,29 @@ _WORTH_KEEPING = {
 _IN_EVERY_NAMESPACE = "kube-root-ca.crt"
 
 
-async def retire(cluster: Cluster, objects: Mapping[Ref, Json]) -> list[Ref]:
+async def prune(cluster: Cluster, objects: Mapping[ObjectRef, Json]) -> list[ObjectRef]:
     """Take the next step, and give those that it dealt with. Foundations come last.
 
     One that still holds anything would take that with it, so it is let go instead.
     """
-    due = [ref for ref in objects if ref.kind not in FOUNDATIONS] or list(objects)
-    for ref in due:
-        if await _holds_something(cluster, ref, objects[ref]):
-            await let_go(cluster, ref)
+    due = [obj for obj in objects if obj.kind not in FOUNDATIONS] or list(objects)
+    for obj in due:
+        if await _holds_something(cluster, obj, objects[obj]):
+            await release(cluster, obj)
         else:
-            await ref.delete(cluster, objects[ref])
+            await obj.delete(cluster, objects[obj])
     return due
 
 
-async def let_go(cluster: Cluster, ref: Ref) -> None:
-    if path := await ref.path(cluster):
+async def release(cluster: Cluster, obj: ObjectRef) -> None:
+    if path := await obj.path(cluster):
         await cluster.patch(path, {"metadata": {"annotations": {OWNER: None}}})
 
 
-async def _holds_something(cluster: Cluster, ref: Ref, live: Json) -> bool:
-    if ref.kind not in FOUNDATIONS or is_going(live):
+async def _holds_something(cluster: Cluster, obj: ObjectRef, live: Json) -> bool:
+    if obj.kind not in FOUNDATIONS or is_going(live):
         return False
-    for path in _collections(ref, live):
+    for path in _collections(obj, live):
         for each in await cluster.items(path):
             metadata = each["metadata"]
             incidental = metadata.get("ownerReferences") or metadata["name"] == _IN_EVERY_NAMESPACE
@@ -45,10 +45,10 @@ async def _holds_something(cluster: Cluster, ref: Ref, live: Json) -> bool:
     return False
 
 
-def _collections(ref: Ref, live: Json) -> list[str]:
-    if ref.kind == "Namespace":
+def _collections(obj: ObjectRef, live: Json) -> list[str]:
+    if obj.kind == "Namespace":
         kinds = _WORTH_KEEPING.items()
-        return [path_of(api, plural, ref.name) for api, plurals in kinds for plural in plurals]
+        return [path_of(api, plural, obj.name) for api, plurals in kinds for plural in plurals]
     spec = live["spec"]
     served = [version["name"] for version in spec["versions"] if version["served"]]
     return [path_of(f"{spec['group']}/{name}", spec["names"]["plural"]) for name in served[:1]]

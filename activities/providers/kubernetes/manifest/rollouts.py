@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from moorage.activities.providers.kubernetes.client import Cluster, path_of, selector_of
 from moorage.activities.providers.kubernetes.objects import (
     WORKLOADS,
-    Ref,
+    ObjectRef,
     annotation,
     condition,
     holds,
     is_going,
 )
 from moorage.model.base import Json
-from moorage.model.errors import Fault, fault
+from moorage.model.errors import ErrorInfo, error_info
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
@@ -24,28 +24,28 @@ _REVISION = "deployment.kubernetes.io/revision"
 @dataclass(frozen=True)
 class Unready:
     waiting_for: str
-    fault: Fault | None = None
+    error: ErrorInfo | None = None
 
 
-async def unready(cluster: Cluster, ref: Ref, live: Json, asked: Json) -> Unready | None:
+async def unready(cluster: Cluster, obj: ObjectRef, live: Json, asked: Json) -> Unready | None:
     """`asked` is the object as the stack file has it."""
     if is_going(live):
-        return Unready(f"the old {ref} to go")
-    if ref.kind == "CustomResourceDefinition":
-        return None if holds(live, "Established") else Unready(f"{ref} to be established")
-    if ref.group not in ("", "apps", "batch") or ref.kind not in (*WORKLOADS, "Pod"):
+        return Unready(f"the old {obj} to go")
+    if obj.kind == "CustomResourceDefinition":
+        return None if holds(live, "Established") else Unready(f"{obj} to be established")
+    if obj.group not in ("", "apps", "batch") or obj.kind not in (*WORKLOADS, "Pod"):
         return None
-    if _has_rolled_out(ref.kind, live, asked):
+    if _has_rolled_out(obj.kind, live, asked):
         return None
-    pods = [live] if ref.kind == "Pod" else await _newest_pods(cluster, ref, live)
+    pods = [live] if obj.kind == "Pod" else await _newest_pods(cluster, obj, live)
     overdue = condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded"
     troubles = (_pod_trouble(pod, overdue) for pod in pods if not is_going(pod))
-    why = _own_trouble(live) or min(filter(None, troubles), key=_worst_first, default=None)
-    awaited = f"{ref} to {'finish' if ref.kind == 'Job' else 'be ready'}"
-    if why is None:
+    error = _own_trouble(live) or min(filter(None, troubles), key=_worst_first, default=None)
+    awaited = f"{obj} to {'finish' if obj.kind == 'Job' else 'be ready'}"
+    if error is None:
         return Unready(awaited)
-    named = why.model_copy(update={"message": f"{ref}: {why.message}"})
-    return Unready(f"{awaited}: {why.message}", named)
+    named = error.model_copy(update={"message": f"{obj}: {error.message}"})
+    return Unready(f"{awaited}: {error.message}", named)
 
 
 def _has_rolled_out(kind: str, live: Json, asked: Json) -> bool:
@@ -59,9 +59,9 @@ def _has_rolled_out(kind: str, live: Json, asked: Json) -> bool:
     strategy = spec.get("updateStrategy", {})
     by_hand = strategy.get("type") == "OnDelete" or spec.get("paused")
     if kind == "DaemonSet":
-        wanted = status.get("desiredNumberScheduled", 0)
-        updated = by_hand or status.get("updatedNumberScheduled", 0) >= wanted
-        return bool(updated and status.get("numberAvailable", 0) >= wanted)
+        desired = status.get("desiredNumberScheduled", 0)
+        updated = by_hand or status.get("updatedNumberScheduled", 0) >= desired
+        return bool(updated and status.get("numberAvailable", 0) >= desired)
     # What an autoscaler wants beyond the file's count is not moorage's to wait for.
     enough = min(spec["replicas"], asked.get("spec", {}).get("replicas") or 1)
     old = status.get("replicas", 0) - status.get("updatedReplicas", 0)
@@ -76,45 +76,47 @@ def _is_observed(live: Json) -> bool:
     )
 
 
-async def _newest_pods(cluster: Cluster, ref: Ref, live: Json) -> list[Json]:
+async def _newest_pods(cluster: Cluster, obj: ObjectRef, live: Json) -> list[Json]:
     """An update is not to blame for the pods that it replaces."""
-    if ref.kind != "Job" and not _is_observed(live):
+    if obj.kind != "Job" and not _is_observed(live):
         return []
     labels = selector_of(live["spec"]["selector"])
-    if ref.kind == "Deployment":
-        sets = await cluster.items(path_of("apps/v1", "replicasets", ref.namespace), labels)
+    if obj.kind == "Deployment":
+        sets = await cluster.items(path_of("apps/v1", "replicasets", obj.namespace), labels)
         newest = [s for s in sets if annotation(s, _REVISION) == annotation(live, _REVISION)]
         if not newest:
             return []
         labels = selector_of(newest[0]["spec"]["selector"])
-    elif ref.kind == "StatefulSet":
+    elif obj.kind == "StatefulSet":
         labels += f",controller-revision-hash={live['status'].get('updateRevision', '')}"
-    elif ref.kind == "DaemonSet":
+    elif obj.kind == "DaemonSet":
         generation = annotation(live, "deprecated.daemonset.template.generation")
         labels += f",pod-template-generation={generation}"
-    return await cluster.items(path_of("v1", "pods", ref.namespace), labels)
+    return await cluster.items(path_of("v1", "pods", obj.namespace), labels)
 
 
-def _own_trouble(live: Json) -> Fault | None:
+def _own_trouble(live: Json) -> ErrorInfo | None:
     if holds(live, "Failed"):
-        return fault("invalid", f"it failed: {condition(live, 'Failed').get('message')}")
+        return error_info("invalid", f"it failed: {condition(live, 'Failed').get('message')}")
     if live.get("status", {}).get("phase") == "Failed":
-        return fault(
+        return error_info(
             "invalid", f"it failed: {live['status'].get('message', 'its container ended')}"
         )
     if holds(live, "ReplicaFailure"):
-        return fault(
+        return error_info(
             "not_ready", f"no pod can be made: {condition(live, 'ReplicaFailure')['message']}"
         )
     return None
 
 
-def _pod_trouble(pod: Json, overdue: bool) -> Fault | None:
+def _pod_trouble(pod: Json, overdue: bool) -> ErrorInfo | None:
     name, status = pod["metadata"]["name"], pod.get("status", {})
     scheduling = condition(pod, "PodScheduled")
     if scheduling.get("reason") == "Unschedulable":
         # Never final, as an autoscaler may yet add a node.
-        return fault("not_ready", f"no node can take the pod {name}: {scheduling.get('message')}")
+        return error_info(
+            "not_ready", f"no node can take the pod {name}: {scheduling.get('message')}"
+        )
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
         waiting = container.get("state", {}).get("waiting", {})
         if (reason := waiting.get("reason")) and reason not in _STARTING:
@@ -124,9 +126,9 @@ def _pod_trouble(pod: Json, overdue: bool) -> Fault | None:
             elif waiting.get("message"):
                 message += f": {waiting['message']}"
             final = overdue or reason in _HOPELESS or container["restartCount"] >= _CRASHES
-            return fault("invalid" if final else "not_ready", message)
+            return error_info("invalid" if final else "not_ready", message)
     return None
 
 
-def _worst_first(why: Fault) -> tuple[bool, str]:
-    return (why.class_ != "invalid", why.message)
+def _worst_first(error: ErrorInfo) -> tuple[bool, str]:
+    return (error.class_ != "invalid", error.message)

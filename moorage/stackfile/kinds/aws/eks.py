@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator
 
 from moorage.model.references import REFERENCE
-from moorage.model.resource import MARK_PREFIX
+from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.fields import Text
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Placement, Resource
@@ -53,7 +53,7 @@ class EksResource(Resource):
             rule = f"EKS takes up to {self.longest_name} letters, digits, - and _"
             yield Problem(("name",), f"{shown(name)} is not a valid name", rule)
         for key, value in self.tags.items():
-            if key.lower().startswith(("aws:", MARK_PREFIX)):
-                yield Problem(("tags", key), f"`aws:` and `{MARK_PREFIX}` begin reserved keys")
+            if key.lower().startswith(("aws:", LABEL_PREFIX)):
+                yield Problem(("tags", key), f"`aws:` and `{LABEL_PREFIX}` begin reserved keys")
             elif not 0 < len(key) <= 128 or len(value) > 256:
                 yield Problem(("tags", key), "a key takes 1 to 128 characters, and a value 256")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 
 from moorage.model.references import REFERENCE
-from moorage.model.resource import MARK_PREFIX
+from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import (
     NAME_LIMIT,
     Endpoint,
@@ -121,8 +121,8 @@ def _tag_problems(tags: dict[str, str]) -> Iterator[Problem]:
     if len(tags) > MAX_TAGS:
         yield Problem(("tags",), f"there is room for {MAX_TAGS} tags beside moorage's own")
     for key, value in tags.items():
-        if key.startswith((MARK_PREFIX, "aws:")):
-            yield Problem(("tags", key), f"tags that start `{MARK_PREFIX}` or `aws:` are reserved")
+        if key.startswith((LABEL_PREFIX, "aws:")):
+            yield Problem(("tags", key), f"tags that start `{LABEL_PREFIX}` or `aws:` are reserved")
         elif not 0 < len(key) <= 128 or len(value) > 256:
             yield Problem(("tags", key), "a key has 1 to 128 characters, and a value at most 256")
         elif breaks(_TAG_TEXT, key + value):

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator
 
 from moorage.model.references import REFERENCE, references
-from moorage.model.resource import MARK_PREFIX
+from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.fields import Many, Text
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
@@ -63,8 +63,8 @@ def name_problems(name: str | None, shortest: int, longest: int) -> Iterator[Pro
 def label_problems(labels: Mapping[str, str], key: str, value: str, rule: str) -> Iterator[Problem]:
     """Holds labels to a pattern for keys and one for values, which `rule` puts in words."""
     for name, text in labels.items():
-        if name.startswith(MARK_PREFIX):
-            yield Problem(("labels", name), f"labels that start with {MARK_PREFIX} hold the mark")
+        if name.startswith(LABEL_PREFIX):
+            yield Problem(("labels", name), f"labels that start with {LABEL_PREFIX} hold the mark")
         elif not (re.fullmatch(key, name) and re.fullmatch(value, REFERENCE.sub("x", text))):
             yield Problem(("labels", name), f"{name}={text} is not a valid label", rule)
 
