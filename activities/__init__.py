@@ -1,1 +1,1 @@
-"""The only door to the outside."""
+"""All that touches a cloud. Each top-level module defines its own activities."""

@@ -1,24 +1,36 @@
-"""Writing marks on what already exists: adoption, protection, expiry and release."""
+"""Writing ownership labels on existing resources: adoption, protection, expiry and release."""
 
 import asyncio
 from functools import partial
 
+from temporalio import activity
+
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
+from moorage.activities.support.context import context
 from moorage.activities.support.polling import Poller, with_retries
 from moorage.decisions.classify import name_is_taken
 from moorage.model.errors import CloudError
-from moorage.model.messages import LabelUpdate, LabelTask
+from moorage.model.messages import Done, LabelTask, LabelUpdate
 
 _TIMEOUT = 3600
 """A cluster refuses changes for as long as a stockout holds it."""
 _RESEND_AFTER = 60
 
 
-async def mark_all(registry: Registry, store: StateStore, task: LabelTask) -> None:
-    """One failure does not keep the others from being marked."""
+@activity.defn
+async def write_labels(task: LabelTask) -> Done:
+    try:
+        await _write_all(context().registry, context().store, task)
+    except CloudError as error:
+        return Done(error=error.info)
+    return Done()
+
+
+async def _write_all(registry: Registry, store: StateStore, task: LabelTask) -> None:
+    """One failure does not keep the others from being labelled."""
     updates = task.updates + (await _the_rest(store, task) if task.only_expiry else [])
-    jobs = (_mark(registry, store, task, label_update) for label_update in updates)
+    jobs = (_write(registry, store, task, label_update) for label_update in updates)
     for result in await asyncio.gather(*jobs, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
@@ -35,7 +47,7 @@ async def _the_rest(store: StateStore, task: LabelTask) -> list[LabelUpdate]:
     ]
 
 
-async def _mark(
+async def _write(
     registry: Registry, store: StateStore, task: LabelTask, label_update: LabelUpdate
 ) -> None:
     kind = await with_retries(partial(registry.open, label_update.ref.kind, task.identity))
@@ -57,11 +69,11 @@ async def _mark(
             taken = name_is_taken(observed.ref)
             raise CloudError(taken.class_, taken.message, taken.advice)
         if sent and poller.waited("sent") < _RESEND_AFTER:
-            await poller.pause("making", f"the mark on `{observed.ref.name}` to read back")
+            await poller.pause("making", f"the labels of `{observed.ref.name}` to read back")
         else:
             await kind.set_ownership(observed.ref, ownership)
             sent = True
             poller.restart("sent")
         return None
 
-    await poller.until_settled(step, registry.pending_writes, label_update.ref.address)
+    await poller.until_written(step, registry.pending_writes, label_update.ref.address)

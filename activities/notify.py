@@ -4,17 +4,30 @@ import asyncio
 import html
 from urllib.parse import urlsplit
 
+from temporalio import activity
+
 from moorage.activities.providers.registry import Registry
 from moorage.activities.support.calls import HTTP_TIMEOUT
+from moorage.activities.support.context import context
 from moorage.activities.support.loopback import is_loopback
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
+from moorage.model.messages import Done
 from moorage.model.notices import Notice
 
 _WORTH_RETRYING = (408, 425, 429)
 
 
-async def post_notice(registry: Registry, notice: Notice) -> None:
+@activity.defn
+async def post_notice(notice: Notice) -> Done:
+    try:
+        await _deliver(context().registry, notice)
+    except CloudError as error:
+        return Done(error=error.info)
+    return Done()
+
+
+async def _deliver(registry: Registry, notice: Notice) -> None:
     """No message quotes the URL, as a webhook's URL is its password."""
     url = registry.secrets.reveal(notice.webhook.url).strip()
     if urlsplit(url).scheme not in ("http", "https"):

@@ -1,30 +1,43 @@
-"""A resource's candidates, after pre-flight, in the order in which to try them."""
+"""Listing a resource's offerings, after preflight, in the order in which to try them."""
 
 import time
 from functools import partial
 
+from temporalio import activity
+
 from moorage.activities.providers.desired import desired_from
 from moorage.activities.providers.registry import Registry
-from moorage.activities.state.store import StateStore
+from moorage.activities.support.context import context
 from moorage.activities.support.polling import with_retries
 from moorage.decisions.stockouts import reorder
 from moorage.model.errors import CloudError
 from moorage.model.messages import Offerings, OfferingsTask
+from moorage.model.offering import Offering
 
 _LIMIT = 120
 
 
-async def choose(registry: Registry, store: StateStore, task: OfferingsTask) -> Offerings:
-    resource = task.resource
+@activity.defn
+async def list_offerings(task: OfferingsTask) -> Offerings:
+    store, resource = context().store, task.resource
     try:
-        kind = await with_retries(partial(registry.open, resource.node.kind, resource.identity))
-        desired = desired_from(resource, registry.secrets)
-        options = await with_retries(partial(kind.options, desired, task.generation), _LIMIT)
+        offerings = await _in_file_order(context().registry, task)
     except CloudError as error:
         return Offerings(error=error.info)
-    choices = Offerings(options=options, first=options[0].ref.candidate if options else {})
-    if len(options) > 1 and not task.as_written:
-        choices.options = reorder(options, await store.stockouts(), time.time())
-    if any(offering.refusal and offering.refusal.class_ == "quota" for offering in options):
-        choices.crowded = bool((await store.read(resource.stack)).crowding(resource.node.kind))
-    return choices
+    listed = Offerings(offerings=offerings)
+    if len(offerings) > 1 and not task.as_written:
+        listed.offerings = reorder(offerings, await store.stockouts(), time.time())
+    if any(each.refusal and each.refusal.class_ == "quota" for each in offerings):
+        listed.crowded = bool((await store.read(resource.stack)).crowding(resource.node.kind))
+    return listed
+
+
+async def _in_file_order(registry: Registry, task: OfferingsTask) -> list[Offering]:
+    offerings: list[Offering] = []
+    for kind in task.resource.node.kinds:
+        adapter = await with_retries(partial(registry.open, kind, task.resource.identity))
+        desired = desired_from(task.resource, registry.secrets, kind)
+        offerings += await with_retries(
+            partial(adapter.offerings, desired, task.generation), _LIMIT
+        )
+    return [each.model_copy(update={"rank": rank}) for rank, each in enumerate(offerings)]

@@ -1,22 +1,25 @@
-"""Checking a run's input, and turning it into a blueprint."""
+"""Checking a run's input, and turning it into a graph of resources."""
 
 import asyncio
+import operator
 from collections import defaultdict
-from functools import partial
+from functools import partial, reduce
 
-from moorage.activities.providers.registry import Registry, cloud_of
+from temporalio import activity
+
+from moorage.activities.providers.registry import Registry, provider_of
+from moorage.activities.support.context import context
 from moorage.activities.support.polling import with_retries
-from moorage.model.base import digest
 from moorage.model.errors import CloudError
 from moorage.model.graph import (
-    StackGraph,
-    ResourceNode,
-    SearchScope,
     CloudIdentity,
     PlacementPolicy,
+    ResourceNode,
+    StackGraph,
     Watch,
     Yields,
 )
+from moorage.model.location import SearchScope
 from moorage.model.messages import Prepared, Request
 from moorage.model.notices import Webhook
 from moorage.stackfile.graph import needs, order
@@ -29,13 +32,15 @@ from moorage.stackfile.validation import parse
 _IDENTIFY_LIMIT = 8
 
 
-async def prepare(registry: Registry, request: Request) -> Prepared:
+@activity.defn
+async def prepare(request: Request) -> Prepared:
+    registry = context().registry
     if isinstance(request.document, str):
         identity = CloudIdentity(simulated=registry.simulated)
         return Prepared(graph=StackGraph(stack=request.stack, identity=identity))
     try:
         stack, warnings = await asyncio.to_thread(
-            parse, request.document, check=lambda spec: registry.kind(spec.kind).check(spec)
+            parse, request.document, check=lambda spec: registry.adapter(spec.kind).check(spec)
         )
     except InvalidStack as invalid:
         return Prepared(problems=[str(problem) for problem in invalid.problems])
@@ -51,7 +56,7 @@ async def prepare(registry: Registry, request: Request) -> Prepared:
     graph = StackGraph(
         stack=stack.name,
         identity=identity,
-        search_scope=_reach(registry, stack, identity),
+        search_scope=_search_scope(registry, stack, identity),
         nodes={key: _node(key, stack.resources[key], stack.priority) for key in order(stack)},
         gpu_limit=stack.limits.gpus,
         ttl=stack.ttl,
@@ -70,24 +75,22 @@ async def _identify(registry: Registry, stack: Stack) -> CloudIdentity:
     identity = CloudIdentity(
         project=stack.project, account=stack.account, simulated=registry.simulated
     )
-    by_cloud: dict[str, list[Resource]] = defaultdict(list)
-    for spec in stack.resources.values():
-        by_cloud[cloud_of(spec.kind)].append(spec)
-    for cloud, specs in by_cloud.items():
-        identify = partial(registry.cloud(cloud).identify, identity, specs)
+    by_provider: dict[str, list[Resource]] = defaultdict(list)
+    for spec in _specs(stack):
+        by_provider[provider_of(spec.kind).name].append(spec)
+    for provider, specs in by_provider.items():
+        identify = partial(registry.client(provider).identify, identity, specs)
         identity = await with_retries(identify, _IDENTIFY_LIMIT)
     return identity
 
 
-def _reach(registry: Registry, stack: Stack, identity: CloudIdentity) -> SearchScope:
-    each = [
-        registry.kind(spec.kind).search_scope(spec, identity) for spec in stack.resources.values()
-    ]
-    return SearchScope(
-        projects=sorted({project for scope in each for project in scope.projects}),
-        regions=sorted({region for scope in each for region in scope.regions}),
-        clusters=list({digest(c): c for scope in each for c in scope.clusters}.values()),
-    )
+def _search_scope(registry: Registry, stack: Stack, identity: CloudIdentity) -> SearchScope:
+    each = (registry.adapter(spec.kind).search_scope(spec, identity) for spec in _specs(stack))
+    return reduce(operator.or_, each, SearchScope())
+
+
+def _specs(stack: Stack) -> list[Resource]:
+    return [each for spec in stack.resources.values() for each in spec.with_alternatives()]
 
 
 def _node(key: str, spec: Resource, priority: int) -> ResourceNode:
@@ -95,15 +98,16 @@ def _node(key: str, spec: Resource, priority: int) -> ResourceNode:
     return ResourceNode(
         key=key,
         kind=spec.kind,
+        other_kinds=[each.kind for each in spec.with_alternatives()[1:]],
         spec=spec.model_dump(mode="json", exclude_unset=True, by_alias=True),
         needs=needs(spec),
         parent=spec.parent_key(),
         parent_ready=getattr(MODELS[spec.kind], "parent_ready", ""),
         timeout=spec.timeout or spec.default_timeout,
-        strategy=PlacementPolicy(**dict(spec.strategy())),
+        placement=PlacementPolicy(**dict(spec.strategy())),
         adopt=spec.adopt,
         protect=spec.protect,
-        gpus=spec.gpus_by_candidate(),
+        gpus=[gpus for each in spec.with_alternatives() for gpus in each.gpus_by_candidate()],
         regions=spec.regions(),
         priority=priority,
         yields=sharing.yields and Yields(**dict(sharing.yields)),

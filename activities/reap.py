@@ -1,25 +1,30 @@
 """Finding expired stacks by their labels alone."""
 
+import time
 from collections import defaultdict
 
-from moorage.activities.providers.discovery import discover
-from moorage.activities.providers.registry import Registry, cloud_of, kinds_of
+from temporalio import activity
+
+from moorage.activities.providers.discovery import Discovery
+from moorage.activities.providers.registry import PROVIDERS, kinds_of, provider_of
+from moorage.activities.support.context import context
 from moorage.decisions.expiry import disagreement, expiry
-from moorage.model.graph import SearchScope, CloudIdentity
+from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
 from moorage.model.messages import Expired, Reaping
 from moorage.model.resource import ResourceRef
 
 
-async def find_expired(registry: Registry, search_scope: SearchScope, now: float) -> Reaping:
-    identity = CloudIdentity(simulated=registry.simulated)
-    kinds = kinds_of("gcp") + kinds_of("aws")
-    discovery = await discover(
-        registry, identity, search_scope, hint=None, kinds=kinds, other_kinds=False
-    )
+@activity.defn
+async def find_expired(scope: SearchScope) -> Reaping:
+    registry, now = context().registry, time.time()
+    kinds = [k for each in PROVIDERS.values() if each.has_credentials for k in kinds_of(each)]
+    discovery = Discovery(registry, CloudIdentity(simulated=registry.simulated), kinds)
+    await discovery.search_clouds(scope, all_kinds=False)
     reaping = Reaping(warnings=[str(unread) for unread in discovery.unread])
 
     expired: dict[str, Expired] = {}
-    for (stack, project), refs in sorted(_by_stack(discovery.refs).items()):
+    for (stack, project, word), refs in sorted(_by_stack(discovery.refs).items()):
         expires = expiry(refs)
         if error := disagreement(refs, now):
             reaping.warnings.append(f"`{stack}` is kept: {error.message}")
@@ -27,25 +32,18 @@ async def find_expired(registry: Registry, search_scope: SearchScope, now: float
             found = expired.setdefault(stack, Expired(stack=stack, expires=expires))
             found.expires = max(found.expires, expires)
             found.names = sorted([*found.names, *(ref.name for ref in refs)])
-            found.search_scope |= (
-                SearchScope(projects=[project])
-                if project
-                else SearchScope(regions=search_scope.regions)
-            )
+            found.search_scope |= SearchScope(places={word: [project] if project else scope[word]})
     reaping.stacks = list(expired.values())
-
-    asked = sum(
-        len(search_scope.projects if cloud_of(k) == "gcp" else search_scope.regions) for k in kinds
-    )
-    if discovery.unread and len(discovery.unread) == asked:
+    if discovery.unread and len(discovery.unread) == discovery.listings:
         reaping.error = discovery.unread[0].error
     return reaping
 
 
-def _by_stack(refs: list[ResourceRef]) -> dict[tuple[str, str], list[ResourceRef]]:
-    """A stack is its name together with its project, or with the worker's one AWS account."""
+def _by_stack(refs: list[ResourceRef]) -> dict[tuple[str, str, str], list[ResourceRef]]:
+    """A stack is its name together with its project, or with the worker's one account."""
     stacks = defaultdict(list)
     for ref in refs:
         assert ref.ownership
-        stacks[ref.ownership.stack, ref.where.get("project", "")].append(ref)
+        word = provider_of(ref.kind).searches[0]
+        stacks[ref.ownership.stack, ref.location.project, word].append(ref)
     return stacks

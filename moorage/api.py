@@ -67,7 +67,7 @@ async def down(
 
 def _against_the_sdks() -> Check:
     registry = Registry(os.environ)
-    return lambda resource: registry.kind(resource.kind).check(resource)
+    return lambda resource: registry.adapter(resource.kind).check(resource)
 
 
 @contextlib.asynccontextmanager

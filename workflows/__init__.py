@@ -1,1 +1,1 @@
-"""Deterministic orchestration. Nothing here knows a cloud, or reads a resource's spec."""
+"""A module here defines workflows, unless its name starts with `_`."""

@@ -1,210 +1,201 @@
-"""One candidate's try for a resource, from recording its name to its result."""
+"""One try at one offering: record the name, create, wait, and on losing clean up."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from temporalio import workflow
 
+from moorage.activities.converge import converge
+from moorage.activities.stack_state import await_clean_up
 from moorage.decisions.classify import is_protected
-from moorage.decisions.roles import still_kept
-from moorage.decisions.verdict import describe
 from moorage.model.children import Deletion, ResourceTask
 from moorage.model.errors import ErrorInfo, error_info
-from moorage.model.messages import (
-    AWAIT_ROOM,
-    CONVERGE,
-    ConvergeResult,
-    ConvergeTask,
-    DeleteTask,
-    CleanUpWait,
-)
-from moorage.model.report import Operation, AttemptResult
-from moorage.model.resource import ResourceRef, Ownership, Offering, Observation
-from moorage.model.state import TrackedResource
-from moorage.workflows._temporal import call, change, now
-from moorage.workflows.delete import remove
-
-_TRIES = 3
-"""For a create that the cloud accepts and then fails for reasons of its own."""
+from moorage.model.messages import CleanUpWait, ConvergeResult, ConvergeTask, DeleteTask
+from moorage.model.placement import Delivered, Event, Failed, FoundKept, OldDeleted, Stalled, Start
+from moorage.model.report import Operation
+from moorage.model.resource import Observation, Ownership, ResourceRef
+from moorage.model.state import Role, TrackedResource
+from moorage.workflows._temporal import await_all, read_activity, start_write
+from moorage.workflows.delete import delete_and_record
 
 
-@dataclass(eq=False)
-class Contender:
+@dataclass(frozen=True)
+class Race:
+    """What an attempt needs of its placement."""
+
     task: ResourceTask
-    offering: Offering
-    rivals: list[str]
-    publish: Callable[[list[TrackedResource]], Awaitable[None]]
-    resumes: ResourceRef | None = None
+    addresses: Callable[[], list[str]]
+    """Of all the offerings."""
+    report: Callable[["Attempt", Event], None]
+    record: Callable[[list[TrackedResource]], Awaitable[None]]
+    """Also shows what each attempt is doing now."""
 
-    began: float = field(default_factory=now)
-    recorded: ResourceRef | None = None
-    """What it has put in the record, and must be cleared away if it loses."""
-    slow: bool = False
-    """It has been handed back, so it no longer keeps the next candidate from starting."""
-    shortage: ErrorInfo | None = None
-    waiting_for: str = ""
-    crowded: bool = False
-    attempt: AttemptResult | None = None
-    running: "asyncio.Task[Convergence]" = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.running = asyncio.create_task(self._run())
+class Attempt:
+    def __init__(self, race: Race, start: Start, old: Observation | None) -> None:
+        """`old` is the resource that is being replaced, if it has this offering's name."""
+        self._race, self._task, self._start, self._old = race, race.task, start, old
+        self.offering, self.address = start.offering, start.offering.address
+        self.recorded: ResourceRef | None = None
+        """What it has put in the record, and must give up if it loses."""
+        self.result: ConvergeResult | None = None
+        self._waiting_for = ""
+        self._writing: asyncio.Task[ConvergeResult] | None = None
 
-    @property
-    def address(self) -> str:
-        return self.offering.ref.address
+    def start(self) -> "asyncio.Task[None]":
+        self._running = asyncio.create_task(self._run())
+        return self._running
 
-    @property
-    def displaces(self) -> Observation | None:
-        """What stands at its address, and must be redeployed or deleted first."""
-        old = self.task.observed_state.current
-        return old if old and old.ref.address == self.address else None
+    def cancel(self) -> None:
+        self._running.cancel()
 
-    def activity(self) -> Operation:
-        candidate = self.offering.ref.candidate
-        if self.waiting_for:
-            return Operation(candidate=candidate, state="waiting", waiting_for=self.waiting_for)
-        return Operation(candidate=candidate, address=self.address)
+    async def stop(self, role: Role) -> list[TrackedResource]:
+        """Stop, and only then give up what was created, so that no create can follow its delete.
 
-    def discard(
-        self, result: ConvergeResult | None, *, undecided: bool = False
-    ) -> list[TrackedResource]:
-        """Give up what it recorded. Without a result, it is being stopped in mid-flight."""
-        recorded, self.recorded = self.recorded, None
-        if recorded is None:
-            return []
-        if result and result.leaves == "nothing":
-            return [TrackedResource(ref=recorded, role="gone")]
-        ref = result.ref if result else recorded
-        if result and result.keeps and result.observed:
-            error = error_info("conflict", "it did not become ready, but it runs or may hold data")
-            return [TrackedResource(ref=result.observed.ref, role="kept", stuck=error)]
-        unacknowledged = result.leaves == "unknown" if result else not self.slow
-        self.task.pending_deletion.append(ref)
-        if undecided:
-            inherited = self._is_inherited(ref)
-            return [
-                TrackedResource(
-                    ref=ref, role="abandoned", unacknowledged=unacknowledged, inherited=inherited
-                )
-            ]
-        return [TrackedResource(ref=ref, role="pending_deletion", unacknowledged=unacknowledged)]
+        An attempt that has seen its resource creates nothing more, and holds up no winner.
+        """
+        self.cancel()
+        has_seen_it = self.result is not None and self.result.leaves == "something"
+        if role == "abandoned" or self._old or not has_seen_it:
+            await workflow.wait_condition(self._running.done)
+        writing = self._writing
+        if writing and writing.done() and not (writing.cancelled() or writing.exception()):
+            self.result = writing.result()
+        unknown = writing is not None and (self.result is None or self.result.leaves == "unknown")
+        ref, self.recorded = self.recorded, None
+        inherited = role == "abandoned" and self._start.inherited
+        return (
+            [TrackedResource(ref=ref, role=role, unacknowledged=unknown, inherited=inherited)]
+            if ref
+            else []
+        )
 
-    def _is_inherited(self, ref: ResourceRef) -> bool:
-        return ref.id in self.task.inherited
+    def operation(self) -> Operation:
+        operation = Operation(candidate=self.offering.candidate.as_json(), region=self._task.region)
+        if self._waiting_for:
+            operation.state, operation.waiting_for = "waiting", self._waiting_for
+        else:
+            operation.address = self.address
+        return operation
 
-    async def _run(self) -> ConvergeResult:
-        if old := self.displaces:
-            if self.task.resource.node.can_redeploy(old):
-                await self.publish([])
-                return await self._converge(
-                    self.offering.ref.with_ownership(old.ref.ownership), "redeploy"
-                )
-            if error := await self._delete_first(old.ref):
-                return self._refused(error)
-        for _ in range(_TRIES - 1):
-            result = await self._make()
-            if not result.retry:
-                return result
-            await self.publish(self.discard(result))
-        return await self._make()
+    async def _run(self) -> None:
+        self._race.report(self, await self._try())
 
-    async def _make(self) -> ConvergeResult:
-        if error := await self._await_free_name():
-            return self._refused(error)
-        ref = self.resumes or self.offering.ref.with_ownership(self._fresh_mark())
-        self.recorded, self.resumes = ref, None
-        inherited = self._is_inherited(ref)
-        await self.publish([TrackedResource(ref=ref, role="attempt", inherited=inherited)])
-        return await self._converge(ref, "make")
+    async def _try(self) -> Event:
+        ref, old = self.offering.ref, self._old
+        if old and self._task.existing.action.strategy == "in_place":
+            await self._race.record([])
+            return await self._converge(ref.with_ownership(old.ref.ownership), "redeploy")
+        if old and (error := await self._delete_first(old.ref)):
+            return Failed(self.address, error)
+        if self._start.name_in_use and (obstacle := await self._await_free_name()):
+            return obstacle
+        ref = self.recorded = self._start.resumes or ref.with_ownership(self._new_ownership())
+        inherited = self._start.inherited
+        await self._race.record([TrackedResource(ref=ref, role="attempt", inherited=inherited)])
+        return await self._converge(ref, "create")
 
-    async def _converge(
-        self, ref: ResourceRef, mode: Literal["make", "redeploy"]
-    ) -> ConvergeResult:
+    async def _converge(self, ref: ResourceRef, mode: Literal["create", "redeploy"]) -> Event:
+        task = self._task
         request = ConvergeTask(
-            resource=self.task.resource,
+            resource=task.resource,
             ref=ref,
             mode=mode,
-            approved=self.task.approved,
-            approved_fields=self.task.approved_fields,
-            new_target=self.task.new_target,
-            inherited=self._is_inherited(ref),
+            approved=task.approved,
+            approved_fields=task.approved_fields,
+            new_target=task.new_target,
+            inherited=self._start.inherited,
             capacity_pool=self.offering.capacity_pool,
-            attached=self.task.attached if mode == "redeploy" else [],
-            rivals=self.rivals,
-            return_early=["shortage", "patience"] if mode == "make" else [],
+            attached=task.attached if mode == "redeploy" else [],
+            rivals=[address for address in self._race.addresses() if address != self.address],
+            return_early=["shortage", "patience"] if mode == "create" else [],
         )
-        summary = f"Make `{ref.name}` {describe(ref.candidate)}".strip()
-        while (result := await change(self.task.route, CONVERGE, request, summary)).stalled:
-            self.slow, self.shortage = True, result.error
+        summary = f"Create `{ref.name}` {ref.candidate}".strip()
+        while True:
+            self._writing = start_write(task.route, converge, request, summary)
+            await await_all([self._writing])
+            result = self.result = self._writing.result()
+            if not result.stalled:
+                break
+            self._race.report(self, Stalled(self.address, result.error))
             request.return_early = [] if result.error else ["shortage"]
             request.checkpoint = result.checkpoint
-        return result
+        if result.error is None:
+            return Delivered(self.address, result.observed.ref if result.observed else None)
+        return await self._give_up(result, result.error)
 
-    async def _await_free_name(self) -> ErrorInfo | None:
-        task = self.task
-        if all(ref.address != self.address for ref in task.pending_deletion):
-            return None
-        self.waiting_for = f"the last `{self.offering.ref.name}` to be removed"
-        await self.publish([])
-        room = CleanUpWait(
-            stack=task.resource.stack, address=self.address, timeout=task.resource.node.timeout
+    async def _give_up(self, result: ConvergeResult, error: ErrorInfo) -> Failed:
+        recorded, self.recorded = self.recorded, None
+        tracked = TrackedResource(ref=result.ref, role="pending_deletion")
+        tracked.unacknowledged = result.leaves == "unknown"
+        if result.leaves == "nothing":
+            tracked.role = "gone"
+        elif result.keeps and result.observed:
+            reason = error_info("conflict", "it did not become ready, but it runs or may hold data")
+            tracked = TrackedResource(ref=result.observed.ref, role="kept", stuck=reason)
+        if recorded:
+            await self._race.record([tracked])
+        return Failed(
+            self.address,
+            error,
+            left_behind=recorded is not None and tracked.role == "pending_deletion",
+            retry=result.retry and recorded is not None,
+            crowded=result.crowded,
+            stops_placement=result.stops_placement,
         )
-        done = await call(task.route, AWAIT_ROOM, room, "Wait for the name to be free")
-        if done.error is None:
-            task.pending_deletion = [
-                ref for ref in task.pending_deletion if ref.address != self.address
-            ]
-        self.waiting_for = ""
-        for kept in done.kept:
-            if kept.ref.address == self.address and not self.resumes:
-                return self._take_over(kept)
-        return done.error
 
-    def _take_over(self, kept: TrackedResource) -> ErrorInfo | None:
-        """The loser that had this name has filled, and is as good as a new one."""
-        if not self.task.take_over(kept.ref):
-            return still_kept(kept)
-        self.resumes = kept.ref
-        self.offering = Offering(ref=kept.ref.with_ownership(None), region=self.offering.region)
-        return None
+    async def _await_free_name(self) -> Event | None:
+        resource = self._task.resource
+        await self._show_waiting(f"the last `{self.offering.ref.name}` to be removed")
+        wait = CleanUpWait(
+            stack=resource.stack, address=self.address, timeout=resource.node.timeout
+        )
+        done = await read_activity(
+            self._task.route, await_clean_up, wait, "Wait for the name to be free"
+        )
+        self._waiting_for = ""
+        if kept := next((each for each in done.kept if each.ref.address == self.address), None):
+            return None if self._start.resumes else FoundKept(self.address, kept)
+        return Failed(self.address, done.error, left_behind=True) if done.error else None
 
     async def _delete_first(self, old: ResourceRef) -> ErrorInfo | None:
-        task, resource = self.task, self.task.resource
-        self.waiting_for = f"the old `{old.name}` to be deleted"
-        await self.publish([])
+        task, resource = self._task, self._task.resource
+        await self._show_waiting(f"the old `{old.name}` to be deleted")
         for ref in [*task.attached, old]:
-            removal = DeleteTask(
+            request = DeleteTask(
                 stack=resource.stack,
                 identity=resource.identity,
                 ref=ref,
                 timeout=resource.node.timeout,
                 mandate="approval" if task.approved else None,
+                takes_along=task.takes_along,
                 drain=True,
             )
-            done = await remove(Deletion(route=task.route, task=removal))
+            done = await delete_and_record(Deletion(route=task.route, task=request))
             task.status.warnings += done.warnings
             if done.error:
                 return done.error
-        task.observed_state.current, self.waiting_for = None, ""
+        self._waiting_for = ""
+        self._race.report(self, OldDeleted())
         return None
 
-    def _fresh_mark(self) -> Ownership:
-        task, node = self.task, self.task.resource.node
-        # What was adopted stays so when it is taken off for an update and put back.
-        adopted = bool(task.observed_state.ownership and task.observed_state.ownership.adopted)
+    async def _show_waiting(self, waiting_for: str) -> None:
+        self._waiting_for = waiting_for
+        await self._race.record([])
+
+    def _new_ownership(self) -> Ownership:
+        task, node = self._task, self._task.resource.node
+        # What was adopted stays so when it is taken off for its parent's update and put back.
+        adopted = bool(task.existing.ownership and task.existing.ownership.adopted)
         ownership = Ownership(
             stack=task.resource.stack,
             key=node.key,
-            generation=task.observed_state.generation,
+            generation=task.existing.generation,
             uid=workflow.uuid4().hex[:6],
             expires=task.expires,
             adopted=adopted and node.parent is not None,
             yields=node.yield_terms,
         )
         return ownership.model_copy(update={"protect": is_protected(node, ownership)})
-
-    def _refused(self, error: ErrorInfo) -> ConvergeResult:
-        return ConvergeResult(ref=self.offering.ref, error=error, leaves="nothing")

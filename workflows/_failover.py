@@ -1,251 +1,266 @@
-"""Moving a new host, such as a cluster, to where what lives in it can get capacity.
+"""Region failover: placing a new cluster and its pools together, wherever the GPUs can be had.
 
-Each host that is built stays until the question is settled, so a long wait goes round the hosts
-without rebuilding any. Then all but one are doomed.
+The placement state machine decides. Here an offering is a region, and an attempt is a turn at
+bringing up the whole group in it. Once a region has GPUs, the clusters in the others are deleted.
 """
 
 import asyncio
 
 from temporalio import workflow
 
-from moorage.decisions.backoff import cycle_pause, history_used, rationed
+from moorage.decisions.backoff import history_used, rationed
+from moorage.decisions.groups import Group, descendants, regions_within_limit
 from moorage.decisions.statuses import finish_status
 from moorage.decisions.verdict import verdict
-from moorage.model.errors import TERMINAL, CAPACITY_ERRORS, ErrorInfo
+from moorage.model.candidate import Candidate
+from moorage.model.location import Location
+from moorage.model.offering import Offering
+from moorage.model.placement import (
+    AwaitCleanUp,
+    Cleared,
+    Command,
+    Committed,
+    Delivered,
+    Listed,
+    ListOfferings,
+    Pause,
+    PlacementState,
+    Preempt,
+    Preempted,
+    QuotaReturned,
+    ReturnQuota,
+    Stalled,
+    Start,
+    Stop,
+)
 from moorage.model.report import ResourceStatus
-from moorage.model.resource import Observation
+from moorage.model.resource import ResourceRef
 from moorage.model.state import StateUpdate, TrackedResource
-from moorage.workflows._apply import Rollout, Site
-from moorage.workflows._temporal import despite_cancel, now, post
+from moorage.workflows._driver import Driver
+from moorage.workflows._region import RegionSite, states_in, undecided
+from moorage.workflows._site import Site
+from moorage.workflows._temporal import now, shielded, stop
 
 
-class Relocation:
-    def __init__(self, rollout: Rollout, host: str) -> None:
-        self._rollout, self._host, self._nodes = rollout, host, rollout.nodes
-        self._descendants = rollout.descendants(host)
-        self._working_children = [
-            key for key in self._descendants if self._nodes[key].parent == host
-        ]
-        self._sites = [rollout.known_ref]
-        self._barren: dict[str, ErrorInfo] = {}
-        """Why no further host could be built."""
-        self._decided = False
-
-    @classmethod
-    def for_new_hosts(cls, rollout: Rollout) -> list["Relocation"]:
-        """Only a host with nothing in it may move: a new one, or one that was still moving."""
-        hosts = dict.fromkeys(node.parent for node in rollout.nodes.values() if node.parent)
-        moves = [cls(rollout, host) for host in hosts]
-        moves = [move for move in moves if move._is_possible()]
-        for move in moves:
-            rollout.impatient.update(move._working_children)
-        return moves
+class RegionFailover(Driver):
+    def __init__(self, home: Site, group: Group) -> None:
+        self._home, self._group, self._shared = home, group, home.shared
+        self._run, self._nodes = home.shared.run, home.shared.run.graph.nodes
+        self._share = regions_within_limit(group, self._nodes, home.shared.planned.allowances)
+        limited = {"race": self._share, "patience": None} if self._share else {}
+        may_preempt = any(self._nodes[key].preempt for key in group.children)
+        policy = group.policy.model_copy(update=limited)
+        super().__init__(PlacementState(policy=policy, began=now(), may_preempt=may_preempt))
+        self._sites: dict[str, RegionSite] = {}
+        self._turns: dict[str, asyncio.Task[None]] = {}
+        self._chosen: RegionSite | None = None
+        self._giving_up: asyncio.Task[None] | None = None
+        self._given_up: set[str] = set()
+        self._early_parent = home.results.get(group.parent)
+        """The cluster whose outputs the resources outside the group were given."""
+        self._history_used = _history_used()
 
     async def run(self) -> None:
-        known_ref = self._rollout.known_ref
-        await workflow.wait_condition(lambda: known_ref.results.keys() >= {*self._descendants})
-        if not self._is_stranded(known_ref):
-            return
-        staking = asyncio.create_task(self._stake_claim())
+        parent = self._group.parent
+        self.state.resumable = [self._offering(region).ref for region in self._unfinished()]
         try:
-            await self._commit(await self._search())
+            await self.drive()
+            self._choose(self._chosen or self._best())
+            assert self._giving_up
+            await asyncio.shield(self._giving_up)
         except asyncio.CancelledError:
-            self._rollout.run.report.resources[self._host] = self._best().results[self._host].status
-            if any(map(self._holds_gpus, self._sites)):
-                await despite_cancel(staking)
+            await stop(*self._turns.values())
+            if self._giving_up:
+                await shielded(self._giving_up)
+            if self._sites and (site := self._chosen or self._best()).has_parent:
+                self._run.report.resources[parent] = site.results[parent].status
             raise
         finally:
-            staking.cancel()
-        inside = {self._host, *self._working_children}
-        again = [
-            key
-            for key in self._descendants
-            if key not in inside
-            and key in known_ref.results
-            and known_ref.results[key].status.error is None
-        ]
-        await self._rollout.settle(again, known_ref)
+            for turn in self._turns.values():
+                turn.cancel()
+        await self._publish(self._chosen or self._best())
 
-    def withdraw_verdicts(self) -> None:
-        """After a cancel: one region's lack of capacity is no verdict while others are untried."""
-        for key in [] if self._decided else self._working_children:
-            if (status := self._rollout.run.report.resources[key]).state == "no_capacity":
-                status.state, status.error = "cancelled", None
+    async def carry_out(self, commands: list[Command]) -> None:
+        for command in commands:
+            match command:
+                case ListOfferings():
+                    regions = [self._chosen.region] if self._chosen else self._group.regions
+                    self.events.append(Listed([self._offering(region) for region in regions]))
+                case Start(offering):
+                    self._start(offering)
+                case Stop(address):  # `_choose` has stopped it.
+                    self.forget(address)
+                case AwaitCleanUp():  # Each resource waits for its own leftovers.
+                    self.events.append(Cleared())
+                case Preempt([(offering, _), *_]):
+                    self._sites[offering.region].may_preempt = True
+                    self.events.append(Preempted(offering.ref))
+                case ReturnQuota(had_quota):
+                    self.events.append(QuotaReturned(had_quota))
+                case Pause(seconds, deadline):
+                    await self._pause(seconds, deadline)
 
-    def _is_possible(self) -> bool:
-        steps = self._rollout.steps
-        new = all(steps[key].action == "create" for key in [self._host, *self._working_children])
-        observed_states = self._rollout.known_ref.observed_states
-        bare = observed_states[self._host].movable and not any(
-            observed_states[k].current for k in self._working_children
+    def _offering(self, region: str) -> Offering:
+        parent = self._nodes[self._group.parent]
+        ref = ResourceRef(
+            kind=parent.kind,
+            name=parent.key,
+            location=Location(region=region),
+            candidate=Candidate(region=region),
+            gpus=sum(max(self._nodes[key].gpus, default=0) for key in self._group.children),
         )
-        needs_machines = any(self._nodes[key].gpus for key in self._working_children)
-        return (new or bare) and needs_machines and len(self._regions()) > 1
+        return Offering(ref=ref, region=region)
 
-    def _regions(self) -> list[str]:
-        """The host's regions in which every tenant has a candidate."""
-        limits = [self._nodes[key].regions for key in self._working_children]
-        regions = dict.fromkeys(self._nodes[self._host].regions or [])
-        first = next(iter(regions), None)
-        return [r for r in regions if r == first or all(x is None or r in x for x in limits)]
+    def _unfinished(self) -> list[str]:
+        """The regions in which an earlier run left the cluster, that of the one it keeps first."""
+        existing = self._home.states[self._group.parent]
+        refs = [*([existing.current.ref] if existing.current else []), *existing.resumable]
+        regions = dict.fromkeys(existing.regions[ref.address] for ref in refs)
+        return [region for region in regions if region in self._group.regions]
 
-    async def _search(self) -> Site:
-        began = min(
-            self._rollout.known_ref.results[key].status.started or now()
-            for key in self._working_children
-        )
-        wait = max(self._nodes[key].strategy.wait for key in self._working_children)
-        if await self._go_further():
-            return self._best()
-        if any(self._nodes[key].preempt for key in self._working_children):
-            self._rollout.may_preempt.update(self._working_children)
-            settled = await self._go_round()
-            self._rollout.may_preempt.difference_update(self._working_children)
-            if settled:
-                return self._best()
-        used = _history_used()
-        while (left := began + wait - now()) > 0:
-            await self._show_waiting("capacity to come back", until=began + wait)
-            # These rounds are in the run's own history, and a run cannot continue as new.
-            cost, used = _history_used() - used, _history_used()
-            pause = rationed(cycle_pause(now() - began), left=left, used=used, cost=cost)
-            await workflow.sleep(pause, summary="Until the next round")
-            if await self._go_round() or await self._go_further():
-                break
-        return self._best()
-
-    async def _go_further(self) -> bool:
-        """Try the regions that have no host yet. True once one needs no more tries."""
-        while not any(map(self._holds_gpus, self._sites)) and (site := await self._build_next()):
-            await self._fill(site)
-            if not self._is_stranded(site):
-                return True
-        return False
-
-    async def _go_round(self) -> bool:
-        """Try each host that is still in question. True once one needs no more tries."""
-        for site in self._sites:
-            if self._holds_gpus(site) or not any(map(self._holds_gpus, self._sites)):
-                await self._fill(site)
-                if not self._is_stranded(site):
-                    return True
-        return False
-
-    async def _build_next(self) -> Site | None:
-        built = [self._region_of(site) for site in self._sites]
-        regions = [region for region in self._regions() if region not in built]
-        if not regions or any(error.class_ in TERMINAL for error in self._barren.values()):
-            return None
-        known_ref = self._rollout.known_ref
-        site = Site(dict(known_ref.results), provisional=True, regions={self._host: regions})
-        for key in self._working_children:
-            del site.results[key]
-        await self._show_waiting(f"{self._host} to be ready in another region")
-        await self._rollout.settle([self._host], site)
-        error = site.results[self._host].status.error
-        self._barren = {", ".join(regions): error} if error else {}
-        if error:
-            return None
-        self._sites.append(site)
-        return site
-
-    def _region_of(self, site: Site) -> str:
-        host = site.results[self._host]
-        return host.region or host.status.outputs.get("region", "")
-
-    async def _fill(self, site: Site) -> None:
-        missing = [key for key in self._working_children if not self._is_ready(key, site)]
-        await self._rollout.settle(missing, site)
-
-    def _is_ready(self, key: str, site: Site) -> bool:
-        return key in site.results and site.results[key].status.state == "ready"
-
-    def _is_stranded(self, site: Site) -> bool:
-        """A tenant lacks capacity there, and nothing is wrong that would follow it elsewhere."""
-        statuses = [site.results[key].status for key in self._working_children]
-        if any(status.error and status.error.class_ in TERMINAL for status in statuses):
-            return False
-        return any(
-            status.error and any(attempt.outcome in CAPACITY_ERRORS for attempt in status.attempts)
-            for status in statuses
-        )
-
-    def _holds_gpus(self, site: Site) -> bool:
-        return any(observed.ref.gpus for observed in _standing(site, self._working_children))
-
-    def _best(self) -> Site:
-        """The first in order of preference, unless another is whole or holds GPUs."""
-
-        def merit(site: Site) -> tuple[bool, bool]:
-            return all(
-                self._is_ready(key, site) for key in self._working_children
-            ), self._holds_gpus(site)
-
-        return max(self._sites, key=merit)
-
-    async def _stake_claim(self) -> None:
-        """GPUs settle where the host stays, so a cancel must not take them as provisional."""
-        await workflow.wait_condition(lambda: any(map(self._holds_gpus, self._sites)))
-        chosen = next(filter(self._holds_gpus, self._sites))
-        chosen.provisional = False
-        await post(self._rollout.run.stack, StateUpdate(resources=self._fates(chosen)))
-
-    def _fates(self, chosen: Site) -> list[TrackedResource]:
-        """They go in one post, so that no crash can leave both hosts, or neither."""
-        return [
-            TrackedResource(
-                ref=observed.ref, role="current" if site is chosen else "pending_deletion"
+    def _start(self, offering: Offering) -> None:
+        region, group = offering.region, self._group
+        if region not in self._sites:
+            self._sites[region] = RegionSite(
+                self._shared,
+                states_in(region, group, self._home),
+                home=self._home,
+                group=group,
+                region=region,
+                on_ready=self._member_is_ready,
+                share=self._share or 1,
             )
-            for site in self._sites
-            for observed in _standing(site, [self._host, *self._working_children])
+        site = self._sites[region]
+        if not site.has_parent:  # One cluster is the stack's own, and outlives a cancel.
+            site.provisional = any(self._keeps_a_cluster(other) for other in self._others(site))
+        self._turns[region] = asyncio.create_task(self._take_turn(site, offering.address))
+        self.supervise(self._turns[region])
+
+    def _keeps_a_cluster(self, site: RegionSite) -> bool:
+        return not site.provisional and (site.has_parent or not self._turns[site.region].done())
+
+    def _others(self, site: RegionSite) -> list[RegionSite]:
+        return [other for other in self._sites.values() if other is not site]
+
+    async def _take_turn(self, site: RegionSite, address: str) -> None:
+        impatience = asyncio.create_task(self._stall_after_patience(address))
+        try:
+            await site.take_turn()
+        finally:
+            impatience.cancel()
+        site.may_preempt = False
+        if not site.stopped:
+            failure = site.failure(address)
+            if failure is None:
+                self._choose(site)
+            self.events.append(failure or Delivered(address))
+
+    async def _stall_after_patience(self, address: str) -> None:
+        if (patience := self.state.policy.patience) is not None:
+            await workflow.sleep(patience, summary="Until another region starts beside it")
+            self.events.append(Stalled(address))
+
+    def _member_is_ready(self, site: RegionSite, key: str) -> None:
+        home = self._home
+        if key == self._group.parent and key not in home.results:
+            # What needs only the cluster starts now, and is brought up again if that loses.
+            home.results[key] = self._early_parent = site.results[key]
+        if site.has_gpus and self._chosen is None:
+            self._choose(site)
+            self.events.append(Committed(self._offering(site.region).address))
+        if site is self._chosen:
+            home.results |= {key: each for key, each in site.results.items() if site.is_ready(key)}
+
+    def _choose(self, site: RegionSite) -> None:
+        if self._chosen is None:
+            self._chosen, site.provisional = site, False
+            for other in self._others(site):
+                other.stopped = True
+                self.forget(self._offering(other.region).address)
+            self._giving_up = asyncio.create_task(self._give_up_others(site))
+
+    async def _give_up_others(self, chosen: RegionSite) -> None:
+        """The roles change in one update, so that no crash can leave both clusters, or neither."""
+        others = self._others(chosen)
+        if not others:
+            return
+        await self._run.update_state(StateUpdate(resources=self._roles(chosen)))
+        await stop(*(self._turns[other.region] for other in others))
+        abandoned = [
+            tracked.model_copy(update={"role": "pending_deletion", "inherited": False})
+            for other in others
+            for result in other.results.values()
+            for tracked in result.abandoned
         ]
+        await self._run.update_state(StateUpdate(resources=[*self._roles(chosen), *abandoned]))
 
-    async def _commit(self, chosen: Site) -> None:
-        known_ref, inside = self._rollout.known_ref, [self._host, *self._working_children]
-        resources, self._decided = self._fates(chosen), True
-        statuses = {key: self._final_row(key, chosen) for key in inside}
-        for key in inside:
-            known_ref.results[key] = chosen.results[key]
-            known_ref.observed_states[key] = chosen.observed_states.get(
-                key, known_ref.observed_states[key]
-            )
-        self._rollout.run.report.resources.update(statuses)
-        await post(self._rollout.run.stack, StateUpdate(resources=resources, statuses=statuses))
+    def _roles(self, chosen: RegionSite) -> list[TrackedResource]:
+        roles = [
+            TrackedResource(ref=ref, role="current" if site is chosen else "pending_deletion")
+            for site in self._sites.values()
+            for ref in site.refs()
+            if ref.id not in self._given_up
+        ]
+        self._given_up |= {each.ref.id for each in roles if each.role == "pending_deletion"}
+        return roles
 
-    def _final_row(self, key: str, chosen: Site) -> ResourceStatus:
-        status = chosen.results[key].status
-        if key == self._host:
-            return status
-        status.attempts = self._rollout.attempts.get(key, [])
-        regions = [self._region_of(site) for site in self._sites]
+    def _best(self) -> RegionSite:
+        """With GPUs nowhere, the first cluster that was built stays."""
+        return max(self._sites.values(), key=lambda site: (site.has_parent, not site.provisional))
+
+    async def _pause(self, seconds: float, deadline: float) -> None:
+        """These rounds are in the run's own history, and a run cannot continue as new."""
+        used, statuses = _history_used(), self._run.report.resources
+        cost, self._history_used = used - self._history_used, used
+        self.wake_at = now() + rationed(seconds, left=deadline - now(), used=used, cost=cost)
+        for key in self._group.members:
+            if statuses[key].state != "ready":
+                await self._run.show(
+                    key, undecided(statuses[key], "capacity to come back", deadline)
+                )
+
+    async def _publish(self, chosen: RegionSite) -> None:
+        """Make the chosen region's results the run's."""
+        home, members = self._home, self._group.members
+        statuses = {key: self._final_status(key, chosen) for key in members}
+        home.results |= chosen.results
+        home.states |= chosen.states
+        self._run.report.resources.update(statuses)
+        self._run.display()
+        entries = {key: result.entry for key, result in chosen.results.items() if result.entry}
+        update = StateUpdate(resources=self._roles(chosen), statuses=statuses, entries={**entries})
+        await self._run.update_state(update)
+        if self._early_parent not in (None, chosen.results[self._group.parent]):
+            await self._bring_up_again()
+
+    def _final_status(self, key: str, chosen: RegionSite) -> ResourceStatus:
+        status, parent = chosen.results[key].status, self._group.parent
+        status.attempts = sorted(
+            self._shared.attempts.get(key, []), key=lambda a: a.outcome == "placed"
+        )
         if status.error:
-            errors = [site.results[key].status.error for site in self._sites]
-            failures = {
-                r: error for r, error in zip(regions, errors, strict=True) if error
-            } | self._barren
-            error = verdict([({"region": region}, error) for region, error in failures.items()])
-            finish_status(status, None, error, now())
-        elif chosen is not self._sites[0] and status.state == "ready":
-            region = self._region_of(chosen)
-            status.warnings.append(f"placed in {region}, as {regions[0]} had no capacity")
+            # A region that has no cluster failed for the cluster's reason.
+            results = {
+                region: site.results.get(key if site.has_parent else parent)
+                for region, site in self._sites.items()
+            }
+            errors = [(r, each.status.error) for r, each in results.items() if each]
+            refusals = [(Candidate(region=region), error) for region, error in errors if error]
+            finish_status(status, None, verdict(refusals), now())
+        elif key != parent and status.state == "ready" and chosen.region != self._group.regions[0]:
+            first = self._group.regions[0]
+            status.warnings.append(f"placed in {chosen.region}, as {first} did not deliver first")
         return status
 
-    async def _show_waiting(self, waiting_for: str, until: float | None = None) -> None:
-        statuses = self._rollout.run.report.resources
-        for key in self._working_children:
-            if statuses[key].error:
-                waiting = {"state": "waiting", "waiting_for": waiting_for, "waits_until": until}
-                status = statuses[key].model_copy(
-                    update={**waiting, "error": None, "finished": None}
-                )
-                await self._rollout.run.show(key, status)
+    async def _bring_up_again(self) -> None:
+        """What lies outside the group may have used the outputs of a cluster that lost."""
+        group, home = self._group, self._home
+        waited = {*group.members, *descendants(self._nodes, *group.children)}
+        early = [key for key in descendants(self._nodes, group.parent) if key not in waited]
+        await workflow.wait_condition(lambda: all(key in home.results for key in early))
+        await home.settle([key for key in early if home.results[key].status.error is None])
 
 
 def _history_used() -> float:
     info = workflow.info()
     return history_used(info.get_current_history_length(), info.get_current_history_size())
-
-
-def _standing(site: Site, keys: list[str]) -> list[Observation]:
-    results = (site.results.get(key) for key in keys)
-    return [result.observed for result in results if result and result.observed]

@@ -1,69 +1,89 @@
-"""How workflows reach activities and the stack's record."""
+"""How workflows call activities, start children and update a stack's record."""
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RetryPolicy, SearchAttributeKey
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 from temporalio.workflow import ActivityCancellationType
 
+from moorage.activities.routing import Router
 from moorage.decisions import summaries
+from moorage.handlers.state import StateHandlers
 from moorage.model.graph import Route
-from moorage.model.ids import record_id
-from moorage.model.messages import ROUTE, Done, In, Out, Verb
+from moorage.model.ids import SEARCH_ATTRIBUTES, memo, record_id
+from moorage.model.messages import Done
 from moorage.model.state import StateUpdate
 
+In = TypeVar("In")
 T = TypeVar("T")
+Activity = Callable[[In], Awaitable[T]]
 
-# Activities keep their own deadlines and return the cloud's faults as values. Temporal's retries
-# are for a worker that died, so they never run out.
+# Activities keep their own deadlines, and return an error that they give up on as a value. So
+# Temporal's retries, of a failed cloud call or after a worker's death, need no limit.
 _RETRY = RetryPolicy(
     initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
 )
 _LINGER = 20
 _FOR_EVER = timedelta(days=365)
+_ATTRIBUTES = [SearchAttributeKey.for_keyword(name) for name in SEARCH_ATTRIBUTES]
 
 
-async def find_route(stack: str) -> Route:
-    route: Route = await workflow.execute_local_activity(
-        ROUTE.name, stack, result_type=Route, start_to_close_timeout=timedelta(seconds=10)
+def now() -> float:
+    return workflow.time()
+
+
+def complete_memo(stack: str | None = None) -> None:
+    """A workflow that was started from the web UI or the `temporal` CLI has none."""
+    if not memo(stack).keys() <= workflow.info().raw_memo.keys():
+        workflow.upsert_memo(memo(stack))
+
+
+async def find_route(stack: str = "") -> Route:
+    """Without a stack, activities go to the workflow's own task queue."""
+    return await workflow.execute_local_activity_method(
+        Router.route, stack, start_to_close_timeout=timedelta(seconds=10)
     )
-    return route
 
 
-async def call(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out:
+async def read_activity(route: Route, activity: Activity[In, T], task: In, summary: str) -> T:
     """A cancel returns at once, and the activity goes on until its next heartbeat."""
     try:
-        return await _start(route, verb, task, summary, ActivityCancellationType.TRY_CANCEL)
+        return await _start(route, activity, task, summary, ActivityCancellationType.TRY_CANCEL)
     except ActivityError as error:
         if is_cancelled_exception(error):
             raise asyncio.CancelledError from None
         raise
 
 
-async def change(route: Route, verb: Verb[In, Out], task: In, summary: str) -> Out:
-    """For an activity that writes. A cancel waits for it, or a write could land on the next run."""
-    waiting = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
-    activity = _start(route, verb, task, summary, waiting)
-    try:
-        await workflow.wait_condition(activity.done)
-    except asyncio.CancelledError:
-        await stop(activity)
-        raise
-    return activity.result()
+async def write_activity(route: Route, activity: Activity[In, T], task: In, summary: str) -> T:
+    """A cancel waits for the activity to stop, or a write could land during the next run."""
+    writing = start_write(route, activity, task, summary)
+    await await_all([writing])
+    return writing.result()
+
+
+def start_write(
+    route: Route, activity: Activity[In, T], task: In, summary: str
+) -> "asyncio.Task[T]":
+    on_cancel = ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
+    return _start(route, activity, task, summary, on_cancel)
 
 
 def _start(
-    route: Route, verb: Verb[In, Out], task: In, summary: str, on_cancel: ActivityCancellationType
-) -> "asyncio.Task[Out]":
+    route: Route,
+    activity: Activity[In, T],
+    task: In,
+    summary: str,
+    on_cancel: ActivityCancellationType,
+) -> "asyncio.Task[T]":
     return workflow.start_activity(
-        verb.name,
+        activity,
         task,
-        result_type=verb.gives,
         task_queue=route.queue,
         start_to_close_timeout=_FOR_EVER,
         heartbeat_timeout=timedelta(seconds=route.heartbeat),
@@ -73,27 +93,53 @@ def _start(
     )
 
 
-async def post(stack: str, update: StateUpdate) -> None:
-    """Once this returns the news is durable, so it is safe to act on it."""
+def child_options(route: Route, stack: str | None, summary: str) -> dict[str, Any]:
+    return {
+        "task_queue": route.queue,
+        "task_timeout": timedelta(seconds=route.heartbeat),
+        "memo": memo(stack),
+        "static_summary": summaries.summary(summary),
+    }
+
+
+async def update_state(stack: str, update: StateUpdate) -> None:
+    """Once this returns the update is durable, so it is safe to act on it."""
     record = workflow.get_external_workflow_handle(record_id(stack))
-    await asyncio.shield(record.signal("post", update))
+    await asyncio.shield(record.signal(StateHandlers.update_state, update))
 
 
-async def despite_cancel(work: Awaitable[T]) -> T:
+def set_attributes(route: Route, stack: str, kind: str, state: str) -> None:
+    """The web UI filters workflows by these."""
+    if route.searchable:
+        pairs = zip(_ATTRIBUTES, (stack, kind, state), strict=True)
+        workflow.upsert_search_attributes([key.value_set(value) for key, value in pairs])
+
+
+async def shielded(work: Awaitable[T]) -> T:
+    """See the work through, whatever cancels arrive meanwhile."""
     task = asyncio.ensure_future(work)
     while not task.done():
-        try:
+        with contextlib.suppress(asyncio.CancelledError):
             await asyncio.shield(task)
-        except asyncio.CancelledError:
-            continue
     return task.result()
 
 
 async def stop(*jobs: "asyncio.Task[Any]") -> None:
-    """Cancel them, and see each one end."""
+    """Cancel the jobs, and see each one end."""
     for job in jobs:
         job.cancel()
-    await despite_cancel(asyncio.gather(*jobs, return_exceptions=True))
+    await shielded(asyncio.gather(*jobs, return_exceptions=True))
+
+
+async def await_all(jobs: list["asyncio.Task[Any]"]) -> None:
+    """If cancelled, it cancels them all and still sees each one end."""
+    try:
+        await workflow.wait_condition(lambda: all(job.done() for job in jobs))
+    except asyncio.CancelledError:
+        await stop(*jobs)
+        raise
+    for job in jobs:
+        job.result()
 
 
 async def linger_for(child: "asyncio.Future[Done]", summary: str) -> Done | None:
@@ -101,7 +147,3 @@ async def linger_for(child: "asyncio.Future[Done]", summary: str) -> Done | None
     with contextlib.suppress(TimeoutError):
         await workflow.wait_condition(child.done, timeout=_LINGER, timeout_summary=summary)
     return child.result() if child.done() and not child.exception() else None
-
-
-def now() -> float:
-    return workflow.time()

@@ -5,7 +5,8 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from moorage.model.autoscaling import ACTIVITY, AutoscaleTask
+from moorage.activities.autoscale import autoscale
+from moorage.model.autoscaling import AutoscaleTask
 from moorage.workflows._temporal import find_route
 
 # Every try ends with a worker's death, so there is nothing to back off from.
@@ -20,7 +21,7 @@ class AutoscalerWorkflow:
     async def run(self, task: AutoscaleTask) -> None:
         route = await find_route(task.stack)
         await workflow.execute_activity(
-            ACTIVITY,
+            autoscale,
             task,
             task_queue=route.queue,
             start_to_close_timeout=timedelta(days=365),

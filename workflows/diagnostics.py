@@ -1,14 +1,28 @@
-"""`Doctor`: asks a worker whether its credentials work."""
+"""`Doctor` and `Clusters`: questions for a worker. They take no lease and write nothing."""
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
-from moorage.model.messages import CHECK_UP, Diagnosis, DiagnoseTask
-from moorage.workflows._temporal import call, find_route
+from moorage.activities.diagnostics import check_credentials, view_clusters
+from moorage.model.clusters import Clusters, ClustersTask
+from moorage.model.messages import DiagnoseTask, Diagnosis
+from moorage.workflows._temporal import complete_memo, find_route, read_activity
 
 
 @workflow.defn(name="Doctor")
 class DoctorWorkflow:
     @workflow.run
     async def run(self, task: DiagnoseTask | None = None) -> Diagnosis:
-        route = await find_route("")
-        return await call(route, CHECK_UP, task or DiagnoseTask(), "Try the worker's credentials")
+        complete_memo()
+        route, summary = await find_route(), "Try the worker's credentials"
+        return await read_activity(route, check_credentials, task or DiagnoseTask(), summary)
+
+
+@workflow.defn(name="Clusters")
+class ClustersWorkflow:
+    @workflow.run
+    async def run(self, task: ClustersTask | None = None) -> Clusters:
+        if task is None:
+            raise ApplicationError('give a stack, as {"stack": "NAME"}', non_retryable=True)
+        complete_memo()
+        return await read_activity(await find_route(), view_clusters, task, "Look at the clusters")

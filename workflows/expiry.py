@@ -1,16 +1,20 @@
-"""Writing a stack's expiry on its marks, which a busy cluster can put off for half an hour."""
+"""`Expiry`: write a stack's expiry in its labels, which a busy cluster can put off for long."""
 
 from temporalio import workflow
 
-from moorage.model.messages import MARK, Done, LabelTask
-from moorage.workflows._temporal import call, find_route, linger_for
+from moorage.activities.labels import write_labels
+from moorage.model.ids import memo
+from moorage.model.messages import Done, LabelTask
+from moorage.workflows._temporal import find_route, linger_for, read_activity
+
+_SUMMARY = "Write the expiry labels"
 
 
 @workflow.defn(name="Expiry")
 class ExpiryWorkflow:
     @workflow.run
     async def run(self, task: LabelTask) -> Done:
-        return await call(await find_route(task.stack), MARK, task, "Write the expiry on the marks")
+        return await read_activity(await find_route(task.stack), write_labels, task, _SUMMARY)
 
 
 async def write_expiry(task: LabelTask) -> list[str]:
@@ -20,10 +24,12 @@ async def write_expiry(task: LabelTask) -> list[str]:
         task,
         id=f"{task.stack}/expiry-{workflow.uuid4().hex[:6]}",
         parent_close_policy=workflow.ParentClosePolicy.ABANDON,
-        memo={"stack": task.stack},
-        static_summary="Write the expiry on the marks",
+        memo=memo(task.stack),
+        static_summary=_SUMMARY,
     )
-    done = await linger_for(writing, "Until the marks are written")
+    done = await linger_for(writing, "Until the labels are written")
     if done is None:
-        return ["the new expiry goes on the last marks when the cloud allows, if a worker runs"]
-    return [f"a mark still has its old expiry: {done.error.message}"] if done.error else []
+        return ["expiry labels are still being updated; keep a worker running"]
+    return (
+        [f"a resource still has its old expiry label: {done.error.message}"] if done.error else []
+    )

@@ -2,9 +2,11 @@
 
 from temporalio import workflow
 
-from moorage.model.messages import NOTIFY, Done
+from moorage.activities.notify import post_notice
+from moorage.model.ids import memo
+from moorage.model.messages import Done
 from moorage.model.notices import Event, Notice, Webhook
-from moorage.workflows._temporal import call, find_route, linger_for, now
+from moorage.workflows._temporal import find_route, linger_for, now, read_activity
 
 _GIVE_UP_AFTER = 24 * 3600
 
@@ -15,7 +17,7 @@ class NotifyWorkflow:
     async def run(self, notice: Notice) -> Done:
         route, began = await find_route(notice.stack), now()
         while True:
-            done = await call(route, NOTIFY, notice, "Post to the webhook")
+            done = await read_activity(route, post_notice, notice, "Post to the webhook")
             waited = now() - began
             if not (done.error and done.error.class_ == "transient" and waited < _GIVE_UP_AFTER):
                 return done
@@ -33,7 +35,7 @@ async def notify(
         Notice(webhook=webhook, stack=stack, event=event, lines=lines, id=notice_id),
         id=notice_id,
         parent_close_policy=workflow.ParentClosePolicy.ABANDON,
-        memo={"stack": stack},
+        memo=memo(stack),
         static_summary=f"Tell the webhook: {event}",
     )
 

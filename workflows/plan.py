@@ -5,12 +5,13 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
+from moorage.activities.plan import make_plan
 from moorage.decisions.backoff import silence_allowed
 from moorage.model.errors import ErrorInfo
-from moorage.model.messages import SURVEY, PlanTask
+from moorage.model.messages import PlanTask
 from moorage.model.plan import Plan
-from moorage.workflows._run import prepare, read_request
-from moorage.workflows._temporal import call, find_route
+from moorage.workflows._input import check_stack, read_request
+from moorage.workflows._temporal import complete_memo, find_route, read_activity
 
 
 @workflow.defn(name="Plan")
@@ -19,15 +20,16 @@ class PlanWorkflow:
     async def run(self, stack: Any = None, options: Any = None) -> Plan:
         down = isinstance(options, dict) and bool(options.get("down"))
         request = read_request(stack, options, name_will_do=down)
+        complete_memo()
         # Not the stack's own queue: serving that would resume whatever was left running there.
-        route = await find_route("")
-        prepared = await prepare(route, request)
+        route = await find_route()
+        prepared = await check_stack(route, request)
         if prepared.graph is None:
             assert prepared.error
             raise _failure(prepared.error)
         task = PlanTask(graph=prepared.graph, options=request.options)
         route.heartbeat = silence_allowed(route.heartbeat, len(prepared.graph.nodes))
-        planned = await call(route, SURVEY, task, "Look at the cloud and make the plan")
+        planned = await read_activity(route, make_plan, task, "Observe the cloud and plan")
         if planned.error:
             raise _failure(planned.error)
         return planned.plan

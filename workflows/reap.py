@@ -1,22 +1,26 @@
-"""`Reap`: find expired stacks by their marks alone, and delete them."""
+"""`Reap`: find expired stacks by their labels alone, and delete them."""
 
 import asyncio
 
 from temporalio import workflow
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from moorage.model.graph import SearchScope, RunOptions
-from moorage.model.messages import FIND_EXPIRED, Expired, Reaping
-from moorage.model.report import Report
-from moorage.workflows._temporal import call, find_route
+from moorage.activities.reap import find_expired
+from moorage.model.children import ReconcileTask
+from moorage.model.ids import memo
+from moorage.model.location import SearchScope
+from moorage.model.messages import Expired, Reaping
+from moorage.workflows._temporal import complete_memo, find_route, read_activity
+from moorage.workflows.reconcile import ReconcileWorkflow
 
 
 @workflow.defn(name="Reap")
 class ReapWorkflow:
     @workflow.run
-    async def run(self, search_scope: SearchScope, delete: bool) -> Reaping:
-        reaping = await call(
-            await find_route(""), FIND_EXPIRED, search_scope, "Look for expired marks"
+    async def run(self, scope: SearchScope, delete: bool) -> Reaping:
+        complete_memo()
+        reaping = await read_activity(
+            await find_route(), find_expired, scope, "Find expired stacks"
         )
         if delete:
             await asyncio.gather(*(_delete(stack, reaping) for stack in reaping.stacks))
@@ -24,14 +28,14 @@ class ReapWorkflow:
 
 
 async def _delete(expired: Expired, reaping: Reaping) -> None:
-    """`Down` looks at the expiry again once it has the lease, in case an `up` has just moved it."""
+    """The expiry is read again under the lease, in case an `up` has just moved it."""
     try:
         expired.report = await workflow.execute_child_workflow(
-            "Down",
-            args=[expired.stack, RunOptions(timer="ttl", search_scope=expired.search_scope)],
+            ReconcileWorkflow.run,
+            ReconcileTask(stack=expired.stack, timer="ttl", search_scope=expired.search_scope),
             id=f"{expired.stack}/reap",
-            result_type=Report,
             parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            memo=memo(expired.stack),
             static_summary="Delete the expired stack",
         )
     except WorkflowAlreadyStartedError:

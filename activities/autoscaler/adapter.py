@@ -1,27 +1,28 @@
 """The verbs of `autoscaler`. The thing is a claim on the target, and a workflow that acts on it."""
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from temporalio import activity
 
 from moorage.activities.autoscaler import runs
-from moorage.activities.autoscaler.provider import Platforms
+from moorage.activities.autoscaler.connection import Platforms
 from moorage.activities.autoscaler.targets.base import Claim, FleetStatus
 from moorage.activities.autoscaler.targets.workloads import claimed_workloads, workload_ref
-from moorage.activities.context import temporal_client
-from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource, ResourceAdapter
 from moorage.activities.providers.kubernetes.address import cluster_of, outside
-from moorage.model.autoscaling import AutoscaleTask, AutoscalerCheckpoint, AutoscalerConfig
+from moorage.activities.support.context import context
+from moorage.model.autoscaling import AutoscalerCheckpoint, AutoscalerConfig, AutoscaleTask
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
+from moorage.model.offering import Offering
 from moorage.model.references import references
-from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.autoscaler import Autoscaler
 from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint
 from moorage.stackfile.kinds.kubernetes import OutsideCluster
-from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
 _NOT_ORDERS = {*Resource.model_fields, "cluster"} - {"kind"}
@@ -31,16 +32,13 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
     lag = 5
     stateless = True
 
-    def check(self, spec: Autoscaler) -> Iterator[Problem]:
-        return iter(())
-
-    def search_scope(self, spec: Autoscaler, identity: CloudIdentity) -> Territory:
+    def search_scope(self, spec: Autoscaler, identity: CloudIdentity) -> SearchScope:
         if isinstance(spec.endpoint, ExistingEndpoint):
-            return Territory(regions=frozenset([spec.endpoint.region]))
+            return SearchScope.of(regions=[spec.endpoint.region])
         if not isinstance(spec.cluster, OutsideCluster):
-            return Territory()
-        where = outside(spec.cluster, identity) | {"namespace": spec.namespace}
-        return Territory() if any(references(where)) else Territory(clusters=(where,))
+            return SearchScope()
+        where = outside(spec.cluster, identity).replace(namespace=spec.namespace)
+        return SearchScope() if any(references(where.as_json())) else SearchScope(clusters=[where])
 
     async def known_refs(
         self, desired: DesiredResource[Autoscaler], generation: int
@@ -54,7 +52,7 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         region, name = endpoint.get("region"), endpoint.get("name")
         if not (region and name):
             return []
-        known_ref = await find_variant(self.cloud.doors.aws, region, name, spec.variant)
+        known_ref = await find_variant(self.cloud.peer("aws"), region, name, spec.variant)
         return [known_ref] if known_ref else []
 
     async def require(
@@ -74,21 +72,21 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
     ) -> list[Change]:
         return _shrinkage(desired.spec, await self.cloud.fleet(ref).look())
 
-    async def options(
+    async def offerings(
         self, desired: DesiredResource[Autoscaler], generation: int
     ) -> list[Offering]:
-        if options := await super().options(desired, generation):
-            return options
+        if offerings := await super().offerings(desired, generation):
+            return offerings
         raise _absence(desired.spec)
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         found = []
         for where in scope.clusters:
-            found += await claimed_workloads(self.cloud.cluster(where), where.get("namespace", ""))
-        for region in scope.regions:
+            found += await claimed_workloads(self.cloud.kubernetes.cluster(where), where.namespace)
+        for region in scope["regions"]:
             from moorage.activities.autoscaler.targets.variants import claimed_variants
 
-            found += await claimed_variants(self.cloud.doors.aws, region)
+            found += await claimed_variants(self.cloud.peer("aws"), region)
         return found
 
     async def observe(
@@ -100,7 +98,7 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         if owner is None:
             return None
         workflow = runs.workflow_id(owner.stack, ref)
-        running = await runs.find(temporal_client(), workflow)
+        running = await runs.find(context().store.client, workflow)
         ownership = claim.ownership if claim else running.config.ref.ownership if running else None
         if ownership is None:
             return None
@@ -140,7 +138,9 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         status = await fleet.look()
         if status and status.claim:
             await fleet.claim(status, Claim(ownership, status.claim.token))
-        elif running := await runs.find(temporal_client(), runs.workflow_id(ownership.stack, ref)):
+        elif running := await runs.find(
+            context().store.client, runs.workflow_id(ownership.stack, ref)
+        ):
             await self._start(
                 running.config.model_copy(update={"ref": ref.with_ownership(ownership)}), None
             )
@@ -149,7 +149,7 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
     async def delete(self, ref: ResourceRef) -> None:
         """The target stays, at the size that it has."""
         assert ref.ownership
-        await runs.end(temporal_client(), runs.workflow_id(ref.ownership.stack, ref))
+        await runs.end(context().store.client, runs.workflow_id(ref.ownership.stack, ref))
         fleet = self.cloud.fleet(ref)
         status = await fleet.look()
         if status and status.claim and status.claim.ownership.stack == ref.ownership.stack:
@@ -157,7 +157,7 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
 
     async def _start(self, config: AutoscalerConfig, status: FleetStatus | None) -> None:
         """A new token stops whichever autoscaler ran before, in this install or another."""
-        ref, client = config.ref, temporal_client()
+        ref, client = config.ref, context().store.client
         assert ref.ownership
         config = config.model_copy(update={"token": uuid.uuid4().hex[:8]})
         earlier = await runs.find(client, runs.workflow_id(ref.ownership.stack, ref))

@@ -5,9 +5,9 @@ import logging
 import time
 from typing import NoReturn
 
+from moorage.activities.autoscaler.connection import Platforms
 from moorage.activities.autoscaler.metrics.meters import Meter, QueryMeter
 from moorage.activities.autoscaler.metrics.pods import PodMeter
-from moorage.activities.autoscaler.provider import Platforms
 from moorage.activities.autoscaler.targets.base import Fleet, FleetStatus
 from moorage.activities.autoscaler.targets.workloads import Workload
 from moorage.activities.destroy.gate import scale
@@ -15,7 +15,7 @@ from moorage.activities.providers.registry import Registry, WrongWorld
 from moorage.autoscale import decide, initial_state
 from moorage.autoscale.state import reconciled
 from moorage.autoscale.windows import Windows
-from moorage.model.autoscaling import KIND, AutoscalerCheckpoint, Decision, AutoscalerConfig
+from moorage.model.autoscaling import KIND, AutoscalerCheckpoint, AutoscalerConfig, Decision
 from moorage.model.errors import CloudError
 from moorage.model.references import SECRET
 from moorage.stackfile.kinds.autoscaler import Autoscaler

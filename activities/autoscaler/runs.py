@@ -6,7 +6,8 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from moorage.model.autoscaling import AutoscaleTask, AutoscalerCheckpoint, AutoscalerConfig
+from moorage.model.autoscaling import AutoscalerCheckpoint, AutoscalerConfig, AutoscaleTask
+from moorage.model.ids import memo
 from moorage.model.resource import ResourceRef
 
 
@@ -45,7 +46,7 @@ async def start(client: Client, queue: str, task: AutoscaleTask) -> None:
         id=workflow_id(task.stack, task.config.ref),
         task_queue=queue,
         id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
-        memo={"stack": task.stack, "config": task.config},
+        memo=memo(task.stack) | {"config": task.config},
         static_summary="Autoscale",
     )
 

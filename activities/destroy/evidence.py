@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from moorage.activities.providers.capabilities import HasChildren
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.decisions.classify import first_delivered
@@ -17,7 +18,7 @@ from moorage.decisions.destruction import (
 from moorage.model.authority import Authority
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.messages import DeleteTask
-from moorage.model.resource import ResourceRef, Observation
+from moorage.model.resource import Observation, ResourceRef
 from moorage.model.state import Record, TrackedResource
 
 
@@ -45,7 +46,10 @@ class DeleteCheck:
         ruling = authorize(self._as_judged(observed), None, await self._grounds(observed))
         if isinstance(ruling, ErrorInfo) or not observed.in_use:
             return ruling
-        for child in await self.registry.kind(observed.ref.kind).children(observed.ref):
+        adapter = self.registry.adapter(observed.ref.kind)
+        for child in (
+            await adapter.children(observed.ref) if isinstance(adapter, HasChildren) else []
+        ):
             if error := await self._objection(child):
                 return error_info(
                     error.class_, f"it holds `{child.name}`: {error.message}", error.advice
@@ -61,7 +65,7 @@ class DeleteCheck:
     def _as_judged(self, observed: Observation) -> Observation:
         """An attempt at a kind with no machines and no data has nothing to lose."""
         ours = self.task.leftover and not self.task.inherited
-        if ours and self.registry.kind(observed.ref.kind).stateless:
+        if ours and self.registry.adapter(observed.ref.kind).stateless:
             return observed.model_copy(update={"delivered": False})
         return observed
 
@@ -71,7 +75,7 @@ class DeleteCheck:
         if child.ownership is None:
             if self._mandate(self.task.ref) != "approval":
                 return error_info("denied", "no stack owns it")
-            if self.task.takes_along is None or child.name in self.task.takes_along:
+            if child.name in self.task.takes_along:
                 return None
             return error_info(
                 "denied", "no stack owns it, and the plan did not name it", SEE_THE_PLAN
@@ -106,21 +110,18 @@ class DeleteCheck:
 
     async def _winners(self, leftover: Observation) -> list[Observation]:
         """Where a run ended with no winner, the racer that delivered first is the winner."""
-
-        def may_stay(tracked: TrackedResource) -> bool:
-            unwanted = tracked.role in ("pending_deletion", "kept") and tracked.mandate is None
-            return unwanted and tracked.ref.could_beat(leftover.ref)
-
-        rivals = [tracked.ref for tracked in self.record.resources.values() if may_stay(tracked)]
-        winners = [await self._observe(each) for each in self.record.winners(leftover.ref)]
-        if not any(winners):
-            whole = [s for each in rivals if (s := await self._observe(each)) and not s.is_short]
-            return [
-                observed
-                for observed in whole
-                if first_delivered(observed) < first_delivered(leftover)
-            ]
-        return list(filter(None, winners))
+        ours = self.record.find(leftover.ref) or TrackedResource(ref=leftover.ref, role="kept")
+        winners = [await self._observe(ref) for ref in self.record.winners(ours)]
+        if any(winners):
+            return list(filter(None, winners))
+        rivals = [
+            await self._observe(tracked.ref)
+            for tracked in self.record.resources.values()
+            if tracked.role in ("pending_deletion", "kept") and tracked.mandate is None
+            if tracked.could_beat(ours)
+        ]
+        whole = [each for each in rivals if each and not each.is_short]
+        return [each for each in whole if first_delivered(each) < first_delivered(leftover)]
 
     async def _observe(self, ref: ResourceRef) -> Observation | None:
         kind = await self.registry.open(ref.kind, self.task.identity)

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from moorage.activities.destroy.evidence import DeleteCheck
 from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.capabilities import Shrink, Shrinkable
 from moorage.activities.providers.kubernetes.drain.cordons import Cordons
 from moorage.activities.providers.kubernetes.drain.drain import Drain, Undrainable
-from moorage.activities.providers.node_pools import Shrink
+from moorage.activities.providers.node_pools import NodePoolAdapter
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.activities.support.polling import Poller
 from moorage.decisions.destruction import Abandonment, Grounds, Policy, authorize
 from moorage.model.authority import Authority, Destroyed
 from moorage.model.errors import RETRYABLE, CloudError, ErrorInfo
-from moorage.model.messages import DeleteTask
-from moorage.model.resource import Change, ResourceRef, Observation
+from moorage.model.messages import Checkpoint, DeleteTask
+from moorage.model.resource import Change, Observation, ResourceRef
 
 if TYPE_CHECKING:
     from moorage.activities.autoscaler.targets.base import Fleet, FleetStatus
@@ -38,14 +39,24 @@ class Refused(CloudError):
 
 
 class Destroyer:
-    def __init__(self, registry: Registry, store: StateStore, stack: str, poller: Poller) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        store: StateStore,
+        stack: str,
+        poller: Poller,
+        checkpoint: Checkpoint,
+    ) -> None:
         self._registry, self._store, self._stack = registry, store, stack
-        self._poller = poller
+        self._poller, self._checkpoint = poller, checkpoint
         self._drain: Drain | None = None
         self._noted: set[str] = set()
         self.warnings: list[str] = []
         """For the report."""
-        self.unrecorded: list[Destroyed] = []
+
+    @property
+    def is_draining(self) -> bool:
+        return self._drain is not None
 
     @contextlib.asynccontextmanager
     async def lifting_cordons(self) -> AsyncIterator[None]:
@@ -67,14 +78,14 @@ class Destroyer:
         if isinstance(ruling, ErrorInfo):
             tracked = check.record.find(observed.ref)
             raise Refused(ruling, check.record.grounds(tracked) if tracked else [])
-        kind = self._registry.kind(observed.ref.kind)
-        if task.drain and kind.has_nodes and observed.running:
+        adapter = self._registry.adapter(observed.ref.kind)
+        if task.drain and isinstance(adapter, NodePoolAdapter) and observed.running:
             with contextlib.suppress(Undrainable):
                 if not await self._drain_of(observed.ref).empty():
                     return False
         entries = [_entry(observed.ref, None, ruling)] if observed.in_use else []
         try:
-            await kind.delete(observed.ref)
+            await adapter.delete(observed.ref)
         except CloudError as error:
             if error.info.class_ in ("transient", "internal"):  # It may have been carried out.
                 await self._note_delete(entries, task)
@@ -86,7 +97,7 @@ class Destroyer:
 
     async def _note_delete(self, entries: list[Destroyed], task: DeleteTask) -> None:
         if task.off_record:
-            self.unrecorded = entries
+            self._checkpoint.destroyed = entries
         else:
             await self._store.destroyed(self._stack, entries)
 
@@ -102,12 +113,14 @@ class Destroyer:
         None if a step towards a shrink was taken instead: the caller must observe and ask again.
         """
         allowed = self.check(observed, changes, grounds)
-        kind = self._registry.kind(observed.ref.kind)
-        shrink = await kind.shrink(desired, observed, changes)
+        adapter = self._registry.adapter(observed.ref.kind)
+        shrink = None
+        if isinstance(adapter, Shrinkable):
+            shrink = await adapter.shrink(desired, observed, changes)
         with contextlib.suppress(Undrainable):
             if shrink and not await self._may_resize(shrink, observed, allowed):
                 return None
-        sent = await kind.update(desired, observed, changes)
+        sent = await adapter.update(desired, observed, changes)
         if sent and shrink and not shrink.size:
             self._drain_of(shrink.pool).give_up_nodes()
         await self._note(observed, sent, allowed)
@@ -117,7 +130,7 @@ class Destroyer:
         self, desired: DesiredResource[Any], ref: ResourceRef, grounds: Sequence[Grounds]
     ) -> None:
         """A create can shrink something else, as a scaling policy with a low maximum does."""
-        changes = await self._registry.kind(ref.kind).side_effects(desired, ref)
+        changes = await self._registry.adapter(ref.kind).side_effects(desired, ref)
         target = Observation(ref=ref.with_ownership(None), phase="ready", delivered=True)
         allowed = self.check(target, changes, grounds)
         entries = [_entry(ref, c, allowed[c.field]) for c in changes if c.field in allowed]
@@ -128,15 +141,16 @@ class Destroyer:
         growth = observed.model_copy(update={"delivered": False})
         if isinstance(authorize(growth, None, [Abandonment()]), ErrorInfo):
             return  # The machines have come after all.
-        kind = self._registry.kind(observed.ref.kind)
+        adapter = self._registry.adapter(observed.ref.kind)
         for change in changes:
             # If some of the new machines came, the cloud could pick a busy old one instead.
-            if change.field == "nodes" and 0 < change.before < observed.running < change.after:
+            is_half_filled = (
+                change.field == "nodes" and 0 < change.before < observed.running < change.after
+            )
+            if is_half_filled and isinstance(adapter, Shrinkable):
                 back = Change(field="nodes", before=observed.running, after=change.before)
-                await self._drain_growth(
-                    Shrink(observed.ref, back, kind.shrink_permissions), observed
-                )
-        await kind.rollback(observed, changes)
+                await self._drain_growth(Shrink(observed.ref, back), observed)
+        await adapter.rollback(observed, changes)
 
     async def _drain_growth(self, shrink: Shrink, observed: Observation) -> None:
         self._poller.restart("making")  # The wait for capacity may have used up its time.
@@ -160,26 +174,26 @@ class Destroyer:
         self, shrink: Shrink, observed: Observation, allowed: dict[str, Authority]
     ) -> bool:
         """Take one step towards a pool that a new size would cost no undrained node."""
-        kind, drain = self._registry.kind(observed.ref.kind), self._drain_of(shrink.pool)
+        adapter, drain = self._registry.adapter(observed.ref.kind), self._drain_of(shrink.pool)
+        assert isinstance(adapter, Shrinkable)
         if not shrink.size:
             return await drain.empty()
         asked = False
         try:
-            if not (surplus := await kind.surplus(shrink)):
+            if not (surplus := await adapter.surplus(shrink)):
                 return True
             machines = await drain.choose(surplus)
             if not await drain.empty(machines):
                 return False
             asked = True
-            await kind.remove_nodes(shrink, machines)
+            await adapter.remove_nodes(shrink, machines)
         except CloudError as error:
             if asked and error.info.class_ in ("transient", "internal"):
-                await self._note(
-                    observed, [shrink.change], allowed
-                )  # It may have been carried out.
+                # It may have been carried out.
+                await self._note(observed, [shrink.change], allowed)
             if error.info.class_ != "denied":
                 raise
-            await drain.leave_choice_to_cloud(error, f"grant {shrink.permissions}")
+            await drain.leave_choice_to_cloud(error, f"grant {adapter.shrink_permissions}")
             return True
         drain.give_up_nodes()
         await self._note(observed, [shrink.change], allowed)

@@ -1,0 +1,1 @@
+"""Observing a stack, and working out its plan."""

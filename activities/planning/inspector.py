@@ -1,4 +1,4 @@
-"""Looking at everything that could be one resource."""
+"""Observing everything that could be one resource, and deciding its action."""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -7,17 +7,23 @@ from functools import partial
 from typing import Any
 
 from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.capabilities import HasChildren
 from moorage.activities.providers.desired import desired_from
 from moorage.activities.providers.registry import Registry
 from moorage.activities.support.polling import with_retries
-from moorage.decisions.classify import Evidence, classify
-from moorage.decisions.plan import labels_are_gone, plan_step
+from moorage.decisions.action import decide
+from moorage.decisions.classify import Evidence, classify, select_current
+from moorage.decisions.plan import labels_are_gone
 from moorage.model.errors import CloudError, ErrorInfo
-from moorage.model.graph import ResourceNode, CloudIdentity, ResolvedResource
-from moorage.model.messages import ObservedState, Inspection, InspectTask
+from moorage.model.graph import CloudIdentity, ResolvedResource, ResourceNode
+from moorage.model.messages import ObservedState
 from moorage.model.preemption import SIZE_FIELDS
-from moorage.model.resource import ResourceRef, Observation
+from moorage.model.resource import Observation, ResourceRef
+from moorage.stackfile.kinds import MODELS
 from moorage.stackfile.resource import Resource
+
+ByKind = Mapping[str, DesiredResource[Any]]
+"""A resource and its alternatives."""
 
 
 @dataclass
@@ -44,16 +50,17 @@ class Inspector:
     unfinished: Collection[str] = ()
     """The addresses of this install's own attempts, which no run has called current."""
 
-    async def look(
-        self, refs: Sequence[ResourceRef], desired: DesiredResource[Any] | None = None
+    async def observe(
+        self, refs: Sequence[ResourceRef], desired: ByKind | None = None
     ) -> Observations:
         observations = Observations()
 
         async def at(ref: ResourceRef) -> Observation | None:
-            kind = await self.registry.open(ref.kind, self.identity)
-            observed = await kind.observe(ref, desired)
-            if observed is None and ref.address in self.recorded:  # One 404 is not believed.
-                observed = await kind.observe(ref, desired)
+            adapter = await self.registry.open(ref.kind, self.identity)
+            read = partial(adapter.observe, ref, desired.get(ref.kind) if desired else None)
+            observed = await read()
+            if observed is None and ref.address in self.recorded:  # One 404 may be a stale read.
+                observed = await read()
             return observed
 
         distinct = list({ref.address: ref for ref in reversed(refs)}.values())[::-1]
@@ -61,7 +68,7 @@ class Inspector:
         results = await asyncio.gather(*jobs, return_exceptions=True)
         for ref, result in zip(distinct, results, strict=True):
             if isinstance(result, CloudError):
-                observations.unread.append((ref, result.error))
+                observations.unread.append((ref, result.info))
             elif isinstance(result, BaseException):
                 raise result
             elif result is None:
@@ -73,98 +80,122 @@ class Inspector:
         return observations
 
     async def note_foreign_children(
-        self, observed_state: ObservedState, going: Sequence[ResourceRef]
+        self, existing: ObservedState, going: Sequence[ResourceRef]
     ) -> None:
-        for host in going:
-            kind = self.registry.kind(host.kind)
+        for parent in going:
+            if not isinstance(adapter := self.registry.adapter(parent.kind), HasChildren):
+                continue
             try:
-                children = await with_retries(partial(kind.children, host))
+                children = await with_retries(partial(adapter.children, parent))
             except CloudError as error:
-                observed_state.error = error.info
+                existing.error = error.info
                 return
-            observed_state.foreign_children += [
-                t for t in children if not t.ownership or t.ownership.stack != self.stack
+            existing.foreign_children += [
+                ref for ref in children if not ref.ownership or ref.ownership.stack != self.stack
             ]
-            observed_state.must_be_empty |= kind.must_be_empty
+            existing.must_be_empty |= adapter.must_be_empty
 
     async def inspect(
-        self, node: ResourceNode, resource: ResolvedResource | None, *, replace: bool
+        self,
+        node: ResourceNode,
+        resource: ResolvedResource | None,
+        *,
+        replace: bool,
+        new_parent: str | None = None,
     ) -> ObservedState:
-        """Without `want`, whose inputs are not known yet, only existence is established."""
+        """Without `resource`, whose inputs are not known yet, only existence is established."""
         try:
-            return await self._inspect(node, resource, replace)
+            return await self._inspect(node, resource, replace, new_parent)
         except CloudError as error:
             return ObservedState(error=error.info, needs=node.needs)
 
     async def _inspect(
-        self, node: ResourceNode, resource: ResolvedResource | None, replace: bool
+        self,
+        node: ResourceNode,
+        resource: ResolvedResource | None,
+        replace: bool,
+        new_parent: str | None,
     ) -> ObservedState:
-        kind = await with_retries(partial(self.registry.open, node.kind, self.identity))
-        known = [h for h in self.known if (h.key, h.kind) == (node.key, node.kind)]
-        desired, known_refs = None, []
-        handed_over = [
-            *(resource.handed_over if resource else []),
-            *await self._handed_over(node, known),
-        ]
-        if resource:
-            resource = resource.model_copy(update={"handed_over": handed_over})
-            desired = desired_from(resource, self.registry.secrets)
-            await with_retries(partial(kind.require, desired, self.specs))
-            known_refs = await with_retries(partial(kind.known_refs, desired, 1))
-        observations = await self.look([*known_refs, *known], desired)
-        inside = await self._own_children(observations.observed)
+        for kind in node.kinds:
+            await with_retries(partial(self.registry.open, kind, self.identity))
+        known = [ref for ref in self.known if ref.key == node.key and ref.kind in node.kinds]
+        handed_over = await self._handed_over(node, known)
+        handed_over += resource.handed_over if resource else []
+        desired = await self._desired(resource, handed_over) if resource else {}
+        named = await self._known_refs(desired, 1)
+        observations = await self.observe([*named, *known], desired)
+        observed = observations.observed
+        inside = await self._own_children(observed)
         evidence = Evidence(
-            self.stack,
-            observations.observed,
-            known_refs,
-            self.recorded,
-            self.specs,
-            inside,
-            self.unfinished,
+            self.stack, observed, named, self.recorded, self.specs, inside, self.unfinished
         )
-        observed_state = classify(node, evidence, replace=replace)
-        observed_state.inputs, observed_state.handed_over = (
-            resource.digest if resource else None,
-            handed_over,
-        )
-        if observed_state.current is None and (
-            unlabelled := self.unlabelled(known, observations.observed)
-        ):
-            observed_state.error = labels_are_gone(unlabelled[0])
-        if (
-            desired
-            and known_refs
-            and not (
-                observed_state.error or (observed_state.current and observed_state.current.fits)
-            )
-        ):
-            observed_state.side_effects += await with_retries(
-                partial(kind.side_effects, desired, known_refs[0])
-            )
-        old = observed_state.current
-        replaced = [old.ref] if old and (replace or not old.can_stay) else []
-        await self.note_foreign_children(observed_state, [*replaced, *observed_state.retired])
 
-        addresses = {ref.address: ref for ref in known}
-        for ref in (addresses[h.address] for h in observations.absent if h.address in addresses):
-            # One that only a listing knows of has left parts behind, which clean-up sweeps.
-            (
-                observed_state.gone if ref.address in self.recorded else observed_state.leftovers
-            ).append(ref)
+        current = select_current(node, evidence)
+        if isinstance(current, ErrorInfo):
+            return ObservedState(error=current, needs=node.needs)
+        action = decide(
+            current,
+            requested=replace,
+            new_parent=new_parent,
+            name_taken=await self._is_name_taken(node, desired, current),
+            redeploys=current is not None and MODELS[current.ref.kind].redeploys,
+        )
+        existing = classify(node, evidence, current, action)
+        existing.inputs, existing.handed_over = resource.digest if resource else None, handed_over
+
+        if current is None and (unlabelled := self.unlabelled(known, observed)):
+            existing.error = labels_are_gone(unlabelled[0])
+        if named and not (existing.error or (current and current.fits)):
+            side_effects = self.registry.adapter(named[0].kind).side_effects
+            creating = partial(side_effects, desired[named[0].kind], named[0])
+            existing.side_effects += await with_retries(creating)
+        replaced = [current.ref] if current and action.verb == "replace" else []
+        await self.note_foreign_children(existing, [*replaced, *existing.retired])
+        self._note_missing(existing, known, observations)
+        return existing
+
+    async def _desired(self, resource: ResolvedResource, handed_over: list[str]) -> ByKind:
+        """Raises if it needs something outside the stack that is not there."""
+        resource = resource.model_copy(update={"handed_over": handed_over})
+        secrets = self.registry.secrets
+        desired = {kind: desired_from(resource, secrets, kind) for kind in resource.node.kinds}
+        for kind, each in desired.items():
+            await with_retries(partial(self.registry.adapter(kind).require, each, self.specs))
+        return desired
+
+    async def _known_refs(self, desired: ByKind, generation: int) -> list[ResourceRef]:
+        refs: list[ResourceRef] = []
+        for kind, each in desired.items():
+            refs += await with_retries(
+                partial(self.registry.adapter(kind).known_refs, each, generation)
+            )
+        return refs
+
+    async def _is_name_taken(
+        self, node: ResourceNode, desired: ByKind, current: Observation | None
+    ) -> bool:
+        """Whether a replacement could need the address that the current resource has."""
+        if current is None:
+            return False
+        if not desired:
+            return node.spec.get("name") is not None and node.parent is None
+        later = await self._known_refs(desired, current.ref.generation + 1)
+        return any(ref.address == current.ref.address for ref in later)
+
+    def _note_missing(
+        self, existing: ObservedState, known: list[ResourceRef], observations: Observations
+    ) -> None:
+        by_address = {ref.address: ref for ref in known}
+        for absent in observations.absent:
+            if ref := by_address.get(absent.address):
+                # If only a listing knows of it, it has left orphans, which clean-up deletes.
+                (existing.gone if ref.address in self.recorded else existing.leftovers).append(ref)
         for ref, error in observations.unread:
             # Another place may still deliver, unless this one is known to hold something.
-            if ref.address in addresses or not (observations.observed or observations.absent):
-                observed_state.error = error
+            if ref.address in by_address or not (observations.observed or observations.absent):
+                existing.error = error
             else:
-                observed_state.warnings.append(f"could not look for `{ref.name}`: {error.message}")
-        if observed_state.current and desired:
-            later = await with_retries(partial(kind.known_refs, desired, observed_state.generation))
-            observed_state.name_taken = observed_state.current.ref.address in {
-                h.address for h in later
-            }
-        elif observed_state.current:
-            observed_state.name_taken = node.spec.get("name") is not None and node.parent is None
-        return observed_state
+                existing.warnings.append(f"could not look for `{ref.name}`: {error.message}")
 
     def unlabelled(
         self, known: Sequence[ResourceRef], observations: Sequence[Observation]
@@ -178,30 +209,13 @@ class Inspector:
     async def _handed_over(self, node: ResourceNode, known: Sequence[ResourceRef]) -> list[str]:
         if node.key not in self.specs:
             return []
-        ask = partial(self.registry.kind(node.kind).handed_over, spec=self.specs[node.key])
+        ask = partial(self.registry.adapter(node.kind).handed_over, spec=self.specs[node.key])
         distinct = {ref.address: ref for ref in known}.values()
         found = [await with_retries(partial(ask, each, resources=self.specs)) for each in distinct]
         return [part for parts in found for part in parts]
 
-    async def _own_children(self, hosts: list[Observation]) -> list[Observation]:
-        if len(hosts) < 2:
+    async def _own_children(self, parents: list[Observation]) -> list[Observation]:
+        if len(parents) < 2:
             return []
-        inside = [h for h in self.known if any(host.ref.holds(h) for host in hosts)]
-        return (await self.look(inside)).observed
-
-
-async def inspect_again(registry: Registry, task: InspectTask) -> Inspection:
-    """For a resource whose inputs have become known, or have changed, since the survey."""
-    resource, earlier = task.resource, task.earlier
-    current = [earlier.current.ref] if earlier.current else []
-    known = [*current, *earlier.resumable, *earlier.retired]
-    recorded = {ref.address for ref in current}
-    pending_deletion = {ref.id for ref in earlier.leftovers}
-    inspector = Inspector(
-        registry, resource.stack, resource.identity, known, recorded, pending_deletion
-    )
-    observed_state = await inspector.inspect(resource.node, resource, replace=task.replace)
-    return Inspection(
-        observed_state=observed_state,
-        step=plan_step(resource.node, observed_state, replace=task.replace),
-    )
+        inside = [h for h in self.known if any(parent.ref.holds(h) for parent in parents)]
+        return (await self.observe(inside)).observed

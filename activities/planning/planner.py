@@ -7,20 +7,22 @@ from functools import partial
 
 from moorage.activities.destroy.evidence import DeleteCheck
 from moorage.activities.planning.inspector import Inspector
+from moorage.activities.planning.quota import QuotaBroker
 from moorage.activities.planning.unwanted import Unwanted, goes_with_cluster
-from moorage.activities.preemption import QuotaBroker
 from moorage.activities.providers.desired import desired_from
-from moorage.activities.providers.discovery import Discovery, discover
-from moorage.activities.providers.registry import Registry, kinds_of
+from moorage.activities.providers.discovery import Discovery
+from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.activities.support.polling import with_retries
 from moorage.decisions import budget
 from moorage.decisions.expiry import disagreement, expiry
+from moorage.decisions.groups import movable_groups
 from moorage.decisions.plan import plan_step
 from moorage.model.base import Json, digest
 from moorage.model.errors import RETRYABLE, CloudError, ErrorInfo, error_info
-from moorage.model.graph import ResourceNode, SearchScope, CloudIdentity
-from moorage.model.messages import ObservedState, DeleteTask, PlanResult, PlanTask
+from moorage.model.graph import CloudIdentity, ResourceNode
+from moorage.model.location import SearchScope
+from moorage.model.messages import DeleteTask, ObservedState, PlanResult, PlanTask
 from moorage.model.plan import Plan, Step
 from moorage.model.references import references
 from moorage.model.resource import ResourceRef
@@ -34,47 +36,43 @@ class Planner:
     def __init__(
         self, registry: Registry, store: StateStore, task: PlanTask, record: Record
     ) -> None:
-        self._lending, self._store = QuotaBroker(registry, store), store
+        self._quota, self._store = QuotaBroker(registry, store), store
         self._registry, self._record, self._options = registry, record, task.options
-        self._graph = task.graph
+        self._graph, self._timer = task.graph, task.timer
         self._nodes = {} if task.options.down else task.graph.nodes
-        self._observed_states: dict[str, ObservedState] = {}
+        self._states: dict[str, ObservedState] = {}
         self._steps: dict[str, Step] = {}
         self._outputs: dict[str, Json] = {}
         """What each resource's outputs will be once the run is over, as far as is certain."""
-        self._looks: dict[str, asyncio.Task[None]] = {}
+        self._planning: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> PlanResult:
         graph, options, record = self._graph, self._options, self._record
-        planned = PlanResult(plan=Plan(stack=graph.stack, identity=graph.identity))
+        planned = PlanResult(plan=Plan(stack=graph.stack, scope=graph.identity))
         plan = planned.plan
-        if options.timer == "ttl" and _is_of_a_namesake(record, options.search_scope):
+        if self._timer == "ttl" and _is_of_a_namesake(record, options.search_scope):
             planned.off_record, self._record = True, Record(stack=graph.stack)
-        elif record.resources or (
-            options.down and not graph.nodes and record.search_scope != SearchScope()
-        ):
+        elif record.resources or (options.down and not graph.nodes and record.search_scope):
             if mismatch := _mismatch(record.identity, graph.identity):
                 return planned.model_copy(update={"error": mismatch})
             plan.scope = graph.identity = _merged(record.identity, graph.identity)
 
-        self._discovery = await self._take_census()
+        self._discovery = await self._discover()
         self._inspector = await self._make_inspector()
         for key, node in self._nodes.items():
-            self._looks[key] = asyncio.create_task(self._look_at(node))
-        await asyncio.gather(*self._looks.values())
-        unwanted = await self._look_at_unwanted()
-        if options.timer == "ttl":
-            observed = [ref for each in unwanted.observed_states.values() for ref in each.retired]
+            self._planning[key] = asyncio.create_task(self._plan_resource(node))
+        await asyncio.gather(*self._planning.values())
+        unwanted = await self._inspect_unwanted()
+        if self._timer == "ttl":
+            observed = [ref for each in unwanted.states.values() for ref in each.retired]
             await self._judge_expiry(planned, observed)
         unwanted.leave_to_their_clusters()
-        self._observed_states |= unwanted.observed_states
+        self._states |= unwanted.states
         self._steps |= unwanted.steps
         await self._name_victims()
 
         keys = [*self._nodes, *sorted(self._steps.keys() - self._nodes.keys())]
-        planned.observed_states = self._observed_states = {
-            key: self._observed_states[key] for key in keys
-        }
+        planned.states = self._states = {key: self._states[key] for key in keys}
         plan.steps = [self._steps[key] for key in keys]
         plan.specs = digest({key: node.spec for key, node in self._nodes.items()})
         going = {ref.address for step in plan.steps if not step.error for ref in step.removes}
@@ -86,25 +84,19 @@ class Planner:
 
     def _kinds(self) -> set[str]:
         recorded = {tracked.ref.kind for tracked in self._record.resources.values()}
-        return recorded | {node.kind for node in self._graph.nodes.values()}
+        return recorded | {kind for node in self._graph.nodes.values() for kind in node.kinds}
 
-    async def _take_census(self) -> Discovery:
+    async def _discover(self) -> Discovery:
         """A `down` looks for every kind and name, as another install may have added some."""
         graph, down = self._graph, self._options.down
-        search_scope = graph.search_scope | self._record.search_scope | self._options.search_scope
-        discovery = await discover(
-            self._registry,
-            graph.identity,
-            search_scope,
-            hint=None if down else graph.stack,
-            kinds=self._kinds()
-            | {*(kinds_of("kubernetes") if down and search_scope.clusters else [])},
-            other_kinds=down or not self._record.resources,
-            owner=graph.stack,
-            in_every_cluster=down,
-        )
+        scope = graph.search_scope | self._record.search_scope | self._options.search_scope
+        hint = None if down else graph.stack
+        discovery = Discovery(self._registry, graph.identity, self._kinds(), hint)
+        await discovery.search_clouds(scope, all_kinds=down or not self._record.resources)
+        # A worker often has no route to a cluster, so only a `down` looks in for no known cause.
+        await discovery.search_clusters(scope, graph.stack, all_kinds=down)
         discovery.refs = [
-            h for h in discovery.refs if h.ownership and h.ownership.stack == graph.stack
+            r for r in discovery.refs if r.ownership and r.ownership.stack == graph.stack
         ]
         return discovery
 
@@ -144,79 +136,74 @@ class Planner:
     async def _name_victims(self) -> None:
         for key, node in self._nodes.items():
             if node.preempt and self._steps[key].action in ("create", "replace"):
-                self._steps[key].victims = await self._lending.known_outputs(
-                    self._graph, key, self._outputs, self._observed_states[key].generation
+                self._steps[key].victims = await self._quota.name_victims(
+                    self._graph, key, self._outputs, self._states[key].generation
                 )
 
-    async def _look_at(self, node: ResourceNode) -> None:
-        await asyncio.gather(*(self._looks[need] for need in node.needs))
+    async def _plan_resource(self, node: ResourceNode) -> None:
+        await asyncio.gather(*(self._planning[need] for need in node.needs))
         pending_input = self._pending_input(node)
-        resource = None if pending_input else self._graph.resource(node.key, self._outputs)
+        resource = None if pending_input else self._graph.resolve(node.key, self._outputs)
         replace = node.key in self._options.replace
-        observed_state = await self._inspector.inspect(node, resource, replace=replace)
-        if not (observed_state.current or observed_state.error):
-            observed_state.error = self._could_be_hidden(node)
-        entry = self._record.entries.get(node.key)
-        step = plan_step(
-            node, observed_state, entry=entry, replace=replace, pending_input=pending_input
+        existing = await self._inspector.inspect(
+            node,
+            resource,
+            replace=replace,
+            new_parent=node.parent if pending_input == node.parent else None,
         )
-        if self._options.timer and any(c.field in _SAFEGUARDS for c in step.changes):
+        if not (existing.current or existing.error):
+            existing.error = self._could_be_hidden(node)
+        entry = self._record.entries.get(node.key)
+        step = plan_step(node, existing, entry=entry, replace=replace, pending_input=pending_input)
+        if self._timer and any(c.field in _SAFEGUARDS for c in step.changes):
             step.needs_consent = True  # A timer's stack file may be older than the labels.
-        self._observed_states[node.key], self._steps[node.key] = observed_state, step
-        if observed_state.current and self._record.is_overridden(observed_state.current.ref):
+        self._states[node.key], self._steps[node.key] = existing, step
+        if existing.current and self._record.is_overridden(existing.current.ref):
             lent = self._record.overrides[node.key]
             step.note = f"shrunk to {lent.nodes} of {lent.had} nodes for `{lent.by}`"
-        if (
-            observed_state.current
-            and step.action == "none"
-            and entry
-            and entry.digest != node.digest
-        ):
-            await self._plan_tidying(observed_state.current.ref, step, node.timeout)
+        if existing.current and step.action == "none" and entry and entry.digest != node.digest:
+            await self._plan_orphans(existing.current.ref, step, node.timeout)
 
-        if observed_state.current and step.action != "replace" and not pending_input:
-            self._outputs[node.key] = observed_state.current.outputs
-        elif resource and not observed_state.error:
+        if existing.current and step.action != "replace" and not pending_input:
+            self._outputs[node.key] = existing.current.outputs
+        elif resource and not (existing.error or node.other_kinds):
             try:
-                kind = self._registry.kind(node.kind)
+                kind = self._registry.adapter(node.kind)
                 desired = desired_from(resource, self._registry.secrets)
-                self._outputs[node.key] = kind.known_outputs(desired, observed_state.generation)
+                self._outputs[node.key] = kind.known_outputs(desired, existing.generation)
             except CloudError as error:
                 step.error = error.info
 
-    async def _plan_tidying(self, ref: ResourceRef, step: Step, timeout: float) -> None:
+    async def _plan_orphans(self, ref: ResourceRef, step: Step, timeout: float) -> None:
         """It fits a file that no run has seen it fit, so an update may have outlived its run."""
-        look = partial(self._registry.kind(ref.kind).orphans, ref)
-        with contextlib.suppress(CloudError):  # Litter is not worth failing for.
+        look = partial(self._registry.adapter(ref.kind).orphans, ref)
+        with contextlib.suppress(CloudError):  # Orphans are not worth failing a plan for.
             if orphans := await with_retries(look, timeout):
                 step.action, step.reason = "update", f"an earlier run left {', '.join(orphans)}"
 
     def _pending_input(self, node: ResourceNode) -> str | None:
         if node.parent and not (
-            self._observed_states[node.parent].current
-            and self._steps[node.parent].action != "replace"
+            self._states[node.parent].current and self._steps[node.parent].action != "replace"
         ):
             return node.parent
         for _, key, output in references(node.spec):
             if key in self._nodes and output not in self._outputs.get(key, {}):
-                settled = (
-                    self._observed_states[key].current and self._steps[key].action != "replace"
-                )
+                settled = self._states[key].current and self._steps[key].action != "replace"
                 if not (settled and key in self._outputs):
                     return key
         return node.parent if node.parent and node.parent not in self._outputs else None
 
     def _could_be_hidden(self, node: ResourceNode) -> ErrorInfo | None:
         """A failed listing is not absence, unless another of its places may still deliver."""
-        kind, spec = self._registry.kind(node.kind), self._inspector.specs[node.key]
+        kind, spec = self._registry.adapter(node.kind), self._inspector.specs[node.key]
         scope = kind.search_scope(spec, self._graph.identity)
-        places = scope.projects | scope.regions
+        places = {place for word in scope.places for place in scope[word]}
         unread = {u.place: u.error for u in self._discovery.unread if u.kind == node.kind}
         return unread[min(places)] if places and places <= unread.keys() else None
 
-    async def _look_at_unwanted(self) -> Unwanted:
-        kept = {f.current.ref.address for f in self._observed_states.values() if f.current}
-        down, expiring = self._options.down, self._options.timer == "ttl"
+    async def _inspect_unwanted(self) -> Unwanted:
+        kept = {f.current.ref.address for f in self._states.values() if f.current}
+        down, expiring = self._options.down, self._timer == "ttl"
         unwanted = Unwanted(self._inspector, self._graph, self._record, down, expiring)
         await unwanted.look(self._nodes, kept)
         return unwanted
@@ -229,9 +216,9 @@ class Planner:
             for each in self._discovery.unread
         ]
         return warnings + [
-            f"`{leftover.name}` is a loser of an earlier run, and is to be cleared away"
-            for observed_state in self._observed_states.values()
-            for leftover in observed_state.leftovers
+            f"`{leftover.name}` is left over from an earlier run and will be deleted"
+            for existing in self._states.values()
+            for leftover in existing.leftovers
         ]
 
     def _unread(self, going: set[str]) -> ErrorInfo | None:
@@ -258,9 +245,11 @@ class Planner:
 
     def _count_gpus(self, planned: PlanResult) -> None:
         plan, limit = planned.plan, self._graph.gpu_limit
+        groups = movable_groups(self._nodes, self._steps, planned.states)
+        raced = {key: min(g.policy.race, len(g.regions)) for g in groups for key in g.children}
         demands = {
-            key: budget.demand(self._nodes.get(key), observed_state, self._steps[key])
-            for key, observed_state in planned.observed_states.items()
+            key: budget.demand(self._nodes.get(key), existing, raced.get(key, 1))
+            for key, existing in planned.states.items()
         }
         ceiling = float("inf") if limit is None else limit
         plan.gpus_wanted = sum(demand.desired for demand in demands.values())
@@ -274,10 +263,10 @@ class Planner:
             least = sum(demand.least for demand in demands.values())
             message = f"this needs {least} GPUs at once, old and new, but limits.gpus is {limit}"
             for step in plan.steps:
-                observed_state = planned.observed_states[step.key]
+                existing = planned.states[step.key]
                 held = [
-                    *observed_state.retired,
-                    *([observed_state.current.ref] if observed_state.current else []),
+                    *existing.retired,
+                    *([existing.current.ref] if existing.current else []),
                 ]
                 if demands[step.key].least > sum(ref.gpus for ref in held):
                     step.error = error_info("invalid", message, "Raise the limit for this run.")
@@ -285,11 +274,7 @@ class Planner:
 
 def _is_of_a_namesake(record: Record, reaped: SearchScope) -> bool:
     """Whether the record is of a stack that has only its name in common with the one reaped."""
-    return (
-        bool(record.resources)
-        and reaped != SearchScope()
-        and not record.search_scope.overlaps(reaped)
-    )
+    return bool(record.resources) and bool(reaped) and not record.search_scope.overlaps(reaped)
 
 
 def _mismatch(recorded: CloudIdentity, given: CloudIdentity) -> ErrorInfo | None:

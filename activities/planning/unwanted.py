@@ -11,7 +11,7 @@ from moorage.activities.providers.desired import desired_from
 from moorage.decisions.classify import is_working
 from moorage.decisions.plan import plan_removal
 from moorage.model.errors import CloudError, ErrorInfo
-from moorage.model.graph import StackGraph, ResourceNode
+from moorage.model.graph import ResourceNode, StackGraph
 from moorage.model.messages import ObservedState
 from moorage.model.plan import Step
 from moorage.model.resource import ResourceRef
@@ -26,7 +26,7 @@ class Unwanted:
     record: Record
     down: bool
     expiring: bool
-    observed_states: dict[str, ObservedState] = field(default_factory=dict)
+    states: dict[str, ObservedState] = field(default_factory=dict)
     steps: dict[str, Step] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _refs: dict[str, list[ResourceRef]] = field(default_factory=lambda: defaultdict(list))
@@ -35,7 +35,7 @@ class Unwanted:
         """`kept` holds the addresses of what the file does want."""
         for ref in self.inspector.known:
             node = desired.get(ref.key)
-            if ref.address not in kept and (node is None or node.kind != ref.kind):
+            if ref.address not in kept and (node is None or ref.kind not in node.kinds):
                 # A key that has changed kind stands for two things until the old one is gone.
                 self._refs[f"{ref.key}.old" if node else ref.key].append(ref)
         await asyncio.gather(*map(self._look_at, self._refs))
@@ -49,17 +49,17 @@ class Unwanted:
         What could not be read in a cluster that is to go is deleted after it, and so found absent.
         """
         for key, refs in self._refs.items():
-            observed_state = self.observed_states[key]
+            existing = self.states[key]
             hosts = [self._going_host(ref) for ref in refs]
-            if observed_state.error and MODELS[refs[0].kind].needs_api_server and all(hosts):
-                error, observed_state.error = observed_state.error, None
-                observed_state.retired = list({ref.address: ref for ref in refs}.values())
+            if existing.error and MODELS[refs[0].kind].needs_api_server and all(hosts):
+                error, existing.error = existing.error, None
+                existing.retired = list({ref.address: ref for ref in refs}.values())
                 self._plan(key)
                 if self.steps[key].error is None:  # If it is protected, it keeps its cluster.
                     self.warnings.append(goes_with_cluster(f"`{key}`", error))
-                    observed_state.needs = []
+                    existing.needs = []
                     for host in filter(None, hosts):
-                        self.observed_states[host].needs = [*self.observed_states[host].needs, key]
+                        self.states[host].needs = [*self.states[host].needs, key]
 
     def _going_host(self, ref: ResourceRef) -> str | None:
         for key, step in self.steps.items():
@@ -69,13 +69,11 @@ class Unwanted:
 
     async def _look_at(self, key: str) -> None:
         refs, inspector = self._refs[key], self.inspector
-        observations = await inspector.look(refs)
-        observed_state = ObservedState(
+        observations = await inspector.observe(refs)
+        existing = ObservedState(
             leftovers=observations.absent, error=next((f for _, f in observations.unread), None)
         )
-        observed_state.unlabelled = (
-            inspector.unlabelled(refs, observations.observed) if self.down else []
-        )
+        existing.unlabelled = inspector.unlabelled(refs, observations.observed) if self.down else []
         for observed in observations.observed:
             ownership, here = (
                 observed.ref.ownership,
@@ -83,27 +81,27 @@ class Unwanted:
             )
             if ownership and ownership.stack == inspector.stack:
                 works = observed.partly_running or is_working(observed, inspector.recorded)
-                (observed_state.retired if self.down or works else observed_state.leftovers).append(
+                (existing.retired if self.down or works else existing.leftovers).append(
                     observed.ref
                 )
-            elif here[0] not in observed_state.unlabelled:
-                observed_state.gone += here
+            elif here[0] not in existing.unlabelled:
+                existing.gone += here
                 if observed.ref.address in inspector.recorded and observed.phase != "deleting":
                     self.warnings.append(_not_ours(observed.ref))
-        await inspector.note_foreign_children(observed_state, observed_state.retired)
-        observed_state.must_be_empty |= self.expiring  # What has no labels has no expiry either.
+        await inspector.note_foreign_children(existing, existing.retired)
+        existing.must_be_empty |= self.expiring  # What has no labels has no expiry either.
 
         node, entry = self.graph.nodes.get(key), self.record.entries.get(key)
         hosts = MODELS[refs[0].kind].parent_kinds
         guessed = [other for other, theirs in self._refs.items() if theirs[0].kind in hosts]
-        observed_state.needs = node.needs if node else entry.needs if entry else guessed
-        self.observed_states[key] = observed_state
+        existing.needs = node.needs if node else entry.needs if entry else guessed
+        self.states[key] = existing
         self._plan(key)
 
     def _plan(self, key: str) -> None:
         kind, node = self._refs[key][0].kind, self.graph.nodes.get(key)
         reason = "" if self.down else "it is no longer in the stack file"
-        self.steps[key] = plan_removal(key, kind, node, self.observed_states[key], reason)
+        self.steps[key] = plan_removal(key, kind, node, self.states[key], reason)
 
     async def _mention_namesake(self, node: ResourceNode) -> None:
         """With no record, what has lost its labels cannot be told from a stranger's resource."""
@@ -111,9 +109,11 @@ class Unwanted:
             return
         registry = self.inspector.registry
         with contextlib.suppress(CloudError):
-            desired = desired_from(self.graph.resource(node.key, {}), registry.secrets)
-            options = await (await registry.open(node.kind, desired.identity)).options(desired, 1)
-            observations = await self.inspector.look([offering.ref for offering in options])
+            desired = desired_from(self.graph.resolve(node.key, {}), registry.secrets)
+            offerings = await (await registry.open(node.kind, desired.identity)).offerings(
+                desired, 1
+            )
+            observations = await self.inspector.observe([offering.ref for offering in offerings])
             bare = [
                 observed
                 for observed in observations.observed

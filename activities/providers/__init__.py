@@ -1,0 +1,1 @@
+"""The clouds. Each is a folder with a `provider.py`, and a line in `registry.py`."""

@@ -1,28 +1,55 @@
-"""What a kind of resource must supply. The engine owns order, retries, waiting and status.
+"""What a cloud must supply. The engine owns order, retries, waiting and status.
 
-Every verb is safe to repeat, never sleeps or retries, and raises only `CloudError`. A verb that
+Every adapter method is idempotent, never sleeps or retries, and raises only `CloudError`. One that
 must wait raises `not_ready` or `conflict`, and is called again after a fresh observation.
 """
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
 
-from moorage.activities.providers.node_pools import Machine, Shrink, Surplus
+from moorage.activities.providers.capabilities import ClusterHost
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.graph import CloudIdentity
-from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
+from moorage.model.location import SearchScope
+from moorage.model.offering import Offering
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
 S = TypeVar("S", bound=Resource)
-C = TypeVar("C", bound="Cloud")
+C = TypeVar("C", bound="CloudClient")
 
 
-class Cloud(ABC):
-    """One worker's connection to one cloud. Making it reads no credentials and calls nothing."""
+@dataclass(frozen=True)
+class Provider:
+    """One cloud. Classes are named as `module:Class` within its folder, so SDKs load on demand."""
+
+    name: str
+    client: str
+    adapters: Mapping[type[Resource], str]
+    """The adapter for each kind, by the kind's stack file model."""
+    searches: tuple[str, ...]
+    """The places of a `SearchScope` in which its resources are found, or `clusters`."""
+    searched_by_default: bool = True
+    """Whether to look for its resources even if a stack is not known to have any."""
+    has_credentials: bool = True
+    """False if it signs in through other providers."""
+    secret_variables: tuple[str, ...] = ()
+    """Environment variables whose values must be kept out of messages."""
+    endpoint_variables: tuple[str, ...] = ()
+    """Prefixes of the environment variables that can point it at a simulator."""
+    cluster_host: ClusterHost[Any] | None = None
+
+
+class CloudClient(ABC):
+    """A worker's one connection to a cloud. Making it reads no credentials and calls nothing."""
+
+    peer: Callable[[str], Any]
+    """Gives the worker's client for another provider. The registry sets it."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
@@ -37,107 +64,95 @@ class Cloud(ABC):
 
 @dataclass(frozen=True)
 class DesiredResource(Generic[S]):
-    """One resource of a stack, with its references filled in."""
+    """One resource of a stack, with its references and secrets filled in."""
 
     stack: str
     key: str
     spec: S
     identity: CloudIdentity
     parent: Json | None = None
-    """The outputs of the stack's resource that this one lives in. They may hold more than
-    `Resource.outputs` lists."""
-    candidate: Json | None = None
-    """The candidate to compare with. None accepts whichever one the thing is on."""
+    """The outputs of its parent in the stack. They may hold more than `Resource.outputs` lists."""
+    candidate: Candidate | None = None
+    """The candidate to compare with. None accepts whichever one the resource is on."""
     handed_over: Collection[str] = ()
-    """What `Kind.handed_over` gave: parts that are neither a difference nor to be deleted."""
-
-
-@dataclass(frozen=True)
-class Territory:
-    """Where to look for marked things."""
-
-    projects: frozenset[str] = field(default_factory=frozenset)
-    regions: frozenset[str] = field(default_factory=frozenset)
-    """AWS regions."""
-    clusters: tuple[dict[str, str], ...] = ()
-    """Kubernetes clusters' addresses, each perhaps narrowed to a `namespace`."""
+    """From `ResourceAdapter.handed_over`: parts that are neither a difference nor to be deleted."""
 
 
 class ResourceAdapter(ABC, Generic[C, S]):
+    """The calls of one kind. capabilities.py has what only some kinds can do."""
+
     lag: ClassVar[float] = 30
     """How long after a create was sent its result may still read as absent."""
-    must_be_empty: ClassVar[bool] = False
-    """The cloud will not delete it with tenants. Otherwise they go with it."""
     stateless: ClassVar[bool] = False
-    """It runs no machines and holds no data, so an attempt at it can always be cleared away."""
-    has_nodes: ClassVar[bool] = False
-    """Its machines are Kubernetes nodes, which are drained before they go."""
-    shrink_permissions: ClassVar[str] = ""
-    """What the cloud asks of a caller who names the nodes that go."""
+    """It runs no machines and holds no data, so an abandoned attempt can always be deleted."""
 
     def __init__(self, cloud: C) -> None:
         self.cloud = cloud
 
     # Before anything exists. These three make no call.
 
-    @abstractmethod
     def check(self, spec: S) -> Iterator[Problem]:
-        """Hold the `api:` fields to the SDK's schema. Text may still hold references."""
+        """Check the `api:` fields against the SDK's schema. Text may still hold references."""
+        return iter(())
 
     @abstractmethod
-    def search_scope(self, spec: S, identity: CloudIdentity) -> Territory:
+    def search_scope(self, spec: S, identity: CloudIdentity) -> SearchScope:
         """Where the resource could be, as far as its own spec says."""
 
     def known_outputs(self, desired: DesiredResource[S], generation: int) -> Json:
-        """The outputs that are certain before it is made."""
+        """The outputs that are certain before it is created."""
         return {}
 
-    # Looking.
+    # Reading.
 
     @abstractmethod
     async def known_refs(self, desired: DesiredResource[S], generation: int) -> list[ResourceRef]:
-        """Each address that it could have under a name known in advance; no pre-flight.
+        """Each address that it could have under a name known in advance.
 
         This is how someone else's resource of the same name is found, and what `adopt` takes.
         Empty for a name that differs per attempt, which only `discover` finds.
         """
 
-    @abstractmethod
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
-        """Everything of this kind in the territory that carries a mark, with that mark.
+    async def offerings(self, desired: DesiredResource[S], generation: int) -> list[Offering]:
+        """Every candidate in order of preference, with preflight's refusals.
 
-        `stack` is a hint: where reading a mark costs a call for each thing, only names that could
-        be that stack's default names need be read. Make each such call `patiently`: retried as a
-        whole, a look at hundreds would seldom get through.
+        A check that cannot be read refuses nothing. Names are the same on every call.
+        """
+        return [Offering(ref=ref) for ref in await self.known_refs(desired, generation)]
+
+    @abstractmethod
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
+        """Every resource of this kind in the scope that has ownership labels.
+
+        `stack` is a hint: where labels cost a call for each resource, only names that could be
+        that stack's default names need be read. Make each such call `with_retries`, since a
+        listing of hundreds that is retried as a whole would seldom get through.
         """
 
     @abstractmethod
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[S] | None
     ) -> Observation | None:
-        """How the thing looks now, whoever owns it. None only if the cloud says that it is absent.
+        """Its state now, whoever owns it. None only if the cloud says that it is absent.
 
-        With `wanted`, `Seen.changes` lists the differences: not the mark, not defaults that the
-        cloud filled in, not counts that an autoscaler moved, not a change already under way.
+        With `desired`, `changes` lists the differences. It leaves out ownership labels, defaults
+        that the cloud filled in, counts that an autoscaler moved, and changes under way.
         """
 
     async def watch(self, ref: ResourceRef, within: float) -> str | None:
-        """Wait at most `within` seconds, then give the status, from a listing shared by all
-        waiters (see `SharedListing`). None means "unknown or absent: observe it"."""
+        """Wait at most `within` seconds, then give its status from a `SharedListing`.
+
+        None means that the status is unknown or the resource absent, so it must be observed.
+        """
         await asyncio.sleep(within)
         return None
 
-    async def children(self, ref: ResourceRef) -> list[ResourceRef]:
-        """What lives in it, whoever owns that. Asked only of a thing that is to go."""
-        return []
-
     async def require(self, desired: DesiredResource[S], resources: Mapping[str, Resource]) -> None:
-        """Raise, in words that name the likely slip, if it leans on something that the stack does
-        not own and that is not there. Asked before a run's first write."""
+        """Raise if it needs something outside the stack that is not there. Name the likely slip."""
         return
 
     async def side_effects(self, desired: DesiredResource[S], ref: ResourceRef) -> list[Change]:
-        """What creating it would shrink or delete among things that already run."""
+        """What creating it would shrink or delete among resources that already run."""
         return []
 
     async def handed_over(
@@ -146,39 +161,18 @@ class ResourceAdapter(ABC, Generic[C, S]):
         """Its parts that have left its spec for that of another of the stack's `resources`."""
         return []
 
-    async def options(self, desired: DesiredResource[S], generation: int) -> list[Offering]:
-        """Every candidate in order of preference, with pre-flight's refusals.
+    async def orphans(self, ref: ResourceRef) -> list[str]:
+        """The names of what `delete_orphans` would delete now."""
+        return []
 
-        A check that cannot be read refuses nothing. Names are the same on every call.
-        """
-        return [Offering(ref=known_ref) for known_ref in await self.known_refs(desired, generation)]
-
-    def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
-        """The GPU quotas that it uses when full, and how much of each. For kinds that yield."""
-        return {}
-
-    async def headroom(self, ref: ResourceRef) -> dict[str, float | None]:
-        """What is free of each of those: None if the cloud will not say, left out if unlimited."""
-        return {}
-
-    async def shrink(
-        self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
-    ) -> Shrink | None:
-        """What `update` would do with these changes now, if that could take nodes from a pool."""
-        return None
-
-    async def surplus(self, shrink: Shrink) -> list[Surplus]:
-        """The machines among which that shrink must choose, read afresh."""
-        raise NotImplementedError
-
-    # Acting. None of these waits for the cloud to finish. Only activities/destroy/gate.py may call
-    # those that can cost a machine or data.
+    # Writing. None of these waits for the cloud to finish. Only activities/destroy/gate.py may
+    # call those that can cost a machine or data.
 
     @abstractmethod
     async def create(self, desired: DesiredResource[S], ref: ResourceRef) -> None:
-        """Start making `handle.candidate` at the handle's address, carrying `handle.mark`.
+        """Start creating `ref.candidate` at the ref's address, with `ref.ownership` as labels.
 
-        What cannot be asked for in the create shows up as changes, and goes through `update`.
+        What a create cannot ask for shows up as changes, and goes through `update`.
         """
 
     @abstractmethod
@@ -190,32 +184,21 @@ class ResourceAdapter(ABC, Generic[C, S]):
         The engine then waits for them to disappear from observations, and does not resend.
         """
 
-    async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
-        """Shrink a pool by just these machines. What is left of the change goes through `update`.
-
-        A new size alone would let the cloud pick nodes other than those that were drained.
-        """
-        raise NotImplementedError
-
     async def rollback(self, observed: Observation, changes: list[Change]) -> None:
-        """Take back those of the changes sent that ask for capacity, as none was found."""
+        """Take back the changes that asked for more capacity, as none was found."""
         return
 
     @abstractmethod
     async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
-        """Write or remove the mark, without disturbing what runs."""
+        """Write or remove the ownership labels, without disturbing what runs."""
 
     @abstractmethod
     async def delete(self, ref: ResourceRef) -> None:
-        """Start deleting it, and whatever was made for it alone. Absence is no error."""
-
-    async def orphans(self, ref: ResourceRef) -> list[str]:
-        """The names of what `sweep` would remove now."""
-        return []
+        """Start deleting it, and whatever was created for it alone. Absence is no error."""
 
     async def delete_orphans(self, ref: ResourceRef) -> None:
-        """Remove what was made for it and nothing uses now, such as a superseded config.
+        """Delete parts that nothing uses now, such as a superseded config.
 
-        Called when an update has ended, and when the thing is gone or was never made.
+        Called when an update has ended, and when the resource is gone or was never created.
         """
         return

@@ -1,22 +1,47 @@
-"""Comparing `api:` fields with what a cloud returns, which may be less, more or in other words."""
+"""Comparing a stack file with what a cloud returns, which may be less, more or in other words."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
+from moorage.model.base import Json
 from moorage.model.resource import Change
 
 _EMPTY: tuple[object, ...] = ("", "0", "0s", 0, [], {})
 """Protobuf's JSON leaves these out. It writes 64-bit numbers and durations as text."""
 
 
-class Edited(Protocol):
-    @property
-    def changes(self) -> list[Change]: ...
+Effect = Literal["harmless", "disruptive", "replace"]
 
-    @property
-    def unverified(self) -> list[str]: ...
+
+@dataclass(frozen=True)
+class Edit:
+    """One call, and the changes that it makes. No call can make those whose effect is `replace`."""
+
+    changes: list[Change]
+    operation: str = ""
+    request: Json = field(default_factory=dict)
+    unverified: list[str] = field(default_factory=list)
+    """Fields of the file that the cloud's answer neither confirms nor contradicts."""
+
+    def by(self, operation: str, request: Json) -> Self:
+        return replace(self, operation=operation, request=request)
+
+
+def replacement(name: str, before: Any, after: Any) -> Iterator[Change]:
+    """A change that only a new resource can make, if the file asks for something else."""
+    if after is not None and before != after:
+        yield Change(field=name, before=before, after=after, effect="replace")
+
+
+def entry_changes(name: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
+    """The differences between two sets of labels or tags."""
+    return [
+        Change(field=f"{name}.{key}", before=live.get(key), after=asked.get(key))
+        for key in sorted({*live, *asked})
+        if live.get(key) != asked.get(key)
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,7 +119,7 @@ def as_far_as_asked(live: Any, asked: Any) -> Any:
     return {name: as_far_as_asked(live[name], asked[name]) for name in asked if name in live}
 
 
-def cost(edits: Sequence[Edited]) -> tuple[bool, int, int]:
+def cost(edits: Sequence[Edit]) -> tuple[bool, int, int]:
     """Orders the entries of `candidates` that a resource could have come from, likeliest first."""
     changes = [change for edit in edits for change in edit.changes]
     replaces = any(change.effect == "replace" for change in changes)

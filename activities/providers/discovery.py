@@ -1,18 +1,17 @@
-"""Finding marked things in the cloud, with no help from the record."""
+"""Finding resources by their ownership labels, with no help from the record."""
 
 import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from moorage.activities.providers.base import Territory
-from moorage.activities.providers.kubernetes.address import Address, address_of, describe
+from moorage.activities.providers.kubernetes.address import cluster_behind, describe
 from moorage.activities.providers.kubernetes.errors import NoApiServer
-from moorage.activities.providers.registry import Registry, kinds_of
+from moorage.activities.providers.registry import PROVIDERS, Registry, kinds_of
 from moorage.activities.support.polling import with_retries
 from moorage.model.errors import CloudError, ErrorInfo
-from moorage.model.graph import SearchScope, CloudIdentity
+from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
 from moorage.model.resource import ResourceRef
-from moorage.stackfile.kinds.kubernetes import CLUSTER_KINDS
 
 
 @dataclass(frozen=True)
@@ -29,70 +28,63 @@ class FailedListing:
 
 @dataclass
 class Discovery:
+    """Each place is listed by itself, so that one that is down hides nothing in the others."""
+
+    registry: Registry
+    identity: CloudIdentity
+    kinds: Collection[str]
+    """Those that are known to matter. Every failure to list them is kept."""
+    hint: str | None = None
+    """Only names that could be this stack's default names need be read."""
     refs: list[ResourceRef] = field(default_factory=list)
     unread: list[FailedListing] = field(default_factory=list)
+    listings: int = 0
 
+    async def search_clouds(self, scope: SearchScope, *, all_kinds: bool) -> None:
+        """`all_kinds` adds the other kinds, which the credentials may rightly not cover."""
+        await asyncio.gather(
+            *(
+                self._list(kind, place, SearchScope(places={word: [place]}))
+                for word in scope.places
+                for place in scope[word]
+                for kind in self._kinds_in(word, all_kinds)
+            )
+        )
 
-async def discover(
-    registry: Registry,
-    identity: CloudIdentity,
-    search_scope: SearchScope,
-    *,
-    hint: str | None,
-    kinds: Collection[str],
-    other_kinds: bool,
-    owner: str | None = None,
-    in_every_cluster: bool = False,
-) -> Discovery:
-    """Each place is asked apart, so that one that is down hides nothing in the others.
+    async def search_clusters(self, scope: SearchScope, stack: str, *, all_kinds: bool) -> None:
+        """Look into the stack's own clusters and those that it uses, once the clouds are listed."""
+        own = [ref for ref in self.refs if ref.ownership and ref.ownership.stack == stack]
+        clusters = [(location, ref) for ref in own if (location := cluster_behind(ref))]
+        await asyncio.gather(
+            *(
+                self._list(kind, describe(location), SearchScope(clusters=[location]), ref)
+                for location, ref in [*((each, None) for each in scope.clusters), *clusters]
+                for kind in self._kinds_in("clusters", all_kinds)
+            )
+        )
 
-    The faults of `kinds` are all kept. `other_kinds` adds a look at the rest, which the
-    credentials may rightly not cover. Only the clusters of `reach` and of the stack `owner` are
-    looked into. A worker often has no route to a cluster, so that is done only for `kinds`,
-    unless `in_every_cluster` asks for the manifests of the owner's.
-    """
-    discovery = Discovery()
+    def _kinds_in(self, word: str, all_kinds: bool) -> list[str]:
+        return [
+            kind
+            for provider in PROVIDERS.values()
+            if word in provider.searches
+            for kind in kinds_of(provider)
+            if kind in self.kinds or (all_kinds and provider.searched_by_default)
+        ]
 
-    async def look(
-        name: str, place: str, scope: Territory, cluster: ResourceRef | None = None
+    async def _list(
+        self, kind: str, place: str, scope: SearchScope, cluster: ResourceRef | None = None
     ) -> None:
         async def discover() -> list[ResourceRef]:
-            own = identity.model_copy(update={"project": min(scope.projects, default=None)})
-            return await (await registry.open(name, own)).discover(scope, hint)
+            # The place says which project is meant, so only the account need be checked.
+            identity = self.identity.model_copy(update={"project": None})
+            return await (await self.registry.open(kind, identity)).discover(scope, self.hint)
 
+        self.listings += 1
         try:
             found = await with_retries(discover)
-            discovery.refs += [ref for ref in found if ref.ownership]
+            self.refs += [ref for ref in found if ref.ownership]
         except CloudError as error:
             expected = error.info.class_ == "denied" or isinstance(error, NoApiServer)
-            if name in kinds or not expected:
-                discovery.unread.append(FailedListing(name, place, error.info, cluster))
-
-    scalers = [name for name in kinds_of("autoscaler") if name in kinds]
-    places = [("gcp", p, Territory(projects=frozenset([p]))) for p in search_scope.projects]
-    places += [("aws", r, Territory(regions=frozenset([r]))) for r in search_scope.regions]
-    await asyncio.gather(
-        *(
-            look(name, place, scope)
-            for cloud, place, scope in places
-            for name in kinds_of(cloud) + (scalers if cloud == "aws" else [])
-            if name in kinds or other_kinds
-        )
-    )
-    clusters: list[tuple[Address, ResourceRef | None]] = [
-        (each, None) for each in search_scope.clusters
-    ]
-    clusters += [
-        (address_of(ref.name, ref.where), ref)
-        for ref in discovery.refs
-        if ref.kind in CLUSTER_KINDS and ref.ownership and ref.ownership.stack == owner
-    ]
-    await asyncio.gather(
-        *(
-            look(name, describe(cluster), Territory(clusters=(cluster,)), own)
-            for cluster, own in clusters
-            for name in kinds_of("kubernetes") + scalers
-            if name in kinds or (in_every_cluster and own)
-        )
-    )
-    return discovery
+            if kind in self.kinds or not expected:
+                self.unread.append(FailedListing(kind, place, error.info, cluster))

@@ -1,41 +1,161 @@
-"""A pool's machines as its cloud knows them, for shrinking it by chosen ones."""
+"""What GKE node pools and EKS node groups have in common."""
 
+import time
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
-from moorage.model.resource import Change, ResourceRef, Observation
+from moorage.activities.providers.base import C, DesiredResource, ResourceAdapter
+from moorage.activities.providers.capabilities import Preemptible, Shrinkable
+from moorage.activities.providers.kubernetes.readiness import await_schedulable
+from moorage.model.base import Json, digest
+from moorage.model.candidate import Candidate
+from moorage.model.errors import ErrorInfo
+from moorage.model.location import Location
+from moorage.model.offering import Offering
+from moorage.model.resource import LABEL_PREFIX, Change, Observation, ResourceRef
+from moorage.stackfile.kinds.nodes import NodePoolSpec
+from moorage.stackfile.names import default_name
+
+P = TypeVar("P", bound=NodePoolSpec)
+
+TAINT_EFFECTS = {
+    "NoSchedule": "NO_SCHEDULE",
+    "PreferNoSchedule": "PREFER_NO_SCHEDULE",
+    "NoExecute": "NO_EXECUTE",
+}
+"""From Kubernetes' spelling to that of both clouds."""
+_EFFECT_NAMES = {cloud: kubernetes for kubernetes, cloud in TAINT_EFFECTS.items()}
+_HELD_SINCE = f"{LABEL_PREFIX}held-since"
 
 
 @dataclass(frozen=True)
-class Shrink:
-    pool: ResourceRef
-    """For a cluster, its system pool."""
-    change: Change
-    permissions: str
-    """What the cloud asks of a caller who names the machines that go."""
+class NodeCount:
+    """A pool's real machines, as its instance groups report them."""
+
+    target: int = 0
+    running: int = 0
+    leaving: int = 0
+    """Those that are being deleted. They count as neither wanted nor running."""
+    error: ErrorInfo | None = None
+    """Why those that are missing could not be created."""
+    missing_permission: str = ""
+    """Set if they could not be counted. They are then taken to run."""
+    stale: bool = False
 
     @property
-    def size(self) -> int:
-        return int(self.change.after)
+    def note(self) -> str:
+        if self.missing_permission:
+            return f"its nodes were not counted: grant {self.missing_permission}"
+        if not self.target:
+            return "0 nodes, which proves nothing about capacity"
+        doubt = ", when the cloud last answered" if self.stale else ""
+        return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running{doubt}"
+
+    def is_enough(self, desired: DesiredResource[P] | None) -> bool:
+        """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
+        if desired and desired.spec.autoscaling:
+            return self.running >= min(self.target, desired.spec.size)
+        return self.running >= self.target
 
 
 @dataclass(frozen=True)
-class Machine:
-    id: str
-    """The last part of its node's `spec.providerID`."""
-    group: str
-    """Its instance group or Auto Scaling group."""
-    running: bool
+class Hold:
+    """`hold` raises an autoscaled pool's minimum, from its creation until so long after delivery."""
+
+    spec: NodePoolSpec
+    labels: Mapping[str, str]
+    """Those that hold the pool's ownership. Empty before it exists."""
+
+    @property
+    def ends(self) -> float | None:
+        since = self.labels.get(_HELD_SINCE, "")
+        end = int(since) + self.spec.hold if self.spec.hold and since.isdigit() else 0
+        return end if end > time.time() else None
+
+    @property
+    def is_unstarted(self) -> bool:
+        return bool(self.spec.hold and self.spec.autoscaling) and _HELD_SINCE not in self.labels
+
+    @property
+    def minimum(self) -> int | None:
+        """The raised minimum, while it applies."""
+        applies = self.is_unstarted or (self.spec.autoscaling and self.ends)
+        return self.spec.size if applies else None
+
+    def start(self) -> tuple[Change, dict[str, str]]:
+        """The change that starts the clock, and the label that it writes."""
+        return Change(field="hold", after="begins"), {_HELD_SINCE: str(int(time.time()))}
 
 
-@dataclass(frozen=True)
-class Surplus:
-    """One zone's machines, of which any `count` must go."""
+class NodePoolAdapter(ResourceAdapter[C, P], Preemptible, Shrinkable):
+    """Its machines are Kubernetes nodes, which are drained before it is deleted."""
 
-    machines: list[Machine]
-    count: int
+    @abstractmethod
+    def location_of(self, desired: DesiredResource[P]) -> Location: ...
+
+    @abstractmethod
+    async def resize(self, observed: Observation, nodes: int) -> None:
+        """Part of `rollback`: ask for a smaller size again."""
+
+    async def known_refs(self, desired: DesiredResource[P], generation: int) -> list[ResourceRef]:
+        kind, name = desired.spec.kind, desired.spec.name
+        return (
+            [ResourceRef(kind=kind, name=name, location=self.location_of(desired))] if name else []
+        )
+
+    async def rollback(self, observed: Observation, changes: list[Change]) -> None:
+        for change in changes:
+            if change.field == "nodes" and change.before < change.after == observed.size:
+                await self.resize(observed, change.before)
+
+    async def judge_readiness(
+        self, observed: Observation, desired: DesiredResource[P], nodes: NodeCount, hold: Hold
+    ) -> None:
+        """What the stack file asks of a pool beyond running machines."""
+        spec, observed.revisit = desired.spec, hold.ends
+        # A machine holds its quota until it has gone, and a preemptor may be counting on that.
+        if nodes.leaving and observed.phase == "ready" and not spec.autoscaling:
+            observed.phase, observed.waiting_for = "pending", "its surplus machines to stop"
+        if spec.ready_when == "schedulable":
+            cluster = self.cloud.peer("kubernetes").cluster(observed.ref.location)
+            await await_schedulable(cluster, observed, min(observed.size, spec.size))
 
 
-def await_departures(observed: Observation, leaving: int) -> None:
-    """A machine holds its quota until it has gone, and a preemptor may be counting on that."""
-    if leaving and observed.phase == "ready":
-        observed.phase, observed.waiting_for = "pending", "its surplus machines to stop"
+def pool_ref(
+    desired: DesiredResource[P], location: Location, candidate: Candidate, generation: int
+) -> ResourceRef:
+    """Each candidate has a default name of its own, so that several can race."""
+    spec, suffix = desired.spec, digest([candidate.as_json(), generation], 5)
+    name = default_name(desired.stack, desired.key, limit=spec.longest_name, suffix=suffix)
+    return ResourceRef(
+        kind=spec.kind,
+        name=spec.name or name,
+        location=location,
+        candidate=candidate,
+        gpus=spec.size * candidate.count,
+    )
+
+
+def without_idle_guesses(
+    offerings: list[Offering], guessed: Collection[Candidate]
+) -> list[Offering]:
+    """Nobody asked for a zone that moorage guessed, so its not offering the machine is no news."""
+    offered = [
+        each
+        for each in offerings
+        if each.candidate not in guessed
+        or not (each.refusal and each.refusal.class_ == "not_offered")
+    ]
+    return offered or offerings
+
+
+def spell_taints(taints: Iterable[Json]) -> list[str]:
+    """As kubectl writes them, sorted."""
+    return sorted(
+        {
+            f"{t['key']}={t.get('value', '')}:{_EFFECT_NAMES.get(t.get('effect', ''))}"
+            for t in taints
+        }
+    )

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from moorage.activities.providers.base import DesiredResource
-from moorage.activities.support.recent import Recent
+from moorage.activities.support.recent import recent
 from moorage.model.base import digest
-from moorage.model.resource import LABEL_PREFIX, Change, ResourceRef, Observation
+from moorage.model.resource import LABEL_PREFIX, Change, Observation, ResourceRef
 
 _FIELD = "accepted"
 _LABEL = f"{LABEL_PREFIX}{_FIELD}-"
@@ -35,17 +35,17 @@ class _Writes:
 
 class ReadBack:
     def __init__(self) -> None:
-        self._writes = Recent[_Writes](_LONGEST_WRITE)
+        self._writes = recent(_LONGEST_WRITE)
 
     def created(self, ref: ResourceRef, desired: DesiredResource[Any]) -> None:
-        self._writes.put(ref.id, _Writes(created_from=_spec_digest(desired)))
+        self._writes[ref.id] = _Writes(created_from=_spec_digest(desired))
 
     def updated(self, ref: ResourceRef, changes: list[Change], operation: str) -> None:
         # Other fields, such as a size, may be moved back at once by someone else.
         if keys := [_key(each) for each in changes if "api" in each.field.split(".")[:2]]:
             writes = self._writes.get(ref.id) or _Writes()
             writes.running |= dict.fromkeys(keys, operation)
-            self._writes.put(ref.id, writes)
+            self._writes[ref.id] = writes
 
     def put(self, ref: ResourceRef, changes: list[Change]) -> None:
         """For a write that ends at once, but that reads show only later.
@@ -55,7 +55,7 @@ class ReadBack:
         writes, keys = self._writes.get(ref.id) or _Writes(), set(map(_key, changes))
         writes.succeeded |= writes.put_once & keys
         writes.put_once |= keys
-        self._writes.put(ref.id, writes)
+        self._writes[ref.id] = writes
 
     async def poll(self, ref: ResourceRef, has_succeeded: Callable[[str], Awaitable[bool]]) -> None:
         """Call this before reading the resource, so that the read is the later of the two."""

@@ -1,44 +1,51 @@
-"""Which adapter serves each kind. An SDK is imported only when a stack needs it."""
+"""The providers, and one worker's clients and adapters. An SDK is imported only when needed."""
 
 import asyncio
+import importlib
 import pkgutil
 import threading
 from collections.abc import Mapping
 from typing import Any
 
-from moorage.activities.providers.base import Cloud, ResourceAdapter
+from moorage.activities.providers.base import CloudClient, Provider, ResourceAdapter
 from moorage.activities.support.calls import HTTP_TIMEOUT
-from moorage.activities.support.loopback import is_simulated
+from moorage.activities.support.loopback import is_loopback
 from moorage.activities.support.pending_writes import PendingWrites
 from moorage.activities.support.secrets import Secrets
 from moorage.model.graph import CloudIdentity
+from moorage.stackfile.kinds import MODELS, kind_of
 
-_CLOUDS = {
-    "gcp": "providers.gcp.client:Google",
-    "aws": "providers.aws.client:Aws",
-    "kubernetes": "providers.kubernetes.provider:Kubernetes",
-    "autoscaler": "autoscaler.provider:Platforms",
-}
-_KINDS = {
-    "gcp.service_account": ("gcp", "providers.gcp.iam.service_account:ServiceAccountKind"),
-    "gcp.address": ("gcp", "providers.gcp.compute.address:AddressKind"),
-    "gke.cluster": ("gcp", "providers.gcp.gke.cluster:ClusterKind"),
-    "gke.node_pool": ("gcp", "providers.gcp.gke.node_pool:NodePoolKind"),
-    "eks.cluster": ("aws", "providers.aws.eks.cluster:EksClusterKind"),
-    "eks.node_group": ("aws", "providers.aws.eks.node_group:NodeGroupKind"),
-    "sagemaker.endpoint": ("aws", "providers.aws.sagemaker.endpoint:EndpointKind"),
-    "sagemaker.scaling": ("aws", "providers.aws.autoscaling.adapter:ScalingKind"),
-    "kubernetes.manifest": ("kubernetes", "providers.kubernetes.manifest.adapter:ManifestKind"),
-    "autoscaler": ("autoscaler", "autoscaler.adapter:AutoscalerKind"),
-}
+PROVIDERS: dict[str, Provider] = {}
+"""By the package that holds each."""
 
 
-def kinds_of(cloud: str) -> list[str]:
-    return [kind for kind, (its_cloud, _) in _KINDS.items() if its_cloud == cloud]
+def register(package: str) -> None:
+    provider = PROVIDERS[package] = importlib.import_module(f"{package}.provider").PROVIDER
+    MODELS.update({kind_of(model): model for model in provider.adapters})
 
 
-def cloud_of(kind: str) -> str:
-    return _KINDS[kind][0]
+register("moorage.activities.providers.gcp")
+register("moorage.activities.providers.aws")
+register("moorage.activities.providers.kubernetes")
+register("moorage.activities.autoscaler")
+
+
+def provider_of(kind: str) -> Provider:
+    return next(each for each in PROVIDERS.values() if MODELS[kind] in each.adapters)
+
+
+def kinds_of(provider: Provider) -> list[str]:
+    return list(map(kind_of, provider.adapters))
+
+
+def is_simulated(environ: Mapping[str, str]) -> bool:
+    """Whether a cloud's endpoint is overridden to this machine."""
+    overrides = tuple(name for each in PROVIDERS.values() for name in each.endpoint_variables)
+    return any(is_loopback(url) for name, url in environ.items() if name.startswith(overrides))
+
+
+def secrets_in(environ: Mapping[str, str]) -> Secrets:
+    return Secrets(environ, [n for each in PROVIDERS.values() for n in each.secret_variables])
 
 
 class WrongWorld(Exception):
@@ -48,32 +55,36 @@ class WrongWorld(Exception):
 class Registry:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
-        self.secrets = Secrets(environ)
+        self.secrets = secrets_in(environ)
         self.simulated = is_simulated(environ)
         self.pending_writes = PendingWrites(HTTP_TIMEOUT)
         self._trusted: set[tuple[str, str | None, str | None]] = set()
-        self._clouds: dict[str, Cloud] = {}
-        self._kinds: dict[str, ResourceAdapter[Any, Any]] = {}
+        self._clients: dict[str, CloudClient] = {}
+        self._adapters: dict[str, ResourceAdapter[Any, Any]] = {}
         self._loading = threading.RLock()
 
-    def cloud(self, name: str) -> Cloud:
+    def client(self, name: str) -> Any:
+        """This worker's one client for the provider of that name."""
         with self._loading:
-            if name not in self._clouds:
-                self._clouds[name] = _load(name, _CLOUDS[name])(self.environ)
-            return self._clouds[name]
+            if name not in self._clients:
+                provider = next(each for each in PROVIDERS.values() if each.name == name)
+                self._clients[name] = _load(provider, provider.client)(self.environ)
+                self._clients[name].peer = self.client
+            return self._clients[name]
 
-    def kind(self, name: str) -> ResourceAdapter[Any, Any]:
+    def adapter(self, kind: str) -> ResourceAdapter[Any, Any]:
         with self._loading:
-            if name not in self._kinds:
-                cloud, adapter = _KINDS[name]
-                self._kinds[name] = _load(cloud, adapter)(self.cloud(cloud))
-            return self._kinds[name]
+            if kind not in self._adapters:
+                provider = provider_of(kind)
+                adapter = _load(provider, provider.adapters[MODELS[kind]])
+                self._adapters[kind] = adapter(self.client(provider.name))
+            return self._adapters[kind]
 
-    async def load(self, name: str) -> ResourceAdapter[Any, Any]:
-        """As `kind`, but an SDK's slow import stays off the event loop."""
-        return self._kinds.get(name) or await asyncio.to_thread(self.kind, name)
+    async def load(self, kind: str) -> ResourceAdapter[Any, Any]:
+        """As `adapter`, but an SDK's slow import stays off the event loop."""
+        return self._adapters.get(kind) or await asyncio.to_thread(self.adapter, kind)
 
-    async def open(self, name: str, identity: CloudIdentity) -> ResourceAdapter[Any, Any]:
+    async def open(self, kind: str, identity: CloudIdentity) -> ResourceAdapter[Any, Any]:
         """The adapter, once this worker is known to reach the same place as the run's first did.
 
         To a worker with another account's credentials, everything would look absent.
@@ -81,12 +92,14 @@ class Registry:
         if identity.simulated != self.simulated:
             worlds = ("a real", "a simulated") if self.simulated else ("a simulated", "a real")
             raise WrongWorld("this run is for {} cloud, but the worker has {} one".format(*worlds))
-        kind = await self.load(name)
-        if (cloud_of(name), identity.project, identity.account) not in self._trusted:
-            await kind.cloud.identify(identity, [])
-            self._trusted.add((cloud_of(name), identity.project, identity.account))
-        return kind
+        adapter = await self.load(kind)
+        checked = (provider_of(kind).name, identity.project, identity.account)
+        if checked not in self._trusted:
+            await adapter.cloud.identify(identity, [])
+            self._trusted.add(checked)
+        return adapter
 
 
-def _load(cloud: str, name: str) -> Any:
-    return pkgutil.resolve_name(f"moorage.activities.{name}")
+def _load(provider: Provider, name: str) -> Any:
+    package = next(package for package, each in PROVIDERS.items() if each is provider)
+    return pkgutil.resolve_name(f"{package}.{name}")

@@ -1,0 +1,1 @@
+"""How activities reach the state that workflows keep."""

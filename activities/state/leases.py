@@ -4,39 +4,39 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from temporalio import activity
 from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.client import WithStartWorkflowOperation, WorkflowExecutionStatus
 from temporalio.service import RPCError
 
-from moorage.activities.state.recovery import CUT_SHORT, last_state, record_options, status_of
+from moorage.activities.state.recovery import if_found, record_options, state_if_cut_short
 from moorage.activities.state.store import StateStore
 from moorage.decisions.backoff import poll_interval
 from moorage.decisions.statuses import only_waits_for_capacity
-from moorage.model.ids import SUPERSEDED, record_id
+from moorage.handlers.runs import RunHandlers
+from moorage.handlers.state import StateHandlers
+from moorage.model.ids import SUPERSEDED
 from moorage.model.report import Report
-from moorage.model.state import LeaseRequest, StackState, Lease, Record, RunRef
+from moorage.model.state import Lease, LeaseRequest, Record, RunRef, StackState
 
 
-async def await_lease(store: StateStore, claim: LeaseRequest) -> Record:
+async def await_lease(store: StateStore, request: LeaseRequest) -> Record:
     """Runs take turns, but one that only waits for capacity gives way to a person's."""
 
     async def supersede(ahead: RunRef) -> None:
-        report = await store.report(claim.stack) if claim.supersedes else None
+        report = await store.report(request.stack) if request.supersedes else None
         if report and report.run == ahead.workflow_id and only_waits_for_capacity(report):
             await store.run(ahead).cancel(reason=SUPERSEDED)
 
     while True:
-        lease = await _ask_for_lease(store, claim)
+        lease = await _ask_for_lease(store, request)
         if lease.record:
             return lease.record
         assert lease.ahead
         with contextlib.suppress(RPCError):
-            await store.run(lease.ahead).signal("give_way")
+            await store.run(lease.ahead).signal(RunHandlers.give_way)
         await _await_closed(store, lease.ahead, supersede)
-        claim = claim.model_copy(update={"closed": lease.ahead})
+        request = request.model_copy(update={"closed": lease.ahead})
 
 
 async def await_turn(store: StateStore, holder: RunRef) -> None:
@@ -77,25 +77,27 @@ async def _await_closed(
         closing.cancel()
 
 
-async def _ask_for_lease(store: StateStore, claim: LeaseRequest) -> Lease:
-    state = await _first_state(store, claim)
-    start: WithStartWorkflowOperation[Any, None] = WithStartWorkflowOperation(
-        "Record", state, **record_options(state)
-    )
-    lease: Lease = await store.client.execute_update_with_start_workflow(
-        "claim", claim, result_type=Lease, start_workflow_operation=start
-    )
-    return lease
+async def _ask_for_lease(store: StateStore, request: LeaseRequest) -> Lease:
+    """It asks again if the record was terminated before it could answer."""
+    while True:
+        state = await _first_state(store, request)
+        record = await store.client.start_workflow(
+            "Record",
+            state,
+            start_signal=StateHandlers.request_lease.__name__,
+            start_signal_args=[request],
+            **record_options(state),
+        )
+        if lease := await if_found(record.query(StateHandlers.lease, request.run)):
+            return lease
 
 
-async def _first_state(store: StateStore, claim: LeaseRequest) -> StackState:
+async def _first_state(store: StateStore, request: LeaseRequest) -> StackState:
     """For a record that does not run now."""
-    client, record = store.client, Record(stack=claim.stack)
-    status = await status_of(client.get_workflow_handle(record_id(claim.stack)))
-    if status in CUT_SHORT and (state := await last_state(client, claim.stack)):
+    if state := await state_if_cut_short(store.client, request.stack):
         return state
-    if status == WorkflowExecutionStatus.COMPLETED and claim.by_name:
-        # Another install may have brought the stack up again where it was.
-        last = await store.read(claim.stack)
+    record = Record(stack=request.stack)
+    if request.by_name:  # Another install may have brought the stack up again where it was.
+        last = await store.read(request.stack)
         record.identity, record.search_scope = last.identity, last.search_scope
-    return StackState(record=record, route=claim.route, report=Report(stack=claim.stack))
+    return StackState(record=record, route=request.route, report=Report(stack=request.stack))

@@ -9,19 +9,20 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
-from moorage.model.ids import TASK_QUEUE, clean_up_id, record_id
-from moorage.model.state import StackState, Record
+from moorage.handlers.state import StateHandlers
+from moorage.model.ids import TASK_QUEUE, clean_up_id, memo, record_id
+from moorage.model.state import StackState
 
 T = TypeVar("T")
 
-CUT_SHORT = (
+_CUT_SHORT = (
     WorkflowExecutionStatus.TERMINATED,
     WorkflowExecutionStatus.CANCELED,
     WorkflowExecutionStatus.FAILED,
 )
 
 
-async def _if_found(call: Awaitable[T]) -> T | None:
+async def if_found(call: Awaitable[T]) -> T | None:
     """The answer, or None if there is no such workflow."""
     try:
         return await call
@@ -32,14 +33,15 @@ async def _if_found(call: Awaitable[T]) -> T | None:
 
 
 async def status_of(workflow: WorkflowHandle[Any, Any]) -> WorkflowExecutionStatus | None:
-    found = await _if_found(workflow.describe())
+    found = await if_found(workflow.describe())
     return found.status if found else None
 
 
-async def last_state(client: Client, stack: str) -> StackState | None:
-    """A closed workflow still answers queries. None if it has gone meanwhile."""
+async def state_if_cut_short(client: Client, stack: str) -> StackState | None:
+    """The last state of a record that was terminated. A closed workflow still answers queries."""
     record = client.get_workflow_handle(record_id(stack))
-    return await _if_found(record.query("state", result_type=StackState))
+    is_cut_short = await status_of(record) in _CUT_SHORT
+    return await if_found(record.query(StateHandlers.state)) if is_cut_short else None
 
 
 def record_options(state: StackState) -> dict[str, Any]:
@@ -50,26 +52,23 @@ def record_options(state: StackState) -> dict[str, Any]:
         "task_queue": TASK_QUEUE,
         "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
         "task_timeout": timedelta(seconds=state.route.heartbeat),
-        "memo": {"stack": stack},
+        "memo": memo(stack),
         "static_summary": f"The record of {stack}",
     }
 
 
 async def resume_record(client: Client, stack: str) -> None:
-    """A record that was terminated carries on from its last state, so nothing is forgotten."""
-    status = await status_of(client.get_workflow_handle(record_id(stack)))
-    if status in CUT_SHORT and (state := await last_state(client, stack)):
+    if state := await state_if_cut_short(client, stack):
         await client.start_workflow("Record", state, **record_options(state))
 
 
 async def resume_clean_up(client: Client, stack: str) -> None:
-    """Whoever waits for a stack's losers to go calls this, or it could wait for ever."""
+    """Whoever waits for a stack's leftovers to go calls this, or it could wait for ever."""
     with contextlib.suppress(RPCError):  # The record may have just ended, with nothing left.
         await resume_record(client, stack)
         workflow = client.get_workflow_handle(record_id(stack))
-        record: Record = await workflow.query("record", result_type=Record)
-        for tracked in record.resources.values():
+        for tracked in (await workflow.query(StateHandlers.record)).resources.values():
             if tracked.role == "pending_deletion":
                 clean_up = clean_up_id(stack, tracked.ref, tracked.reprieves)
-                if await status_of(client.get_workflow_handle(clean_up)) in CUT_SHORT:
-                    await workflow.signal("restart_clean_up", clean_up)
+                if await status_of(client.get_workflow_handle(clean_up)) in _CUT_SHORT:
+                    await workflow.signal(StateHandlers.restart_clean_up, clean_up)

@@ -1,0 +1,1 @@
+"""What every cloud call needs: retries, rate limits, shared reads and secrets."""

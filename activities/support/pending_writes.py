@@ -1,7 +1,7 @@
-"""Writes that got no answer, and may yet land although they were sent again or given up.
+"""Writes that got no answer, and may yet land.
 
-A stray create would bring back what has since been deleted, and a stray delete or update would undo
-what came after it. So work on a thing does not end while a stray for it may be on its way.
+A late create would bring back what has since been deleted, and a late delete or update would undo
+what came after it. So work on a resource does not end while such a write may be on its way.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from moorage.activities.support.recent import Recent
+from moorage.activities.support.recent import recent
 from moorage.model.errors import Unanswered
 
 _READ_LAG = 3
@@ -17,47 +17,47 @@ _READ_LAG = 3
 
 
 class PendingWrites:
-    """One worker's, by the address of the thing that the writes were for."""
+    """One worker's, by the address of the resource that the writes were for."""
 
     def __init__(self, lifetime: float) -> None:
         self._lifetime = lifetime
-        self._unanswered = Recent[float](lifetime)
-        self._latest = Recent[float](lifetime)
-        self._repeated = Recent[float](lifetime)
-        self._written = Recent[float](_READ_LAG)
+        self._unanswered = recent(lifetime)
+        self._latest = recent(lifetime)
+        self._repeated = recent(lifetime)
+        self._written = recent(_READ_LAG)
 
     @contextlib.contextmanager
     def of(self, address: str) -> Iterator[None]:
-        """Writes that are sent within this block are for that thing."""
+        """Writes that are sent within this block are for that resource."""
         token = _SUBJECT.set((self, address))
         try:
             yield
         finally:
             _SUBJECT.reset(token)
 
-    def time_left(self, address: str) -> float:
-        """Until none that was sent again with success can land a second time."""
+    def until_no_duplicate(self, address: str) -> float:
+        """Seconds until no write that was sent twice can land a second time."""
         return _until(self._repeated.get(address))
 
-    def doubt_left(self, address: str) -> float:
-        """Until none at all can land."""
+    def until_none_lands(self, address: str) -> float:
         return _until(self._latest.get(address))
 
-    def lag_left(self, address: str) -> float:
-        """Until reads can be expected to show the last write."""
+    def until_visible(self, address: str) -> float:
+        """Seconds until reads can be expected to show the last write."""
         return _until(self._written.get(address))
 
     def sent(self, address: str) -> None:
-        self._written.put(address, time.monotonic() + _READ_LAG)
+        self._written[address] = time.monotonic() + _READ_LAG
 
     def unanswered(self, address: str, call: str) -> None:
         until = time.monotonic() + self._lifetime
-        self._unanswered.put((address, call), until)
-        self._latest.put(address, until)
+        if (address, call) in self._unanswered:  # Seeing one of the two land settles nothing.
+            self._repeated[address] = until
+        self._unanswered[address, call] = self._latest[address] = until
 
     def accepted(self, address: str, call: str) -> None:
-        if until := self._unanswered.take((address, call)):
-            self._repeated.put(address, max(until, self._repeated.get(address) or 0))
+        if until := self._unanswered.pop((address, call), None):
+            self._repeated[address] = max(until, self._repeated.get(address, 0))
 
 
 def _until(moment: float | None) -> float:
@@ -73,12 +73,12 @@ def tracking(write: str) -> Iterator[None]:
     if (subject := _SUBJECT.get()) is None:
         yield
         return
-    pending_writes, address = subject
+    pending, address = subject
     try:
         yield
     except Unanswered:
-        pending_writes.unanswered(address, write)
+        pending.unanswered(address, write)
         raise
     finally:
-        pending_writes.sent(address)
-    pending_writes.accepted(address, write)
+        pending.sent(address)
+    pending.accepted(address, write)

@@ -1,4 +1,4 @@
-"""Waiting inside an activity: pauses, deadlines, and which faults are worth sitting out."""
+"""Waiting inside an activity: pauses, deadlines, and which errors are worth a retry."""
 
 import asyncio
 import contextlib
@@ -6,14 +6,17 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from typing import TypeVar
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from moorage.activities.support.pending_writes import PendingWrites
 from moorage.activities.support.probes import PROBE
 from moorage.decisions.backoff import backoff, poll_interval
-from moorage.model.errors import TERMINAL, CloudError, ErrorInfo
+from moorage.model.base import digest
+from moorage.model.errors import TERMINAL, CloudError, ErrorInfo, error_info
 from moorage.model.messages import Checkpoint
 
 T = TypeVar("T")
@@ -22,9 +25,25 @@ _TRIES_ON_INTERNAL = 4
 _NOT_READY_LIMIT = 600
 """A new account that is not yet visible reads just like a mistyped one."""
 _OUTAGE_LIMIT = 120
-_SURVEY_LIMIT = 20
+_READ_LIMIT = 20
 
 _log = logging.getLogger(__name__)
+
+
+class RetryActivity(ApplicationError):
+    """Ends one try of an activity, so that the web UI shows the count and the cloud's words.
+
+    The next try starts at once and does the waiting, as only a running activity can answer a
+    cancel with what it knows.
+    """
+
+    def __init__(self, message: str, class_: str | None) -> None:
+        super().__init__(
+            message,
+            type=class_,
+            next_retry_delay=timedelta(milliseconds=1),
+            category=ApplicationErrorCategory.BENIGN,
+        )
 
 
 async def _say_nothing(waiting_for: str, held_up: bool) -> None:
@@ -34,8 +53,8 @@ async def _say_nothing(waiting_for: str, held_up: bool) -> None:
 class Poller:
     """Each kind of wait has a clock of its own, and each clock a deadline.
 
-    A deadline is only ever checked straight after a look at the cloud, so a run that slept through
-    it first finds out whether what it waited for has happened.
+    A deadline is only ever checked straight after an observation, so a run that slept through it
+    first finds out whether what it waited for has happened.
     """
 
     def __init__(
@@ -47,64 +66,53 @@ class Poller:
         self.timeout = timeout
         self._checkpoint = checkpoint or Checkpoint()
         self._announce = announce
-        self._said = ""
+        self._waiting_for = ""
         self.ran_out: str | None = None
         """The clock whose deadline ended the wait."""
-        self._failures = 0
-        self._internal_in_a_row = 0
+        self._can_end_try: Callable[[], bool] = lambda: False
         self._waits = contextlib.ExitStack()
         """Closing it ends the probe's view of the current wait."""
 
     async def until(self, step: Callable[[], Awaitable[T | None]]) -> T:
-        """Repeat `step` until it gives something. It does its own pausing."""
+        """Repeat `step` until it gives something. The step does its own pausing."""
         with self._waits:
             return await self._repeat(step)
 
-    async def until_settled(
-        self, step: Callable[[], Awaitable[T | None]], pending_writes: PendingWrites, address: str
+    async def until_written(
+        self,
+        step: Callable[[], Awaitable[T | None]],
+        pending: PendingWrites,
+        address: str,
+        *,
+        resumable: Callable[[], bool] = lambda: False,
     ) -> T:
-        """As `until`, for steps that write. Neither a result nor a cancel counts until no stray
-        write can undo what comes next."""
+        """As `until`, for steps that write. It ends only once no late write can undo what follows.
+
+        While `resumable` says that the checkpoint holds all that the activity knows, a failed
+        call is retried by Temporal. Only this worker knows of its unanswered writes, so those are
+        retried here.
+        """
+        self._can_end_try = lambda: resumable() and not pending.until_none_lands(address)
         try:
-            with pending_writes.of(address):
+            with pending.of(address):
+                await asyncio.sleep(max(self._checkpoint.resume_at - time.time(), 0))
                 while True:
                     result = await self.until(step)
-                    if not (seconds := pending_writes.time_left(address)):
+                    if not (seconds := pending.until_no_duplicate(address)):
                         return result
-                    await self.sit_out_strays(seconds)
+                    await self._await_late_writes(seconds)
         except asyncio.CancelledError:
-            if _run_was_cancelled():
-                if seconds := pending_writes.doubt_left(address):
-                    await self.sit_out_strays(seconds)
-                await asyncio.sleep(pending_writes.lag_left(address))
+            if run_was_cancelled():
+                if seconds := pending.until_none_lands(address):
+                    await self._await_late_writes(seconds)
+                await asyncio.sleep(pending.until_visible(address))
             raise
-
-    async def sit_out_strays(self, seconds: float) -> None:
-        self._said = "an unanswered request, which may still land"
-        await self._announce(self._said, True)
-        await asyncio.sleep(seconds)
-
-    async def _repeat(self, step: Callable[[], Awaitable[T | None]]) -> T:
-        while True:
-            try:
-                result = await step()
-            except CloudError as error:
-                if error.info.class_ in TERMINAL:
-                    raise
-                if "outage" in self._checkpoint.clocks:
-                    self._checkpoint.clocks["outage"] += error.queued
-                await self._endure(error.info)
-            except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-                _log.exception("a reply from the cloud could not be understood")
-                await self._endure(CloudError("internal", repr(error)).error)
-            else:
-                self._failures = self._internal_in_a_row = 0
-                self._checkpoint.clocks.pop("outage", None)
-                if result is not None:
-                    return result
 
     def waited(self, clock: str) -> float:
         return time.time() - self._checkpoint.clocks.setdefault(clock, time.time())
+
+    def is_running(self, clock: str) -> bool:
+        return clock in self._checkpoint.clocks
 
     def restart(self, clock: str) -> None:
         self._checkpoint.clocks.pop(clock, None)
@@ -122,47 +130,87 @@ class Poller:
             self.ran_out = clock
             message = f"gave up after {duration(limit)} of waiting for {waiting_for}"
             raise CloudError("timeout", message)
-        if waiting_for != self._said:
-            self._said = waiting_for
+        if waiting_for != self._waiting_for:
+            self._waiting_for = waiting_for
             self._waits.close()
             self._waits.callback(PROBE.get().wait(clock, waiting_for))
-            await self._announce(waiting_for, clock != "making")
+            await self._say(waiting_for, held_up=clock != "making")
 
     async def pause(self, clock: str, waiting_for: str, limit: float | None = None) -> None:
         await self.begin(clock, waiting_for, limit)
         await asyncio.sleep(self.interval(clock))
 
-    async def _endure(self, error: ErrorInfo) -> None:
-        self._internal_in_a_row = self._internal_in_a_row + 1 if error.class_ == "internal" else 0
+    async def _say(self, waiting_for: str, *, held_up: bool) -> None:
+        if self._checkpoint.announced != digest(waiting_for):
+            self._checkpoint.announced = digest(waiting_for)
+            await self._announce(waiting_for, held_up)
+
+    async def _await_late_writes(self, seconds: float) -> None:
+        self._waiting_for = "an unanswered request, which may still land"
+        await self._say(self._waiting_for, held_up=True)
+        await asyncio.sleep(seconds)
+
+    async def _repeat(self, step: Callable[[], Awaitable[T | None]]) -> T:
+        checkpoint = self._checkpoint
+        while True:
+            try:
+                result = await step()
+            except CloudError as error:
+                if error.info.class_ in TERMINAL:
+                    raise
+                if self.is_running("outage"):
+                    checkpoint.clocks["outage"] += error.queued
+                failure = error.info
+            except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+                _log.exception("a reply from the cloud could not be understood")
+                failure = error_info("internal", repr(error))
+            else:
+                checkpoint.failures = checkpoint.internal_in_a_row = 0
+                self.restart("outage")
+                if result is not None:
+                    return result
+                continue
+            await self._retry(failure, after=await self._delay_after(failure))
+
+    async def _retry(self, error: ErrorInfo, *, after: float) -> None:
+        if not self._can_end_try():
+            return await asyncio.sleep(after)
+        self._checkpoint.resume_at = time.time() + after
+        self._checkpoint.ended_attempt = activity.info().attempt
+        activity.heartbeat(self._checkpoint)
+        raise RetryActivity(error.message, error.class_)
+
+    async def _delay_after(self, error: ErrorInfo) -> float:
+        """Raises if the error is not worth another try."""
+        checkpoint, is_internal = self._checkpoint, error.class_ == "internal"
+        checkpoint.internal_in_a_row = checkpoint.internal_in_a_row + 1 if is_internal else 0
         if error.class_ == "conflict":
-            return await self.pause("conflict", f"the cloud to allow it: {error.message}")
+            await self.begin("conflict", f"the cloud to allow it: {error.message}")
+            return self.interval("conflict")
         if error.class_ == "not_ready":
             awaited = f"something that it needs: {error.message}"
-            return await self.pause("not_ready", awaited, _NOT_READY_LIMIT)
-        self._failures += 1
+            await self.begin("not_ready", awaited, _NOT_READY_LIMIT)
+            return self.interval("not_ready")
+        checkpoint.failures += 1
         if error.class_ == "throttled":
             await self.begin("outage", "the cloud to stop throttling")
         elif self._may_pass(error):
             await self.begin("outage", f"the cloud to recover: {error.message}")
         else:
             raise CloudError(error.class_, error.message, error.advice)
-        return await asyncio.sleep(backoff(self._failures) * random.uniform(0.5, 1))
+        return backoff(checkpoint.failures) * random.uniform(0.5, 1)
 
     def _may_pass(self, error: ErrorInfo) -> bool:
-        if error.class_ not in ("transient", "internal"):
-            return False
-        # Failing to look at something says nothing against it, so that is borne for longer.
-        if self._checkpoint.observed and error.class_ == "transient":
-            return self.time_left("outage") > 0
+        """Failing to read a resource says nothing against it, so that is retried for longer."""
+        exists = self._checkpoint.observed
         if error.class_ == "internal":
-            return self._internal_in_a_row < _TRIES_ON_INTERNAL * (
-                2 if self._checkpoint.observed else 1
-            )
-        return self.waited("outage") < min(self.timeout, _OUTAGE_LIMIT)
+            return self._checkpoint.internal_in_a_row < _TRIES_ON_INTERNAL * (2 if exists else 1)
+        limit = self.timeout if exists else min(self.timeout, _OUTAGE_LIMIT)
+        return error.class_ == "transient" and self.waited("outage") < limit
 
 
-async def with_retries(read: Callable[[], Awaitable[T]], timeout: float = _SURVEY_LIMIT) -> T:
-    """One read, retried while its faults may pass."""
+async def with_retries(read: Callable[[], Awaitable[T]], timeout: float = _READ_LIMIT) -> T:
+    """One read, retried within the activity while its errors are retryable."""
 
     async def boxed() -> tuple[T]:
         return (await read(),)
@@ -170,10 +218,10 @@ async def with_retries(read: Callable[[], Awaitable[T]], timeout: float = _SURVE
     return (await Poller(timeout).until(boxed))[0]
 
 
-def _run_was_cancelled() -> bool:
+def run_was_cancelled() -> bool:
     """A worker that stops cancels its activities too, and must not be held up."""
-    error = activity.cancellation_details() if activity.in_activity() else None
-    return error is not None and error.cancel_requested
+    details = activity.cancellation_details() if activity.in_activity() else None
+    return details is not None and details.cancel_requested
 
 
 def duration(seconds: float) -> str:

@@ -7,9 +7,12 @@ from pydantic import BaseModel
 from temporalio import client, worker
 from temporalio.exceptions import ApplicationError
 
+from moorage.activities.support.polling import RetryActivity
 from moorage.activities.support.secrets import HIDDEN, Secrets
 from moorage.activities.support.truncation import truncated
+from moorage.model.candidate import Candidate
 from moorage.model.excerpts import excerpt
+from moorage.model.location import Location
 from moorage.model.messages import PlanResult
 from moorage.model.references import map_text
 from moorage.model.resource import Change
@@ -29,6 +32,8 @@ def redacted(value: Any, secrets: Secrets) -> Any:
         match value:
             case Change():
                 return _redacted_change(value, secrets)
+            case Location() | Candidate():
+                return value
             case BaseModel():
                 fields = {name: walk(item, name in _PROSE) for name, item in value}
                 return value.model_copy(update=fields)
@@ -37,10 +42,14 @@ def redacted(value: Any, secrets: Secrets) -> Any:
             case list():
                 return [walk(item, prose) for item in value]
             case str() if prose:
-                return excerpt(secrets.hide(value), most)
+                return _prose(value, secrets, most)
         return value
 
     return walk(value, prose=False)
+
+
+def _prose(text: str, secrets: Secrets, most: int = bounds.MESSAGE_CHARACTERS) -> str:
+    return excerpt(secrets.hide(text), most)
 
 
 def _redacted_change(change: Change, secrets: Secrets) -> Change:
@@ -97,6 +106,8 @@ class _Results(worker.ActivityInboundInterceptor):
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         try:
             return redacted(truncated(await super().execute_activity(input)), self._secrets)
+        except RetryActivity as retry:
+            raise RetryActivity(_prose(retry.message, self._secrets), retry.type) from None
         except Exception as error:
             told = "".join(traceback.format_exception(error))
             if self._secrets.hide(told) == told:

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -18,24 +18,19 @@ _SHORTEST = 8
 """Anything shorter turns up in ordinary text, where hiding it would give it away."""
 _SHORTEST_CREDENTIAL = 16
 """Anything shorter is a placeholder, such as an emulator takes."""
-_CREDENTIALS = (
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "CLOUDSDK_AUTH_ACCESS_TOKEN",
-    "TEMPORAL_API_KEY",
-)
 _ESCAPE_OR_REFERENCE = re.compile(r"\$\$\{|" + REFERENCE.pattern)
 
 
 class Secrets:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], credentials: Iterable[str] = ()) -> None:
+        """`credentials` names further variables whose values are to be hidden."""
         self._values = {
             name.removeprefix(VARIABLE_PREFIX): value
             for name, value in environ.items()
             if name.startswith(VARIABLE_PREFIX) and value
         }
-        credentials = (environ.get(name, "") for name in _CREDENTIALS)
-        real = [value for value in credentials if len(value) >= _SHORTEST_CREDENTIAL]
+        given = (environ.get(name, "") for name in (*credentials, "TEMPORAL_API_KEY"))
+        real = [value for value in given if len(value) >= _SHORTEST_CREDENTIAL]
         forms = {form for value in [*self._values.values(), *real] for form in _forms(value)}
         self._forms = sorted(forms, key=len, reverse=True)
 

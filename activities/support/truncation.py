@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from moorage.model.base import digest
-from moorage.model.messages import ConvergeResult, Inspection, Prepared, PlanResult
+from moorage.model.messages import ConvergeResult, Inspection, PlanResult, Prepared
 from moorage.model.plan import Plan
 from moorage.model.preemption import SIZE_FIELDS
 from moorage.model.resource import Change
@@ -35,7 +35,7 @@ def truncated(result: T) -> T:
             _abridge_survey(result)
         case Inspection():
             result.step.changes = _abridged(result.step.changes, 100)
-            if observed := result.observed_state.current:
+            if observed := result.existing.current:
                 observed.changes = _abridged(observed.changes, 100)
         case ConvergeResult(observed=observed) if observed:
             observed.changes = _abridged(observed.changes, 100)
@@ -66,9 +66,9 @@ def _abridge_survey(planned: PlanResult) -> None:
                 step.changes = _abridged(changes, most)
             if _fits([step.changes for step in steps]):
                 break
-    for observed_state in planned.observed_states.values():
-        if observed_state.current:
-            observed_state.current.changes = _abridged(observed_state.current.changes, most)
+    for existing in planned.states.values():
+        if existing.current:
+            existing.current.changes = _abridged(existing.current.changes, most)
     planned.plan.warnings.append(
         "this plan is too large to show in full, so it leaves out long values and some harmless "
         "changes; `up` makes them all"

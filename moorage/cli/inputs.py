@@ -14,7 +14,8 @@ from moorage.cli.views.format import count, error_line, text
 from moorage.model.base import Data, Json
 from moorage.model.graph import RunOptions
 from moorage.runtime import logs
-from moorage.stackfile.loader import Loaded, load
+from moorage.stackfile.loaded import Loaded
+from moorage.stackfile.loader import load
 from moorage.stackfile.stack import valid_name
 from moorage.stackfile.suggestions import did_you_mean
 
@@ -51,7 +52,7 @@ def read_stack(source: Source, screen: Screen) -> Loaded:
         source.files,
         name=source.name,
         variables=source.variables,
-        check=lambda resource: registry.kind(resource.kind).check(resource),
+        check=lambda resource: registry.adapter(resource.kind).check(resource),
     )
     for warning in loaded.warnings:
         screen.tell(error_line(str(warning), severity="warning"))

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from moorage.model.graph import ResourceNode
 from moorage.model.messages import ObservedState
-from moorage.model.plan import Step
-from moorage.model.resource import Change, Observation
+from moorage.model.placement import Allowance
+from moorage.model.resource import Change, ResourceRef
 
 
 @dataclass(frozen=True)
 class Demand:
-    """One resource's GPUs. All but `wanted` include what it holds until it is replaced."""
+    """One resource's GPUs. All but `desired` include what it holds until it is replaced."""
 
     desired: int
     least: int
@@ -23,35 +23,47 @@ class Demand:
     peak: int
 
 
-def demand(node: ResourceNode | None, observed_state: ObservedState, step: Step) -> Demand:
-    leaving = sum(ref.gpus for ref in observed_state.retired)
-    held = observed_state.current.ref.gpus if observed_state.current else 0
+def demand(node: ResourceNode | None, existing: ObservedState, regions_raced: int = 1) -> Demand:
+    leaving = sum(ref.gpus for ref in existing.retired)
+    old, strategy = existing.current, existing.action.strategy
+    held = old.ref.gpus if old else 0
     if node is None or not node.gpus:
         return Demand(held, *[held + leaving] * 4)
-    if observed_state.current and step.action != "replace":
-        added = _added(held, observed_state.current.changes, max(node.gpus))
-        second_fleet = held if node.redeploys and observed_state.current.changes else 0
+    if old and existing.action.keeps_current:
+        added = _added(held, old.changes, max(node.gpus))
+        second_fleet = held if node.redeploys and old.changes else 0
         return Demand(held + added, *[held + max(added, 0) + second_fleet + leaving] * 4)
 
-    base = leaving + (0 if step.deletes_first else held)
-    gpus, old = node.gpus, observed_state.current
-    if old and observed_state.name_taken and node.can_redeploy(old):
-        gpus = [redeployed(each, old) for each in gpus]
+    base, gpus = leaving + (0 if strategy == "delete_first" else held), node.gpus
+    if old and strategy == "in_place":
+        gpus = [_redeployed(each, old.scaled_by) for each in gpus]
     largest_first = sorted(gpus, reverse=True)
     if node.redeploys and node.regions:  # One name, so one at a time in each region.
         largest_first = largest_first[: len(node.regions)]
+    if node.regions is None:  # Each region that races has all of its candidates.
+        largest_first = sorted(largest_first * regions_raced, reverse=True)
     return Demand(
         desired=gpus[0],
         least=base + min(gpus),
         roomy=base + max(gpus),
-        racing=base + sum(largest_first[: node.strategy.race]),
+        racing=base + sum(largest_first[: node.placement.race * regions_raced]),
         peak=base + sum(largest_first),
     )
 
 
-def redeployed(gpus: int, old: Observation) -> int:
-    """What a candidate of this size comes to when it takes the place of `old`."""
-    return math.ceil(gpus * old.scaled_by)
+def fits(allowance: Allowance, new: ResourceRef, others: list[ResourceRef]) -> bool:
+    """Whether an attempt may start beside the resource's other attempts and leftovers."""
+    held, asked = allowance.retired + sum(ref.gpus for ref in others), new.gpus
+    if (old := allowance.replaced) and old.address != new.address:
+        held += old.gpus
+    elif old and allowance.in_place:
+        held, asked = held + old.gpus, _redeployed(asked, allowance.scaled_by)
+    return held + asked <= allowance.gpus
+
+
+def _redeployed(gpus: int, scaled_by: float) -> int:
+    """A redeployment keeps the size that autoscaling has reached."""
+    return math.ceil(gpus * scaled_by)
 
 
 def growth(held: int, changes: list[Change], largest: int) -> int:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from moorage.model.action import Action
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.graph import ResourceNode
 from moorage.model.messages import ObservedState
-from moorage.model.resource import ResourceRef, Ownership, Observation
+from moorage.model.resource import Observation, Ownership, ResourceRef
 
 
 @dataclass(frozen=True)
@@ -37,50 +38,57 @@ def is_protected(node: ResourceNode | None, ownership: Ownership | None) -> bool
     return bool(ownership and ownership.protect)
 
 
-def classify(node: ResourceNode, evidence: Evidence, *, replace: bool) -> ObservedState:
-    known_refs = {known_ref.address for known_ref in evidence.known_refs}
-    own = [
-        observed for observed in evidence.observed if _is_own(observed, node, evidence, known_refs)
-    ]
-    foreign = [
-        observed
-        for observed in evidence.observed
-        if observed not in own and observed.ref.address in known_refs
-    ]
-    working = [observed for observed in own if is_working(observed, evidence.recorded)]
-    # With a winner beside it, a failed thing that partly runs is a loser. Alone, it may be all
-    # that someone has left.
-    working = working or [observed for observed in own if observed.partly_running]
+def select_current(node: ResourceNode, evidence: Evidence) -> Observation | ErrorInfo | None:
+    """The resource that stands for the key now, or why none can."""
+    own = _own(node, evidence)
+    if working := _working(own, evidence):
+        return min(working, key=lambda observed: _rank(observed, evidence))
+    names = [ref.address for ref in evidence.known_refs]
+    foreign = [each for each in evidence.observed if each not in own and each.ref.address in names]
+    if foreign and node.adopt and foreign[0].ref.ownership is None:
+        return foreign[0]
+    if foreign and (node.adopt or foreign[0].ref.address == names[0]):
+        return name_is_taken(foreign[0].ref)
+    return None
 
-    current = min(working, key=lambda observed: _rank(observed, evidence), default=None)
-    if current is None and foreign:
-        if node.adopt and foreign[0].ref.ownership is None:
-            current = foreign[0]
-        elif node.adopt or foreign[0].ref.address == evidence.known_refs[0].address:
-            return ObservedState(error=name_is_taken(foreign[0].ref))
 
-    observed_state = ObservedState(current=current, needs=node.needs)
-    stays = current is not None and current.can_stay and not replace
+def classify(
+    node: ResourceNode, evidence: Evidence, current: Observation | None, action: Action
+) -> ObservedState:
+    """Sort the stack's other resources for this key by what is to become of them."""
+    own = _own(node, evidence)
+    working = _working(own, evidence)
+    existing = ObservedState(current=current, action=action, needs=node.needs)
     for observed in own:
+        existing.regions[observed.ref.address] = observed.outputs.get("region") or ""
         if observed is current:
             continue
         if observed in working:
             spare = current is not None and _is_spare_racer(node, observed, current, evidence)
-            (observed_state.leftovers if spare else observed_state.retired).append(observed.ref)
-        elif observed.phase == "pending" and observed.fits and not stays:
-            observed_state.resumable.append(observed.ref)
-            observed_state.side_effects += [
-                change for change in observed.changes if change.destroys
-            ]
+            (existing.leftovers if spare else existing.retired).append(observed.ref)
+        elif observed.phase == "pending" and observed.fits and not action.keeps_current:
+            existing.resumable.append(observed.ref)
+            existing.side_effects += [change for change in observed.changes if change.destroys]
         else:
-            observed_state.leftovers.append(observed.ref)
+            existing.leftovers.append(observed.ref)
 
-    after = max((observed.ref.generation for observed in working), default=1 if current else 0) + 1
-    observed_state.generation = max([after, *(ref.generation for ref in observed_state.resumable)])
+    after = max((each.ref.generation for each in working), default=1 if current else 0) + 1
+    existing.generation = max([after, *(ref.generation for ref in existing.resumable)])
     if current:
-        observed_state.ownership = _desired_ownership(node, evidence.stack, current.ref.ownership)
-        observed_state.movable = stays and _was_moving(current, own, evidence)
-    return observed_state
+        existing.ownership = _desired_ownership(node, evidence.stack, current.ref.ownership)
+        existing.movable = action.keeps_current and _was_moving(current, own, evidence)
+    return existing
+
+
+def _own(node: ResourceNode, evidence: Evidence) -> list[Observation]:
+    names = {ref.address for ref in evidence.known_refs}
+    return [each for each in evidence.observed if _is_own(each, node, evidence, names)]
+
+
+def _working(own: list[Observation], evidence: Evidence) -> list[Observation]:
+    """A failed resource that partly runs counts only if there is nothing better."""
+    working = [each for each in own if is_working(each, evidence.recorded)]
+    return working or [each for each in own if each.partly_running]
 
 
 def is_working(observed: Observation, recorded: Collection[str]) -> bool:
@@ -144,7 +152,7 @@ def _is_spare_racer(
 
     With a record, a filled stranger is rather another install's winner, and is not ours to drop.
     """
-    raced = node.strategy.race > 1 or node.strategy.patience is not None or not node.redeploys
+    raced = node.placement.race > 1 or node.placement.patience is not None or not node.redeploys
     ours = not {observed.ref.address, winner.ref.address}.isdisjoint(evidence.unfinished)
     beaten = first_delivered(winner) < first_delivered(observed) or any(
         _gpus_inside(winner, evidence)

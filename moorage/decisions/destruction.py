@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from moorage.model.authority import Authority
 from moorage.model.errors import ErrorInfo, error_info
-from moorage.model.resource import Change, ResourceRef, Observation
+from moorage.model.resource import Change, Observation, ResourceRef
 
 SEE_THE_PLAN = "Run `moorage up` again to see the new plan."
 

@@ -6,68 +6,66 @@ from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.graph import ResourceNode
 from moorage.model.messages import ObservedState
 from moorage.model.plan import Step
-from moorage.model.resource import Change, ResourceRef, Ownership, Observation
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.model.state import Entry
 
 
 def plan_step(
     node: ResourceNode,
-    observed_state: ObservedState,
+    existing: ObservedState,
     *,
     entry: Entry | None = None,
     replace: bool = False,
     pending_input: str | None = None,
 ) -> Step:
     """`pending_input` is a resource still to be made whose outputs this one uses."""
-    step = Step(key=node.key, kind=node.kind, action="create", removes=observed_state.retired)
-    if observed_state.error:
-        step.action, step.error = "unknown", observed_state.error
-    elif observed_state.current:
-        _compare(step, node, observed_state, observed_state.current, replace, pending_input)
-    elif observed_state.resumable:
+    step = Step(key=node.key, kind=node.kind, action="create", removes=existing.retired)
+    if existing.error:
+        step.action, step.error = "unknown", existing.error
+    elif existing.current:
+        _describe_action(step, existing, existing.current, pending_input)
+    elif existing.resumable:
         step.action, step.reason = "wait", "an earlier run began making it"
     elif entry:
         step.reason = "it was deleted outside moorage"
-    elif observed_state.warnings:
+    elif existing.warnings:
         step.reason = "it was not found, but not every place could be read"
 
-    if observed_state.side_effects and not observed_state.error:
-        step.changes, step.needs_consent = [*step.changes, *observed_state.side_effects], True
+    if existing.side_effects and not existing.error:
+        step.changes, step.needs_consent = [*step.changes, *existing.side_effects], True
     moved = step.action in ("create", "update", "replace") and not (replace or pending_input)
     step.drift = moved and entry is not None and entry.digest == node.digest
     step.needs_consent |= bool(step.removes)
-    if observed_state.current and step.action == "replace":
-        step.error = _protection(node, [observed_state.current.ref], "replaced")
-    elif observed_state.current and any(change.destroys for change in step.changes):
-        step.error = _protection(node, [observed_state.current.ref], "shrunk or pruned")
+    if existing.current and step.action == "replace":
+        step.error = _protection(node, [existing.current.ref], "replaced")
+    elif existing.current and any(change.destroys for change in step.changes):
+        step.error = _protection(node, [existing.current.ref], "shrunk or pruned")
     step.error = step.error or _protection(node, step.removes, "deleted")
-    return _check_foreign_children(step, observed_state)
+    return _check_foreign_children(step, existing)
 
 
 def plan_removal(
-    key: str, kind: str, node: ResourceNode | None, observed_state: ObservedState, reason: str
+    key: str, kind: str, node: ResourceNode | None, existing: ObservedState, reason: str
 ) -> Step:
     """For a key that left the file, or for any key in a `down`."""
-    if observed_state.error:
-        return Step(key=key, kind=kind, action="unknown", error=observed_state.error)
-    if observed_state.unlabelled:
-        error = labels_are_gone(observed_state.unlabelled[0])
-        return Step(
-            key=key, kind=kind, action="unknown", removes=observed_state.retired, error=error
-        )
-    if not observed_state.retired:
+    if existing.error:
+        return Step(key=key, kind=kind, action="unknown", error=existing.error)
+    if existing.unlabelled:
+        error = labels_are_gone(existing.unlabelled[0])
+        return Step(key=key, kind=kind, action="unknown", removes=existing.retired, error=error)
+    if not existing.retired:
         return Step(key=key, kind=kind, action="none")
     step = Step(
         key=key,
         kind=kind,
         action="delete",
-        name=", ".join(ref.name for ref in observed_state.retired),
+        name=", ".join(ref.name for ref in existing.retired),
         reason=reason,
         needs_consent=True,
-        removes=observed_state.retired,
-        error=_protection(node, observed_state.retired, "deleted"),
+        removes=existing.retired,
+        error=_protection(node, existing.retired, "deleted"),
     )
-    return _check_foreign_children(step, observed_state)
+    return _check_foreign_children(step, existing)
 
 
 def labels_are_gone(ref: ResourceRef) -> ErrorInfo:
@@ -82,76 +80,54 @@ def labels_are_gone(ref: ResourceRef) -> ErrorInfo:
     )
 
 
-def _check_foreign_children(step: Step, observed_state: ObservedState) -> Step:
-    for child in observed_state.foreign_children:
+def _check_foreign_children(step: Step, existing: ObservedState) -> Step:
+    for child in existing.foreign_children:
         if child.ownership:
             message = f"it holds `{child.name}` of the stack `{child.ownership.stack}`"
             step.error = step.error or error_info("denied", message, "Take that stack down first.")
     if unmarked := [
-        f"`{child.name}`" for child in observed_state.foreign_children if not child.ownership
+        f"`{child.name}`" for child in existing.foreign_children if not child.ownership
     ]:
         names = f"{', '.join(unmarked)}, which no stack owns"
-        if observed_state.must_be_empty:
+        if existing.must_be_empty:
             refusal = error_info(
                 "denied", f"it holds {names}", "Delete or adopt what it holds first."
             )
             step.error = step.error or refusal
         else:
             step.takes_along = [
-                child.name for child in observed_state.foreign_children if not child.ownership
+                child.name for child in existing.foreign_children if not child.ownership
             ]
             step.reason = "; ".join(filter(None, [step.reason, f"{names}, would go with it"]))
     return step
 
 
-def _compare(
-    step: Step,
-    node: ResourceNode,
-    observed_state: ObservedState,
-    observed: Observation,
-    replace: bool,
-    pending_input: str | None,
+def _describe_action(
+    step: Step, existing: ObservedState, current: Observation, pending_input: str | None
 ) -> None:
-    step.name, step.note = observed.ref.name, observed.note
-    step.changes = observed.changes + _ownership_changes(
-        observed.ref.ownership, observed_state.ownership
-    )
-    if reason := _why_replace(node, observed, replace, pending_input):
-        step.action, step.reason, step.needs_consent = "replace", reason, True
-        in_place = node.can_redeploy(observed)
-        step.deletes_first = observed_state.name_taken and not in_place
-        if observed_state.name_taken and in_place:
+    action = existing.action
+    step.name, step.note = current.ref.name, current.note
+    step.changes = current.changes + _ownership_changes(current.ref.ownership, existing.ownership)
+    if action.verb == "replace":
+        step.action, step.reason, step.needs_consent = "replace", action.reason, True
+        step.deletes_first = action.strategy == "delete_first"
+        if action.strategy == "in_place":
             step.reason += "; in its region it keeps its name, and serves meanwhile"
     elif pending_input:
         step.action, step.needs_consent = "update", True
         step.reason = f"it uses outputs of `{pending_input}`, so it may change or be replaced"
     else:
         step.needs_consent = any(change.effect != "harmless" for change in step.changes)
-        if observed.ref.ownership is None:
+        if current.ref.ownership is None:
             step.action = "adopt"
             # What the file leaves out, someone else put there, and may still want.
             step.needs_consent |= any(change.after is None for change in step.changes)
         elif step.changes:
             step.action = "update"
-        elif observed.phase == "pending":
-            step.action, step.reason = "wait", f"waiting for {observed.waiting_for}"
+        elif current.phase == "pending":
+            step.action, step.reason = "wait", f"waiting for {current.waiting_for}"
         else:
             step.action = "none"
-
-
-def _why_replace(
-    node: ResourceNode, observed: Observation, replace: bool, pending_input: str | None
-) -> str:
-    if observed.phase == "failed":
-        return f"it has failed: {observed.error.message}" if observed.error else "it has failed"
-    if not observed.fits:
-        fields = ", ".join(
-            change.field for change in observed.changes if change.effect == "replace"
-        )
-        return f"a change of {fields} needs a new one"
-    if pending_input and pending_input == node.parent:
-        return f"`{pending_input}` is being made anew"
-    return "--replace asked for it" if replace else ""
 
 
 def _ownership_changes(before: Ownership | None, after: Ownership | None) -> list[Change]:

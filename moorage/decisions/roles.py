@@ -1,8 +1,8 @@
-"""How a resource's role in the record changes. Stored histories replay through this."""
+"""How a resource's role in the record changes."""
 
 from moorage.model.authority import Mandate
 from moorage.model.errors import ErrorInfo, error_info
-from moorage.model.state import RunResult, Record, TrackedResource
+from moorage.model.state import Record, RunResult, TrackedResource
 
 
 def note(record: Record, tracked: TrackedResource, now: float, *, run: str, surveyed: bool) -> None:

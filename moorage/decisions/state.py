@@ -1,4 +1,4 @@
-"""How news changes a stack's record. Stored histories replay through this: docs/upgrading.md."""
+"""How each message changes a stack's state."""
 
 from datetime import UTC, datetime
 
@@ -8,7 +8,16 @@ from moorage.model import autoscaling
 from moorage.model.errors import error_info
 from moorage.model.preemption import SizeOverride
 from moorage.model.report import Kept, Leftover, Report, ResourceStatus
-from moorage.model.state import RunResult, StackState, StateUpdate, Progress, TrackedResource
+from moorage.model.state import (
+    Lease,
+    LeaseRequest,
+    Progress,
+    RunRef,
+    RunResult,
+    StackState,
+    StateUpdate,
+    TrackedResource,
+)
 
 _WARN_AHEAD = 3600
 _DESTROYED_KEPT = 1000
@@ -42,20 +51,20 @@ def apply_update(state: StackState, update: StateUpdate, now: float) -> None:
     if update.report:
         _replace_report(state, update.report)
     for key, status in update.statuses.items():
-        _show(state.report, key, status)
+        _show(state.report, key, status, update.region)
 
 
 def apply_progress(state: StackState, progress: Progress) -> None:
     tracked = state.record.resources.get(progress.ref.address)
     if tracked and tracked.role == "pending_deletion" and tracked.ref.id == progress.ref.id:
-        # Its attempt goes on talking until it hears that it was cancelled.
-        if progress.activity.state == "deleting":
-            tracked.waiting_for, tracked.stuck = progress.activity.waiting_for, progress.stuck
+        # A stalled attempt goes on reporting until it hears that it was cancelled.
+        if progress.operation.state == "deleting":
+            tracked.waiting_for, tracked.stuck = progress.operation.waiting_for, progress.stuck
     elif status := state.report.resources.get(progress.ref.key):
-        for activity in status.trying:
-            if activity.address == progress.ref.address:
-                activity.state = progress.activity.state
-                activity.waiting_for = progress.activity.waiting_for
+        for operation in status.trying:
+            if operation.address == progress.ref.address:
+                operation.state = progress.operation.state
+                operation.waiting_for = progress.operation.waiting_for
         _summarise(status)
 
 
@@ -96,6 +105,44 @@ def apply_abandonment(state: StackState, run: str, now: float) -> None:
         cancel_unfinished(report, now)
 
 
+def apply_lease_request(state: StackState, request: LeaseRequest, now: float) -> None:
+    if request.closed:
+        take_lease_back(state, request.closed, now)
+    if request.run not in state.runs:
+        state.runs.append(request.run)
+    if state.runs[0] == request.run:
+        state.route = request.route
+
+
+def lease_of(state: StackState, run: RunRef) -> Lease | None:
+    """None if the run is not in the queue."""
+    if run not in state.runs:
+        return None
+    place = state.runs.index(run)
+    return Lease(ahead=state.runs[place - 1]) if place else Lease(record=state.record)
+
+
+def final_report(state: StackState, result: RunResult) -> Report:
+    """The run's report as it will be once the lease is released. `state` is not changed."""
+    released = state.model_copy(deep=True)
+    release_lease(released, result, result.report.finished or 0)
+    return present(released, result.report)
+
+
+def release_lease(state: StackState, result: RunResult, now: float) -> None:
+    if state.runs[:1] == [result.run]:
+        apply_result(state, result, now)
+    if result.run in state.runs:
+        state.runs.remove(result.run)
+
+
+def take_lease_back(state: StackState, run: RunRef, now: float) -> None:
+    if state.runs[:1] == [run]:
+        apply_abandonment(state, run.workflow_id, now)
+    if run in state.runs:
+        state.runs.remove(run)
+
+
 def cancel_unfinished(report: Report, now: float) -> None:
     for status in report.resources.values():
         if status.finished is None:
@@ -115,7 +162,7 @@ def present(state: StackState, report: Report) -> Report:
             key=tracked.ref.key,
             kind=tracked.ref.kind,
             name=tracked.ref.name,
-            candidate=tracked.ref.candidate,
+            candidate=tracked.ref.candidate.as_json(),
             waiting_for=tracked.waiting_for,
             error=tracked.stuck,
         )
@@ -162,7 +209,7 @@ def _kept(tracked: TrackedResource) -> Kept:
         key=ref.key,
         kind=ref.kind,
         name=ref.name,
-        candidate=ref.candidate,
+        candidate=ref.candidate.as_json(),
         gpus=ref.gpus,
         reason=tracked.stuck.message
         if tracked.stuck
@@ -217,13 +264,13 @@ def _set_expiry(state: StackState, expires: float | None) -> None:
         state.timers["ttl"] = expires
 
 
-def _show(report: Report, key: str, status: ResourceStatus) -> None:
-    """Only activities know what they wait for, so a workflow's row must not erase it."""
-    before = report.resources.get(key)
-    known = {activity.address: activity for activity in before.trying} if before else {}
+def _show(report: Report, key: str, status: ResourceStatus, region: str) -> None:
+    """Only activities know what they wait for, so a workflow's status must not erase it."""
+    before = report.resources[key].trying if key in report.resources else []
+    known = {operation.address: operation for operation in before if operation.address}
     status.trying = [
-        known.get(activity.address, activity) if activity.address else activity
-        for activity in status.trying
+        *(each for each in before if region and each.region not in ("", region)),
+        *(known.get(operation.address, operation) for operation in status.trying),
     ]
     _summarise(status)
     report.resources[key] = status
@@ -231,5 +278,5 @@ def _show(report: Report, key: str, status: ResourceStatus) -> None:
 
 def _summarise(status: ResourceStatus) -> None:
     if status.trying:
-        lead = min(status.trying, key=lambda activity: activity.state == "waiting")
+        lead = min(status.trying, key=lambda operation: operation.state == "waiting")
         status.state, status.waiting_for = lead.state, lead.waiting_for

@@ -1,10 +1,11 @@
-"""Rows of the report."""
+"""Building the report's status of each resource."""
 
 from collections.abc import Sequence
 
 from moorage.decisions.verdict import state_for
 from moorage.model.errors import ErrorInfo
 from moorage.model.graph import ResourceNode
+from moorage.model.plan import Plan
 from moorage.model.report import Report, ResourceStatus
 from moorage.model.resource import Observation
 
@@ -35,6 +36,22 @@ def waiting_status(node: ResourceNode, needs: Sequence[str], since: float) -> Re
     return ResourceStatus(
         kind=node.kind, state=state, waiting_for=", ".join(named) + more, started=since
     )
+
+
+def refused_statuses(plan: Plan, now: float) -> dict[str, ResourceStatus]:
+    """For a plan with a step that cannot be taken, which stops a run before its first write."""
+    statuses = {}
+    for step in plan.steps:
+        statuses[step.key] = skipped_status(step.kind, "nothing was started", now)
+        if step.error:
+            statuses[step.key] = failed_status(ResourceStatus(kind=step.kind), step.error, now)
+    return statuses
+
+
+def failed_status(status: ResourceStatus, error: ErrorInfo, now: float) -> ResourceStatus:
+    """For an error that is no verdict on capacity, whatever its class."""
+    finish_status(status, None, error, now).state = "failed"
+    return status
 
 
 def only_waits_for_capacity(report: Report) -> bool:

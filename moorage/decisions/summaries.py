@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from moorage.decisions.verdict import describe
+from moorage.model.candidate import describe
 from moorage.model.report import Report, ResourceStatus
 
 _ROWS_SHOWN = 50

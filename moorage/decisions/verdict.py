@@ -3,17 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.report import Outcome, ResourceStatus
 
-Refusal = tuple[Json, ErrorInfo]
+Refusal = tuple[Candidate, ErrorInfo]
 """A candidate, and the last thing that went wrong with it."""
-
-
-def describe(candidate: Json) -> str:
-    words = (f"x{value}" if name == "count" else str(value) for name, value in candidate.items())
-    return " ".join(word for word in words if word != "x1")
 
 
 def state_for(error: ErrorInfo) -> Literal["no_capacity", "failed"]:
@@ -50,4 +45,4 @@ def _errors(refusals: Sequence[Refusal]) -> list[Refusal]:
 
 def _line(refusal: Refusal) -> str:
     candidate, error = refusal
-    return f"{describe(candidate)}: {error.message}" if candidate else error.message
+    return f"{candidate}: {error.message}" if candidate else error.message

@@ -9,7 +9,6 @@ from moorage.model.graph import CloudIdentity
 from moorage.model.resource import ResourceRef
 
 KIND = "autoscaler"
-ACTIVITY = "autoscale"
 TIMER = "autoscaling"
 """In `Report.timers` while the stack has an autoscaler."""
 

@@ -1,18 +1,15 @@
-"""What a run gives its child workflows, and what they give back."""
+"""The inputs and results of child workflows."""
+
+from typing import Literal
 
 from moorage.model.base import Data, Json
-from moorage.model.errors import ErrorInfo
-from moorage.model.graph import Route, ResolvedResource
-from moorage.model.messages import ObservedState, DeleteTask
+from moorage.model.graph import ResolvedResource, Route
+from moorage.model.location import SearchScope
+from moorage.model.messages import DeleteTask, ObservedState
+from moorage.model.placement import PlacementState
 from moorage.model.report import ResourceStatus
-from moorage.model.resource import ResourceRef, Observation
-
-
-class Refused(Data):
-    candidate: Json
-    error: ErrorInfo
-    final: bool = False
-    """Refused with none of our own racers or losers in the way."""
+from moorage.model.resource import Observation, ResourceRef
+from moorage.model.state import Entry, TrackedResource
 
 
 class ResourceTask(Data):
@@ -20,42 +17,34 @@ class ResourceTask(Data):
     resource: ResolvedResource
     digest: str
     """Of its spec as written, to tell an edit from drift."""
-    observed_state: ObservedState
+    existing: ObservedState
+    status: ResourceStatus
     stale: bool = False
-    """The finding was made before what it depends on was settled."""
+    """It was observed before the resources that it depends on were ready."""
     approved: bool = False
     approved_fields: list[str] | None = None
     """The fields whose change the approved plan showed. None if it showed a new resource."""
+    takes_along: list[str] = []
+    """The unowned pools that the approved plan showed going with the old resource."""
     new_target: bool = False
-    """This run has made or resized whatever the resource is attached to."""
+    """This run has created or resized whatever the resource is attached to."""
     replace: bool = False
+    """The user gave `--replace`."""
     attached: list[ResourceRef] = []
-    """What lives in it or hangs on it."""
+    """Its child resources."""
     pending_deletion: list[ResourceRef] = []
-    """Its losers that may still exist."""
-    inherited: list[str] = []
-    """The ids of attempts that another run or install began."""
+    """Its leftovers that may still exist."""
     allowance: int | None = None
     """The most GPUs that it may hold at once."""
     expires: int | None = None
+    region: str = ""
+    """Set if it moves with a group: only offerings in this region are tried."""
     provisional: bool = False
-    regions: list[str] | None = None
-    """Try only candidates in these."""
-    status: ResourceStatus
-    borrowed_for: list[Json] = []
-    """Candidates that others were shrunk for. That is not done to them twice in one run."""
-    refused: dict[str, Refused] = {}
-    """The latest failure of each candidate, carried over a continue-as-new."""
+    placement: PlacementState | None = None
+    """Set by a continue-as-new in mid-placement."""
 
-    def take_over(self, kept: ResourceRef) -> bool:
-        """Make an attempt of a loser that was kept. False if that has been tried already."""
-        if kept.id in self.inherited:
-            return False
-        self.inherited.append(kept.id)
-        return True
-
-    def note_untidy(self, warning: str) -> None:
-        """With no digest in its entry, the next run looks for what was left."""
+    def note_failed_cleanup(self, warning: str) -> None:
+        """With no digest in its entry, the next run looks for orphans."""
         if warning:
             self.status.warnings.append(warning)
             self.digest = ""
@@ -64,12 +53,23 @@ class ResourceTask(Data):
 class ResourceResult(Data):
     status: ResourceStatus
     observed: Observation | None = None
-    """What stands, even if a change to it failed."""
-    region: str = ""
+    """What exists now, even if a change to it failed."""
+    entry: Entry | None = None
     retired: list[ResourceRef] = []
     pending_deletion: list[ResourceRef] = []
+    abandoned: list[TrackedResource] = []
+    """The attempts that a cancel stopped."""
 
 
 class Deletion(Data):
     route: Route
     task: DeleteTask
+
+
+class ReconcileTask(Data):
+    stack: str
+    timer: Literal["ttl", "watch", "hold"]
+    document: Json | None = None
+    """The stack as last applied. An expiry needs none."""
+    search_scope: SearchScope = SearchScope()
+    """Where `reap` found the stack."""

@@ -1,7 +1,10 @@
 """A stack's Kubernetes clusters, as `nodes` and `kubeconfig` show them. No token is among this."""
 
+from pydantic import Field
+
 from moorage.model.base import Data
 from moorage.model.errors import ErrorInfo
+from moorage.model.location import Location
 
 
 class ClustersTask(Data):
@@ -22,13 +25,13 @@ class ClusterNode(Data):
 
 
 class ClusterView(Data):
-    address: dict[str, str]
+    location: Location = Field(alias="address")
     server: str = ""
     authority: str = ""
     """The server's CA certificate, in base64. Empty for a kubeconfig context."""
     nodes: list[ClusterNode] = []
     warnings: list[str] = []
-    error: ErrorInfo | None = None
+    error: ErrorInfo | None = Field(default=None, alias="fault")
 
 
 class Clusters(Data):

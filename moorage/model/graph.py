@@ -3,38 +3,21 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from pydantic import Field
+
 from moorage.model.base import Data, Json, digest
+from moorage.model.location import SearchScope
 from moorage.model.references import resolve
-from moorage.model.resource import Observation
 
 Timer = Literal["ttl", "watch", "hold", "yields"]
 
 
 class CloudIdentity(Data):
-    """Where a stack lives. A stack remembers it, and refuses any other."""
+    """The project and account of a stack. Its record keeps them, and refuses any other."""
 
     project: str | None = None
     account: str | None = None
     simulated: bool = False
-
-
-class SearchScope(Data):
-    """Everywhere that a stack may have left something."""
-
-    projects: list[str] = []
-    regions: list[str] = []
-    clusters: list[dict[str, str]] = []
-    """Kubernetes clusters that it uses and does not own."""
-
-    def overlaps(self, other: "SearchScope") -> bool:
-        return not {*self.projects, *self.regions}.isdisjoint([*other.projects, *other.regions])
-
-    def __or__(self, other: "SearchScope") -> "SearchScope":
-        return SearchScope(
-            clusters=list({digest(each): each for each in self.clusters + other.clusters}.values()),
-            projects=sorted({*self.projects, *other.projects}),
-            regions=sorted({*self.regions, *other.regions}),
-        )
 
 
 class Route(Data):
@@ -61,6 +44,8 @@ class Yields(Data):
 class ResourceNode(Data):
     key: str
     kind: str
+    other_kinds: list[str] = []
+    """The kinds of its alternatives, any of which may stand in for it."""
     spec: Json
     needs: list[str] = []
     """Everything that must be ready first."""
@@ -69,7 +54,7 @@ class ResourceNode(Data):
     parent_ready: str = ""
     """The cloud's word for the state that the parent must reach."""
     timeout: float
-    strategy: PlacementPolicy = PlacementPolicy()
+    placement: PlacementPolicy = PlacementPolicy()
     adopt: bool = False
     protect: bool | None = None
     gpus: list[int] = []
@@ -91,9 +76,9 @@ class ResourceNode(Data):
         """`yields` and the stack's priority, as one label's value. Empty if it does not yield."""
         return f"to-{self.yields.down_to}-at-priority-{self.priority}" if self.yields else ""
 
-    def can_redeploy(self, old: Observation) -> bool:
-        """Otherwise a replacement at the address of `old` must delete it first."""
-        return self.redeploys and old.phase != "failed"
+    @property
+    def kinds(self) -> list[str]:
+        return [self.kind, *self.other_kinds]
 
 
 class Watch(Data):
@@ -128,7 +113,7 @@ class StackGraph(Data):
     watch: Watch | None = None
     warnings: list[str] = []
 
-    def resource(self, key: str, outputs: Mapping[str, Json]) -> ResolvedResource:
+    def resolve(self, key: str, outputs: Mapping[str, Json]) -> ResolvedResource:
         node = self.nodes[key]
         return ResolvedResource(
             stack=self.stack,
@@ -142,16 +127,14 @@ class RunOptions(Data):
     """The optional second argument of `Up`, `Down` and `Plan`."""
 
     yes: bool = False
-    """Consent to whatever the plan turns out to hold."""
+    """Approve whatever the plan turns out to hold."""
     reviewed: str | None = None
     """The digest of the one plan that may be applied."""
     replace: list[str] = []
     """Keys to place afresh."""
     release: list[str] = []
     """`Down` only: keys to let go of, deleting nothing."""
-    search_scope: SearchScope = SearchScope()
+    search_scope: SearchScope = Field(default=SearchScope(), alias="reach")
     """`Down` only: further places to look in."""
     down: bool = False
     """`Plan` only: plan the deletion of the stack."""
-    timer: Timer | None = None
-    """Set on runs that a stack's own timers start."""

@@ -5,8 +5,14 @@ from moorage.model.resource import ResourceRef
 TASK_QUEUE = "moorage"
 SEARCH_ATTRIBUTES = ("MoorageStack", "MoorageKind", "MoorageState")
 STOCKOUTS_ID = "moorage:stockouts"
+FORMAT = 2
+"""The version of workflow code and state. Every workflow has it in its memo: docs/upgrading.md."""
 SUPERSEDED = "superseded by a later run"
 """The reason given for a cancel that nobody asked for, and that therefore deletes nothing."""
+
+
+def memo(stack: str | None = None) -> dict[str, object]:
+    return {"format": FORMAT, **({"stack": stack} if stack else {})}
 
 
 def stack_queue(stack: str) -> str:

@@ -1,38 +1,21 @@
-"""What workflows ask of activities, and what they get back."""
+"""The inputs and results of activities."""
 
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
+from pydantic import Field
+
+from moorage.model.action import Action
 from moorage.model.authority import Destroyed, Mandate
-from moorage.model.base import Data, Json
-from moorage.model.clusters import Clusters, ClustersTask
+from moorage.model.base import Data
 from moorage.model.errors import ErrorInfo
-from moorage.model.graph import (
-    StackGraph,
-    SearchScope,
-    Route,
-    RunOptions,
-    CloudIdentity,
-    ResolvedResource,
-)
-from moorage.model.notices import Notice, Webhook
+from moorage.model.graph import CloudIdentity, ResolvedResource, RunOptions, StackGraph, Timer
+from moorage.model.location import SearchScope
+from moorage.model.notices import Webhook
+from moorage.model.offering import Offering
 from moorage.model.plan import Plan, Step
-from moorage.model.preemption import DryRun, DryRunTask, Regrowth, Restoration
 from moorage.model.report import Report
-from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
-from moorage.model.state import LeaseRequest, RunResult, Record, RunRef, TrackedResource
-
-In = TypeVar("In")
-Out = TypeVar("Out")
-
-
-@dataclass(frozen=True)
-class Verb(Generic[In, Out]):
-    """An activity's name and types, so that workflows can call it without importing it."""
-
-    name: str
-    takes: type[In]
-    gives: type[Out]
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
+from moorage.model.state import Record, TrackedResource
 
 
 class Request(Data):
@@ -46,7 +29,7 @@ class Prepared(Data):
     graph: StackGraph | None = None
     webhook: Webhook | None = None
     problems: list[str] = []
-    """Faults in the stack itself."""
+    """What is wrong with the stack file."""
     error: ErrorInfo | None = None
 
 
@@ -54,31 +37,34 @@ class ObservedState(Data):
     """All that the cloud holds for one key, sorted by what is to become of it."""
 
     inputs: str | None = None
-    """A digest of the `Want` that it was compared with; None if that was not yet known."""
+    """A digest of the resolved spec that it was compared with. None if that was not yet known."""
     current: Observation | None = None
+    action: Action = Action()
     ownership: Ownership | None = None
-    """The mark that `current` should carry."""
+    """The labels that `current` should carry."""
     resumable: list[ResourceRef] = []
-    """Attempts that an earlier run left in the making."""
+    """Attempts that an earlier run left unfinished."""
+    regions: dict[str, str] = {}
+    """The region of `current` and of each resumable attempt, by address."""
     leftovers: list[ResourceRef] = []
+    """Abandoned attempts, which clean-up is to delete."""
     retired: list[ResourceRef] = []
+    """Resources that work, but that the stack file no longer asks for."""
     foreign_children: list[ResourceRef] = []
-    """What is not the stack's, and lives in something that is to go."""
+    """Resources that the stack does not own, inside one that is to be deleted."""
     must_be_empty: bool = False
     gone: list[ResourceRef] = []
     """In the record, but no longer in the cloud."""
     unlabelled: list[ResourceRef] = []
     """In the record and in the cloud, but without the stack's labels."""
     side_effects: list[Change] = []
-    """What making it, or finishing an earlier run's attempt, would do to something that runs."""
+    """What creating it, or finishing an earlier attempt, would do to something that runs."""
     handed_over: list[str] = []
     """Parts of `current` that the file now gives to another resource."""
     movable: bool = False
-    """`current` is an empty cluster from an unfinished move of region, which may go on."""
+    """`current` is an empty cluster from an unfinished region failover, which may go on."""
     generation: int = 1
-    """For whatever is made next."""
-    name_taken: bool = False
-    """A replacement could need the address that `current` has."""
+    """For whatever is created next."""
     needs: list[str] = []
     error: ErrorInfo | None = None
     warnings: list[str] = []
@@ -89,11 +75,13 @@ class PlanTask(Data):
     options: RunOptions
     record: Record | None = None
     """None: read it, without taking the lease."""
+    timer: Timer | None = None
+    """Set if a timer started the run, and not a person."""
 
 
 class PlanResult(Data):
     plan: Plan
-    observed_states: dict[str, ObservedState] = {}
+    states: dict[str, ObservedState] = {}
     allowances: dict[str, int] = {}
     """Each resource's share of `limits.gpus`."""
     expires: float | None = None
@@ -114,7 +102,7 @@ class InspectTask(Data):
 
 
 class Inspection(Data):
-    observed_state: ObservedState
+    existing: ObservedState
     step: Step
 
 
@@ -122,72 +110,88 @@ class OfferingsTask(Data):
     resource: ResolvedResource
     generation: int
     as_written: bool = False
-    """Keep the file's order, whatever was lately found empty."""
+    """Keep the file's order, whatever the recent stockouts."""
 
 
 class Offerings(Data):
-    options: list[Offering] = []
+    offerings: list[Offering] = []
     """In the order to try them."""
-    first: Json = {}
-    """The candidate that the stack file prefers."""
     crowded: bool = False
+    """The stack's own racers or leftovers are using quota."""
     error: ErrorInfo | None = None
 
 
 class Checkpoint(Data):
-    """What an activity carries over a heartbeat or a hand-back. Losing it is safe."""
+    """What an activity carries from one try to the next. It holds none of the cloud's text."""
 
     clocks: dict[str, float] = {}
+    """When each kind of wait began."""
     observed: bool = False
+    """The resource has been seen to exist."""
     asked: bool = False
     """A create has been sent, whatever the answer."""
+    created: bool = False
+    """A create has been accepted."""
     unacknowledged: bool = False
     """A create may have taken effect that no observation has shown yet."""
     sent: list[str] = []
     """Digests of the changes sent."""
+    growth: list[Change] = []
+    """The changes sent that asked for more nodes."""
+    destroyed: list[Destroyed] = []
+    """What an off-record delete could not tell the record."""
+    announced: str = ""
+    """A digest of the wait that the record was last told of."""
+    failures: int = 0
+    internal_in_a_row: int = 0
+    ended_attempt: int = 0
+    """The last try of the activity that ended by asking for a retry, and so did not crash."""
+    resume_at: float = 0
 
 
 class ConvergeTask(Data):
     resource: ResolvedResource
     ref: ResourceRef
-    mode: Literal["make", "keep", "redeploy", "resize"]
+    mode: Literal["create", "keep", "redeploy", "resize"]
     approved: bool = False
     approved_fields: list[str] | None = None
     """The fields whose change the approved plan showed. None if it could not list them."""
     new_target: bool = False
-    """This run has made or resized whatever the resource is attached to."""
+    """This run has created or resized whatever the resource is attached to."""
     inherited: bool = False
     """An earlier run began the attempt, perhaps from another stack file."""
     planned: list[Change] = []
     capacity_pool: str = ""
     attached: list[ResourceRef] = []
-    """What lives in it or hangs on it."""
+    """Its child resources."""
     rivals: list[str] = []
-    """The addresses of the other candidates."""
+    """The addresses of the other offerings."""
     return_early: list[Literal["shortage", "patience"]] = []
-    """When to return although the thing is still being made, so that another can start."""
+    """When to return although the resource is not ready, so that another attempt can start."""
     checkpoint: Checkpoint = Checkpoint()
 
 
 class ConvergeResult(Data):
     ref: ResourceRef
     observed: Observation | None = None
-    """The last observation of it."""
+    """The last observation."""
     error: ErrorInfo | None = None
     stalled: bool = False
-    """Handed back: it is still being made."""
+    """The activity returned early, and the cloud is still creating the resource."""
+    stopped: bool = False
+    """The activity was cancelled, and will send nothing more."""
     leaves: Literal["nothing", "something", "unknown"] = "unknown"
     keeps: bool = False
-    """The attempt failed, but what it made runs or holds data, and so it stays."""
+    """The attempt failed, but what it created runs or holds data, and so stays."""
     warnings: list[str] = []
     retry: bool = False
     """The cloud took the request and then failed in a way that may not repeat."""
     stops_placement: bool = False
-    """What it waited for in vain is needed by every other candidate too."""
+    """Every other offering would fail in the same way."""
     cleanup_warning: str = ""
-    """A warning that tidying up after a change failed."""
+    """Set if deleting orphaned parts after a change failed."""
     crowded: bool = False
-    """The stack's own racers or losers were using quota."""
+    """The stack's own racers or leftovers were using quota."""
     checkpoint: Checkpoint = Checkpoint()
 
 
@@ -197,7 +201,7 @@ class DeleteTask(Data):
     ref: ResourceRef
     timeout: float = 2 * 3600
     unacknowledged: bool = False
-    """If it reads as absent, a create may yet land."""
+    """A create may yet land, even after the resource has been deleted."""
     inherited: bool = False
     """Another install may have begun it, so it is given the time to deliver."""
     mandate: Mandate | None = None
@@ -205,15 +209,15 @@ class DeleteTask(Data):
     """It is an abandoned attempt, so the record has the grounds for deleting it."""
     drain: bool = False
     """Evict its pods first."""
-    takes_along: list[str] | None = None
-    """The unowned pools that the plan named, if a wait for capacity may have come between."""
+    takes_along: list[str] = []
+    """The unowned pools in it that the approved plan named. Any other keeps it."""
     off_record: bool = False
     """The record is of a stack of this name in another project, and is told nothing."""
 
 
 class LabelUpdate(Data):
     ref: ResourceRef
-    """With the mark that it has now."""
+    """With the ownership that it has now."""
     ownership: Ownership | None
 
 
@@ -226,7 +230,7 @@ class LabelTask(Data):
 
 
 class CleanUpWait(Data):
-    """Wait for losers to go: the one at an address, one kind's crowd, or else all of them."""
+    """Wait for leftovers to go: the one at an address, those of one kind, or else all."""
 
     stack: str
     address: str | None = None
@@ -237,7 +241,7 @@ class CleanUpWait(Data):
 class Done(Data):
     error: ErrorInfo | None = None
     kept: list[TrackedResource] = []
-    """Losers that were to go, and stay because they run."""
+    """Leftovers that were to be deleted, and stay because they run."""
     destroyed: list[Destroyed] = []
     """What an off-record delete could not tell the record."""
     warnings: list[str] = []
@@ -247,7 +251,7 @@ class Expired(Data):
     stack: str
     expires: float
     names: list[str] = []
-    search_scope: SearchScope = SearchScope()
+    search_scope: SearchScope = Field(default=SearchScope(), alias="reach")
     """Where it has expired. A stack of the same name elsewhere is another stack."""
     report: Report | None = None
     """Of its deletion, if that was asked for."""
@@ -256,11 +260,12 @@ class Expired(Data):
 class Reaping(Data):
     stacks: list[Expired] = []
     warnings: list[str] = []
-    error: ErrorInfo | None = None
+    error: ErrorInfo | None = Field(default=None, alias="fault")
 
 
 class DiagnoseTask(Data):
-    clouds: list[Literal["gcp", "aws"]] = ["gcp", "aws"]
+    clouds: list[str] = []
+    """Empty for every provider that has credentials of its own."""
 
 
 class Access(Data):
@@ -274,23 +279,3 @@ class Access(Data):
 class Diagnosis(Data):
     worker: str
     access: list[Access]
-
-
-ROUTE = Verb("route", str, Route)
-PREPARE = Verb("prepare", Request, Prepared)
-CLAIM = Verb("claim", LeaseRequest, Record)
-FINISH = Verb("finish", RunResult, Report)
-AWAIT_CLOSED = Verb("await_closed", RunRef, Done)
-AWAIT_ROOM = Verb("await_room", CleanUpWait, Done)
-SURVEY = Verb("survey", PlanTask, PlanResult)
-INSPECT = Verb("inspect", InspectTask, Inspection)
-CHOOSE = Verb("choose", OfferingsTask, Offerings)
-CONVERGE = Verb("converge", ConvergeTask, ConvergeResult)
-REMOVE = Verb("remove", DeleteTask, Done)
-MARK = Verb("mark", LabelTask, Done)
-CHECK_UP = Verb("check_up", DiagnoseTask, Diagnosis)
-VIEW_CLUSTERS = Verb("view_clusters", ClustersTask, Clusters)
-DRY_RUN = Verb("dry_run", DryRunTask, DryRun)
-NEXT_REFUND = Verb("next_refund", Restoration, Regrowth)
-NOTIFY = Verb("notify", Notice, Done)
-FIND_EXPIRED = Verb("find_expired", SearchScope, Reaping)

@@ -1,8 +1,9 @@
 """Quota that one stack lends to another."""
 
-from moorage.model.base import Data, Json
+from moorage.model.base import Data
+from moorage.model.candidate import Candidate
 from moorage.model.errors import ErrorInfo
-from moorage.model.graph import Route, CloudIdentity, ResolvedResource
+from moorage.model.graph import CloudIdentity, ResolvedResource, Route
 from moorage.model.resource import ResourceRef
 
 Amounts = dict[str, float]
@@ -14,7 +15,7 @@ SIZE_FIELDS = ("nodes", "autoscaling")
 
 def domain_of(ref: ResourceRef, identity: CloudIdentity) -> str:
     """The project or account whose quota a thing uses."""
-    return ref.where.get("project") or identity.account or ""
+    return ref.location.project or identity.account or ""
 
 
 def turn_id(domain: str) -> str:
@@ -58,14 +59,14 @@ class VictimShrink(Data):
 class DryRunTask(Data):
     resource: ResolvedResource
     candidates: list[ResourceRef]
-    refusals: dict[str, str] = {}
-    """The cloud's words, by address."""
+    refusals: dict[str, ErrorInfo] = {}
+    """Why each was refused, by address."""
     among: list[str] | None = None
     """Consider only the things at these addresses."""
 
 
 class Shortfall(Data):
-    candidate: Json
+    candidate: Candidate
     error: ErrorInfo
 
 

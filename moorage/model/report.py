@@ -7,7 +7,7 @@ from pydantic import Field
 from moorage.model.authority import Destroyed
 from moorage.model.autoscaling import Decision
 from moorage.model.base import Data, Json
-from moorage.model.errors import ErrorInfo, ErrorClass
+from moorage.model.errors import ErrorClass, ErrorInfo
 from moorage.model.graph import CloudIdentity
 from moorage.model.plan import Plan
 
@@ -30,6 +30,8 @@ class Operation(Data):
 
     address: str = ""
     candidate: Json = {}
+    region: str = Field(default="", exclude_if=lambda region: not region)
+    """Set while a resource is tried in several regions, each by a workflow of its own."""
     state: Working = "creating"
     waiting_for: str = ""
 

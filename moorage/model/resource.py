@@ -1,11 +1,14 @@
-"""One thing in the cloud: where it is, whose it is, and how it looks now."""
+"""One resource in the cloud: where it is, who owns it, and what state it is in."""
 
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from moorage.model.base import Data, Json, digest
+from moorage.model.candidate import Candidate
 from moorage.model.errors import ErrorInfo
+from moorage.model.location import Location
 
 LABEL_PREFIX = "moorage-"
 _COUNTS = ("nodes", "instances", "replicas", "parallelism", "suspend")
@@ -13,14 +16,14 @@ _COUNTS = ("nodes", "instances", "replicas", "parallelism", "suspend")
 
 
 class Ownership(Data):
-    """Ownership, written on the thing itself so that the cloud can rebuild a lost record."""
+    """The labels on a resource that say who owns it. They can rebuild a lost record."""
 
     stack: str
     key: str
     generation: int = 1
     """Rises with each replacement."""
-    uid: str = ""
-    """Tells this making of a name from an earlier or a rival one."""
+    uid: str = Field(default="", alias="stamp")
+    """Tells this resource from an earlier or later one of the same name."""
     expires: int | None = None
     protect: bool = False
     adopted: bool = False
@@ -28,40 +31,47 @@ class Ownership(Data):
     """The terms on which it may be preempted, so that every install sees them change."""
 
     def labels(self) -> dict[str, str]:
-        """The mark in a form that is valid as Google labels, Kubernetes labels and AWS tags."""
+        """A form that is valid as Google labels, Kubernetes labels and AWS tags."""
         fields = self.model_dump().items()
         return {LABEL_PREFIX + name: str(value).lower() for name, value in fields if value}
 
     @classmethod
     def from_labels(cls, labels: dict[str, str]) -> Self | None:
-        fields = {name: labels.get(LABEL_PREFIX + name) for name in cls.model_fields}
+        given = {key: labels.get(key) for key in cls.label_keys()}
         try:
-            return cls.model_validate({name: value for name, value in fields.items() if value})
+            return cls.model_validate(
+                {key.removeprefix(LABEL_PREFIX): value for key, value in given.items() if value}
+            )
         except ValueError:
             return None
 
     @classmethod
     def label_keys(cls) -> list[str]:
-        return [LABEL_PREFIX + name for name in cls.model_fields]
+        return [LABEL_PREFIX + (field.alias or name) for name, field in cls.model_fields.items()]
 
 
 class ResourceRef(Data):
-    """Enough to find, and to delete, one thing without the stack file."""
+    """Enough to find, and to delete, one resource without the stack file."""
 
     kind: str
     name: str
-    where: dict[str, str]
-    """The rest of its address, such as project, location and cluster."""
-    candidate: Json = {}
-    """What was asked for, as shown to people: `{"gpu": ..., "zone": ..., "capacity": ...}`."""
+    location: Location = Field(alias="where")
+    candidate: Candidate = Field(default_factory=Candidate)
     gpus: int = 0
-    """The GPUs that it holds when full."""
-    ownership: Ownership | None = None
+    """The GPUs that it holds when all its machines run."""
+    ownership: Ownership | None = Field(default=None, alias="mark")
+    awaits_adoption: bool = Field(default=False, exclude_if=lambda awaits: not awaits)
+    """Its parts exist, but not yet the object that will carry its labels."""
 
     @property
     def address(self) -> str:
-        """Equal for two handles exactly when both cannot exist at once."""
-        return f"{self.name}-{digest([self.kind, self.where], 6)}"
+        """Equal for two resources exactly when both cannot exist at once."""
+        return _address(self.kind, self.name, self.location)
+
+    @property
+    def id(self) -> str:
+        """Unlike the address, it differs for a resource that was deleted and created again."""
+        return f"{self.address}-{self.uid}"
 
     @property
     def key(self) -> str:
@@ -75,33 +85,19 @@ class ResourceRef(Data):
     def uid(self) -> str:
         return self.ownership.uid if self.ownership else ""
 
-    @property
-    def id(self) -> str:
-        return f"{self.address}-{self.uid}"
-
     def holds(self, other: "ResourceRef") -> bool:
-        """Whether `other` lives in this, as a pool does in its cluster."""
-        inside = self.where.items() <= other.where.items() and self.name in other.where.values()
-        return inside and self.kind != other.kind
-
-    def could_beat(self, other: "ResourceRef") -> bool:
-        """Whether it is for the same key, from the same race or a later one."""
-        same_key = (self.key, self.kind) == (other.key, other.kind)
-        return same_key and self.address != other.address and self.generation >= other.generation
+        """Whether `other` is its child. A pool's location has a `cluster`, which names one."""
+        noun = self.kind.rpartition(".")[2]
+        is_a_parent = noun in Location.model_fields
+        return is_a_parent and self.location.replace(**{noun: self.name}).contains(other.location)
 
     def with_ownership(self, ownership: Ownership | None) -> Self:
         return self.model_copy(update={"ownership": ownership})
 
 
-class Offering(Data):
-    """One candidate, fully spelled out: a place where the resource could be made."""
-
-    ref: ResourceRef
-    region: str = ""
-    capacity_pool: str = ""
-    """What runs out together, such as `gcp/us-central1-a/nvidia-l4/spot`; empty if nothing can."""
-    refusal: ErrorInfo | None = None
-    """Why pre-flight says that a create would be pointless."""
+@lru_cache(maxsize=20_000)
+def _address(kind: str, name: str, location: Location) -> str:
+    return f"{name}-{digest([kind, location.as_json()], 6)}"
 
 
 class Change(Data):
@@ -114,7 +110,7 @@ class Change(Data):
     effect: Literal["harmless", "disruptive", "replace"] = "harmless"
     """Disruptive changes are made in place but shrink, upgrade or recreate nodes."""
     suspends: bool = False
-    """What is attached to the thing must come off first, and is put back afterwards."""
+    """Attached resources must be deleted first, and are created again afterwards."""
     deletes: bool = Field(default=False, exclude_if=lambda deletes: not deletes)
     """It deletes a part, such as one of a manifest's objects."""
 
@@ -126,13 +122,13 @@ class Change(Data):
 
 
 class Observation(Data):
-    """One observation. It feeds plan, up and drift alike."""
+    """The state of one resource, as the cloud has just reported it."""
 
     ref: ResourceRef
-    """With the mark, candidate and GPUs that the thing really has."""
+    """With the ownership, candidate and GPUs that the resource really has."""
     phase: Literal["pending", "ready", "failed", "deleting"]
     status: str = ""
-    """The cloud's own word, comparable with what `Kind.watch` returns."""
+    """The cloud's own word, comparable with what `ResourceAdapter.watch` returns."""
     waiting_for: str = ""
     """While pending: a phrase that follows "waiting for". It holds no counter or clock."""
     quiet: bool = False
@@ -180,7 +176,3 @@ class Observation(Data):
     def partly_running(self) -> bool:
         """It has failed, yet some of its machines run, and may be in use."""
         return self.phase == "failed" and self.running > 0
-
-    @property
-    def can_stay(self) -> bool:
-        return self.fits and self.phase != "failed"

@@ -6,7 +6,8 @@ from typing import Literal
 from moorage.model.authority import Destroyed, Mandate
 from moorage.model.base import Data, Json
 from moorage.model.errors import ErrorInfo
-from moorage.model.graph import Timer, SearchScope, Route, CloudIdentity, ResolvedResource, Watch
+from moorage.model.graph import CloudIdentity, ResolvedResource, Route, Timer, Watch
+from moorage.model.location import SearchScope
 from moorage.model.notices import Webhook
 from moorage.model.plan import Plan
 from moorage.model.preemption import SizeOverride
@@ -18,13 +19,14 @@ Role = Literal[
 ]
 """What the stack means to do with a resource.
 
-- `attempt`: it is being made.
-- `provisional`: it is whole, but belongs to a move of region that is not decided.
-- `abandoned`: its run was stopped. It is doomed, unless the next run takes it over.
+- `attempt`: it is being created.
+- `provisional`: it is ready, but in a region that may yet lose the race.
+- `abandoned`: its run was stopped. It will be deleted, unless the next run takes it over.
 - `current`: it is what the stack file asks for.
-- `retired`: it still works, and goes with approval.
-- `doomed`: clean-up is to delete it.
-- `kept`: it was doomed, but it runs and clean-up has no authority to delete it.
+- `retired`: it has been replaced or dropped, still works, and is deleted with approval.
+- `pending_deletion`: clean-up is to delete it.
+- `kept`: it was pending deletion, but it runs and clean-up has no authority to delete it.
+- `gone`: only in an update, which then takes it out of the record.
 """
 
 
@@ -42,7 +44,7 @@ class TrackedResource(Data):
     mandate: Mandate | None = None
     """What allows clean-up to delete it even if it runs and has no winner beside it."""
     reprieves: int = 0
-    """How often it has been doomed and then spared."""
+    """How often it has been pending deletion and then spared."""
     weighed: list[str] = []
     """While it is kept: the mandate and the winners' ids that clean-up found not to be enough."""
     waiting_for: str = ""
@@ -50,6 +52,13 @@ class TrackedResource(Data):
     """Why it could not be deleted, or is kept."""
     told: bool = False
     """The webhook has been told that it is stuck."""
+
+    def could_beat(self, other: "TrackedResource") -> bool:
+        """Whether it is for the same key, and from the same race or a later one."""
+        ours, theirs = self.ref, other.ref
+        same_race = bool(self.started_by) and self.started_by == other.started_by
+        same_key = ours.key == theirs.key and (ours.kind == theirs.kind or same_race)
+        return same_key and ours.address != theirs.address and ours.generation >= theirs.generation
 
 
 class Entry(Data):
@@ -77,7 +86,6 @@ class RunRef(Data):
 
 
 class Record(Data):
-    version: int = 1
     stack: str
     identity: CloudIdentity = CloudIdentity()
     search_scope: SearchScope = SearchScope()
@@ -96,13 +104,16 @@ class Record(Data):
         tracked = self.resources.get(ref.address)
         return tracked if tracked and tracked.ref.id == ref.id else None
 
-    def winners(self, leftover: ResourceRef) -> list[ResourceRef]:
-        """What stands for the same key, and came from the same race or a later one."""
-        return [h for h in self.refs("current", "provisional") if h.could_beat(leftover)]
+    def winners(self, leftover: TrackedResource) -> list[ResourceRef]:
+        return [
+            tracked.ref
+            for tracked in self.resources.values()
+            if tracked.role in ("current", "provisional") and tracked.could_beat(leftover)
+        ]
 
     def grounds(self, tracked: TrackedResource) -> list[str]:
         """All that the record can offer for deleting it."""
-        return [*filter(None, [tracked.mandate]), *(each.id for each in self.winners(tracked.ref))]
+        return [*filter(None, [tracked.mandate]), *(each.id for each in self.winners(tracked))]
 
     def refs(self, *roles: Role, key: str | None = None) -> list[ResourceRef]:
         return [
@@ -173,6 +184,8 @@ class StateUpdate(Data):
     overrides: dict[str, SizeOverride | None] = {}
     cordoned: dict[str, ResourceRef | None] = {}
     statuses: dict[str, ResourceStatus] = {}
+    region: str = ""
+    """If set, the statuses' operations replace only those in this region."""
     report: Report | None = None
     intent: Intent | None = None
     destroyed: list[Destroyed] = []
@@ -187,7 +200,7 @@ class Progress(Data):
     """What an activity waits for."""
 
     ref: ResourceRef
-    activity: Operation
+    operation: Operation
     stuck: ErrorInfo | None = None
 
 

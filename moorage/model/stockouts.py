@@ -1,10 +1,12 @@
 """The shared memory of recent stockouts."""
 
+from pydantic import Field
+
 from moorage.model.base import Data
 
 
 class Stockout(Data):
-    capacity_pool: str
+    capacity_pool: str = Field(alias="market")
     at: float
     message: str = ""
     count: int = 1

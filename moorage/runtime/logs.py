@@ -6,14 +6,14 @@ import os
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from moorage.activities.support.secrets import Secrets
-
 _FORMAT = "%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s"
 
 
 class _Redacted(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return Secrets(os.environ).hide(super().format(record))
+        from moorage.activities.providers.registry import secrets_in
+
+        return secrets_in(os.environ).hide(super().format(record))
 
 
 @functools.cache

@@ -1,6 +1,7 @@
-"""Finding files, and decoding them however they were saved."""
+"""Finding and reading files."""
 
-import codecs
+import io
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,12 +15,6 @@ from moorage.stackfile.suggestions import did_you_mean
 
 STANDARD_INPUT = "<stdin>"
 _SUFFIXES = {".yaml", ".yml", ".json"}
-_MARKS = (  # UTF-32's begins with UTF-16's, so it comes first.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_documents(sources: Sequence[str | Path], problems: list[Problem]) -> list[Any]:
@@ -95,20 +90,11 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 def _decoded(data: bytes, file: str) -> str:
     try:
-        text = data.decode(_encoding(data))
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         message = f"this is not {error.encoding.upper()} text (byte 0x{data[error.start]:02X})"
         raise _refusal(file, message, "save the file as UTF-8", line) from None
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined with `cat` keep a byte order mark each.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    marked = (encoding for mark, encoding in _MARKS if data.startswith(mark))
-    unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(0), "utf-8")
-    return next(marked, unmarked)
 
 
 def _unreadable(file: str, error: OSError) -> InvalidStack:

@@ -69,6 +69,10 @@ class Resource(Spec):
         given = (getattr(self, field) for field in self.parents())
         return next((parent for parent in given if isinstance(parent, str)), None)
 
+    def with_alternatives(self) -> list["Resource"]:
+        """Itself, then any resources of other kinds that may stand in for it, one of each kind."""
+        return [self]
+
     def strategy(self) -> Placement:
         return Placement()
 

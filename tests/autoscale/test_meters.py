@@ -3,10 +3,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from moorage.activities.autoscaler.connection import Platforms
 from moorage.activities.autoscaler.metrics.meters import QueryMeter, Reading
 from moorage.activities.autoscaler.metrics.pods import SAMPLE, PodMeter
 from moorage.activities.autoscaler.metrics.servers import signal_of
-from moorage.activities.autoscaler.provider import Platforms
 from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.autoscaler.targets.workloads import workload_ref
 from moorage.model.errors import CloudError

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 import pytest
 
 from moorage.activities.providers.aws.errors import accepting
-from moorage.activities.providers.base import Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.registry import Registry
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
 from moorage.model.resource import Ownership
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
@@ -22,7 +23,7 @@ CPU_METRIC = {"namespace": "/aws/sagemaker/Endpoints", "name": "CPUUtilization"}
 CPU = {"name": "cpu", "target": 80, "metric": CPU_METRIC}
 BURST = {"name": "burst", "metric": CPU_METRIC, "alarm": {"above": 90}, "steps": [{"change": 2}]}
 NIGHT = {"name": "night", "when": "cron(0 22 * * ? *)", "min": 2}
-TERRITORY = Territory(regions=frozenset([EAST, WEST]))
+TERRITORY = SearchScope.of(regions=[EAST, WEST])
 
 
 def on(*types, region=EAST, **more):
@@ -59,19 +60,19 @@ class Driver:
     def __init__(self, sim):
         self.sim = sim
         self.registry = Registry(sim.environment())
-        self.endpoints = self.registry.kind("sagemaker.endpoint")
-        self.scaling = self.registry.kind("sagemaker.scaling")
+        self.endpoints = self.registry.adapter("sagemaker.endpoint")
+        self.scaling = self.registry.adapter("sagemaker.scaling")
 
     async def call(self, service, operation, **request):
-        return await self.registry.cloud("aws").call(service, EAST, operation, **request)
+        return await self.registry.client("aws").call(service, EAST, operation, **request)
 
     async def first_option(self, desired):
-        options = await self.registry.kind(desired.spec.kind).options(desired, 1)
+        options = await self.registry.adapter(desired.spec.kind).offerings(desired, 1)
         return options[0].ref.with_ownership(Ownership(stack=desired.stack, key=desired.key))
 
     async def converge(self, desired, ref=None):
         """The observation that is ready, failed or rolled back."""
-        kind = self.registry.kind(desired.spec.kind)
+        kind = self.registry.adapter(desired.spec.kind)
         ref = ref or await self.first_option(desired)
         sent = False
         for _ in range(8):
@@ -92,7 +93,7 @@ class Driver:
         raise AssertionError(f"it did not settle: {observed}")
 
     async def remove(self, ref):
-        kind = self.registry.kind(ref.kind)
+        kind = self.registry.adapter(ref.kind)
         await kind.delete(ref)
         self.sim.skip(100)
         assert await kind.observe(ref, None) is None

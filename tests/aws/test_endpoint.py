@@ -78,7 +78,7 @@ async def test_preflight_refuses_only_what_is_plainly_over_quota(aws, sim):
     wanted = want(endpoint(instances=2, candidates=[on(G5, G6), on(G5, region=WEST)]))
 
     async def refused():
-        return [bool(option.refusal) for option in await aws.endpoints.options(wanted, 1)]
+        return [bool(option.refusal) for option in await aws.endpoints.offerings(wanted, 1)]
 
     assert await refused() == [True, False, False]
     sim.inject("*:ListServiceQuotas", error=OUTAGE)

@@ -42,7 +42,7 @@ class Thing:
 
     async def plan(self, **edit):
         self.aws.sim.skip(400)
-        kind = self.aws.registry.kind(self.desired.spec.kind)
+        kind = self.aws.registry.adapter(self.desired.spec.kind)
         return effects(await kind.observe(self.observed.ref, self.edited(**edit)))
 
     async def change(self, field, effect="harmless", /, **edit):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from moorage.model.errors import RETRYABLE, CAPACITY_ERRORS
+from moorage.model.errors import CAPACITY_ERRORS, RETRYABLE
 from tests.aws.driver import EAST, G5, MODEL, NEW_MODEL, NIGHT, WEST, on
 from tests.support.by_hand import aws
 from tests.support.shared import shared

@@ -80,7 +80,7 @@ def wanting(written, key, parent=None):
 
 
 async def look(aws, observed, desired):
-    return await aws.registry.kind(observed.ref.kind).observe(observed.ref, desired)
+    return await aws.registry.adapter(observed.ref.kind).observe(observed.ref, desired)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -164,7 +164,7 @@ async def test_a_policy_that_never_reads_back_is_not_put_for_ever(aws, sim):
 async def test_a_stale_read_after_an_update_leaves_no_label(aws, sim):
     main = await aws.converge(wanting(eks_cluster(), "main"))
     desired = wanting(eks_cluster(api={"zonalShiftConfig": {"enabled": True}}), "main")
-    kind = aws.registry.kind("eks.cluster")
+    kind = aws.registry.adapter("eks.cluster")
     sim.inject("eks:DescribeCluster", stale=1000)
     observed = await look(aws, main, desired)
     await kind.update(desired, observed, observed.changes)

@@ -26,7 +26,7 @@ def problems(**resources):
     return [
         f"{problem.severity} {problem}"
         for spec in resources.values()
-        for problem in (*spec.problems(resources), *registry.kind(spec.kind).check(spec))
+        for problem in (*spec.problems(resources), *registry.adapter(spec.kind).check(spec))
     ]
 
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from moorage.activities import verbs
 from moorage.activities.converge import Converger
 from moorage.activities.delete import Deleter
 from moorage.activities.planning.inspector import Inspector

@@ -13,7 +13,7 @@ from moorage.cli.views.summary import summary
 from moorage.model.errors import error_info
 from moorage.model.graph import CloudIdentity
 from moorage.model.plan import Plan, Step
-from moorage.model.report import Operation, AttemptResult, Leftover, Report, ResourceStatus
+from moorage.model.report import AttemptResult, Leftover, Operation, Report, ResourceStatus
 from moorage.model.resource import Change
 
 POOL = "gke.node_pool"

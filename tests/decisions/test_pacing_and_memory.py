@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from moorage.decisions.backoff import cycle_pause, poll_interval, rationed
 from moorage.decisions.budget import Demand, share
 from moorage.decisions.stockouts import FADES_AFTER, reorder
-from moorage.model.resource import ResourceRef, Offering
+from moorage.model.offering import Offering
+from moorage.model.resource import ResourceRef
 from moorage.model.stockouts import Stockout
 
 OPTIONS = [Offering(handle=ResourceRef(kind="k", name=m, where={}), market=m) for m in "abcde"]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.decisions.verdict import outcome, state_for, verdict, warnings_after_success
-from moorage.model.errors import TERMINAL, RETRYABLE, CAPACITY_ERRORS, error_info
+from moorage.model.errors import CAPACITY_ERRORS, RETRYABLE, TERMINAL, error_info
 from moorage.model.report import ResourceStatus, Settled
 
 CLASSES = sorted(CAPACITY_ERRORS | RETRYABLE | TERMINAL | {"internal", "timeout"})

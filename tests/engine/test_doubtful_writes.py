@@ -6,7 +6,7 @@ import pytest
 
 from moorage.activities.state.store import StateStore
 from moorage.model.children import Deletion
-from moorage.model.graph import Route, CloudIdentity
+from moorage.model.graph import CloudIdentity, Route
 from moorage.model.ids import TASK_QUEUE, clean_up_id
 from moorage.model.messages import DeleteTask
 from moorage.model.resource import ResourceRef

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.model.graph import SearchScope
+from moorage.model.location import SearchScope
 from moorage.sim import Scenario, Simulator
 from tests.support.by_hand import aws, google
 from tests.support.cli import Cli

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from moorage.model.errors import TERMINAL, RETRYABLE, CAPACITY_ERRORS
+from moorage.model.errors import CAPACITY_ERRORS, RETRYABLE, TERMINAL
 from tests.support.shared import shared
 from tests.support.stacks import ZONES, account, cluster, pool, stack
 from tests.support.world import explain, outcomes

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from moorage.model.clusters import ClustersTask
-from moorage.model.graph import SearchScope
+from moorage.model.location import SearchScope
 from moorage.sim import Scenario, Simulator
 from tests import conftest  # noqa: F401  It keeps every client off real clouds.
 from tests.support.stacks import ZONES, address, cluster, endpoint, every_kind, pool, stack

@@ -1,8 +1,8 @@
 import pytest
 
 from moorage.activities.providers.kubernetes.client import path_of
+from moorage.activities.providers.kubernetes.connection import Kubernetes
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
-from moorage.activities.providers.kubernetes.provider import Kubernetes
 from moorage.model.errors import CloudError
 from moorage.sim import Scenario, Simulator
 from tests.support.kubernetes import deployment, kubeconfig

@@ -4,12 +4,12 @@ import sys
 import threading
 
 import pytest
+from moorage.workflows.catalog import WORKFLOWS
 from temporalio.worker import Replayer
 
 from moorage.runtime.telemetry import exports
 from moorage.runtime.worker.build import RUNNER
 from moorage.sim.rules import StockRule
-from moorage.workflows.catalog import WORKFLOWS
 from tests.operating.workers import Worker, entries
 from tests.support.cli import finish
 from tests.support.collector import attributes

@@ -15,7 +15,7 @@ from temporalio.testing import ActivityEnvironment
 from moorage.model.errors import CloudError, error_info
 from moorage.model.graph import Route
 from moorage.model.report import AttemptResult, Report, ResourceStatus
-from moorage.model.state import StackState, StateUpdate, Record, DesiredStack
+from moorage.model.state import DesiredStack, Record, StackState, StateUpdate
 from moorage.runtime.client.compression import ENCODING, INFLATED_BYTES, Compression
 from moorage.runtime.client.connection import data_converter
 from moorage.sim import Scenario, Simulator

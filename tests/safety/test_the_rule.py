@@ -13,7 +13,7 @@ from moorage.decisions.destruction import (
     authorize,
 )
 from moorage.model.errors import ErrorInfo
-from moorage.model.resource import Change, ResourceRef, Ownership, Observation
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 
 TERMS = "to-1-at-priority-0"
 REFUSED = None

@@ -13,7 +13,7 @@ import pytest
 import requests
 import yaml
 
-from moorage.activities.support.loopback import is_simulated
+from moorage.activities.providers.registry import is_simulated
 from moorage.runtime.embedded.binary import temporal_binary
 from moorage.runtime.embedded.install import fetched
 from tests.support.checkout import ROOT, run

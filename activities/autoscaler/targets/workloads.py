@@ -1,13 +1,12 @@
 """A Deployment or a StatefulSet, as something to scale."""
 
-from collections.abc import Mapping
-
 from moorage.activities.autoscaler.targets.base import Claim, Fleet, FleetStatus
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
 from moorage.activities.providers.kubernetes.objects import AUTOSCALED_BY, annotation
 from moorage.model.autoscaling import KIND
 from moorage.model.errors import CloudError
+from moorage.model.location import Location
 from moorage.model.resource import ResourceRef
 
 _PLURALS = {"Deployment": "deployments", "StatefulSet": "statefulsets"}
@@ -15,8 +14,10 @@ _MANAGER = "moorage-autoscaler"
 """Not the manifests' field manager, whose next apply would take back what we wrote."""
 
 
-def workload_ref(cluster: Mapping[str, str], namespace: str, kind: str, name: str) -> ResourceRef:
-    return ResourceRef(kind=KIND, name=f"{kind}/{name}", where={**cluster, "namespace": namespace})
+def workload_ref(cluster: Location, namespace: str, kind: str, name: str) -> ResourceRef:
+    return ResourceRef(
+        kind=KIND, name=f"{kind}/{name}", location=cluster.replace(namespace=namespace)
+    )
 
 
 async def claimed_workloads(cluster: Cluster, namespace: str) -> list[ResourceRef]:
@@ -27,7 +28,7 @@ async def claimed_workloads(cluster: Cluster, namespace: str) -> list[ResourceRe
             for live in await cluster.items(path_of("apps/v1", plural, namespace)):
                 if claim := Claim.parse(annotation(live, AUTOSCALED_BY)):
                     place, name = live["metadata"]["namespace"], live["metadata"]["name"]
-                    ref = workload_ref(cluster.address, place, kind, name)
+                    ref = workload_ref(cluster.location, place, kind, name)
                     refs.append(ref.with_ownership(claim.ownership))
     except CloudError as error:
         if not (isinstance(error, NoSuchCluster) or error.info.class_ == "not_ready"):
@@ -37,7 +38,7 @@ async def claimed_workloads(cluster: Cluster, namespace: str) -> list[ResourceRe
 
 class Workload(Fleet):
     def __init__(self, cluster: Cluster, ref: ResourceRef) -> None:
-        self.cluster, self.namespace = cluster, ref.where["namespace"]
+        self.cluster, self.namespace = cluster, ref.location.namespace
         self._kind, self._name = ref.name.split("/")
         self._path = path_of("apps/v1", _PLURALS[self._kind], self.namespace, self._name)
 

@@ -17,7 +17,7 @@ from botocore.exceptions import NoCredentialsError
 from moorage.activities.providers.aws.ec2.asg_index import GroupIndex, Membership
 from moorage.activities.providers.aws.errors import classified
 from moorage.activities.providers.aws.schema import LOADER
-from moorage.activities.providers.base import Cloud
+from moorage.activities.providers.base import CloudClient
 from moorage.activities.support import calls
 from moorage.activities.support.rate_limit import Limiter
 from moorage.activities.support.shared_reads import SharedListing
@@ -40,7 +40,7 @@ _CONFIG = Config(
 _IAM_PREFIXES = {"service-quotas": "servicequotas"}
 
 
-class Aws(Cloud):
+class Aws(CloudClient):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
         self._limiter = Limiter()

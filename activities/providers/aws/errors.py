@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from botocore import exceptions as sdk
 
-from moorage.model.errors import CloudError, ErrorInfo, ErrorClass, Unanswered, error_info
+from moorage.model.errors import CloudError, ErrorClass, ErrorInfo, Unanswered, error_info
 
 NO_CREDENTIALS = "no AWS credentials were found"
 SIGN_IN = "sign in with `aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"

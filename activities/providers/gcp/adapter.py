@@ -1,11 +1,13 @@
 """What the four Google kinds have in common."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource, ResourceAdapter
+from moorage.activities.providers.diff import replacement
 from moorage.activities.providers.gcp.client import Google
 from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
 from moorage.model.resource import Change, ResourceRef
 from moorage.stackfile.kinds.gcp.base import GoogleResource
 from moorage.stackfile.names import default_name, generation_suffix
@@ -14,8 +16,8 @@ S = TypeVar("S", bound=GoogleResource)
 
 
 class GoogleAdapter(ResourceAdapter[Google, S]):
-    def search_scope(self, spec: S, identity: CloudIdentity) -> Territory:
-        return Territory(projects=frozenset(filter(None, [spec.project or identity.project])))
+    def search_scope(self, spec: S, identity: CloudIdentity) -> SearchScope:
+        return SearchScope.of(projects=filter(None, [spec.project or identity.project]))
 
 
 def project_of(desired: DesiredResource[S]) -> str:
@@ -34,12 +36,6 @@ def name_of(desired: DesiredResource[S], generation: int) -> str:
     return spec.name or (name if len(name) >= spec.shortest_name else f"{name}-moorage")
 
 
-def replacement(field: str, before: Any, after: Any) -> Iterator[Change]:
-    """A change that only a new thing can make, if the file asks for something else."""
-    if after is not None and before != after:
-        yield Change(field=field, before=before, after=after, effect="replace")
-
-
 def identity_changes(ref: ResourceRef, desired: DesiredResource[S]) -> Iterator[Change]:
     yield from replacement("name", ref.name, desired.spec.name)
-    yield from replacement("project", ref.where["project"], project_of(desired))
+    yield from replacement("project", ref.location.project, project_of(desired))

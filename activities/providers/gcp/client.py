@@ -4,7 +4,7 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
-from moorage.activities.providers.base import Cloud
+from moorage.activities.providers.base import CloudClient
 from moorage.activities.providers.gcp import errors, settings
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call, send
 from moorage.activities.support.rate_limit import Limiter
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Google(Cloud):
+class Google(CloudClient):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
         self._limiter = Limiter()

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from moorage.activities.providers.diff import entry_changes
 from moorage.model.base import Json
 from moorage.model.resource import LABEL_PREFIX, Change, Ownership
 from moorage.stackfile.merging import merged
@@ -33,11 +34,7 @@ def tail(link: str) -> str:
 def label_changes(field: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
     """One that Google may have put on counts only if it is asked for."""
     before = {key: value for key, value in live.items() if key in asked or not is_managed(key)}
-    return [
-        Change(field=f"{field}.{key}", before=before.get(key), after=asked.get(key))
-        for key in sorted(before.keys() | asked.keys())
-        if before.get(key) != asked.get(key)
-    ]
+    return entry_changes(field, before, asked)
 
 
 def relabelled(live: Mapping[str, str], asked: Mapping[str, str]) -> dict[str, str]:

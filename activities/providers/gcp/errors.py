@@ -14,11 +14,11 @@ from google.rpc import code_pb2  # type: ignore[import-untyped]
 
 from moorage.model.base import Json
 from moorage.model.errors import (
-    RETRYABLE,
     CAPACITY_ERRORS,
+    RETRYABLE,
     CloudError,
-    ErrorInfo,
     ErrorClass,
+    ErrorInfo,
     error_info,
 )
 
@@ -222,6 +222,11 @@ def _advice(class_: ErrorClass, message: str) -> str | None:
     if "enable" in message.lower() and (api := re.search(r"\w+\.googleapis\.com", message)):
         return f"run `gcloud services enable {api[0]}`"
     return SIGN_IN if "credential" in message.lower() else None
+
+
+def names_gpu_quota(error: ErrorInfo) -> bool:
+    """Whether a quota error is about GPUs, and not about CPUs, disks or addresses."""
+    return "gpu" in error.message.lower()
 
 
 def raise_quota(metric: str | None) -> str:

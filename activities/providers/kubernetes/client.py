@@ -8,17 +8,18 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from moorage.activities.providers.kubernetes import errors
-from moorage.activities.providers.kubernetes.address import Address, describe
-from moorage.activities.providers.kubernetes.auth import ApiServer, Doors
+from moorage.activities.providers.kubernetes.address import describe
+from moorage.activities.providers.kubernetes.auth import ApiServer, Authenticator
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call, send
 from moorage.activities.support.rate_limit import Limiter
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
+from moorage.model.location import Location
 
 MANAGER = "moorage"
 """The field manager that Kubernetes records for our writes."""
 
-_DOOR_LIFETIME = 60
+_ENDPOINT_LIFETIME = 60
 """Seconds. A cluster can be made anew under its old name."""
 _PAGE = 500
 
@@ -26,9 +27,9 @@ _PAGE = 500
 class Cluster:
     """Making it calls nothing. Any request raises `NoSuchCluster` if the cluster is gone."""
 
-    def __init__(self, doors: Doors, address: Address) -> None:
-        self.address = address
-        self._doors = doors
+    def __init__(self, authenticator: Authenticator, location: Location) -> None:
+        self.location = location
+        self._authenticator = authenticator
         self._limiter = Limiter()
         self._opened: tuple[ApiServer, Any] | None = None
         self._stale_at = 0.0
@@ -97,7 +98,7 @@ class Cluster:
         content_type: str = "application/json",
     ) -> Json:
         data = await self._exchange(method, path, body, query, content_type)
-        with errors.classified(describe(self.address)):
+        with errors.classified(describe(self.location)):
             answer: Json = json.loads(data)
         return answer
 
@@ -115,7 +116,7 @@ class Cluster:
         url = f"{api_server.configuration.host.rstrip('/')}{path}?{urlencode(query)}"
 
         def exchange() -> bytes:
-            with errors.classified(describe(self.address)):
+            with errors.classified(describe(self.location)):
                 reply = client.call_api(method, url, headers, body, _request_timeout=HTTP_TIMEOUT)
                 data: bytes = reply.read()
                 if not 200 <= reply.status < 300:
@@ -147,11 +148,11 @@ class Cluster:
     async def _open(self) -> tuple[ApiServer, Any]:
         async with self._opening:
             if self._opened is None or time.monotonic() >= self._stale_at:
-                api_server = await self._doors.find(self.address)
+                api_server = await self._authenticator.find(self.location)
                 from kubernetes.client import ApiClient
 
                 self._opened = api_server, ApiClient(api_server.configuration)
-                self._stale_at = time.monotonic() + _DOOR_LIFETIME
+                self._stale_at = time.monotonic() + _ENDPOINT_LIFETIME
             return self._opened
 
 

@@ -6,84 +6,71 @@ from collections.abc import Iterator
 from functools import partial
 
 from moorage.activities.providers.kubernetes.address import (
-    Address,
-    address_in,
-    address_of,
-    provider_of,
+    cluster_at,
+    cluster_behind,
+    cluster_hosts,
+    host_of,
 )
 from moorage.activities.providers.kubernetes.client import path_of
+from moorage.activities.providers.kubernetes.connection import Kubernetes
 from moorage.activities.providers.kubernetes.objects import holds
-from moorage.activities.providers.kubernetes.provider import Kubernetes
-from moorage.activities.providers.kubernetes.readiness import POOL_LABELS, gpus_of
+from moorage.activities.providers.kubernetes.readiness import gpus_of
 from moorage.activities.providers.registry import Registry
 from moorage.activities.support.polling import with_retries
-from moorage.model.base import Json, digest
+from moorage.model.base import Json
 from moorage.model.clusters import ClusterNode, Clusters, ClusterView
 from moorage.model.errors import CloudError
+from moorage.model.location import Location
 from moorage.model.state import Record
-from moorage.stackfile.kinds.kubernetes import CLUSTER_KINDS
-
-_STALE = "Auto Scaling did not answer, so the pools are those that it last gave"
 
 
-async def view_clusters(registry: Registry, record: Record, *, nodes: bool) -> Clusters:
-    async def view(address: Address) -> ClusterView:
+async def describe_clusters(registry: Registry, record: Record, *, nodes: bool) -> Clusters:
+    async def view(location: Location) -> ClusterView:
         try:
             if record.identity.simulated != registry.simulated:
                 world = "simulated" if record.identity.simulated else "real"
                 message = f"this stack lives in a {world} cloud, and the worker does not"
                 raise CloudError("invalid", message)
-            kind = await with_retries(
-                partial(registry.open, "kubernetes.manifest", record.identity)
-            )
-            return await with_retries(partial(_view, kind.cloud, address, nodes))
+            opening = partial(registry.open, "kubernetes.manifest", record.identity)
+            kubernetes = (await with_retries(opening)).cloud
+            return await with_retries(partial(_view, kubernetes, location, nodes))
         except CloudError as error:
-            return ClusterView(address=address, error=error.info)
+            return ClusterView(location=location, error=error.info)
 
-    distinct = {digest(address): address for address in _addresses(record)}
-    return Clusters(clusters=await asyncio.gather(*map(view, distinct.values())))
+    return Clusters(clusters=await asyncio.gather(*map(view, dict.fromkeys(_clusters_of(record)))))
 
 
-def _addresses(record: Record) -> Iterator[Address]:
+def _clusters_of(record: Record) -> Iterator[Location]:
     for ref in record.refs("current", "retired", "attempt"):
-        if ref.kind in CLUSTER_KINDS:
-            yield address_of(ref.name, ref.where)
-        elif ref.where.keys() & {"cluster", "context"}:
-            yield address_in(ref.where)
+        if own := cluster_behind(ref):
+            yield own
+        elif ref.location.cluster or ref.location.context:
+            yield cluster_at(ref.location)
 
 
-async def _view(kubernetes: Kubernetes, address: Address, with_nodes: bool) -> ClusterView:
-    cluster = kubernetes.cluster(address)
+async def _view(kubernetes: Kubernetes, location: Location, with_nodes: bool) -> ClusterView:
+    cluster = kubernetes.cluster(location)
     configuration = (await cluster.api_server()).configuration
     authority = base64.b64encode((configuration.ca_cert_data or "").encode()).decode()
-    view = ClusterView(address=address, server=configuration.host, authority=authority)
+    view = ClusterView(location=location, server=configuration.host, authority=authority)
     if with_nodes:
         nodes = await cluster.items(path_of("v1", "nodes"))
         view.nodes = list(map(_described, nodes))
-        if provider_of(address) == "eks":
-            await _ask_auto_scaling(kubernetes, view, nodes)
+        if hosted := host_of(location):
+            provider, host = hosted
+            await host.name_pools(kubernetes.peer(provider), view, nodes)
         view.nodes.sort(key=lambda node: (node.pool is None, node.pool, node.zone, node.name))
     return view
 
 
 def _described(node: Json) -> ClusterNode:
     labels = node["metadata"].get("labels", {})
+    pools = (labels.get(host.pool_label) for host in cluster_hosts().values())
     return ClusterNode(
         name=node["metadata"]["name"],
-        pool=next((labels[name] for name in POOL_LABELS.values() if name in labels), None),
+        pool=next(filter(None, pools), None),
         zone=labels.get("topology.kubernetes.io/zone", ""),
         machine=labels.get("node.kubernetes.io/instance-type", ""),
         gpus=gpus_of(node),
         ready=holds(node, "Ready"),
     )
-
-
-async def _ask_auto_scaling(kubernetes: Kubernetes, view: ClusterView, nodes: list[Json]) -> None:
-    """It also knows self-managed groups, whose nodes carry no label."""
-    snapshot = await kubernetes.doors.aws.groups(view.address["region"]).snapshot()
-    for shown, node in zip(view.nodes, nodes, strict=True):
-        instance = node["spec"].get("providerID", "").rpartition("/")[2]
-        group = snapshot.by_instance.get(instance)
-        if group and group.serves(view.address["cluster"]):
-            shown.pool = group.node_group or group.name
-    view.warnings += [_STALE] if snapshot.stale else []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import yaml
 from rich.console import Group, RenderableType
 
-from moorage.activities.providers.kubernetes.address import describe, provider_of
+from moorage.activities.providers.kubernetes.address import describe, host_of
 from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.inputs import check_name
@@ -35,9 +35,9 @@ def nodes(stack: str, as_json: bool) -> Exit:
 
 def kubeconfig(stack: str) -> Exit:
     def show(clusters: list[ClusterView]) -> None:
-        managed = [each for each in clusters if provider_of(each.address) != "context"]
+        managed = [each for each in clusters if host_of(each.location)]
         if not managed:
-            context = shlex.quote(clusters[0].address["context"])
+            context = shlex.quote(clusters[0].location.context)
             message = f"`{stack}` uses only contexts of a kubeconfig that exists already"
             raise BadInput(message, f"run `kubectl --context {context}`")
         if found := [each for each in managed if not each.error]:
@@ -56,23 +56,15 @@ def kubeconfig_of(clusters: list[ClusterView]) -> Json:
         "contexts": [],
     }
     for cluster in clusters:
-        name, plugin = _name_and_plugin(cluster.address)
+        hosted = host_of(cluster.location)
+        assert hosted
+        name, plugin = hosted[1].kubeconfig_user(cluster.location)
         server = {"server": cluster.server, "certificate-authority-data": cluster.authority}
         config["clusters"].append({"name": name, "cluster": server})
         config["users"].append({"name": name, "user": {"exec": {"apiVersion": _EXEC, **plugin}}})
         config["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
         config.setdefault("current-context", name)
     return config
-
-
-def _name_and_plugin(address: dict[str, str]) -> tuple[str, Json]:
-    if provider_of(address) == "gke":
-        hint = "Install it with `gcloud components install gke-gcloud-auth-plugin`."
-        plugin = {"command": "gke-gcloud-auth-plugin", "installHint": hint}
-        return "gke_{project}_{location}_{cluster}".format(**address), plugin
-    which = ["--region", address["region"], "--cluster-name", address["cluster"]]
-    arguments = ["eks", "get-token", *which, "--output", "json"]
-    return "eks_{region}_{cluster}".format(**address), {"command": "aws", "args": arguments}
 
 
 def _look(screen: Screen, task: ClustersTask, show: Callable[[list[ClusterView]], None]) -> Exit:
@@ -97,7 +89,7 @@ def _look(screen: Screen, task: ClustersTask, show: Callable[[list[ClusterView]]
 
 def _nodes_view(cluster: ClusterView) -> RenderableType:
     gpus = count(sum(node.gpus for node in cluster.nodes), "GPU")
-    title = text(f"{count(len(cluster.nodes), 'node')} and {gpus} in {describe(cluster.address)}")
+    title = text(f"{count(len(cluster.nodes), 'node')} and {gpus} in {describe(cluster.location)}")
     rows = [
         [
             text(node.name, "bold"),

@@ -15,7 +15,8 @@ from moorage.cli.views.lists import reaping_view
 from moorage.cli.views.plans import plan_view
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import SearchScope, RunOptions
+from moorage.model.graph import RunOptions
+from moorage.model.location import SearchScope
 from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
 from moorage.model.report import Report
@@ -119,7 +120,7 @@ def reap(projects: Sequence[str], regions: Sequence[str], yes: bool, as_json: bo
     if not (projects or regions):
         raise BadInput("say where to look, with --project or --region")
     screen = Screen(as_json)
-    reach = SearchScope(projects=sorted(set(projects)), regions=sorted(set(regions)))
+    reach = SearchScope.of(projects=sorted(set(projects)), regions=sorted(set(regions)))
 
     async def job(session: "Session") -> Exit:
         with screen.busy("Looking for expired stacks"):

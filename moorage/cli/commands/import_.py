@@ -31,7 +31,7 @@ def import_files(source: Source, adopt: bool) -> Exit:
 def _refused_by_sdks(document: Json) -> list[Problem]:
     registry = Registry(os.environ)
     try:
-        parse(document, check=lambda resource: registry.kind(resource.kind).check(resource))
+        parse(document, check=lambda resource: registry.adapter(resource.kind).check(resource))
     except InvalidStack as invalid:
         return [problem for problem in invalid.problems if problem.severity == "error"]
     return []

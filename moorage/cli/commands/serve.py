@@ -112,7 +112,7 @@ def _work(
 
         log_as_json(log_level, session.registry.secrets)
         session.workers.heartbeat = heartbeat
-        begin_serving(session)
+        await begin_serving(session)
         async with contextlib.AsyncExitStack() as held:
             address = session.client.service_client.config.target_host
             if advertise:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from moorage.cli.exits import BadInput
-from moorage.stackfile.loader import Loaded, load
+from moorage.stackfile.loaded import Loaded
+from moorage.stackfile.loader import load
 
 
 class Inputs:

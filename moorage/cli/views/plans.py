@@ -59,8 +59,8 @@ def _details(step: Step) -> Iterator[Text]:
     if step.deletes_first:
         yield text("its exact name leaves no room for both, so the old one goes first", "yellow")
     if step.action != "delete":
-        for handle in step.removes:
-            yield text(f"then delete {handle.name} {candidate(handle.candidate)}", "red")
+        for ref in step.removes:
+            yield text(f"then delete {ref.name} {candidate(ref.candidate.as_json())}", "red")
     if step.error:
         yield error_line(step.error.message, step.error.advice)
 

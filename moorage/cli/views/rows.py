@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from moorage.cli.views.format import candidate, duration, grid, joined, text
-from moorage.model.report import Operation, Leftover, Report, ResourceStatus
+from moorage.model.report import Leftover, Operation, Report, ResourceStatus
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LOOKS = {  # In order of the claim to a place on a crowded screen.

@@ -7,7 +7,7 @@ from temporalio.exceptions import ApplicationError
 
 from moorage.runtime.access import messages
 from moorage.runtime.access.codec import opened_for, sealing_for
-from moorage.runtime.access.keys import BEFORE_KEY, Keys
+from moorage.runtime.access.keys import Keys
 
 
 class ActivityCheck(worker.Interceptor):
@@ -33,8 +33,7 @@ class _Checked(worker.ActivityInboundInterceptor):
         ):
             raise ApplicationError(messages.REFUSED, non_retryable=True)
         heartbeat = messages.heartbeat(run, info.activity_id)
-        is_old = BEFORE_KEY in purposes[:count]
-        if not all(p == heartbeat or (is_old and p == BEFORE_KEY) for p in purposes[count:]):
+        if any(purpose != heartbeat for purpose in purposes[count:]):
             cast(list[Any], info.heartbeat_details).clear()  # Losing them is safe.
         sealing_for.set(heartbeat)
         result = await super().execute_activity(input)
@@ -45,11 +44,7 @@ class _Checked(worker.ActivityInboundInterceptor):
         info, nonces = activity.info(), self._keys.nonces
         run = info.workflow_run_id or ""
         subject = messages.activity(run, info.activity_id, info.activity_type)
-        if signature := self._keys.verify(subject, input.headers, purposes):
-            nonce = signature.nonce
-        elif set(purposes) == {BEFORE_KEY} and nonces.old_run(run)[f"activity {info.activity_id}"]:
-            nonce = subject.target
-        else:
+        if not (signature := self._keys.verify(subject, input.headers, purposes)):
             return False
         # Retries share the time of scheduling, and a copy cannot. A local activity is never stored.
-        return info.is_local or nonces.use(nonce, info.scheduled_time.isoformat())
+        return info.is_local or nonces.use(signature.nonce, info.scheduled_time.isoformat())

@@ -19,13 +19,12 @@ _CANCELS = 2**31
 
 
 class Commands:
-    def __init__(self, keys: Keys, info: Info, old_events: int) -> None:
-        """`old_events` is the length of the run's history when the key was made."""
-        self._keys, self._info, self._old_events = keys, info, old_events
+    def __init__(self, keys: Keys, info: Info) -> None:
+        self._keys, self._info = keys, info
         self.since = 0
         """When the start of the workflow's first run was signed."""
         self.answers: dict[str, str] = {}
-        """The purpose of each answer that a query or an update is owed."""
+        """The purpose of each answer that a query is owed."""
         self._activities: dict[int, str] = {}
         self._children: dict[int, str] = {}
         self._first_runs: dict[int, str] = {}
@@ -45,16 +44,16 @@ class Commands:
     def is_cancel(self, signal: int) -> bool:
         return signal >= _CANCELS
 
-    def signed(self, commands: Iterable[WorkflowCommand], events: int) -> list[WorkflowCommand]:
-        """With a signal for each cancel, except where a history from before the key has none."""
+    def signed(self, commands: Iterable[WorkflowCommand]) -> list[WorkflowCommand]:
+        """With a signal for each cancel."""
         commands, signals = list(commands), []
         for command in commands:
             kind = command.WhichOneof("variant") or ""
             body = getattr(command, kind)
             self._sign(kind, body)
-            if kind == "cancel_child_workflow_execution" and events > self._old_events:
+            if kind == "cancel_child_workflow_execution":
                 self._cancels[body.child_workflow_seq] = body.reason
-            elif kind == "request_cancel_external_workflow_execution" and events > self._old_events:
+            elif kind == "request_cancel_external_workflow_execution":
                 signals.append(
                     self._cancel(body.reason, workflow_execution=body.workflow_execution)
                 )
@@ -104,8 +103,6 @@ class Commands:
                 purpose = self.answers.pop(body.query_id, "")
                 if body.HasField("succeeded"):
                     set_purposes([body.succeeded.response], [purpose])
-            case "update_response" if body.HasField("completed"):
-                set_purposes([body.completed], [self.answers.pop(body.protocol_instance_id, "")])
 
     def _add_header(
         self, subject: Subject, body: Any, arguments: Any, since: int | None = None

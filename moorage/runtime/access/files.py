@@ -9,7 +9,7 @@ KEY = "key"
 LINK = "web-ui.url"
 NONCES = "nonces.db"
 UPGRADING = "upgrading"
-"""Present from the making of a key for an older home until its runs have been adopted."""
+"""Present from the making of a key for an older home until its workflows have been migrated."""
 
 
 def make_key(folder: Path, *, has_state: bool) -> None:

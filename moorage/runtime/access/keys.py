@@ -20,8 +20,6 @@ from moorage.runtime.errors import Unavailable
 ENCODING = b"binary/encrypted"
 PURPOSE = "moorage-purpose"
 """The metadata that says what a payload was sealed for. The encryption authenticates it."""
-BEFORE_KEY = "before the key"
-"""The purpose of a plain payload that was already stored when the key was made."""
 
 _IV_BYTES = 12
 
@@ -75,8 +73,7 @@ class Keys:
     def open(self, payload: Payload) -> tuple[Payload, str] | None:
         """The payload and its purpose, or None if a stranger made it."""
         if payload.metadata.get("encoding") != ENCODING:
-            known = self.nonces.is_old_payload(fingerprint(payload))
-            return (payload, BEFORE_KEY) if known else None
+            return None
         label, data = payload.metadata.get(PURPOSE, b""), payload.data
         try:
             plain = self._cipher.decrypt(data[:_IV_BYTES], data[_IV_BYTES:], label)
@@ -119,11 +116,6 @@ class Keys:
         )
         message = b"".join(hashlib.sha256(str(part).encode()).digest() for part in parts)
         return hmac.digest(self._signing, message, "sha256")[:16].hex()
-
-
-def fingerprint(payload: Payload) -> bytes:
-    encoding = payload.metadata.get("encoding", b"")
-    return hashlib.sha256(hashlib.sha256(encoding).digest() + payload.data).digest()
 
 
 def null() -> Payload:

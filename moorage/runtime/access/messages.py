@@ -34,10 +34,6 @@ def answer(nonce: str) -> str:
     return f"answer {nonce}"
 
 
-def outcome(workflow_id: str, update_id: str) -> str:
-    return f"outcome {update_id} {workflow_id}"
-
-
 def memo(workflow_id: str, field: str) -> str:
     return f"memo {field} {workflow_id}"
 

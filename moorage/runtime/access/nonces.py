@@ -1,10 +1,7 @@
 """Where each signature was used, so that a copy is refused. All processes of a home share it."""
 
-import json
 import sqlite3
 import threading
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +14,6 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS used (nonce TEXT PRIMARY KEY, place TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS old_runs (run TEXT PRIMARY KEY, contents TEXT) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS old_payloads (digest BLOB PRIMARY KEY) WITHOUT ROWID;
 """
 
 
@@ -48,22 +43,6 @@ class Nonces:
 
     def is_owners(self, run: str) -> bool:
         return bool(self._ask("SELECT 1 FROM runs WHERE run = ?", run))
-
-    def adopt(self, runs: Mapping[str, Counter[str]], digests: Iterable[bytes]) -> None:
-        """Trust what was stored before there was a key."""
-        with self._lock, self._database as database:
-            rows = [(run, json.dumps(contents)) for run, contents in runs.items()]
-            database.executemany("INSERT OR IGNORE INTO old_runs VALUES (?, ?)", rows)
-            database.execute("INSERT OR IGNORE INTO runs SELECT run FROM old_runs")
-            database.executemany("INSERT OR IGNORE INTO old_payloads VALUES (?)", zip(digests))
-
-    def old_run(self, run: str) -> Counter[str]:
-        """How many unsigned messages of each kind the run had when the key was made."""
-        contents = self._ask("SELECT contents FROM old_runs WHERE run = ?", run)
-        return Counter(json.loads(contents or "{}"))
-
-    def is_old_payload(self, digest: bytes) -> bool:
-        return bool(self._ask("SELECT 1 FROM old_payloads WHERE digest = ?", digest))
 
     def _ask(self, statement: str, *values: object) -> Any:
         with self._lock, self._database as database:

@@ -10,7 +10,7 @@ from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.runtime.access import messages
-from moorage.runtime.access.keys import BEFORE_KEY, Keys, null
+from moorage.runtime.access.keys import Keys, null
 
 _FORGED = "Temporal gave an answer that no worker of this home made"
 
@@ -20,18 +20,6 @@ def check_reply(keys: Keys, request: Any, reply: Message, nonce: str) -> None:
     match reply:
         case api.QueryWorkflowResponse() if not reply.HasField("query_rejected"):
             _require(keys, reply.query_result, messages.answer(nonce))
-        case api.UpdateWorkflowExecutionResponse() if reply.outcome.HasField("success"):
-            workflow_id, update = request.workflow_execution.workflow_id, request.request.meta
-            _require(keys, reply.outcome.success, messages.outcome(workflow_id, update.update_id))
-        case api.PollWorkflowExecutionUpdateResponse() if reply.outcome.HasField("success"):
-            workflow_id, update = (
-                request.update_ref.workflow_execution.workflow_id,
-                request.update_ref,
-            )
-            _require(keys, reply.outcome.success, messages.outcome(workflow_id, update.update_id))
-        case api.ExecuteMultiOperationResponse():
-            update = request.operations[-1].update_workflow
-            check_reply(keys, update, reply.responses[-1].update_workflow, nonce)
         case api.GetWorkflowExecutionHistoryResponse():
             for event in reply.history.events:
                 if event.event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED:
@@ -45,7 +33,7 @@ def check_reply(keys: Keys, request: Any, reply: Message, nonce: str) -> None:
             for pending in reply.pending_activities:
                 own = messages.heartbeat(run, pending.activity_id)
                 beats = pending.heartbeat_details.payloads
-                if not all(_is_for(keys, run, beat, own) for beat in beats):
+                if not all(purpose_in(keys, beat) == own for beat in beats):
                     pending.ClearField("heartbeat_details")
 
 
@@ -64,11 +52,6 @@ def purpose_in(keys: Keys, sealed: Payload) -> str:
     return opened[1] if opened else ""
 
 
-def _is_for(keys: Keys, run: str, sealed: Payload, expected: str) -> bool:
-    purpose = purpose_in(keys, sealed)
-    return purpose == expected or (purpose == BEFORE_KEY and keys.nonces.is_owners(run))
-
-
 def _require(keys: Keys, answer: Any, expected: str) -> None:
     if [purpose_in(keys, payload) for payload in answer.payloads] != [expected]:
         raise RPCError(_FORGED, RPCStatusCode.DATA_LOSS, b"")
@@ -78,15 +61,13 @@ def _check_memo(keys: Keys, found: Any) -> None:
     execution, memo = found.execution, found.memo.fields
     for field in list(memo):
         expected = messages.memo(execution.workflow_id, field)
-        if not _is_for(keys, execution.run_id, memo[field], expected):
+        if purpose_in(keys, memo[field]) != expected:
             del memo[field]
 
 
 def _check_result(keys: Keys, execution: Any, event: HistoryEvent) -> None:
     results = event.workflow_execution_completed_event_attributes.result.payloads
     purposes = [purpose_in(keys, payload) for payload in results]
-    if purposes == [BEFORE_KEY] and keys.nonces.old_run(execution.run_id):
-        return
     match purposes[0].split(" ", 3) if len(purposes) == 1 else []:
         case ["result", _, run, execution.workflow_id] if execution.run_id in ("", run):
             return

@@ -46,19 +46,10 @@ def _sign(keys: Keys, request: Message) -> str:
         case api.SignalWorkflowExecutionRequest():
             subject = Subject("signal", request.workflow_execution.workflow_id, request.signal_name)
             _add_header(keys, subject, request.header, request.input.payloads)
-        case api.UpdateWorkflowExecutionRequest():
-            update = request.request.input
-            subject = Subject("update", request.workflow_execution.workflow_id, update.name)
-            _add_header(keys, subject, update.header, update.args.payloads)
         case api.QueryWorkflowRequest():
             query = request.query
             subject = Subject("query", request.execution.workflow_id, query.query_type)
             return _add_header(keys, subject, query.header, query.query_args.payloads)
-        case api.ExecuteMultiOperationRequest():
-            parts = [
-                getattr(each, each.WhichOneof("operation") or "") for each in request.operations
-            ]
-            return "".join(_sign(keys, part) for part in parts)
     return ""
 
 

@@ -71,8 +71,6 @@ class SealedService(ServiceClient):
 
     def _note_start(self, reply: Any, nonce: str) -> None:
         """At once, or a copy could use the signature of a run that no worker has seen."""
-        if isinstance(reply, api.ExecuteMultiOperationResponse):
-            reply = reply.responses[0].start_workflow
         if nonce and getattr(reply, "started", False):
             self.keys.nonces.start(nonce, reply.run_id)
 
@@ -81,10 +79,6 @@ class SealedService(ServiceClient):
         match request:
             case api.StartWorkflowExecutionRequest():
                 target = WorkflowExecution(workflow_id=request.workflow_id)
-            case api.ExecuteMultiOperationRequest():
-                target = request.operations[-1].update_workflow.workflow_execution
-            case api.UpdateWorkflowExecutionRequest():
-                target = request.workflow_execution
             case api.QueryWorkflowRequest():
                 target = request.execution
             case _:
@@ -98,7 +92,7 @@ class SealedService(ServiceClient):
                 return await sending
         finally:
             sending.cancel()
-        if isinstance(request, api.QueryWorkflowRequest | api.UpdateWorkflowExecutionRequest):
+        if isinstance(request, api.QueryWorkflowRequest):
             raise _not_found()
         return await send()
 

@@ -26,7 +26,7 @@ from temporalio.workflow import Info
 from moorage.runtime.access import messages
 from moorage.runtime.access.codec import purpose_of
 from moorage.runtime.access.commands import Commands
-from moorage.runtime.access.keys import BEFORE_KEY, Keys, Signature, Subject
+from moorage.runtime.access.keys import Keys, Signature, Subject
 
 _RACE_NANOSECONDS = 10 * 10**9
 """Of two clients that send a message with a start, the one that signed first may lose."""
@@ -57,8 +57,7 @@ class _Checked(WorkflowInstance):
 
     def __init__(self, inner: WorkflowInstance, info: Info, keys: Keys) -> None:
         self._inner, self._info, self._keys = inner, info, keys
-        self._unsigned = keys.nonces.old_run(info.run_id)
-        self._commands = Commands(keys, info, self._unsigned["events"])
+        self._commands = Commands(keys, info)
         self._heard: set[str] = set()
         self._is_owners = self._is_cancelled = False
 
@@ -75,7 +74,7 @@ class _Checked(WorkflowInstance):
         if act.jobs:
             done = self._inner.activate(act)
         if done.HasField("successful"):
-            commands = self._commands.signed(done.successful.commands, act.history_length)
+            commands = self._commands.signed(done.successful.commands)
             del done.successful.commands[:]
             done.successful.commands.extend([*reversed(replies), *commands])
         return done
@@ -88,8 +87,6 @@ class _Checked(WorkflowInstance):
         if signature and info.original_execution_run_id == info.run_id:
             self._commands.since = signature.since
             self._is_owners = self._keys.nonces.start(signature.nonce, info.run_id)
-        else:
-            self._is_owners = self._unsigned["events"] > 0
         return self._is_owners
 
     def _admits(self, job: WorkflowActivationJob, replies: list[WorkflowCommand]) -> bool:
@@ -102,12 +99,8 @@ class _Checked(WorkflowInstance):
                 failed = QueryResult(query_id=query.query_id, failed=_REFUSAL)
                 replies.append(WorkflowCommand(respond_to_query=failed))
                 return False
-            case "do_update":
+            case "do_update":  # No workflow has any, whoever asks.
                 update = job.do_update
-                if self._is_new("update", update.name, update, update.input):
-                    purpose = messages.outcome(self._info.workflow_id, update.id)
-                    self._commands.answers[update.protocol_instance_id] = purpose
-                    return True
                 no = UpdateResponse(
                     protocol_instance_id=update.protocol_instance_id, rejected=_REFUSAL
                 )
@@ -116,7 +109,7 @@ class _Checked(WorkflowInstance):
             case "signal_workflow":
                 return self._admits_signal(job)
             case "cancel_workflow":
-                return self._was_unsigned("cancel") and self._is_first_cancel()
+                return False  # Temporal's own request cannot be signed.
             case "resolve_signal_external_workflow":
                 if self._commands.is_cancel(job.resolve_signal_external_workflow.seq):
                     return False
@@ -153,24 +146,18 @@ class _Checked(WorkflowInstance):
         """Signed, and not used before: here, in another run, or before this workflow began."""
         signature = self._verify(kind, name, job, arguments)
         if signature is None:
-            return self._was_unsigned(kind)
+            return False
         if signature.nonce in self._heard:
             return False
         self._heard.add(signature.nonce)
         in_time = signature.since > self._commands.since - _RACE_NANOSECONDS
         return in_time and self._keys.nonces.use(signature.nonce, self._info.run_id)
 
-    def _was_unsigned(self, kind: str) -> bool:
-        """Those from before the key come first in the history, so a count tells them apart."""
-        self._unsigned[kind] -= 1
-        return self._unsigned[kind] >= 0
-
     def _check(self, resolution: Any, expected: str) -> None:
         """A forged result becomes a failure, which a stranger could have reported anyway."""
         if resolution.HasField("completed"):
             purpose = purpose_of(resolution.completed.result)
-            is_old = purpose == BEFORE_KEY and self._unsigned["events"]
-            if not (is_old or f"{purpose} ".startswith(expected)):
+            if not f"{purpose} ".startswith(expected):
                 failure = resolution.failed.failure
                 failure.message = messages.REFUSED
                 failure.cause.CopyFrom(_REFUSAL)

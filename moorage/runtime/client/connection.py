@@ -26,11 +26,11 @@ from temporalio.service import RPCError
 from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE
 from moorage.runtime.access.keys import Keys
 from moorage.runtime.access.service import SealedService
-from moorage.runtime.access.upgrade import adopt_old_runs
 from moorage.runtime.client.compression import Compression, Converter
 from moorage.runtime.embedded.disk import require_room
 from moorage.runtime.embedded.server import EmbeddedServer
 from moorage.runtime.errors import Unavailable
+from moorage.runtime.migration.needed import migrate_home
 
 _RETENTION = timedelta(days=90)
 _START_SECONDS = 60
@@ -52,10 +52,11 @@ async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:
 async def with_key(plain: Client, folder: Path) -> Client:
     """A client of the folder's server that acts as its owner."""
     keys = Keys(folder)
-    await adopt_old_runs(plain, keys, folder)
     config = plain.config()
     config["service_client"] = SealedService(plain.service_client, keys)
-    return Client(**config)
+    owner = Client(**config)
+    await migrate_home(plain, owner, folder)
+    return owner
 
 
 async def await_server(server: EmbeddedServer, **settings: Any) -> Client:

@@ -8,7 +8,8 @@ from typing import Literal
 from temporalio.client import WorkflowFailureError
 
 from moorage.model.base import Data
-from moorage.model.messages import Access, Diagnosis, DiagnoseTask
+from moorage.model.ids import memo
+from moorage.model.messages import Access, DiagnoseTask, Diagnosis
 from moorage.runtime.client.connection import pollers
 from moorage.runtime.client.session import Session
 from moorage.runtime.errors import Unavailable
@@ -31,16 +32,16 @@ async def diagnose(session: Session, clouds: tuple[str, ...]) -> AsyncIterator[C
     """With no `clouds` named, all are tried, and one that works is enough."""
     yield Check(name="temporal", state="ok", message=_describe_server(session))
     try:
-        checkup = await _ask_a_worker(session, clouds)
+        diagnosis = await _ask_a_worker(session, clouds)
     except Unavailable as error:
         yield failed("workers", error)
         return
     workers = "this command does the work itself"
     if session.is_client:
-        workers = f"{checkup.worker} answered; {len(await pollers(session.client))} seen lately"
+        workers = f"{diagnosis.worker} answered; {len(await pollers(session.client))} seen lately"
     yield Check(name="workers", state="ok", message=workers)
-    optional = not clouds and any(access.scope for access in checkup.access)
-    for access in checkup.access:
+    optional = not clouds and any(access.identity for access in diagnosis.access)
+    for access in diagnosis.access:
         yield _judge(access, optional)
 
 
@@ -56,18 +57,19 @@ async def _ask_a_worker(session: Session, clouds: tuple[str, ...]) -> Diagnosis:
     if not session.server:
         await session.attend()
     try:
-        checkup: Diagnosis = await session.client.execute_workflow(
+        diagnosis: Diagnosis = await session.client.execute_workflow(
             "Doctor",
             DiagnoseTask.model_validate({"clouds": clouds} if clouds else {}),
             id=f"moorage:doctor-{uuid.uuid4().hex[:6]}",
             task_queue=session.private_queue(),
             result_type=Diagnosis,
+            memo=memo(),
             execution_timeout=_PATIENCE,
         )
     except WorkflowFailureError as error:
         advice = "see the workers' logs, and check that they run this version of moorage"
         raise Unavailable(f"no worker finished the check: {error.cause}", advice) from None
-    return checkup
+    return diagnosis
 
 
 def _judge(access: Access, optional: bool) -> Check:
@@ -78,8 +80,8 @@ def _judge(access: Access, optional: bool) -> Check:
             message=why.message,
             advice=why.advice,
         )
-    assert access.scope
-    scope = access.scope
+    assert access.identity
+    scope = access.identity
     place = f"account {scope.account}" if scope.account else f"project {scope.project}"
     world = " (simulated)" if scope.simulated else ""
     return Check(name=access.cloud, state="ok", message=f"credentials for {place}{world}")

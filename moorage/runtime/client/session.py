@@ -115,7 +115,7 @@ class Session:
     async def open_runs(self, stack: str) -> list[Run]:
         """Those in the stack's record, then any that stopped before they could reach it."""
         runs = {run.handle.id: run for run in await self.stacks.runs(stack)}
-        query = "WorkflowType IN ('Up', 'Down') AND ExecutionStatus = 'Running'"
+        query = "WorkflowType IN ('Up', 'Down', 'Reconcile') AND ExecutionStatus = 'Running'"
         async for found in self.client.list_workflows(query):
             if found.id not in runs and await found.memo_value("stack", None) == stack:
                 handle = self.client.get_workflow_handle(found.id, result_type=Report)

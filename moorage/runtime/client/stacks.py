@@ -8,7 +8,7 @@ import uuid
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio.client import (
     Client,
@@ -19,24 +19,30 @@ from temporalio.client import (
 )
 from temporalio.common import QueryRejectCondition
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from moorage.activities.autoscaler import runs as autoscalers
-from moorage.activities.state.recovery import resume_clean_up, resume_record
+from moorage.activities.state.recovery import if_found, resume_clean_up, resume_record
 from moorage.decisions.backoff import silence_allowed
 from moorage.decisions.stockouts import recent
+from moorage.handlers.runs import ApprovalHandlers
+from moorage.handlers.state import StateHandlers
+from moorage.handlers.stockouts import StockoutHandlers
 from moorage.model import autoscaling
 from moorage.model.base import Json, digest
 from moorage.model.clusters import Clusters, ClustersTask, ClusterView
 from moorage.model.errors import CloudError, ErrorInfo, error_info
-from moorage.model.graph import SearchScope, RunOptions
-from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, record_id
+from moorage.model.graph import RunOptions
+from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo, record_id
+from moorage.model.location import SearchScope
 from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
 from moorage.model.report import Report
 from moorage.model.state import RunRef
 from moorage.model.stockouts import Stockout
 from moorage.stackfile.problems import InvalidStack, Problem
+
+T = TypeVar("T")
 
 _LOOK_SECONDS = 0.3
 _CHANGES_READ_A_SECOND = 4000
@@ -89,7 +95,7 @@ class Run:
             result.cancel()
 
     async def approve(self, plan: Plan) -> None:
-        await self.handle.signal("approve", plan.digest)
+        await self.handle.signal(ApprovalHandlers.approve, plan.digest)
 
     async def cancel(self, reason: str = "") -> None:
         await self.handle.cancel(reason=reason)
@@ -122,7 +128,7 @@ class Run:
         record = self.stacks.client.get_workflow_handle(record_id(self.stack))
         try:
             report: Report = await record.query(
-                "report", result_type=Report, reject_condition=QueryRejectCondition.NOT_OPEN
+                StateHandlers.report, reject_condition=QueryRejectCondition.NOT_OPEN
             )
         except WorkflowQueryRejectedError:  # The run cannot go on without its record.
             await resume_record(self.stacks.client, self.stack)
@@ -142,7 +148,7 @@ class Stacks:
         run = await self._start("Up", document, options)
         if run.joined and options.yes:
             with contextlib.suppress(RPCError):  # It may have just ended.
-                await run.handle.signal("consent")
+                await run.handle.signal(ApprovalHandlers.approve_all)
         return run
 
     async def down(self, stack: str | Json, options: RunOptions | None = None) -> Run:
@@ -158,6 +164,7 @@ class Stacks:
                 args=[stack, options or RunOptions()],
                 id=f"{_name_of(stack)}/plan-{uuid.uuid4().hex[:6]}",
                 task_queue=queue,
+                memo=memo(),
                 result_type=Plan,
             )
         except WorkflowFailureError as error:
@@ -168,12 +175,13 @@ class Stacks:
             raise CloudError("internal", str(error.cause.__cause__ or error.cause)) from None
         return plan
 
-    async def reap(self, reach: SearchScope, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:
+    async def reap(self, scope: SearchScope, *, delete: bool, queue: str = TASK_QUEUE) -> Reaping:
         reaping: Reaping = await self.client.execute_workflow(
             "Reap",
-            args=[reach, delete],
+            args=[scope, delete],
             id=f"moorage:reap-{uuid.uuid4().hex[:6]}",
             task_queue=queue,
+            memo=memo(),
             result_type=Reaping,
         )
         return reaping
@@ -184,13 +192,14 @@ class Stacks:
             task,
             id=f"{task.stack}/clusters-{uuid.uuid4().hex[:6]}",
             task_queue=queue,
+            memo=memo(),
             result_type=Clusters,
         )
         return found.clusters
 
     async def status(self, stack: str) -> Report | None:
         """The live or last report; None for a stack with no record."""
-        report: Report | None = await self._ask(record_id(stack), "report", Report)
+        report: Report | None = await self._ask(record_id(stack), StateHandlers.report)
         if report and report.finished:
             for key, row in report.resources.items():
                 workflow = row.kind == autoscaling.KIND and row.outputs.get("workflow")
@@ -199,9 +208,9 @@ class Stacks:
         return report
 
     async def follow_clean_up(self, report: Report) -> AsyncGenerator[Report, None]:
-        """The report again and again, until each loser is gone, is kept or cannot be removed."""
+        """The report again and again, until each leftover is gone, is kept or cannot be removed."""
         for look in itertools.count(1):
-            if all(loser.error for loser in report.cleanup):
+            if all(leftover.error for leftover in report.cleanup):
                 return
             await asyncio.sleep(_LOOK_SECONDS)
             if look % _LOOKS_BETWEEN_CHECKS == 0:
@@ -219,7 +228,7 @@ class Stacks:
             expected = RunRef(workflow_id=run.handle.id, run_id="")
             with contextlib.suppress(RPCError):  # The record has ended, and its timers with it.
                 await self.client.get_workflow_handle(record_id(run.stack)).signal(
-                    "expect", expected
+                    StateHandlers.expect, expected
                 )
 
     async def owns_nothing(self, stack: str) -> bool:
@@ -229,7 +238,7 @@ class Stacks:
 
     async def runs(self, stack: str) -> list[Run]:
         """The run that holds the stack, then those queued behind it."""
-        refs: list[RunRef] = await self._ask(record_id(stack), "runs", list[RunRef]) or []
+        refs: list[RunRef] = await self._ask(record_id(stack), StateHandlers.runs) or []
         return [Run(self, stack, self._handle(ref.workflow_id), joined=True) for ref in refs]
 
     async def names(self) -> list[str]:
@@ -238,7 +247,7 @@ class Stacks:
         return sorted(found)
 
     async def stockouts(self) -> list[Stockout]:
-        known = await self._ask(STOCKOUTS_ID, "stockouts", list[Stockout]) or []
+        known = await self._ask(STOCKOUTS_ID, StockoutHandlers.stockouts) or []
         return recent(known, time.time())
 
     async def _start(self, workflow: str, stack: str | Json, options: RunOptions) -> Run:
@@ -253,7 +262,7 @@ class Stacks:
                 task_queue=self._queue(name),
                 task_timeout=timedelta(seconds=silence_allowed(_TASK_SECONDS, _size_of(stack))),
                 result_type=Report,
-                memo={"stack": name},
+                memo=memo(name),
                 static_summary=f"{'Bring up' if workflow == 'Up' else 'Delete'} the stack {name}",
             )
         except WorkflowAlreadyStartedError as error:
@@ -263,14 +272,8 @@ class Stacks:
     def _handle(self, workflow_id: str, run_id: str | None = None) -> WorkflowHandle[Any, Report]:
         return self.client.get_workflow_handle(workflow_id, run_id=run_id, result_type=Report)
 
-    async def _ask(self, workflow_id: str, query: str, result_type: type) -> Any:
-        try:
-            handle = self.client.get_workflow_handle(workflow_id)
-            return await handle.query(query, result_type=result_type)
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return None
-            raise
+    async def _ask(self, workflow_id: str, query: Callable[[Any], T]) -> T | None:
+        return await if_found(self.client.get_workflow_handle(workflow_id).query(query))
 
 
 def _changes_in(report: Report | None) -> int:

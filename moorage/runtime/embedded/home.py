@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-from moorage.activities.support.loopback import is_simulated
+from moorage.activities.providers.registry import is_simulated
 from moorage.runtime.errors import Unavailable
 
 

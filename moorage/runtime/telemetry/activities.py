@@ -1,13 +1,12 @@
 """Spans for waits and cloud calls, and every metric."""
 
-import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from opentelemetry import metrics, trace
-from temporalio import activity, client, worker
+from temporalio import client, worker
 
 from moorage.activities.support.calls import Call
 from moorage.activities.support.probes import PROBE, Probe
@@ -54,13 +53,7 @@ class _Inbound(worker.ActivityInboundInterceptor):
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         PROBE.set(self._probe)  # Each activity runs in a task, and so a context, of its own.
         task = next(iter(input.args), None)
-        try:
-            result = await super().execute_activity(input)
-        except asyncio.CancelledError:
-            why = activity.cancellation_details()
-            if isinstance(task, ConvergeTask) and why and why.cancel_requested:
-                _count_attempt(task, "abandoned")
-            raise
+        result = await super().execute_activity(input)
         if isinstance(task, RunResult):
             _time_resources(task)
         elif isinstance(task, ConvergeTask) and (outcome := _outcome(result)):
@@ -99,6 +92,8 @@ class _Probe(Probe):
 
 
 def _outcome(result: ConvergeResult) -> str | None:
+    if result.stopped:
+        return "abandoned"
     if result.error:
         return result.error.class_
     return None if result.stalled else "placed"
@@ -106,7 +101,7 @@ def _outcome(result: ConvergeResult) -> str | None:
 
 def _count_attempt(task: ConvergeTask, outcome: str) -> None:
     if task.mode != "keep":
-        about = {"moorage.kind": task.handle.kind, "moorage.market": task.capacity_pool}
+        about = {"moorage.kind": task.ref.kind, "moorage.market": task.capacity_pool}
         _attempts.add(1, about | {"moorage.outcome": outcome})
 
 

@@ -22,7 +22,7 @@ from temporalio.contrib.opentelemetry import (
     create_tracer_provider,
 )
 
-from moorage.activities.support.secrets import Secrets
+from moorage.activities.providers.registry import secrets_in
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.telemetry import exports
 from moorage.runtime.telemetry.activities import ActivityTelemetry
@@ -45,7 +45,7 @@ def exporting(environ: Mapping[str, str], command: str | None) -> Iterator[list[
         with _command_span(environ, command) if command else contextlib.nullcontext():
             # The SDK's own interceptor only carries the context from one process to the next.
             carrier = OpenTelemetryInterceptor(add_temporal_spans=False)
-            yield [carrier, WorkflowTelemetry(), ActivityTelemetry(Secrets(environ))]
+            yield [carrier, WorkflowTelemetry(), ActivityTelemetry(secrets_in(environ))]
     finally:
         _flush(*providers)
 

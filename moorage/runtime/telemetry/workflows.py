@@ -17,7 +17,7 @@ from moorage.model.report import Report
 
 _LONG_LIVED = ("Record", "Stockouts")
 """They serve many runs, so they are part of no trace."""
-_NEWS = ("post", "finish")
+_NEWS = ("update_state", "release_lease")
 """The messages by which a run tells its record of losers."""
 
 _tracer = trace.get_tracer("moorage")
@@ -49,16 +49,9 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             return result
 
     async def handle_signal(self, input: worker.HandleSignalInput) -> None:
-        self._hear(input.signal)
-        await super().handle_signal(input)
-
-    async def handle_update_handler(self, input: worker.HandleUpdateInput) -> Any:
-        self._hear(input.update)
-        return await super().handle_update_handler(input)
-
-    def _hear(self, message: str) -> None:
-        if message in _NEWS:
+        if input.signal in _NEWS:
             self.informant = trace.get_current_span()
+        await super().handle_signal(input)
 
 
 class _Outbound(worker.WorkflowOutboundInterceptor):
@@ -98,7 +91,9 @@ def _about(task: object = None) -> dict[str, str]:
     want = task.resource
     about = {"stack": want.stack, "key": want.node.key, "kind": want.node.kind}
     if isinstance(task, ConvergeTask):
-        about |= {f"candidate.{name}": str(value) for name, value in task.handle.candidate.items()}
+        about |= {
+            f"candidate.{name}": str(value) for name, value in task.ref.candidate.as_json().items()
+        }
     return {f"moorage.{name}": value for name, value in about.items()}
 
 
@@ -111,4 +106,8 @@ def _conclude(span: trace.Span, result: object) -> None:
         span.set_attribute("moorage.outcome", why.class_)
         span.set_status(trace.StatusCode.ERROR, why.message)
     elif isinstance(result, ConvergeResult):
-        span.set_attribute("moorage.outcome", "lingering" if result.stalled else "ready")
+        span.set_attribute("moorage.outcome", _outcome(result))
+
+
+def _outcome(result: ConvergeResult) -> str:
+    return "interrupted" if result.stopped else "lingering" if result.stalled else "ready"

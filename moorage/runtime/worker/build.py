@@ -8,19 +8,18 @@ from temporalio.client import Client
 from temporalio.worker import Interceptor, Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from moorage.activities.autoscale import Autoscaling
-from moorage.activities.context import ActivityContext
 from moorage.activities.providers.registry import Registry
 from moorage.activities.routing import Router
+from moorage.activities.state.store import StateStore
+from moorage.activities.support.context import ActivityContext
 from moorage.activities.support.redaction import Redaction
 from moorage.activities.support.secrets import Secrets
-from moorage.activities.verbs import Verbs
 from moorage.runtime.access.activities import ActivityCheck
 from moorage.runtime.access.codec import Sealing
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.access.workflows import CheckingRunner
+from moorage.runtime.worker.catalog import ACTIVITIES, WORKFLOWS
 from moorage.runtime.worker.json_log import ActivityLog
-from moorage.workflows.catalog import WORKFLOWS
 
 # Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
 RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
@@ -48,9 +47,8 @@ def build_worker(
     heartbeat = heartbeat or (5 if embedded else 20)
     router = Router(client, embedded=embedded, heartbeat=heartbeat)
     redaction = Redaction(registry.secrets if registry else Secrets({}))
-    own_client = redaction.applied_to(client)
-    verbs = Verbs(own_client, registry).all() if registry else []
-    verbs += [Autoscaling(registry).autoscale] if registry else []
+    store = StateStore(redaction.applied_to(client))
+    context = [ActivityContext(registry, store)] if registry else []
     runner: WorkflowRunner = RUNNER
     checks: list[Interceptor] = []
     if isinstance(service := client.service_client, SealedService):
@@ -60,11 +58,11 @@ def build_worker(
         client,
         task_queue=queue,
         workflows=WORKFLOWS,
-        activities=[router.route, *verbs],
+        activities=[router.route, *(ACTIVITIES if registry else [])],
         no_remote_activities=registry is None,
         workflow_runner=runner,
         build_id=_BUILD,
-        interceptors=[*checks, ActivityLog(), redaction, ActivityContext(own_client)],
+        interceptors=[*checks, ActivityLog(), redaction, *context],
         max_concurrent_activities=_ACTIVITY_SLOTS,
         # The SDK would retry an oversized payload for ever. The server ends the run and says why.
         disable_payload_error_limit=True,

@@ -9,13 +9,19 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from moorage.model.ids import TASK_QUEUE, stack_queue
+from moorage.runtime.access.service import SealedService
 from moorage.runtime.client.session import SERVING, Session
+from moorage.runtime.migration.needed import migrate
 
 _LISTING_SECONDS = 1
 _RUNNING = "ExecutionStatus = 'Running'"
 
 
-def begin_serving(session: Session) -> None:
+async def begin_serving(session: Session) -> None:
+    if not isinstance(
+        session.client.service_client, SealedService
+    ):  # A home is migrated as it opens.
+        await migrate(session.client, session.client)
     session.workers.start(TASK_QUEUE, session.registry)
     if session.server:
         session.server.presence.enter(SERVING)

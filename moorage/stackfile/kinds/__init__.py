@@ -1,8 +1,10 @@
 """The model of each kind of resource."""
 
-from typing import Annotated, get_args
+import operator
+from functools import reduce
+from typing import Annotated, Any, get_args
 
-from pydantic import Field
+from pydantic import Field, GetPydanticSchema, SerializeAsAny
 
 from moorage.stackfile.kinds.autoscaler import Autoscaler
 from moorage.stackfile.kinds.aws.eks_cluster import EksCluster
@@ -15,20 +17,25 @@ from moorage.stackfile.kinds.gcp.gke_node_pool import NodePool
 from moorage.stackfile.kinds.kubernetes import Manifest
 from moorage.stackfile.resource import Resource
 
-_Models = (
-    ServiceAccount
-    | Address
-    | Cluster
-    | NodePool
-    | EksCluster
-    | NodeGroup
-    | Endpoint
-    | Scaling
-    | Manifest
-    | Autoscaler
-)
-AnyResource = Annotated[_Models, Field(discriminator="kind")]
+
+def kind_of(model: type[Resource]) -> str:
+    return str(get_args(model.model_fields["kind"].annotation)[0])
+
 
 MODELS: dict[str, type[Resource]] = {
-    get_args(model.model_fields["kind"].annotation)[0]: model for model in get_args(_Models)
+    kind_of(model): model
+    for model in (
+        *(ServiceAccount, Address, Cluster, NodePool),
+        *(EksCluster, NodeGroup, Endpoint, Scaling),
+        *(Manifest, Autoscaler),
+    )
 }
+"""A provider that brings models of its own adds them as it is registered."""
+
+
+def _one_of_the_models(_: Any, handler: Any) -> Any:
+    union = reduce(operator.or_, MODELS.values())
+    return handler.generate_schema(Annotated[union, Field(discriminator="kind")])
+
+
+AnyResource = SerializeAsAny[Annotated[Resource, GetPydanticSchema(_one_of_the_models)]]

@@ -1,13 +1,14 @@
-"""What a cluster's system pool and a node pool have in common."""
+"""What node pools, node groups and a cluster's system pool have in common."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from moorage.stackfile.fields import Many, Spec, Text
+from moorage.stackfile.fields import Duration, Many, Spec, Text
 from moorage.stackfile.kinds.gcp.base import label_problems
 from moorage.stackfile.problems import Problem
+from moorage.stackfile.resource import Resource, Sharing
 
 _LABEL_WORD = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 
@@ -74,3 +75,17 @@ class Nodes(Spec):
             value=f"({_LABEL_WORD})?",
             rule="Kubernetes takes up to 63 letters and digits, with -, _ and . between them",
         )
+
+
+class NodePoolSpec(Resource, Sharing, Nodes):
+    ready_when: Literal["running", "schedulable"] = "running"
+    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
+    hold: Duration | None = None
+    """Keep an autoscaled pool at its delivered size for this long."""
+
+    longest_name: ClassVar[int]
+
+    def pool_problems(self) -> Iterator[Problem]:
+        yield from self.node_problems()
+        if self.hold and not self.autoscaling:
+            yield Problem(("hold",), "does nothing without `autoscaling`", severity="warning")

@@ -1,14 +1,15 @@
 """Calls the adapters' verbs as the engine would, moving the simulator's clock between looks."""
 
-from moorage.activities.providers.base import Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.registry import Registry
 from moorage.model.errors import RETRYABLE, CloudError
 from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
 from moorage.model.resource import Ownership
 from moorage.stackfile.kinds import MODELS
 
 PROJECT = "demo-project"
-TERRITORY = Territory(projects=frozenset([PROJECT]))
+TERRITORY = SearchScope.of(projects=[PROJECT])
 LOOKS = 40
 
 
@@ -32,7 +33,7 @@ class Driver:
         self.registry = Registry(self.sim.environment())
 
     def kind(self, of):
-        return self.registry.kind(of.spec.kind if isinstance(of, DesiredResource) else of.kind)
+        return self.registry.adapter(of.spec.kind if isinstance(of, DesiredResource) else of.kind)
 
     async def patiently(self, step):
         """Until the step gives something."""
@@ -54,7 +55,7 @@ class Driver:
         await self.patiently(step)
 
     async def start(self, desired):
-        [option, *_] = await self.kind(desired).options(desired, 1)
+        [option, *_] = await self.kind(desired).offerings(desired, 1)
         ref = option.ref.with_ownership(Ownership(stack="demo", key=desired.key, uid="abc123"))
         await self.do(self.kind(desired).create, desired, ref)
         return ref

@@ -32,7 +32,7 @@ async def test_a_new_account_is_not_absent_while_it_is_invisible(google, sim, st
 async def test_only_its_own_grants_are_revoked_and_with_no_stored_state(google, sim):
     observed = await google.up(account(roles=[VIEWER, WRITER], display_name="Old"))
     theirs = {(THEIRS, f"serviceAccount:{observed.outputs['email']}")}
-    await Policies(google.registry.cloud("gcp")).edit(f"projects/{PROJECT}", theirs, set())
+    await Policies(google.registry.client("gcp")).edit(f"projects/{PROJECT}", theirs, set())
     google.restart()
     fewer = account(roles=VIEWER, display_name="New", description="Runs nodes")
     assert effects(await google.look(observed, fewer)) == {

@@ -323,7 +323,7 @@ async def test_a_spread_pool_in_a_regional_cluster_counts_its_nodes_in_all(googl
 async def test_a_zone_that_two_candidates_share_is_tried_once(google, pool):
     desired = pool.desired(candidates=[*on(zones=C), "l4"])
 
-    options = await google.kind(desired).options(desired, 1)
+    options = await google.kind(desired).offerings(desired, 1)
 
     assert [each.ref.candidate["zone"] for each in options] == [C, B, A, "us-central1-f"]
 

@@ -20,10 +20,10 @@ def pool(cluster):
     return desired
 
 
-async def options(google, desired, *fields):
+async def offerings(google, desired, *fields):
     return [
         (*(each.ref.candidate.get(f) for f in fields), each.refusal and each.refusal.class_)
-        for each in await google.kind(desired).options(desired, 1)
+        for each in await google.kind(desired).offerings(desired, 1)
     ]
 
 

@@ -34,15 +34,17 @@ from moorage.activities.providers.aws.autoscaling.requests import (
 )
 from moorage.activities.providers.aws.autoscaling.writes import Writer
 from moorage.activities.providers.aws.client import GATHER, Aws
-from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource, ResourceAdapter
 from moorage.activities.providers.read_back import ReadBack, label_edit
 from moorage.activities.support.polling import with_retries
-from moorage.activities.support.recent import Recent
+from moorage.activities.support.recent import recent
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
-from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
+from moorage.model.location import SearchScope
+from moorage.model.offering import Offering
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
@@ -68,17 +70,17 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         super().__init__(cloud)
         self._reads = ScalingReads(cloud)
         self._alarm_listings = SharedListing[dict[str, Json]]()
-        self._unseen = Recent[_Unseen](seconds=120)
+        self._unseen = recent(120)
         self._turns = WeakValueDictionary[Target, asyncio.Lock]()
         self._read_back = ReadBack()
 
     def check(self, spec: Scaling) -> Iterator[Problem]:
         return schema_problems(spec)
 
-    def search_scope(self, spec: Scaling, identity: CloudIdentity) -> Territory:
+    def search_scope(self, spec: Scaling, identity: CloudIdentity) -> SearchScope:
         if isinstance(spec.endpoint, str):
-            return Territory()
-        return Territory(regions=frozenset([spec.endpoint.region]))
+            return SearchScope()
+        return SearchScope.of(regions=[spec.endpoint.region])
 
     def known_outputs(self, desired: DesiredResource[Scaling], generation: int) -> Json:
         return {name: value for name, value in stated_place(desired).items() if value}
@@ -100,14 +102,14 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         scheduled = (each.max for each in desired.spec.schedules if each.max is not None)
         return await shrinkage(self.cloud, Target.of(ref), min([desired.spec.max, *scheduled]))
 
-    async def options(self, desired: DesiredResource[Scaling], generation: int) -> list[Offering]:
+    async def offerings(self, desired: DesiredResource[Scaling], generation: int) -> list[Offering]:
         if target := await locate(self.cloud, desired):
             return [Offering(ref=target.ref, region=target.region)]
         await self.require(desired, {})
         raise CloudError("not_ready", "the endpoint does not name its variants yet")
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
-        regions = sorted(scope.regions)
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
+        regions = scope["regions"]
         found = await asyncio.gather(*(self._discover(region, stack) for region in regions))
         return [ref for refs in found for ref in refs]
 
@@ -121,7 +123,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
             return _waiting(unseen)
         if found is None:
             return None
-        self._unseen.take(target)
+        self._unseen.pop(target, None)
         arn = found["ScalableTargetARN"]
         tagged = unseen.tagged if unseen else await self._reads.tags(target.region, arn)
         if tagged is None:
@@ -155,7 +157,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
             tagged = tags.labels(ref.ownership) | notes(spec, over={})
             writer = await self._register(desired, target, tagged)
             unseen = _Unseen(ref, writer.dimension, tagged)
-            self._unseen.put(target, unseen)
+            self._unseen[target] = unseen
             # An error from here would tell the engine that nothing was made. So whatever AWS
             # refuses shows up as a change, and goes through `update`.
             with contextlib.suppress(CloudError):
@@ -185,7 +187,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
             self._read_back.put(observed.ref, [change for change in edits if change.after])
             added = {c.field for c in changes if c.before is None}
             if new := {p.name for p in desired.spec.policies if f"policies.{p.name}" in added}:
-                self._unseen.put(target, _Unseen(observed.ref, writer.dimension, tagged, new))
+                self._unseen[target] = _Unseen(observed.ref, writer.dimension, tagged, new)
         return changes
 
     async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
@@ -204,7 +206,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
     async def delete(self, ref: ResourceRef) -> None:
         target = Target.of(ref)
         async with self._turn(target):
-            unseen, found = self._unseen.take(target), await self._reads.target(target)
+            unseen, found = self._unseen.pop(target, None), await self._reads.target(target)
             dimension = unseen.dimension if unseen else (found or {}).get("ScalableDimension")
             await self._remove_alarms(target, ref.ownership)
             await Writer(self.cloud, target, dimension or INSTANCES).deregister()
@@ -231,7 +233,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
 
     async def _existing(self, target: Target) -> Live:
         """The target and its tags, read afresh for a write."""
-        self._unseen.take(target)
+        self._unseen.pop(target, None)
         found = await self._reads.target(target)
         tagged = found and await self._reads.tags(target.region, found["ScalableTargetARN"])
         if found is None or tagged is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from moorage.activities.providers.aws.normalise import given, whole
 from moorage.activities.providers.aws.schema import api_problems, shape, value_problems
 from moorage.model.base import Json, digest
+from moorage.model.location import Location
 from moorage.model.resource import ResourceRef
 from moorage.stackfile.kinds.aws.sagemaker_scaling import Metric, Policy, Scaling, Schedule, Step
 from moorage.stackfile.merging import merged
@@ -29,7 +30,7 @@ class Target:
 
     @classmethod
     def of(cls, ref: ResourceRef) -> "Target":
-        return cls(ref.where["region"], *ref.name.split("/"))
+        return cls(ref.location.region, *ref.name.split("/"))
 
     @classmethod
     def named_in(cls, region: str, text: str) -> "Target | None":
@@ -41,9 +42,9 @@ class Target:
 
     @property
     def ref(self) -> ResourceRef:
-        where = {"region": self.region, "endpoint": self.endpoint}
+        where = Location(region=self.region, endpoint=self.endpoint)
         return ResourceRef(
-            kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", where=where
+            kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", location=where
         )
 
     @property

@@ -6,46 +6,30 @@ from dataclasses import dataclass
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.asg_index import Group, Snapshot, is_leaving
 from moorage.activities.providers.aws.errors import accepting, classify
-from moorage.activities.providers.node_pools import Machine, Surplus
+from moorage.activities.providers.capabilities import Machine, Surplus
+from moorage.activities.providers.node_pools import NodeCount
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo
 
 
 @dataclass(frozen=True)
-class Headcount:
-    target: int
-    groups: list[Group] | None = None
-    """None if they cannot be read, which leaves only EKS's word."""
-    stale: bool = False
-
-    @property
-    def running(self) -> int:
-        return sum(group.in_service for group in self.groups or [])
+class GroupCount(NodeCount):
+    groups: tuple[Group, ...] = ()
 
     @property
     def launched(self) -> int:
-        return sum(len(group.instances) for group in self.groups or []) - self.leaving
-
-    @property
-    def leaving(self) -> int:
-        return sum(group.leaving for group in self.groups or [])
-
-    @property
-    def note(self) -> str:
-        if self.groups is None:
-            return "its nodes were not counted: grant autoscaling:DescribeAutoScalingGroups"
-        doubt = ", when Auto Scaling last answered" if self.stale else ""
-        return f"{self.running} of {self.target} nodes running{doubt}"
+        return sum(len(group.instances) for group in self.groups) - self.leaving
 
 
-async def headcount(aws: Aws, region: str, node_group: Json) -> Headcount:
+async def count_nodes(aws: Aws, region: str, node_group: Json) -> GroupCount:
     target = node_group["scalingConfig"]["desiredSize"]
     if not (names := _group_names(node_group)):
-        return Headcount(target, [])
+        return GroupCount(target)
 
-    def count(snapshot: Snapshot) -> Headcount:
-        groups = snapshot.of_cluster(node_group["clusterName"])
-        return Headcount(target, [each for each in groups if each.name in names], snapshot.stale)
+    def count(snapshot: Snapshot) -> GroupCount:
+        groups = [g for g in snapshot.of_cluster(node_group["clusterName"]) if g.name in names]
+        running, leaving = sum(g.in_service for g in groups), sum(g.leaving for g in groups)
+        return GroupCount(target, running, leaving, stale=snapshot.stale, groups=tuple(groups))
 
     def settles(snapshot: Snapshot) -> bool:
         nodes = count(snapshot)
@@ -53,15 +37,15 @@ async def headcount(aws: Aws, region: str, node_group: Json) -> Headcount:
 
     with accepting("denied"):
         return count(await aws.groups(region).snapshot(settles))
-    return Headcount(target)
+    return GroupCount(target, target, missing_permission="autoscaling:DescribeAutoScalingGroups")
 
 
-async def shortage(aws: Aws, region: str, node_group: Json, nodes: Headcount) -> ErrorInfo | None:
+async def shortage(aws: Aws, region: str, node_group: Json, nodes: GroupCount) -> ErrorInfo | None:
     """Why launches have failed since it was last changed. EKS says so only much later."""
     if nodes.launched >= nodes.target:
         return None
     since = node_group.get("modifiedAt") or node_group["createdAt"]
-    for group in nodes.groups or []:
+    for group in nodes.groups:
         with accepting("denied", "invalid"):  # A group that has just gone is "invalid".
             request = {"AutoScalingGroupName": group.name, "MaxRecords": 20}
             reply = await aws.call("autoscaling", region, "DescribeScalingActivities", **request)

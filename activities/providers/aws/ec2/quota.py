@@ -22,13 +22,13 @@ def quota_code(instance_type: str, capacity: str) -> str | None:
 def quota_usage(group: ResourceRef) -> dict[str, float]:
     """A group of several types counts as if every node were the first."""
     first, code = _first_type(group), _code_of(group)
-    nodes = group.gpus // group.candidate.get("count", 1)
+    nodes = group.gpus // (group.candidate.count or 1)
     vcpus = nodes * (Instance.of(first).vcpus or 0)
     return {_name(group, code): vcpus} if code and vcpus else {}
 
 
 async def headroom(aws: Aws, group: ResourceRef) -> dict[str, float | None]:
-    region, code = group.where["region"], _code_of(group)
+    region, code = group.location.region, _code_of(group)
     if code is None:
         return {}
     request = {"ServiceCode": "ec2", "QuotaCode": code}
@@ -47,12 +47,12 @@ async def headroom(aws: Aws, group: ResourceRef) -> dict[str, float | None]:
 
 
 def _first_type(group: ResourceRef) -> str:
-    return str(group.candidate.get("instance_type", "")).partition(",")[0]
+    return next(iter(group.candidate.instance_types), "")
 
 
 def _code_of(group: ResourceRef) -> str | None:
-    return quota_code(_first_type(group), group.candidate.get("capacity", ""))
+    return quota_code(_first_type(group), group.candidate.capacity_name)
 
 
 def _name(group: ResourceRef, code: str) -> str:
-    return f"{group.where['region']}/{code}"
+    return f"{group.location.region}/{code}"

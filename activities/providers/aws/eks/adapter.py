@@ -8,18 +8,19 @@ from typing import Any, ClassVar, TypeVar
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Subnets
-from moorage.activities.providers.aws.eks.edits import Edit
 from moorage.activities.providers.aws.errors import accepting, classify
-from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource, ResourceAdapter
+from moorage.activities.providers.diff import Edit
 from moorage.activities.providers.read_back import ReadBack, label_edit
 from moorage.activities.support.polling import with_retries
-from moorage.activities.support.recent import Recent
+from moorage.activities.support.recent import recent
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo
 from moorage.model.graph import CloudIdentity
+from moorage.model.location import SearchScope
 from moorage.model.references import REFERENCE
-from moorage.model.resource import Change, ResourceRef, Ownership, Observation
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.aws.eks import EksResource
 
 S = TypeVar("S", bound=EksResource)
@@ -35,7 +36,7 @@ class EksAdapter(ResourceAdapter[Aws, S]):
         super().__init__(cloud)
         self.subnets = Subnets(cloud)
         self._statuses = SharedListing[Json | None]()
-        self._updates = Recent[str](_LONGEST_UPDATE)
+        self._updates = recent(_LONGEST_UPDATE)
         self.read_back = ReadBack()
 
     @abstractmethod
@@ -47,12 +48,12 @@ class EksAdapter(ResourceAdapter[Aws, S]):
         self, ref: ResourceRef, live: Json, desired: DesiredResource[S]
     ) -> list[Edit]: ...
 
-    def search_scope(self, spec: S, identity: CloudIdentity) -> Territory:
+    def search_scope(self, spec: S, identity: CloudIdentity) -> SearchScope:
         regions = spec.regions() or []
-        return Territory(regions=frozenset(r for r in regions if not REFERENCE.search(r)))
+        return SearchScope.of(regions=[r for r in regions if not REFERENCE.search(r)])
 
     async def call(self, ref: ResourceRef, operation: str, /, **request: Any) -> Json:
-        return await self.cloud.call("eks", ref.where["region"], operation, **request)
+        return await self.cloud.call("eks", ref.location.region, operation, **request)
 
     async def describe(self, ref: ResourceRef) -> Json | None:
         with accepting("not_found"):
@@ -123,12 +124,12 @@ class EksAdapter(ResourceAdapter[Aws, S]):
         return []
 
     async def send(self, ref: ResourceRef, edit: Edit) -> None:
-        self._updates.take(ref.id)
+        self._updates.pop(ref.id, None)
         if edit.operation == "TagResource":
             await self._retag(ref, **edit.request)
         else:
             reply = await self.call(ref, edit.operation, **self.address(ref), **edit.request)
-            self._updates.put(ref.id, reply["update"]["id"])
+            self._updates[ref.id] = reply["update"]["id"]
             self.read_back.updated(ref, edit.changes, reply["update"]["id"])
 
     async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:

@@ -8,21 +8,24 @@ from functools import partial
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_fault, ownership_of
 from moorage.activities.providers.aws.eks.edits import (
-    Edit,
     api_edits,
     noted,
-    replacement,
+    replacing,
     role_replacement,
     tag_edit,
 )
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import api_problems, shape
-from moorage.activities.providers.base import Territory, DesiredResource
-from moorage.activities.providers.diff import Dialect
+from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.capabilities import HasChildren
+from moorage.activities.providers.diff import Dialect, Edit
 from moorage.activities.support.polling import with_retries
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, ResourceRef, Offering, Observation
+from moorage.model.location import Location, SearchScope
+from moorage.model.offering import Offering
+from moorage.model.resource import Change, Observation, ResourceRef
 from moorage.stackfile.kinds.aws.eks_cluster import EksCluster, EksLocation
 from moorage.stackfile.kinds.gcp.gke_cluster import version_numbers
 from moorage.stackfile.merging import merged
@@ -35,7 +38,7 @@ _DEFAULTS = {"accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"}}
 """Without it, EKS takes no access entries."""
 
 
-class EksClusterAdapter(EksAdapter[EksCluster]):
+class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
     noun = "Cluster"
     must_be_empty = True
 
@@ -72,19 +75,19 @@ class EksClusterAdapter(EksAdapter[EksCluster]):
         name = _name(desired, generation)
         return [cluster_ref(region, name) for region in desired.spec.regions()]
 
-    async def options(
+    async def offerings(
         self, desired: DesiredResource[EksCluster], generation: int
     ) -> list[Offering]:
         known_refs = await self.known_refs(desired, generation)
         return [
-            Offering(ref=known_ref, region=known_ref.where["region"]) for known_ref in known_refs
+            Offering(ref=known_ref, region=known_ref.location.region) for known_ref in known_refs
         ]
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         return await self.labelled(
             [
                 cluster_ref(region, name)
-                for region in sorted(scope.regions)
+                for region in scope["regions"]
                 for name in await self.cluster_names(region)
                 if tags.may_belong(name, stack)
             ]
@@ -97,7 +100,7 @@ class EksClusterAdapter(EksAdapter[EksCluster]):
             await self.poll(ref)
         if (live := await self.describe(ref)) is None:
             return None
-        region, status = ref.where["region"], live["status"]
+        region, status = ref.location.region, live["status"]
         kubeconfig = ["aws", "eks", "update-kubeconfig", "--name", ref.name, "--region", region]
         observed = Observation(
             ref=cluster_ref(region, ref.name).with_ownership(ownership_of(live)),
@@ -128,13 +131,13 @@ class EksClusterAdapter(EksAdapter[EksCluster]):
     async def edits(
         self, ref: ResourceRef, live: Json, desired: DesiredResource[EksCluster]
     ) -> list[Edit]:
-        spec, region = desired.spec, ref.where["region"]
+        spec, region = desired.spec, ref.location.region
         edits = [
-            *replacement("name", ref.name, spec.name),
+            *replacing("name", ref.name, spec.name),
             *role_replacement(live["roleArn"], spec.role),
         ]
         if (place := spec.location(region)) is None:
-            return [*edits, *replacement("locations", region, ", ".join(spec.regions()))]
+            return [*edits, *replacing("locations", region, ", ".join(spec.regions()))]
         updatable = shape("eks", "UpdateClusterConfigRequest").members
         api = _comparable(spec, place)
         logging = api.pop("logging", {})
@@ -149,7 +152,7 @@ class EksClusterAdapter(EksAdapter[EksCluster]):
 
     async def create(self, desired: DesiredResource[EksCluster], ref: ResourceRef) -> None:
         spec = desired.spec
-        place = spec.location(ref.where["region"])
+        place = spec.location(ref.location.region)
         assert place
         ours = {
             "name": ref.name,
@@ -163,20 +166,22 @@ class EksClusterAdapter(EksAdapter[EksCluster]):
 
     async def children(self, ref: ResourceRef) -> list[ResourceRef]:
         """Its node groups, but for those that are already going."""
-        groups, where = [], ref.where | {"cluster": ref.name}
+        groups, where = [], ref.location.replace(cluster=ref.name)
         describe = partial(self.call, ref, "DescribeNodegroup", clusterName=ref.name)
-        for name in await self.group_names(where["region"], ref.name):
+        for name in await self.group_names(where.region, ref.name):
             with accepting("not_found"):
                 live = (await with_retries(partial(describe, nodegroupName=name)))["nodegroup"]
                 if live["status"] != "DELETING":
-                    group = ResourceRef(kind="eks.node_group", name=name, where=where)
+                    group = ResourceRef(kind="eks.node_group", name=name, location=where)
                     groups.append(group.with_ownership(ownership_of(live)))
         return groups
 
 
 def cluster_ref(region: str, name: str) -> ResourceRef:
-    where = {"region": region}
-    return ResourceRef(kind="eks.cluster", name=name, where=where, candidate=dict(where))
+    where = Location(region=region)
+    return ResourceRef(
+        kind="eks.cluster", name=name, location=where, candidate=Candidate(region=region)
+    )
 
 
 def _name(desired: DesiredResource[EksCluster], generation: int) -> str:

@@ -1,39 +1,24 @@
 """Differences that clusters and node groups have in common, and the calls that mend them."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.sagemaker.endpoint_changes import TAG_NOTE
-from moorage.activities.providers.diff import Dialect, as_far_as_asked
+from moorage.activities.providers.diff import (
+    Dialect,
+    Edit,
+    as_far_as_asked,
+    entry_changes,
+    replacement,
+)
 from moorage.model.base import Json
 from moorage.model.resource import Change
 
 
-@dataclass(frozen=True)
-class Edit:
-    """Changes, and what makes them. Nothing can make those whose effect is `replace`."""
-
-    changes: list[Change]
-    operation: str = ""
-    request: Json = field(default_factory=dict)
-    unverified: list[str] = field(default_factory=list)
-    """Fields of the file that EKS's answer neither confirms nor contradicts."""
-
-
-def replacement(name: str, before: Any, after: Any) -> Iterator[Edit]:
-    if after is not None and before != after:
-        yield Edit([Change(field=name, before=before, after=after, effect="replace")])
-
-
-def entry_changes(name: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
-    return [
-        Change(field=f"{name}.{key}", before=live.get(key), after=asked.get(key))
-        for key in sorted({*live, *asked})
-        if live.get(key) != asked.get(key)
-    ]
+def replacing(name: str, before: Any, after: Any) -> Iterator[Edit]:
+    return (Edit([change]) for change in replacement(name, before, after))
 
 
 def noted(asked: tags.Tags, live: tags.Tags) -> tags.Tags:
@@ -67,4 +52,4 @@ def role_replacement(live: str, asked: str) -> Iterator[Edit]:
     """IAM knows a role by its account and name, in any letter case and whatever its path."""
     before, after = (re.sub(r":role/.*/", ":role/", arn).lower() for arn in (live, asked))
     if before != after:
-        yield from replacement("role", live, asked)
+        yield from replacing("role", live, asked)

@@ -1,25 +1,24 @@
 """How a live node group differs from the one asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from moorage.activities.providers.aws.ec2.asg_index import Group
 from moorage.activities.providers.aws.eks import group_requests as requests
 from moorage.activities.providers.aws.eks.edits import (
-    Edit,
     api_edits,
-    entry_changes,
-    replacement,
+    replacing,
     role_replacement,
     tag_edit,
 )
 from moorage.activities.providers.aws.tags import differing
 from moorage.activities.providers.base import DesiredResource
-from moorage.activities.providers.diff import Dialect, Mismatch, cost
-from moorage.decisions.verdict import describe
+from moorage.activities.providers.diff import Dialect, Edit, Mismatch, cost, entry_changes
+from moorage.activities.providers.node_pools import Hold, spell_taints
 from moorage.model.base import Json
 from moorage.model.resource import Change, ResourceRef
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
 from moorage.stackfile.kinds.gcp.gke_cluster import version_numbers
+from moorage.stackfile.kinds.nodes import Autoscaling
 from moorage.stackfile.merging import merged
 
 UPDATE = "UpdateNodegroupConfig"
@@ -28,37 +27,45 @@ TAG_GROUP = "CreateOrUpdateTags"
 _UPDATABLE = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
 _OTHERS_LABELS = ("eks.amazonaws.com/", "alpha.eksctl.io/", requests.ACCELERATOR_LABEL)
 _MIRRORED = tuple(f"{requests.TEMPLATE_PREFIX}{what}/" for what in ("label", "taint"))
-_EFFECT_NAMES = {eks: kubernetes for kubernetes, eks in requests.EFFECTS.items()}
 
 
 def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup]) -> list[Edit]:
     spec = desired.spec
     edits = [
-        *replacement("name", ref.name, spec.name),
+        *replacing("name", ref.name, spec.name),
         *role_replacement(live["nodeRole"], spec.role),
         *_disk(live.get("diskSize"), spec.disk.size_gb),
     ]
     each = [
         list(api_edits(_dialect(live), live, _api(spec, entry, live), UPDATE, _UPDATABLE))
         for entry in spec.candidates
-        if _allows(entry, live, ref.where["region"])
+        if _allows(entry, live, ref.location.region)
     ]
     if not each:
         first = spec.candidates[0]
         wish = " ".join([first.instance_types[0], *first.subnets[:1], first.capacity[0]])
-        return [*edits, *replacement("candidates", describe(ref.candidate), wish)]
-    parts = [_scaling(live, spec), _labels(live, desired), _taints(live, spec)]
+        return [*edits, *replacing("candidates", str(ref.candidate), wish)]
+    hold = Hold(spec, live.get("tags", {}))
+    parts = [
+        _scaling(live, spec, requests.held_bounds(hold)),
+        _labels(live, desired),
+        _taints(live, spec),
+    ]
     config = Edit(
         [change for part in parts for change in part.changes],
         UPDATE,
         merged(*(part.request for part in parts if part.changes)),
     )
     tags = tag_edit(live["nodegroupArn"], live.get("tags", {}), spec.tags)
+    if hold.is_unstarted:
+        change, since = hold.start()
+        request = {"arn": live["nodegroupArn"], "add": since, "remove": []}
+        edits.append(Edit([change], "TagResource", request))
     return [*edits, tags, *min(each, key=cost), config]
 
 
 def discovery_edits(
-    groups: list[Group], live: Json, desired: DesiredResource[NodeGroup]
+    groups: Sequence[Group], live: Json, desired: DesiredResource[NodeGroup]
 ) -> Iterator[Edit]:
     """A node group's tags do not pass to its Auto Scaling group, so these are written there."""
     asked = requests.discovery_tags(desired, live)
@@ -94,7 +101,7 @@ def _is_alias(mismatch: Mismatch) -> bool:
 
 def _disk(live: int | None, asked: int | None) -> Iterator[Edit]:
     if live is not None:
-        yield from replacement("disk.size_gb", live, asked)
+        yield from replacing("disk.size_gb", live, asked)
     elif asked is not None:
         yield Edit([], unverified=["disk.size_gb"])
 
@@ -109,11 +116,11 @@ def _allows(entry: GroupCandidate, live: Json, region: str) -> bool:
     )
 
 
-def _scaling(live: Json, spec: NodeGroup) -> Edit:
-    now, bounds = live["scalingConfig"], spec.autoscaling
+def _scaling(live: Json, spec: NodeGroup, bounds: Autoscaling | None) -> Edit:
+    now = live["scalingConfig"]
     target = now["desiredSize"]
     size = min(max(target, bounds.min), bounds.max) if bounds else spec.size
-    asked, changes = requests.scaling_config(spec, size), []
+    asked, changes = requests.scaling_config(bounds, size), []
     before = {"min": now["minSize"], "max": now["maxSize"]}
     was_fixed = before == {"min": target, "max": max(target, 1)}
     if before != bounds.model_dump() if bounds else not was_fixed:
@@ -146,17 +153,13 @@ def _labels(live: Json, desired: DesiredResource[NodeGroup]) -> Edit:
 
 def _taints(live: Json, spec: NodeGroup) -> Edit:
     has, asked = live.get("taints", []), requests.taints(spec)
-    before, after = sorted(set(map(_spelled, has))), sorted(set(map(_spelled, asked)))
+    before, after = spell_taints(has), spell_taints(asked)
     if before == after:
         return Edit([])
-    added = [taint for taint in asked if _spelled(taint) not in before]
+    added = [taint for taint in asked if spell_taints([taint])[0] not in before]
     kept = {(taint["key"], taint["effect"]) for taint in asked}
     removed = [taint for taint in has if (taint["key"], taint["effect"]) not in kept]
     change = Change(field="taints", before=before, after=after or None)
     change.effect = "disruptive" if any(t["effect"] == "NO_EXECUTE" for t in added) else "harmless"
     request = {"addOrUpdateTaints": added or None, "removeTaints": removed or None}
     return Edit([change], UPDATE, {"taints": request})
-
-
-def _spelled(taint: Json) -> str:
-    return f"{taint['key']}={taint.get('value', '')}:{_EFFECT_NAMES[taint['effect']]}"

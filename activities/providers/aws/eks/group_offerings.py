@@ -6,17 +6,18 @@ from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight, Subnets
 from moorage.activities.providers.aws.eks.group_requests import candidate_of
 from moorage.activities.providers.base import DesiredResource
-from moorage.model.base import Json, digest
+from moorage.activities.providers.node_pools import pool_ref, without_idle_guesses
+from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError, error_info
-from moorage.model.resource import ResourceRef, Offering
+from moorage.model.location import Location
+from moorage.model.offering import Offering
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
-from moorage.stackfile.names import default_name
 
 
 @dataclass(frozen=True)
 class Choice:
     entry: GroupCandidate
-    candidate: Json
+    candidate: Candidate
     subnets: list[str]
     """Those of the entry that are in the candidate's zone."""
 
@@ -26,11 +27,11 @@ class Chooser:
     aws: Aws
     subnets: Subnets
     desired: DesiredResource[NodeGroup]
-    where: dict[str, str]
+    location: Location
 
     @property
     def region(self) -> str:
-        return self.where["region"]
+        return self.location.region
 
     @property
     def entries(self) -> list[GroupCandidate]:
@@ -45,47 +46,42 @@ class Chooser:
                     for zone in dict.fromkeys(zones.values()):
                         candidate = candidate_of(types, [zone], capacity)
                         if any(earlier.candidate == candidate for earlier in choices):
-                            candidate["entry"] = number  # It differs in subnets or `api`.
+                            # It differs in subnets or `api`.
+                            candidate = candidate.model_copy(update={"entry": number})
                         subnets = [subnet for subnet in zones if zones[subnet] == zone]
                         choices.append(Choice(entry, candidate, subnets))
         return choices
 
-    async def options(self, generation: int) -> list[Offering]:
+    async def offerings(self, generation: int) -> list[Offering]:
         await self._insist_on_subnets()
         choices = await self.choices()
         if not choices:
             error = error_info("not_offered", f"no candidate has a subnet in {self.region}")
-            nowhere = self._ref({"region": self.region}, generation)
+            nowhere = pool_ref(
+                self.desired, self.location, Candidate(region=self.region), generation
+            )
             return [Offering(ref=nowhere, region=self.region, refusal=error)]
         types = {each for entry in self.entries for each in entry.instance_types}
         preflight = Preflight(self.aws, self.region, types)
         await preflight.load()
-        options = [await self._option(choice, preflight, generation) for choice in choices]
-        # Nobody asked for a zone that was only the cluster's, so its lacking the type is no news.
-        return [
-            offering
-            for offering, choice in zip(options, choices, strict=True)
-            if choice.entry.subnets
-            or not (offering.refusal and offering.refusal.class_ == "not_offered")
-        ] or options
-
-    async def _option(self, choice: Choice, preflight: Preflight, generation: int) -> Offering:
-        size = self.desired.spec.size
-        types, zone, capacity = (choice.candidate[n] for n in ("instance_type", "zone", "capacity"))
-        return Offering(
-            ref=self._ref(choice.candidate, generation),
-            region=self.region,
-            capacity_pool=f"aws/{zone}/{types}/{capacity}" if size else "",
-            refusal=await preflight.refusal(types.split(","), zone, capacity, size),
+        offerings = [await self._offering(choice, preflight, generation) for choice in choices]
+        return without_idle_guesses(
+            offerings, [c.candidate for c in choices if not c.entry.subnets]
         )
 
-    def _ref(self, candidate: Json, generation: int) -> ResourceRef:
-        desired, spec = self.desired, self.desired.spec
-        suffix = digest([candidate, generation], 5)
-        name = default_name(desired.stack, desired.key, limit=spec.longest_name, suffix=suffix)
-        gpus = spec.size * candidate.get("count", 0)
-        return ResourceRef(
-            kind=spec.kind, name=spec.name or name, where=self.where, candidate=candidate, gpus=gpus
+    async def _offering(self, choice: Choice, preflight: Preflight, generation: int) -> Offering:
+        size = self.desired.spec.size
+        candidate = choice.candidate
+        types, capacity, [zone] = (
+            ",".join(candidate.instance_types),
+            candidate.capacity_name,
+            candidate.zones,
+        )
+        return Offering(
+            ref=pool_ref(self.desired, self.location, candidate, generation),
+            region=self.region,
+            capacity_pool=f"aws/{zone}/{types}/{capacity}" if size else "",
+            refusal=await preflight.refusal(list(candidate.instance_types), zone, capacity, size),
         )
 
     async def _insist_on_subnets(self) -> None:
@@ -98,7 +94,7 @@ class Chooser:
 
     async def _clusters(self) -> list[str]:
         """The cluster's own subnets, in an order that does not depend on EKS's."""
-        name = self.where["cluster"]
+        name = self.location.cluster
         reply = await self.aws.call("eks", self.region, "DescribeCluster", name=name)
         zones = await self.subnets.zones(
             self.region, reply["cluster"]["resourcesVpcConfig"]["subnetIds"]

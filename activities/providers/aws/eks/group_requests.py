@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from moorage.activities.providers.aws.ec2.asg_index import DISCOVERY_PREFIX
 from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.node_pools import TAINT_EFFECTS, Hold
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate, CapacityType
 from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.kinds.aws.eks_node_group import (
     GroupCandidate,
@@ -13,37 +15,41 @@ from moorage.stackfile.kinds.aws.eks_node_group import (
     gpus_per_node,
 )
 from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.nodes import Autoscaling
 from moorage.stackfile.merging import merged
 
 ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
 """By this cluster-autoscaler knows to wait for a new node's GPUs to show."""
 TEMPLATE_PREFIX = f"{DISCOVERY_PREFIX}node-template/"
-EFFECTS = {
-    "NoSchedule": "NO_SCHEDULE",
-    "PreferNoSchedule": "PREFER_NO_SCHEDULE",
-    "NoExecute": "NO_EXECUTE",
-}
 _GPU_DISK_GB = 100
 """EKS's own 20 cannot hold a CUDA image."""
 _LONGEST_TAG_KEY = 128
 
 
-def candidate_of(types: list[str], zones: Iterable[str], capacity: str) -> Json:
-    candidate: Json = {"instance_type": ",".join(types)}
-    if count := gpus_per_node(types):
-        models = dict.fromkeys(filter(None, (Instance.of(each).gpu for each in types)))
-        candidate |= {"gpu": ",".join(models), "count": count}
-    return candidate | {"zone": ",".join(sorted(set(zones))), "capacity": capacity}
+def candidate_of(types: list[str], zones: Iterable[str], capacity: str) -> Candidate:
+    count = gpus_per_node(types)
+    models = dict.fromkeys(filter(None, (Instance.of(each).gpu for each in types)))
+    return Candidate(
+        instance_types=tuple(types),
+        gpu=",".join(models) if count else "",
+        count=count,
+        zones=tuple(sorted(set(zones))),
+        capacity=CapacityType(capacity),
+    )
 
 
 def capacity_of(live: Json) -> str:
     return str(live.get("capacityType", "ON_DEMAND")).lower().replace("_", "-")
 
 
-def scaling_config(spec: NodeGroup, size: int) -> Json:
-    bounds = spec.autoscaling
+def scaling_config(bounds: Autoscaling | None, size: int) -> Json:
     least, most = (bounds.min, bounds.max) if bounds else (size, max(size, 1))
     return {"minSize": least, "maxSize": most, "desiredSize": size}
+
+
+def held_bounds(hold: Hold) -> Autoscaling | None:
+    bounds, least = hold.spec.autoscaling, hold.minimum
+    return bounds.model_copy(update={"min": least}) if bounds and least is not None else bounds
 
 
 def node_labels(desired: DesiredResource[NodeGroup]) -> dict[str, str]:
@@ -54,7 +60,9 @@ def node_labels(desired: DesiredResource[NodeGroup]) -> dict[str, str]:
 
 def taints(spec: NodeGroup) -> list[Json]:
     return [
-        merged({"key": taint.key, "value": taint.value or None, "effect": EFFECTS[taint.effect]})
+        merged(
+            {"key": taint.key, "value": taint.value or None, "effect": TAINT_EFFECTS[taint.effect]}
+        )
         for taint in spec.taints
     ]
 
@@ -71,10 +79,10 @@ def discovery_tags(desired: DesiredResource[NodeGroup], live: Json) -> dict[str,
 
 
 def node_group_request(
-    desired: DesiredResource[NodeGroup], entry: GroupCandidate, candidate: Json
+    desired: DesiredResource[NodeGroup], entry: GroupCandidate, candidate: Candidate
 ) -> Json:
-    spec, types = desired.spec, candidate["instance_type"].split(",")
-    api, gpu = merged(spec.api, entry.api), candidate.get("gpu", "").split(",")[0]
+    spec, types = desired.spec, list(candidate.instance_types)
+    api, gpu = merged(spec.api, entry.api), candidate.gpu.split(",")[0]
     defaults = {
         "amiType": ami_type(types[0]),
         "diskSize": _GPU_DISK_GB if gpu and "launchTemplate" not in api else None,
@@ -83,8 +91,8 @@ def node_group_request(
     modelled = {
         "nodeRole": spec.role,
         "instanceTypes": types,
-        "capacityType": candidate["capacity"].upper().replace("-", "_"),
-        "scalingConfig": scaling_config(spec, spec.size),
+        "capacityType": candidate.capacity_name.upper().replace("-", "_"),
+        "scalingConfig": scaling_config(held_bounds(Hold(spec, {})), spec.size),
         "diskSize": spec.disk.size_gb,
         "labels": node_labels(desired),
         "taints": taints(spec),

@@ -1,13 +1,13 @@
 """An EKS managed node group."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 from moorage.activities.providers.aws import tags
+from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2 import asg_nodes, quota
-from moorage.activities.providers.aws.ec2.asg_nodes import Headcount, headcount, shortage
+from moorage.activities.providers.aws.ec2.asg_nodes import GroupCount, count_nodes, shortage
 from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_fault, ownership_of
-from moorage.activities.providers.aws.eks.edits import Edit, noted, replacement
+from moorage.activities.providers.aws.eks.edits import noted, replacing
 from moorage.activities.providers.aws.eks.group_changes import (
     TAG_GROUP,
     UPDATE,
@@ -22,13 +22,15 @@ from moorage.activities.providers.aws.eks.group_requests import (
 )
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import api_problems
-from moorage.activities.providers.base import Territory, DesiredResource
-from moorage.activities.providers.kubernetes.provider import Kubernetes
-from moorage.activities.providers.kubernetes.readiness import await_schedulable
-from moorage.activities.providers.node_pools import Machine, Shrink, Surplus, await_departures
+from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.capabilities import Machine, Shrink, Surplus
+from moorage.activities.providers.diff import Edit
+from moorage.activities.providers.node_pools import Hold, NodePoolAdapter
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, ResourceRef, Offering, Observation
+from moorage.model.location import Location, SearchScope
+from moorage.model.offering import Offering
+from moorage.model.resource import Change, Observation, ResourceRef
 from moorage.stackfile.kinds.aws.eks_node_group import ExistingEksCluster, NodeGroup
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
@@ -39,19 +41,17 @@ _RESERVED = (
 )
 
 
-class NodeGroupAdapter(EksAdapter[NodeGroup]):
+class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
     noun = "Nodegroup"
-    has_nodes = True
     shrink_permissions = (
         "autoscaling:TerminateInstanceInAutoScalingGroup and autoscaling:DescribeAutoScalingGroups"
     )
 
-    @cached_property
-    def _kubernetes(self) -> Kubernetes:
-        return Kubernetes(self.cloud.environ)
+    def location_of(self, desired: DesiredResource[NodeGroup]) -> Location:
+        return _location(desired)
 
     def address(self, ref: ResourceRef) -> Json:
-        return {"clusterName": ref.where["cluster"], "nodegroupName": ref.name}
+        return {"clusterName": ref.location.cluster, "nodegroupName": ref.name}
 
     def check(self, spec: NodeGroup) -> Iterator[Problem]:
         yield from api_problems((), spec.api, "eks", "CreateNodegroupRequest", _RESERVED)
@@ -70,18 +70,12 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
             message = f"the cluster `{theirs.name}` does not exist in {theirs.region}"
             raise CloudError("not_found", message)
 
-    async def known_refs(
+    async def offerings(
         self, desired: DesiredResource[NodeGroup], generation: int
-    ) -> list[ResourceRef]:
-        spec = desired.spec
-        return (
-            [ResourceRef(kind=spec.kind, name=spec.name, where=_where(desired))]
-            if spec.name
-            else []
+    ) -> list[Offering]:
+        return await Chooser(self.cloud, self.subnets, desired, _location(desired)).offerings(
+            generation
         )
-
-    async def options(self, desired: DesiredResource[NodeGroup], generation: int) -> list[Offering]:
-        return await Chooser(self.cloud, self.subnets, desired, _where(desired)).options(generation)
 
     def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
         return quota.quota_usage(ref)
@@ -89,12 +83,12 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
     async def headroom(self, ref: ResourceRef) -> dict[str, float | None]:
         return await quota.headroom(self.cloud, ref)
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         refs = [
             ResourceRef(
-                kind="eks.node_group", name=name, where={"region": region, "cluster": cluster}
+                kind="eks.node_group", name=name, location=Location(region=region, cluster=cluster)
             )
-            for region in sorted(scope.regions)
+            for region in scope["regions"]
             for cluster in await self.cluster_names(region)
             for name in await self.group_names(region, cluster)
             if tags.may_belong(name, stack) or tags.may_belong(cluster, stack)
@@ -108,34 +102,42 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
             await self.poll(ref)
         if (live := await self.describe(ref)) is None:
             return None
-        region, size = ref.where["region"], live["scalingConfig"]["desiredSize"]
+        region, size = ref.location.region, live["scalingConfig"]["desiredSize"]
         zones = await self.subnets.zones(region, live["subnets"])
         candidate = candidate_of(live.get("instanceTypes", []), zones.values(), capacity_of(live))
-        real = {"candidate": candidate, "gpus": size * candidate.get("count", 0)}
+        real = {"candidate": candidate, "gpus": size * candidate.count}
         observed = Observation(
             ref=ref.model_copy(update=real).with_ownership(ownership_of(live)),
             phase="pending",
             status=live["status"],
-            outputs={"name": ref.name, **ref.where, **candidate, "nodes": size},
+            outputs={
+                "name": ref.name,
+                **ref.location.as_json(),
+                **candidate.as_json(),
+                "nodes": size,
+            },
         )
         if observed.status == "DELETING":
             observed.phase = "deleting"
             return observed
-        nodes = await headcount(self.cloud, region, live)
-        observed.size, observed.running = size, size if nodes.groups is None else nodes.running
-        await self._judge(observed, live, nodes, _enough(nodes, live, desired))
-        if desired and not desired.spec.autoscaling:
-            await_departures(observed, nodes.leaving)
+        nodes = await count_nodes(self.cloud, region, live)
+        observed.size, observed.running = size, nodes.running
+        # Nodes that cannot be counted leave only EKS's word.
+        enough = (
+            health_fault(live) is None if nodes.missing_permission else nodes.is_enough(desired)
+        )
+        await self._judge(observed, live, nodes, enough)
         if desired:
             await self.compare(
                 observed, desired, self._edits(observed.ref, live, nodes, desired), live
             )
-            if desired.spec.ready_when == "schedulable":
-                await await_schedulable(self._kubernetes, observed, min(size, desired.spec.size))
+            await self.judge_readiness(
+                observed, desired, nodes, Hold(desired.spec, live.get("tags", {}))
+            )
         return observed
 
     async def _judge(
-        self, observed: Observation, live: Json, nodes: Headcount, enough: bool
+        self, observed: Observation, live: Json, nodes: GroupCount, enough: bool
     ) -> None:
         observed.note, observed.waiting_for = nodes.note, "its nodes to run"
         if observed.status in ("ACTIVE", "DEGRADED", "UPDATING"):
@@ -148,7 +150,7 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
             observed.phase = "ready"
             observed.note += f", although EKS reports: {issue.message}" if issue else ""
             return
-        short = await shortage(self.cloud, observed.ref.where["region"], live, nodes)
+        short = await shortage(self.cloud, observed.ref.location.region, live, nodes)
         observed.error = issue if issue and issue.is_capacity_error else short or issue
         if observed.status.endswith("_FAILED"):
             observed.phase = "failed"  # It does not heal, even if its machines come later.
@@ -156,24 +158,24 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
     async def edits(
         self, ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup]
     ) -> list[Edit]:
-        nodes = await headcount(self.cloud, ref.where["region"], live)
+        nodes = await count_nodes(self.cloud, ref.location.region, live)
         return self._edits(ref, live, nodes, desired)
 
     def _edits(
-        self, ref: ResourceRef, live: Json, nodes: Headcount, desired: DesiredResource[NodeGroup]
+        self, ref: ResourceRef, live: Json, nodes: GroupCount, desired: DesiredResource[NodeGroup]
     ) -> list[Edit]:
-        here, there = ("{cluster} in {region}".format(**w) for w in (ref.where, _where(desired)))
-        edits = [*replacement("cluster", here, there), *group_edits(ref, live, desired)]
+        here, there = (f"{at.cluster} in {at.region}" for at in (ref.location, _location(desired)))
+        edits = [*replacing("cluster", here, there), *group_edits(ref, live, desired)]
         if desired.spec.autoscaling:
-            edits += discovery_edits(nodes.groups or [], live, desired)
+            edits += discovery_edits(nodes.groups, live, desired)
         return edits
 
     async def create(self, desired: DesiredResource[NodeGroup], ref: ResourceRef) -> None:
-        choices = await Chooser(self.cloud, self.subnets, desired, ref.where).choices()
+        choices = await Chooser(self.cloud, self.subnets, desired, ref.location).choices()
         choice = next((each for each in choices if each.candidate == ref.candidate), None)
         if choice is None:
             raise CloudError("not_offered", "the cluster no longer has a subnet in that zone")
-        with self.cloud.changing_groups(ref.where["region"]):
+        with self.cloud.changing_groups(ref.location.region):
             await self.call(
                 ref,
                 "CreateNodegroup",
@@ -185,9 +187,9 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
         self.read_back.created(ref, desired)
 
     async def send(self, ref: ResourceRef, edit: Edit) -> None:
-        with self.cloud.changing_groups(ref.where["region"]):
+        with self.cloud.changing_groups(ref.location.region):
             if edit.operation == TAG_GROUP:
-                await self._tag_group(ref.where["region"], **edit.request)
+                await self._tag_group(ref.location.region, **edit.request)
             else:
                 await super().send(ref, edit)
 
@@ -196,17 +198,17 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
     ) -> Shrink | None:
         for change in changes:
             if change.field == "nodes" and change.after < change.before:
-                return Shrink(observed.ref, change, self.shrink_permissions)
+                return Shrink(observed.ref, change)
         return None
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:
         live = await self._read_idle(shrink.pool)
-        instances = await asg_nodes.members(self.cloud, shrink.pool.where["region"], live)
+        instances = await asg_nodes.members(self.cloud, shrink.pool.location.region, live)
         return asg_nodes.surplus(instances, shrink.size)
 
     async def remove_nodes(self, shrink: Shrink, machines: list[Machine]) -> None:
         """The minimum becomes the new size first, so that no repeat can take the group lower."""
-        live, region = await self._read_idle(shrink.pool), shrink.pool.where["region"]
+        live, region = await self._read_idle(shrink.pool), shrink.pool.location.region
         now, has = live["scalingConfig"], len(await asg_nodes.members(self.cloud, region, live))
         if has - len(machines) < shrink.size:
             raise CloudError("not_ready", "the group has just lost a machine")
@@ -226,19 +228,14 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
             raise CloudError("conflict", f"EKS is still changing `{ref.name}`")
         return live
 
-    async def rollback(self, observed: Observation, changes: list[Change]) -> None:
-        for change in changes:
-            if (
-                change.field == "nodes"
-                and change.before < change.after == observed.outputs["nodes"]
-            ):
-                now, size = (await self.read(observed.ref))["scalingConfig"], change.before
-                most = max(size, 1) if now["minSize"] == now["maxSize"] else now["maxSize"]
-                sizes = {"minSize": min(now["minSize"], size), "maxSize": most, "desiredSize": size}
-                await self.send(observed.ref, Edit([], UPDATE, {"scalingConfig": sizes}))
+    async def resize(self, observed: Observation, nodes: int) -> None:
+        now = (await self.read(observed.ref))["scalingConfig"]
+        most = max(nodes, 1) if now["minSize"] == now["maxSize"] else now["maxSize"]
+        sizes = {"minSize": min(now["minSize"], nodes), "maxSize": most, "desiredSize": nodes}
+        await self.send(observed.ref, Edit([], UPDATE, {"scalingConfig": sizes}))
 
     async def delete(self, ref: ResourceRef) -> None:
-        with self.cloud.changing_groups(ref.where["region"]):
+        with self.cloud.changing_groups(ref.location.region):
             await super().delete(ref)
 
     async def _tag_group(self, region: str, group: str, add: tags.Tags, remove: list[str]) -> None:
@@ -251,18 +248,9 @@ class NodeGroupAdapter(EksAdapter[NodeGroup]):
             await self.cloud.call("autoscaling", region, TAG_GROUP, Tags=written)
 
 
-def _where(desired: DesiredResource[NodeGroup]) -> dict[str, str]:
+def _location(desired: DesiredResource[NodeGroup]) -> Location:
     theirs = desired.spec.cluster
     cluster = (
         theirs.model_dump() if isinstance(theirs, ExistingEksCluster) else desired.parent or {}
     )
-    return {"region": cluster["region"], "cluster": cluster["name"]}
-
-
-def _enough(nodes: Headcount, live: Json, desired: DesiredResource[NodeGroup] | None) -> bool:
-    """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
-    if nodes.groups is None:
-        return health_fault(live) is None
-    if desired and desired.spec.autoscaling:
-        return nodes.running >= min(nodes.target, desired.spec.size)
-    return nodes.running >= nodes.target
+    return Location(region=cluster["region"], cluster=cluster["name"])

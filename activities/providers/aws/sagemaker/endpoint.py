@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from datetime import datetime
 from functools import partial
 
 from moorage.activities.providers.aws import tags
@@ -20,14 +19,17 @@ from moorage.activities.providers.aws.sagemaker.endpoint_requests import (
     schema_problems,
 )
 from moorage.activities.providers.aws.sagemaker.quotas import EndpointQuotas
-from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource, ResourceAdapter
 from moorage.activities.support.polling import with_retries
-from moorage.activities.support.recent import Recent
+from moorage.activities.support.recent import recent
 from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
-from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
+from moorage.model.location import Location, SearchScope
+from moorage.model.offering import Offering
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer
 from moorage.stackfile.problems import Problem
 
@@ -40,17 +42,17 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         self._models = SharedListing[list[Part]]()
         self._expected: set[str] = set()
         """Addresses where an endpoint was last seen or sent, so that a listing would not help."""
-        self._created = Recent[ResourceRef](seconds=1)
-        self._prepared = Recent[str](seconds=15)
+        self._created = recent(1)
+        self._prepared = recent(15)
         """The config made for an address, so that waiting for it to show remakes nothing."""
-        self._updated = Recent[datetime](seconds=60)
+        self._updated = recent(60)
         """LastModifiedTime from just before an update, which tells a stale read."""
 
     def check(self, spec: Endpoint) -> Iterator[Problem]:
         return schema_problems(spec)
 
-    def search_scope(self, spec: Endpoint, identity: CloudIdentity) -> Territory:
-        return Territory(regions=frozenset(spec.regions()))
+    def search_scope(self, spec: Endpoint, identity: CloudIdentity) -> SearchScope:
+        return SearchScope.of(regions=spec.regions())
 
     def known_outputs(self, desired: DesiredResource[Endpoint], generation: int) -> Json:
         spec, regions = desired.spec, desired.spec.regions()
@@ -66,15 +68,15 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         name = desired.spec.cloud_name(desired.stack, desired.key)
         return [_ref(name, region) for region in desired.spec.regions()]
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
-        regions = sorted(scope.regions)
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
+        regions = scope["regions"]
         found = await asyncio.gather(*(self._discover(region, stack) for region in regions))
         return [ref for refs in found for ref in refs]
 
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[Endpoint] | None
     ) -> Observation | None:
-        if (created := self._created.take(ref.address)) and desired:
+        if (created := self._created.pop(ref.address, None)) and desired:
             return in_status(created, "Creating")
         # Before a delete there is no `wanted`, and only a direct answer will do.
         if desired and ref.address not in self._expected and not await self.watch(ref, GATHER):
@@ -98,17 +100,19 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         return observed
 
     async def watch(self, ref: ResourceRef, within: float) -> str | None:
-        listed = (await self._listing(ref.where["region"], within)).get(ref.name.lower())
+        listed = (await self._listing(ref.location.region, within)).get(ref.name.lower())
         return listed["EndpointStatus"] if listed else None
 
-    async def options(self, desired: DesiredResource[Endpoint], generation: int) -> list[Offering]:
+    async def offerings(
+        self, desired: DesiredResource[Endpoint], generation: int
+    ) -> list[Offering]:
         name, offers = desired.spec.cloud_name(desired.stack, desired.key), desired.spec.offers()
-        options = [_option(name, offer) for offer in offers]
+        offerings = [_offering(name, offer) for offer in offers]
         if len(offers) > 1:  # With no other to try, the create itself is the better judge.
             refusals = await asyncio.gather(*map(self._quotas.refusal, offers))
-            for offering, refusal in zip(options, refusals, strict=True):
+            for offering, refusal in zip(offerings, refusals, strict=True):
                 offering.refusal = refusal
-        return options
+        return offerings
 
     async def create(self, desired: DesiredResource[Endpoint], ref: ResourceRef) -> None:
         spec, sagemaker = desired.spec, self._sagemaker(ref)
@@ -122,7 +126,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
                 EndpointConfigName=plan.name,
                 Tags=tags.as_list(labelled | TAG_NOTE.of(spec.tags, over={})),
             )
-        self._created.put(ref.address, ref)
+        self._created[ref.address] = ref
 
     async def update(
         self, desired: DesiredResource[Endpoint], observed: Observation, changes: list[Change]
@@ -141,7 +145,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         return changes
 
     async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
-        self._created.take(ref.address)
+        self._created.pop(ref.address, None)
         sagemaker = self._sagemaker(ref)
         arn = (await sagemaker.call("DescribeEndpoint", EndpointName=ref.name))["EndpointArn"]
         tagged = await sagemaker.tags_of(arn) or {}
@@ -154,7 +158,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         await sagemaker.retag(arn, *tags.ownership_edit(tagged, ownership))
 
     async def delete(self, ref: ResourceRef) -> None:
-        self._created.take(ref.address)
+        self._created.pop(ref.address, None)
         await self._sagemaker(ref).delete("Endpoint", ref.name)
 
     async def orphans(self, ref: ResourceRef) -> list[str]:
@@ -162,11 +166,11 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         return [part.name for part in parts]
 
     async def delete_orphans(self, ref: ResourceRef) -> None:
-        self._prepared.take(ref.address)
+        self._prepared.pop(ref.address, None)
         await self._sagemaker(ref).delete_orphans(ref.name, ref.ownership)
 
     def _sagemaker(self, ref: ResourceRef) -> SageMaker:
-        return SageMaker(self.cloud, ref.where["region"])
+        return SageMaker(self.cloud, ref.location.region)
 
     async def _listing(self, region: str, within: float) -> dict[str, Json]:
         """By name in lower case, as names that differ only in case collide."""
@@ -186,14 +190,14 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         try:
             if self._prepared.get(ref.address) != plan.name:
                 await sagemaker.prepare(ref.name, plan, labelled)
-                self._prepared.put(ref.address, plan.name)
+                self._prepared[ref.address] = plan.name
             yield
         except CloudError as error:
             if error.info.class_ != "not_found":
                 raise
             self._expected.discard(ref.address)
             raise CloudError("not_ready", error.info.message) from error
-        self._prepared.take(ref.address)
+        self._prepared.pop(ref.address, None)
 
     async def _discover(self, region: str, stack: str | None) -> list[ResourceRef]:
         """Marked endpoints, and the addresses of those whose models were left without them."""
@@ -247,14 +251,14 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
             request["DeploymentConfig"] = deployment_config(spec.rollout)
         async with self._deploying(ref, plan, spec.tags | tags.labels(ref.ownership)):
             await sagemaker.call("UpdateEndpoint", **request)
-        self._updated.put(ref.address, live["LastModifiedTime"])
+        self._updated[ref.address] = live["LastModifiedTime"]
 
 
 def _ref(name: str, region: str) -> ResourceRef:
-    return ResourceRef(kind="sagemaker.endpoint", name=name, where={"region": region})
+    return ResourceRef(kind="sagemaker.endpoint", name=name, location=Location(region=region))
 
 
-def _option(name: str, offer: Offer) -> Offering:
+def _offering(name: str, offer: Offer) -> Offering:
     ref = _ref(name, offer.region)
     ref.candidate, ref.gpus = offer.candidate, offer.gpus
     types = ",".join(dict.fromkeys(each for fleet in offer.fleets for each in fleet.types))
@@ -262,11 +266,11 @@ def _option(name: str, offer: Offer) -> Offering:
     return Offering(ref=ref, region=offer.region, capacity_pool=capacity_pool)
 
 
-def _offer(spec: Endpoint, ref: ResourceRef, candidate: Json) -> Offer:
+def _offer(spec: Endpoint, ref: ResourceRef, candidate: Candidate) -> Offer:
     for offer in spec.offers():
-        if offer.region == ref.where["region"] and candidate in ({}, offer.candidate):
+        if offer.region == ref.location.region and candidate in (Candidate(), offer.candidate):
             return offer
-    raise CloudError("invalid", f"{ref.name} has no candidate {candidate or ref.where}")
+    raise CloudError("invalid", f"{ref.name} has no candidate {candidate or ref.location.region}")
 
 
 async def _retag(sagemaker: SageMaker, arn: str, desired: tags.Tags) -> None:

@@ -16,10 +16,11 @@ from moorage.activities.providers.aws.sagemaker.endpoint_requests import deploym
 from moorage.activities.providers.aws.tags import Tags
 from moorage.activities.providers.base import DesiredResource
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.errors import ErrorInfo, error_info
-from moorage.model.resource import Change, ResourceRef, Ownership, Observation
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.aws.instances import Instance
-from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer, candidate_of
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer
 
 _PHASES: dict[str, Literal["pending", "ready", "failed", "deleting"]] = {
     "InService": "ready",
@@ -37,7 +38,7 @@ class _Fit:
     """The live config, the candidate that it is on, and what the file wants otherwise."""
 
     config: Json
-    candidate: Json
+    candidate: Candidate
     changes: list[Change] = field(default_factory=list)
 
 
@@ -112,10 +113,10 @@ async def _fit(
     config = await sagemaker.content("EndpointConfig", name) if name else None
     if config is None:
         lost = [Change(field="config", before=name, after=plan.name) for _, plan in plans[:1]]
-        candidate = ref.candidate or candidate_of(sagemaker.region, ())
+        candidate = ref.candidate or Candidate(region=sagemaker.region)
         return _Fit({}, candidate, moves or (lost if name else []))
     types = _candidate_types(config, desired)
-    candidate = candidate_of(sagemaker.region, types)
+    candidate = Candidate(region=sagemaker.region, instance_types=types)
     if desired is None or moves:
         return _Fit(config, candidate, moves)
 
@@ -144,7 +145,7 @@ def _moves(
     ref: ResourceRef, desired: DesiredResource[Endpoint], offers: list[Offer]
 ) -> list[Change]:
     """The differences that no update can mend."""
-    name, region = desired.spec.cloud_name(desired.stack, desired.key), ref.where["region"]
+    name, region = desired.spec.cloud_name(desired.stack, desired.key), ref.location.region
     regions = dict.fromkeys(offer.region for offer in offers)
     moves = []
     if name != ref.name:
@@ -182,11 +183,11 @@ def _fault(live: Json, observed: Observation) -> ErrorInfo | None:
 
 
 def _outputs(ref: ResourceRef, live: Json, variants: dict[str, Json]) -> Json:
-    region = ref.where["region"]
+    region = ref.location.region
     pools = [pool for each in variants_of(live).values() for pool in each.get("InstancePools", [])]
     won = [pool["InstanceType"] for pool in pools if pool.get("CurrentInstanceCount")]
     asked = [t for each in variants.values() for t in types_of(each)]
-    instance_type = next(iter(won or ref.candidate.get("instance_type", "").split(",")), "")
+    instance_type = next(iter(won or ref.candidate.instance_types), "")
     instance_type = instance_type or next(iter(asked), None)
     instance = Instance.of(instance_type or "")
     domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
@@ -206,7 +207,7 @@ def _outputs(ref: ResourceRef, live: Json, variants: dict[str, Json]) -> Json:
 
 def _invocation(ref: ResourceRef, is_async: bool) -> str:
     verb = "invoke-endpoint-async" if is_async else "invoke-endpoint"
-    place = ["--region", ref.where["region"], "--endpoint-name", ref.name]
+    place = ["--region", ref.location.region, "--endpoint-name", ref.name]
     payload = (
         ["--input-location", "s3://BUCKET/request.json"]
         if is_async

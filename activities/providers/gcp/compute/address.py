@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 from pydantic.alias_generators import to_camel
 
-from moorage.activities.providers.base import Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.diff import Edit, replacement
 from moorage.activities.providers.gcp import errors
 from moorage.activities.providers.gcp.adapter import (
     GoogleAdapter,
     identity_changes,
     name_of,
     project_of,
-    replacement,
 )
 from moorage.activities.providers.gcp.client import Google, if_there
 from moorage.activities.providers.gcp.descriptions import Description
@@ -21,16 +21,17 @@ from moorage.activities.providers.gcp.documents import (
     label_changes,
     ownership_overrides,
     relabelled,
-    with_ownership_labels,
     tail,
     unknown_field,
+    with_ownership_labels,
 )
-from moorage.activities.providers.gcp.edits import Edit, api_edit
+from moorage.activities.providers.gcp.edits import api_edit
 from moorage.activities.providers.read_back import with_doubts
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import LABEL_PREFIX, Change, ResourceRef, Ownership, Observation
+from moorage.model.location import Location, SearchScope
+from moorage.model.resource import LABEL_PREFIX, Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.gcp.base import Address
 from moorage.stackfile.problems import Problem
 
@@ -82,13 +83,13 @@ class AddressAdapter(GoogleAdapter[Address]):
     ) -> list[ResourceRef]:
         return [_ref(project_of(desired), desired.spec.region, name_of(desired, generation))]
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         call = Call("compute", "global", "addresses.aggregatedList", write=False)
         return [
             _ref(project, tail(address.get("region", "")), address["name"]).with_ownership(
                 ownership
             )
-            for project in sorted(scope.projects)
+            for project in scope["projects"]
             for page in await self.cloud.pages(call, f"projects/{project}/aggregated/addresses")
             for place in page.get("items", {}).values()
             for address in place.get("addresses", [])
@@ -117,8 +118,8 @@ class AddressAdapter(GoogleAdapter[Address]):
             outputs={
                 "name": ref.name,
                 "address": address.get("address"),
-                "project": ref.where["project"],
-                "region": ref.where.get("region"),
+                "project": ref.location.project,
+                "region": ref.location.region or None,
             },
             note=with_doubts(address.get("address", ""), unverified),
         )
@@ -182,17 +183,18 @@ class AddressAdapter(GoogleAdapter[Address]):
 
 
 def _ref(project: str, region: str | None, name: str) -> ResourceRef:
-    where = {"project": project} | ({"region": region} if region else {})
-    return ResourceRef(kind="gcp.address", name=name, where=where)
+    return ResourceRef(
+        kind="gcp.address", name=name, location=Location(project=project, region=region or "")
+    )
 
 
 def _call(ref: ResourceRef, name: str, write: bool = False) -> Call:
-    return Call("compute", ref.where.get("region", "global"), name, write)
+    return Call("compute", ref.location.region or "global", name, write)
 
 
 def _path(ref: ResourceRef, rest: str) -> str:
-    place = f"regions/{ref.where['region']}" if "region" in ref.where else "global"
-    return f"projects/{ref.where['project']}/{place}/{rest}"
+    place = f"regions/{ref.location.region}" if ref.location.region else "global"
+    return f"projects/{ref.location.project}/{place}/{rest}"
 
 
 def _api(spec: Address) -> Json:
@@ -213,7 +215,7 @@ def _changes(
 ) -> Iterator[Change]:
     spec = desired.spec
     yield from identity_changes(ref, desired)
-    yield from replacement("region", ref.where.get("region", "global"), spec.region or "global")
+    yield from replacement("region", ref.location.region or "global", spec.region or "global")
     description = Description.read(address.get("description", ""))
     if not description.says(spec.description or ""):
         yield from replacement("description", description.text, spec.description)

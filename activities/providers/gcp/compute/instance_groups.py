@@ -4,40 +4,18 @@ import asyncio
 import re
 from dataclasses import dataclass
 
+from moorage.activities.providers.capabilities import Machine, Surplus
 from moorage.activities.providers.gcp import errors
 from moorage.activities.providers.gcp.client import Google, if_there
 from moorage.activities.providers.gcp.documents import dig
-from moorage.activities.providers.node_pools import Machine, Surplus
+from moorage.activities.providers.node_pools import NodeCount
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
-from moorage.model.errors import CloudError, ErrorInfo
+from moorage.model.errors import CloudError
 from moorage.stackfile.kinds.gcp.base import region_of
 
 _GROUP = re.compile(r"projects/([^/]+)/zones/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)")
 _LEAVING = ("DELETING", "ABANDONING")
-
-
-@dataclass(frozen=True)
-class Headcount:
-    target: int = 0
-    running: int = 0
-    error: ErrorInfo | None = None
-    """Why those that are missing could not be made."""
-    counted: bool = True
-    leaving: int = 0
-    """Those that are being deleted. They count as neither wanted nor running."""
-
-    @classmethod
-    def assumed(cls, size: int) -> "Headcount":
-        return cls(size, size, counted=False)
-
-    @property
-    def note(self) -> str:
-        if not self.counted:
-            return "its nodes were not counted: grant compute.instanceGroupManagers.get"
-        if not self.target:
-            return "0 nodes, which proves nothing about capacity"
-        return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running"
 
 
 @dataclass(frozen=True)
@@ -58,9 +36,9 @@ class _Group:
         ]
 
 
-async def headcount(google: Google, pool: Json) -> Headcount:
+async def count_nodes(google: Google, pool: Json) -> NodeCount:
     groups = await _groups(google, pool)
-    return Headcount(
+    return NodeCount(
         target=sum(group.target for group in groups),
         running=sum(_runs(each) for group in groups for each in group.instances),
         error=errors.compute_failure(error for group in groups for error in group.failures),

@@ -8,6 +8,7 @@ from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.documents import tail
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate, CapacityType
 from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gpu_table import GPUS
@@ -22,12 +23,12 @@ class Preflight:
         found = await self._read("regions.get", region, f"/regions/{region}") or {}
         return sorted(tail(link) for link in found.get("zones", []))
 
-    async def refusal(self, candidate: Json, gpus: int) -> ErrorInfo | None:
-        zones, gpu = candidate["zone"].split(","), candidate.get("gpu")
+    async def refusal(self, candidate: Candidate, gpus: int) -> ErrorInfo | None:
+        zones, gpu = candidate.zones, candidate.gpu
         goods = [("acceleratorTypes", gpu)] if gpu else []
-        goods.append(("machineTypes", candidate["machine"]))
+        goods.append(("machineTypes", candidate.machine))
         checks = [self._not_offered(zone, kind, name) for zone in zones for kind, name in goods]
-        if gpus and candidate["capacity"] in ("on-demand", "spot"):  # A reservation holds its own.
+        if gpus and not candidate.reservation:  # A reservation holds its own.
             checks.append(self._over_quota(candidate, gpus, region_of(zones[0])))
         return next(filter(None, await asyncio.gather(*checks)), None)
 
@@ -38,16 +39,18 @@ class Preflight:
             return error_info("not_offered", f"{zone} does not offer {name}")
         return None
 
-    async def _over_quota(self, candidate: Json, gpus: int, region: str) -> ErrorInfo | None:
+    async def _over_quota(self, candidate: Candidate, gpus: int, region: str) -> ErrorInfo | None:
         places = await asyncio.gather(
             self._read("regions.get", region, f"/regions/{region}"),
             self._read("projects.get", "global", ""),
         )
         quotas = {q["metric"]: q for place in places for q in (place or {}).get("quotas", [])}
-        known = GPUS.get(candidate["gpu"])
+        known = GPUS.get(candidate.gpu)
         metric = known.quota if known else None
         # Spot machines draw on the ordinary quota in a project that has no preemptible one.
-        if candidate["capacity"] == "spot" and quotas.get(f"PREEMPTIBLE_{metric}", {}).get("limit"):
+        if candidate.capacity == CapacityType.SPOT and quotas.get(f"PREEMPTIBLE_{metric}", {}).get(
+            "limit"
+        ):
             metric = f"PREEMPTIBLE_{metric}"
         for name, place in ((metric, region), ("GPUS_ALL_REGIONS", "the project")):
             quota = quotas.get(name, {})

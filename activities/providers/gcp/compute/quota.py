@@ -4,6 +4,7 @@ import asyncio
 
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.support.calls import Call
+from moorage.model.candidate import CapacityType
 from moorage.model.resource import ResourceRef
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gpu_table import GPUS
@@ -17,7 +18,7 @@ def quota_usage(pool: ResourceRef) -> dict[str, float]:
 
 async def headroom(google: Google, pool: ResourceRef) -> dict[str, float | None]:
     """Only some projects have the global quota. The newest GPUs have none that can be read here."""
-    root, region = f"projects/{pool.where['project']}", region_of(pool.where["location"])
+    root, region = f"projects/{pool.location.project}", region_of(pool.location.zone_or_region)
     places = await asyncio.gather(
         google.get(Call("compute", region, "regions.get", write=False), f"{root}/regions/{region}"),
         google.get(Call("compute", "global", "projects.get", write=False), root),
@@ -33,10 +34,10 @@ async def headroom(google: Google, pool: ResourceRef) -> dict[str, float | None]
 
 def _metrics(pool: ResourceRef) -> dict[str, str]:
     """Google's metrics, by a name that says where each applies. A reservation holds its own."""
-    gpu, capacity = pool.candidate.get("gpu"), pool.candidate.get("capacity")
-    if gpu is None or capacity not in ("on-demand", "spot"):
+    gpu, capacity = pool.candidate.gpu, pool.candidate.capacity
+    if not gpu or pool.candidate.reservation:
         return {}
     metric = (GPUS[gpu].quota if gpu in GPUS else None) or gpu
-    metric = f"PREEMPTIBLE_{metric}" if capacity == "spot" else metric
-    project, region = pool.where["project"], region_of(pool.where["location"])
+    metric = f"PREEMPTIBLE_{metric}" if capacity == CapacityType.SPOT else metric
+    project, region = pool.location.project, region_of(pool.location.zone_or_region)
     return {f"{project}/{region}/{metric}": metric, f"{project}/{_EVERYWHERE}": _EVERYWHERE}

@@ -3,18 +3,18 @@
 from abc import abstractmethod
 
 from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.capabilities import Machine, Shrink, Shrinkable, Surplus
+from moorage.activities.providers.diff import Edit
 from moorage.activities.providers.gcp.adapter import GoogleAdapter, S
 from moorage.activities.providers.gcp.client import Google, if_there
 from moorage.activities.providers.gcp.compute import instance_groups
-from moorage.activities.providers.gcp.edits import Edit
 from moorage.activities.providers.gcp.gke.client import Gke, named, path_of
-from moorage.activities.providers.node_pools import Machine, Shrink, Surplus
 from moorage.activities.providers.read_back import LabelEdit, ReadBack, label_edit
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, ResourceRef, Observation
+from moorage.model.resource import Change, Observation, ResourceRef
 
 
-class GkeAdapter(GoogleAdapter[S]):
+class GkeAdapter(GoogleAdapter[S], Shrinkable):
     shrink_permissions = "compute.instanceGroupManagers.update"
 
     def __init__(self, cloud: Google) -> None:
@@ -52,7 +52,7 @@ class GkeAdapter(GoogleAdapter[S]):
             await self.edit_labels(observed.ref, labels)
             return [labels.change]
         if edit := await self._next_edit(desired, observed, changes):
-            operation = await self.gke.update(observed.ref, edit.method, edit.request or {})
+            operation = await self.gke.update(observed.ref, edit.operation, edit.request)
             self.read_back.updated(observed.ref, edit.changes, operation)
         return edit.changes if edit else []
 
@@ -63,12 +63,13 @@ class GkeAdapter(GoogleAdapter[S]):
         if not any(change.field in ("nodes", "system_pool.nodes") for change in changes):
             return None
         edit = await self._next_edit(desired, observed, changes)
-        if edit is None or edit.method != "set_node_pool_size":
+        if edit is None or edit.operation != "set_node_pool_size":
             return None
-        path = (edit.request or {}).get("name", path_of(observed.ref))
-        where = {"cluster": observed.ref.name} | observed.ref.where
-        pool = ResourceRef(kind="gke.node_pool", name=path.rpartition("/")[2], where=where)
-        return Shrink(pool, edit.changes[0], self.shrink_permissions)
+        path = edit.request.get("name", path_of(observed.ref))
+        at = observed.ref.location
+        where = at.replace(cluster=at.cluster or observed.ref.name)
+        pool = ResourceRef(kind="gke.node_pool", name=path.rpartition("/")[2], location=where)
+        return Shrink(pool, edit.changes[0])
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:
         pools = (await self.gke.cluster(shrink.pool) or {}).get("nodePools", [])
@@ -88,5 +89,5 @@ class GkeAdapter(GoogleAdapter[S]):
         return next((edit for edit in edits if any(c in changes for c in edit.changes)), None)
 
     async def delete(self, ref: ResourceRef) -> None:
-        method = "delete_node_pool" if "cluster" in ref.where else "delete_cluster"
+        method = "delete_node_pool" if ref.location.cluster else "delete_cluster"
         await if_there(self.gke.write(method, {"name": path_of(ref)}))

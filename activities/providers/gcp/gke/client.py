@@ -11,6 +11,7 @@ from google.protobuf import json_format
 
 from moorage.activities.providers.gcp import errors, settings
 from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.gke import access
 from moorage.activities.providers.gcp.schema import sdk
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call
 from moorage.model.base import Json
@@ -25,12 +26,11 @@ def location_path(project: str, location: str) -> str:
 
 def cluster_path(ref: ResourceRef) -> str:
     """Of the cluster that the handle is, or is in."""
-    place = location_path(ref.where["project"], ref.where["location"])
-    return f"{place}/clusters/{ref.where.get('cluster', ref.name)}"
+    return access.cluster_path(ref.location.replace(cluster=ref.location.cluster or ref.name))
 
 
 def path_of(ref: ResourceRef) -> str:
-    pool = f"/nodePools/{ref.name}" if "cluster" in ref.where else ""
+    pool = f"/nodePools/{ref.name}" if ref.location.cluster else ""
     return cluster_path(ref) + pool
 
 
@@ -72,10 +72,10 @@ class Gke:
 
     async def status(self, ref: ResourceRef, within: float) -> str | None:
         """Of a cluster or a pool, from the listing that all waiters in its location share."""
-        where = ref.where
-        clusters = await self.clusters(where["project"], where["location"], within)
-        found = named(clusters, where.get("cluster", ref.name))
-        if found and "cluster" in where:
+        at = ref.location
+        clusters = await self.clusters(at.project, at.zone_or_region, within)
+        found = named(clusters, at.cluster or ref.name)
+        if found and at.cluster:
             found = named(found.get("nodePools", []), ref.name)
         return found.get("status") if found else None
 
@@ -102,7 +102,7 @@ class Gke:
     async def update(self, ref: ResourceRef, method: str, request: Json) -> str:
         """The path of the operation."""
         operation = await self._call(method, {"name": path_of(ref)} | request, write=True)
-        place = location_path(ref.where["project"], ref.where["location"])
+        place = location_path(ref.location.project, ref.location.zone_or_region)
         self._updates[ref.id] = f"{place}/operations/{operation.get('name')}"
         return self._updates[ref.id]
 

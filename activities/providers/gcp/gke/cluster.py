@@ -3,18 +3,14 @@
 import shlex
 from collections.abc import Iterator
 
-from moorage.activities.providers.base import Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource
+from moorage.activities.providers.capabilities import HasChildren
+from moorage.activities.providers.diff import Edit, replacement
 from moorage.activities.providers.gcp import errors
-from moorage.activities.providers.gcp.adapter import (
-    identity_changes,
-    name_of,
-    project_of,
-    replacement,
-)
-from moorage.activities.providers.gcp.compute.instance_groups import headcount
+from moorage.activities.providers.gcp.adapter import identity_changes, name_of, project_of
+from moorage.activities.providers.gcp.compute.instance_groups import count_nodes
 from moorage.activities.providers.gcp.compute.preflight import Preflight
 from moorage.activities.providers.gcp.documents import dig, with_ownership_labels
-from moorage.activities.providers.gcp.edits import Edit
 from moorage.activities.providers.gcp.gke.adapter import GkeAdapter
 from moorage.activities.providers.gcp.gke.client import cluster_path, ended_at, location_path, named
 from moorage.activities.providers.gcp.gke.cluster_requests import (
@@ -27,17 +23,20 @@ from moorage.activities.providers.gcp.gke.pool_requests import per_zone, system_
 from moorage.activities.providers.gcp.schema import api_problems, canonical
 from moorage.activities.providers.read_back import LabelEdit
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, ResourceRef, Ownership, Offering, Observation
+from moorage.model.location import Location, SearchScope
+from moorage.model.offering import Offering
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.gcp.base import region_of
-from moorage.stackfile.kinds.gcp.gke_cluster import Cluster, Location
+from moorage.stackfile.kinds.gcp.gke_cluster import Cluster, ClusterLocation
 from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Problem
 
 _ZONES_OF_A_REGIONAL_CLUSTER = 3
 
 
-class ClusterAdapter(GkeAdapter[Cluster]):
+class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
     def check(self, spec: Cluster) -> Iterator[Problem]:
         yield from api_problems(spec.api, "Cluster", ("api",))
         yield from api_problems(spec.system_pool.api, "NodePool", ("system_pool", "api"))
@@ -53,21 +52,21 @@ class ClusterAdapter(GkeAdapter[Cluster]):
         project, name = project_of(desired), name_of(desired, generation)
         return [_ref(project, place.location, name) for place in desired.spec.locations]
 
-    async def options(self, desired: DesiredResource[Cluster], generation: int) -> list[Offering]:
+    async def offerings(self, desired: DesiredResource[Cluster], generation: int) -> list[Offering]:
         machine = desired.spec.system_pool.machine
         return [
             Offering(
                 ref=known_ref,
-                region=region_of(known_ref.where["location"]),
-                capacity_pool=f"gcp/{known_ref.where['location']}/{machine}/on-demand",
+                region=region_of(known_ref.location.zone_or_region),
+                capacity_pool=f"gcp/{known_ref.location.zone_or_region}/{machine}/on-demand",
             )
             for known_ref in await self.known_refs(desired, generation)
         ]
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         return [
             _ref(project, cluster["location"], cluster["name"]).with_ownership(ownership)
-            for project in sorted(scope.projects)
+            for project in scope["projects"]
             for cluster in await self.gke.clusters(project)
             if (ownership := _ownership_of(cluster))
         ]
@@ -80,7 +79,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
         cluster = await self.gke.cluster(ref)
         if cluster is None:
             return None
-        project, location = ref.where["project"], ref.where["location"]
+        project, location = ref.location.project, ref.location.zone_or_region
         credentials = ["gcloud", "container", "clusters", "get-credentials", ref.name]
         observed = Observation(
             ref=_ref(project, location, ref.name).with_ownership(_ownership_of(cluster)),
@@ -112,9 +111,11 @@ class ClusterAdapter(GkeAdapter[Cluster]):
         """All but the pool that it was born with and those that it provisions for itself."""
         # It has just been seen, so one 404 is not believed.
         cluster = await self.gke.cluster(ref) or await self.gke.cluster(ref) or {}
-        where = ref.where | {"cluster": ref.name}
+        where = ref.location.replace(cluster=ref.name)
         return [
-            ResourceRef(kind="gke.node_pool", name=pool["name"], where=where, ownership=ownership)
+            ResourceRef(
+                kind="gke.node_pool", name=pool["name"], location=where, ownership=ownership
+            )
             for index, pool in enumerate(cluster.get("nodePools", []))
             if (ownership := Ownership.from_labels(dig(pool, "config.labels", {})))
             or (index and not dig(pool, "autoscaling.autoprovisioned"))
@@ -130,7 +131,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
             observed.changes = _moves(observed.ref, desired)
         if not observed.quiet:
             for pool in cluster.get("nodePools", []):
-                observed.error = observed.error or (await headcount(self.cloud, pool)).error
+                observed.error = observed.error or (await count_nodes(self.cloud, pool)).error
 
     async def _while_serving(
         self, observed: Observation, cluster: Json, desired: DesiredResource[Cluster] | None
@@ -157,7 +158,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
         pool = named(cluster.get("nodePools", []), spec.system_pool.name)
         if pool is None or pool.get("status") == "RUNNING":
             return ""
-        nodes = await headcount(self.cloud, pool)
+        nodes = await count_nodes(self.cloud, pool)
         return f"system pool: {nodes.note}" + (f": {nodes.error.message}" if nodes.error else "")
 
     async def edits(self, ref: ResourceRef, desired: DesiredResource[Cluster]) -> list[Edit]:
@@ -171,7 +172,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
         await self.gke.load()
         spec, ownership = desired.spec, _ownership_of(cluster)
         adopted = ownership is None or ownership.adopted
-        place, project = _place(spec, ref), ref.where["project"]
+        place, project = _place(spec, ref), ref.location.project
         edits = list(cluster_edits(cluster, spec, place, project, adopted=adopted))
         if "system_pool" in spec.model_fields_set or not adopted:
             edits += await self._system_pool_edits(ref, cluster, spec)
@@ -187,14 +188,17 @@ class ClusterAdapter(GkeAdapter[Cluster]):
             others = ", ".join(each["name"] for each in pools)
             return [Edit(list(replacement("system_pool.name", others, name)))] if said else []
         asked = system_pool(spec, len(pool.get("locations", [])) or 1)
-        api, nodes = canonical(spec.system_pool.api, "NodePool"), await headcount(self.cloud, pool)
+        api, nodes = (
+            canonical(spec.system_pool.api, "NodePool"),
+            await count_nodes(self.cloud, pool),
+        )
         diff = PoolDiff(pool, asked, api, spec.system_pool.size, nodes.target, replaceable=False)
         path = {"name": f"{cluster_path(ref)}/nodePools/{name}"}
         return [
             Edit(
                 [_of_system_pool(change, spec) for change in edit.changes],
-                edit.method,
-                (edit.request or {}) | path,
+                edit.operation,
+                edit.request | path,
                 [f"system_pool.{name}" for name in edit.unverified],
             )
             for edit in diff.edits()
@@ -202,7 +206,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
 
     async def create(self, desired: DesiredResource[Cluster], ref: ResourceRef) -> None:
         await self.gke.load()
-        spec, project, location = desired.spec, ref.where["project"], ref.where["location"]
+        spec, project, location = desired.spec, ref.location.project, ref.location.zone_or_region
         assert ref.ownership
         request = cluster_request(spec, _place(spec, ref), project)
         pool = await self._first_pool(spec, ref, request.get("locations"))
@@ -213,7 +217,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
 
     async def _first_pool(self, spec: Cluster, ref: ResourceRef, zones: list[str] | None) -> Json:
         """GKE counts nodes per zone, so the pool gets as many zones as can share them evenly."""
-        location, size = ref.where["location"], spec.system_pool.size
+        location, size = ref.location.zone_or_region, spec.system_pool.size
         if chosen := canonical(spec.system_pool.api, "NodePool").get("locations"):
             per_zone(size, len(chosen))
             return system_pool(spec, len(chosen))
@@ -222,7 +226,7 @@ class ClusterAdapter(GkeAdapter[Cluster]):
         even = max(n for n in range(1, count + 1) if size % n == 0)
         if even == count:
             return system_pool(spec, count)
-        zones = zones or await Preflight(self.cloud, ref.where["project"]).zones(location)
+        zones = zones or await Preflight(self.cloud, ref.location.project).zones(location)
         return system_pool(spec, even) | {
             "locations": (zones or [f"{location}-{letter}" for letter in "bc"])[:even]
         }
@@ -245,16 +249,18 @@ class ClusterAdapter(GkeAdapter[Cluster]):
 
 
 def _ref(project: str, location: str, name: str) -> ResourceRef:
-    where = {"project": project, "location": location}
-    return ResourceRef(kind="gke.cluster", name=name, where=where, candidate={"location": location})
+    where = Location(project=project, zone_or_region=location)
+    return ResourceRef(
+        kind="gke.cluster", name=name, location=where, candidate=Candidate(zone_or_region=location)
+    )
 
 
 def _ownership_of(cluster: Json) -> Ownership | None:
     return Ownership.from_labels(cluster.get("resourceLabels", {}))
 
 
-def _place(spec: Cluster, ref: ResourceRef) -> Location:
-    return next(place for place in spec.locations if place.location == ref.where["location"])
+def _place(spec: Cluster, ref: ResourceRef) -> ClusterLocation:
+    return next(place for place in spec.locations if place.location == ref.location.zone_or_region)
 
 
 def _of_system_pool(change: Change, spec: Cluster) -> Change:
@@ -266,6 +272,6 @@ def _of_system_pool(change: Change, spec: Cluster) -> Change:
 def _moves(ref: ResourceRef, desired: DesiredResource[Cluster]) -> list[Change]:
     places = [place.location for place in desired.spec.locations]
     moves = list(identity_changes(ref, desired))
-    if ref.where["location"] not in places:
-        moves += replacement("locations", ref.where["location"], ", ".join(places))
+    if ref.location.zone_or_region not in places:
+        moves += replacement("locations", ref.location.zone_or_region, ", ".join(places))
     return moves

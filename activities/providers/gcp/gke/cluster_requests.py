@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from moorage.activities.providers.gcp.adapter import replacement
+from moorage.activities.providers.diff import Edit, Effect, replacement
 from moorage.activities.providers.gcp.documents import dig, label_changes, relabelled, tail, without
-from moorage.activities.providers.gcp.edits import Edit, Effect
 from moorage.activities.providers.gcp.gke.cluster_updates import api_edits
 from moorage.activities.providers.gcp.schema import canonical
 from moorage.model.base import Json
 from moorage.model.resource import Change
-from moorage.stackfile.kinds.gcp.gke_cluster import Cluster, Location, version_numbers
+from moorage.stackfile.kinds.gcp.gke_cluster import Cluster, ClusterLocation, version_numbers
 from moorage.stackfile.merging import merged
 
 _PRIVATE_NODES = "privateClusterConfig.enablePrivateNodes"
@@ -18,11 +17,11 @@ _COMPARED_ELSEWHERE = ["initialClusterVersion", "resourceLabels", "network", "su
 _COMPARED_ELSEWHERE += [_PRIVATE_NODES, "autoscaling.enableNodeAutoprovisioning"]
 
 
-def cluster_api(spec: Cluster, place: Location) -> Json:
+def cluster_api(spec: Cluster, place: ClusterLocation) -> Json:
     return merged(canonical(spec.api, "Cluster"), canonical(place.api, "Cluster"))
 
 
-def cluster_request(spec: Cluster, place: Location, project: str) -> Json:
+def cluster_request(spec: Cluster, place: ClusterLocation, project: str) -> Json:
     private = {
         "privateClusterConfig": {"enablePrivateNodes": True},
         "ipAllocationPolicy": {"useIpAliases": True},
@@ -41,7 +40,7 @@ def cluster_request(spec: Cluster, place: Location, project: str) -> Json:
 
 
 def cluster_edits(
-    live: Json, spec: Cluster, place: Location, project: str, *, adopted: bool
+    live: Json, spec: Cluster, place: ClusterLocation, project: str, *, adopted: bool
 ) -> Iterator[Edit]:
     """Of a cluster that was adopted, what the file leaves unsaid is left as it is."""
     asked, api = cluster_request(spec, place, project), cluster_api(spec, place)

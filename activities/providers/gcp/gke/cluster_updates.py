@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from moorage.activities.providers.diff import Edit, Effect
 from moorage.activities.providers.gcp.dialects import (
     CLUSTER,
     CLUSTER_CREATE_OPTIONS,
     CLUSTER_OUTPUTS,
 )
 from moorage.activities.providers.gcp.documents import dig, without
-from moorage.activities.providers.gcp.edits import Edit, Effect, api_edit
+from moorage.activities.providers.gcp.edits import api_edit
 from moorage.activities.providers.gcp.schema import fields_of, overlaid
 from moorage.model.base import Json
 

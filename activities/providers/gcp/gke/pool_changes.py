@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from moorage.activities.providers.diff import Edit, Effect
 from moorage.activities.providers.gcp.dialects import (
     POOL,
     POOL_CREATE_OPTIONS,
@@ -16,9 +17,10 @@ from moorage.activities.providers.gcp.documents import (
     relabelled,
     without,
 )
-from moorage.activities.providers.gcp.edits import Edit, Effect, api_edit
-from moorage.activities.providers.gcp.gke.pool_requests import EFFECTS, per_zone
+from moorage.activities.providers.gcp.edits import api_edit
+from moorage.activities.providers.gcp.gke.pool_requests import per_zone
 from moorage.activities.providers.gcp.schema import fields_of, overlaid
+from moorage.activities.providers.node_pools import spell_taints
 from moorage.model.base import Json
 from moorage.model.resource import Change
 
@@ -35,7 +37,6 @@ _BOUNDS = ("minNodeCount", "maxNodeCount", "totalMinNodeCount", "totalMaxNodeCou
 _LEAVES_NODES_BE = ["management", "upgradeSettings", "maintenancePolicy", "nodeDrainConfig"]
 _LEAVES_NODES_BE += ["config.tags"]
 _NETWORK_UPDATES = ("networkConfig.enablePrivateNodes", "networkConfig.networkPerformanceConfig")
-_EFFECT_NAMES = {google: kubernetes for kubernetes, google in EFFECTS.items()}
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,14 @@ class PoolDiff:
 
     def _taints(self) -> Edit:
         asked = dig(self.asked, "config.taints", [])
-        keys, after = {taint["key"] for taint in asked}, _spelled(asked)
+        keys, after = {taint["key"] for taint in asked}, spell_taints(asked)
         live = dig(self.live, "config.taints", [])
         gkes = [
-            taint for taint in live if _spelled([taint])[0] not in after and _is_gkes(taint, keys)
+            taint
+            for taint in live
+            if spell_taints([taint])[0] not in after and _is_gkes(taint, keys)
         ]
-        before = _spelled([taint for taint in live if taint not in gkes])
+        before = spell_taints([taint for taint in live if taint not in gkes])
         if before == after:
             return Edit([])
         evicts = any(taint.endswith(":NoExecute") for taint in after if taint not in before)
@@ -158,20 +161,11 @@ def _bounds(autoscaling: Json, zones: int) -> dict[str, int] | None:
     }
 
 
-def _spelled(taints: list[Json]) -> list[str]:
-    return sorted(
-        {
-            f"{taint['key']}={taint.get('value', '')}:{_EFFECT_NAMES.get(taint.get('effect', ''))}"
-            for taint in taints
-        }
-    )
-
-
 def _is_gkes(taint: Json, asked_keys: set[str]) -> bool:
     """GKE adds its own taint for accelerators even beside another of that key."""
     key = taint["key"]
     if key in _ACCELERATOR_TAINTS:
-        return key not in asked_keys or _spelled([taint]) == [f"{key}=present:NoSchedule"]
+        return key not in asked_keys or spell_taints([taint]) == [f"{key}=present:NoSchedule"]
     return key not in asked_keys and is_managed(key)
 
 

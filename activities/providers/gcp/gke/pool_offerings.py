@@ -1,78 +1,63 @@
-"""A pool's candidates, one zone at a time."""
+"""A pool's offerings, one zone at a time."""
 
 import asyncio
 
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.compute.preflight import Preflight
-from moorage.activities.providers.gcp.gke.pool_requests import candidate_for, capacities
-from moorage.model.base import Json, digest
+from moorage.activities.providers.gcp.gke.pool_requests import candidates_for
+from moorage.activities.providers.node_pools import pool_ref, without_idle_guesses
+from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.model.errors import error_info
-from moorage.model.resource import ResourceRef, Offering
+from moorage.model.location import Location
+from moorage.model.offering import Offering
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gke_node_pool import NodePool, PoolCandidate
-from moorage.stackfile.names import default_name
 
 
-async def pool_options(
-    google: Google, desired: DesiredResource[NodePool], where: dict[str, str], generation: int
+async def pool_offerings(
+    google: Google, desired: DesiredResource[NodePool], location: Location, generation: int
 ) -> list[Offering]:
-    spec, region = desired.spec, region_of(where["location"])
-    preflight = Preflight(google, where["project"])
+    spec, region = desired.spec, region_of(location.zone_or_region)
+    preflight = Preflight(google, location.project)
     anywhere: list[str] = []
     if not all(entry.zones for entry in spec.candidates):
-        anywhere = await _zones_around(preflight, where["location"])
+        anywhere = await _zones_around(preflight, location.zone_or_region)
 
-    named: list[Json] = []
-    guessed: list[Json] = []
-    requests: list[tuple[Json, Json]] = []
+    candidates: list[Candidate] = []
+    guessed: list[Candidate] = []
+    requests: list[tuple[Candidate, Json]] = []
     for number, entry in enumerate(spec.candidates, 1):
         for candidate in _expand(entry, region, anywhere):
             if (candidate, entry.api) in requests:
                 continue
-            requests.append((dict(candidate), entry.api))
-            if candidate in named:  # It differs from an earlier one only in `api`.
-                candidate["entry"] = number
-            named.append(candidate)
+            requests.append((candidate, entry.api))
+            if candidate in candidates:  # It differs from an earlier one only in `api`.
+                candidate = candidate.model_copy(update={"entry": number})
+            candidates.append(candidate)
             guessed += [] if entry.zones else [candidate]
 
-    async def offering(candidate: Json) -> Offering:
-        suffix = digest([candidate, generation], 5)
-        name = default_name(desired.stack, desired.key, limit=spec.longest_name, suffix=suffix)
-        gpus = spec.size * candidate.get("count", 0)
-        ref = ResourceRef(
-            kind=spec.kind, name=spec.name or name, where=where, candidate=candidate, gpus=gpus
-        )
-        goods = candidate.get("gpu") or candidate["machine"]
-        capacity_pool = (
-            f"gcp/{candidate['zone']}/{goods}/{candidate['capacity']}" if spec.size else ""
-        )
-        refusal = await preflight.refusal(candidate, gpus)
-        return Offering(ref=ref, region=region, capacity_pool=capacity_pool, refusal=refusal)
+    async def offering(candidate: Candidate) -> Offering:
+        ref = pool_ref(desired, location, candidate, generation)
+        zones, goods = ",".join(candidate.zones), candidate.gpu or candidate.machine
+        pool = f"gcp/{zones}/{goods}/{candidate.capacity_name}" if spec.size else ""
+        refusal = await preflight.refusal(candidate, ref.gpus)
+        return Offering(ref=ref, region=region, capacity_pool=pool, refusal=refusal)
 
-    options = await asyncio.gather(*map(offering, named))
-    # Nobody asked for a zone that was only guessed, so its not offering the GPU is no news.
-    offered = [
-        each
-        for each in options
-        if each.ref.candidate not in guessed
-        or not (each.refusal and each.refusal.class_ == "not_offered")
-    ]
-    if offered or options:
-        return offered or options
-    nowhere = ResourceRef(
-        kind=spec.kind, name=desired.key, where=where, candidate={"region": region}
-    )
-    error = error_info(
-        "not_offered", f"none of the pool's zones is in its cluster's region, {region}"
-    )
-    return [Offering(ref=nowhere, region=region, refusal=error)]
+    if candidates:
+        return without_idle_guesses(await asyncio.gather(*map(offering, candidates)), guessed)
+    nowhere = pool_ref(desired, location, Candidate(region=region), generation)
+    message = f"none of the pool's zones is in its cluster's region, {region}"
+    return [Offering(ref=nowhere, region=region, refusal=error_info("not_offered", message))]
 
 
-def _expand(entry: PoolCandidate, region: str, anywhere: list[str]) -> list[Json]:
+def _expand(entry: PoolCandidate, region: str, anywhere: list[str]) -> list[Candidate]:
+    """Every zone on the first capacity type, then every zone on the next."""
     zones = [zone for zone in dict.fromkeys(entry.zones or anywhere) if region_of(zone) == region]
     places = [zones] if entry.spread and zones else [[zone] for zone in zones]
-    return [candidate_for(entry, kind, place) for kind in capacities(entry) for place in places]
+    by_capacity = zip(*(candidates_for(entry, place) for place in places), strict=True)
+    return [candidate for in_each_zone in by_capacity for candidate in in_each_zone]
 
 
 async def _zones_around(preflight: Preflight, location: str) -> list[str]:

@@ -6,7 +6,9 @@ from moorage.activities.providers.gcp.dialects import same_text
 from moorage.activities.providers.gcp.documents import dig, without
 from moorage.activities.providers.gcp.schema import canonical
 from moorage.activities.providers.gcp.settings import CLOUD_PLATFORM
+from moorage.activities.providers.node_pools import TAINT_EFFECTS
 from moorage.model.base import Json
+from moorage.model.candidate import Candidate, CapacityType
 from moorage.model.errors import CloudError
 from moorage.stackfile.kinds.gcp import gpu_table
 from moorage.stackfile.kinds.gcp.gke_cluster import Cluster
@@ -14,83 +16,90 @@ from moorage.stackfile.kinds.gcp.gke_node_pool import NodePool, PoolCandidate, R
 from moorage.stackfile.kinds.nodes import Nodes
 from moorage.stackfile.merging import merged
 
-EFFECTS = {
-    "NoSchedule": "NO_SCHEDULE",
-    "PreferNoSchedule": "PREFER_NO_SCHEDULE",
-    "NoExecute": "NO_EXECUTE",
-}
 DRIVERS = {"default": "DEFAULT", "latest": "LATEST", "none": "INSTALLATION_DISABLED"}
 
-_RESERVED = "reservation:"
 _NARROW_SCOPES = [
-    f"https://www.googleapis.com/auth/{identity}"
-    for identity in ("devstorage.read_only", "logging.write", "monitoring")
+    f"https://www.googleapis.com/auth/{scope}"
+    for scope in ("devstorage.read_only", "logging.write", "monitoring")
 ]
 """Enough to pull images and report. Nodes with an account of their own are limited by IAM."""
 
 
-def capacities(entry: PoolCandidate) -> list[str]:
+def candidates_for(entry: PoolCandidate, zones: Sequence[str]) -> list[Candidate]:
+    """One for each of the entry's capacity types."""
     return [
-        _RESERVED + each.reservation if isinstance(each, Reservation) else each
+        Candidate(
+            gpu=entry.gpu or "",
+            count=entry.gpus_per_node,
+            machine=entry.machine_type,
+            zones=tuple(sorted(zones)),
+            capacity=CapacityType.RESERVATION
+            if isinstance(each, Reservation)
+            else CapacityType(each),
+            reservation=each.reservation if isinstance(each, Reservation) else "",
+        )
         for each in entry.capacity
     ]
 
 
-def candidate_for(entry: PoolCandidate, capacity: str, zones: Sequence[str]) -> Json:
-    return _candidate(entry.gpu, entry.count, entry.machine_type, zones, capacity)
-
-
-def candidate_of(pool: Json) -> Json:
+def candidate_of(pool: Json) -> Candidate:
     config = pool.get("config", {})
     gpu: Json = next(iter(config.get("accelerators", [])), {})
-    capacity = "spot" if config.get("spot") or config.get("preemptible") else "on-demand"
+    is_spot = config.get("spot") or config.get("preemptible")
+    capacity, reservations = CapacityType.SPOT if is_spot else CapacityType.ON_DEMAND, []
     if dig(config, "reservationAffinity.consumeReservationType") == "SPECIFIC_RESERVATION":
-        capacity = _RESERVED + ",".join(dig(config, "reservationAffinity.values", []))
-    count = int(gpu.get("acceleratorCount", 0))
-    zones = pool.get("locations", [])
-    return _candidate(gpu.get("acceleratorType"), count, config.get("machineType"), zones, capacity)
+        capacity, reservations = (
+            CapacityType.RESERVATION,
+            dig(config, "reservationAffinity.values", []),
+        )
+    return Candidate(
+        gpu=gpu.get("acceleratorType", ""),
+        count=int(gpu.get("acceleratorCount", 0)),
+        machine=config.get("machineType", ""),
+        zones=tuple(sorted(pool.get("locations", []))),
+        capacity=capacity,
+        reservation=",".join(reservations),
+    )
 
 
-def entries_allowing(spec: NodePool, candidate: Json) -> Iterator[PoolCandidate]:
-    """The entries of `candidates` that a pool with these machines, in these zones, satisfies."""
-    zones = set(candidate["zone"].split(","))
-    for entry in spec.candidates:
-        gpus = (entry.gpu, entry.gpus_per_node) == (candidate.get("gpu"), candidate.get("count", 0))
-        any_machine_will_do = entry.gpu is not None and entry.machine is None
-        machine = any_machine_will_do or entry.machine_type == candidate["machine"]
-        placed = zones == set(entry.zones) if entry.spread else zones <= set(entry.zones or zones)
-        if gpus and machine and placed and candidate["capacity"] in capacities(entry):
-            yield entry
+def entry_for(spec: NodePool, candidate: Candidate) -> PoolCandidate:
+    """The entry of `candidates` that one of the pool's offerings came from."""
+    if candidate.entry:
+        return spec.candidates[candidate.entry - 1]
+    return next(
+        entry
+        for entry in spec.candidates
+        if _allows_zones(entry, candidate.zones)
+        and candidate in candidates_for(entry, candidate.zones)
+    )
 
 
-def requests_matching(spec: NodePool, pool: Json) -> Iterator[tuple[PoolCandidate, Json]]:
+def requests_matching(spec: NodePool, pool: Json) -> Iterator[tuple[PoolCandidate, Candidate]]:
     """Each entry of `candidates` that would make a pool like this one, with its candidate.
 
     An entry's whole request is compared, as `api` can overrule its machine, GPUs and capacity.
     """
     live = candidate_of(pool)
-    zones = pool.get("locations", [])
-    for entry in spec.candidates:
-        listed = set(entry.zones)
-        if not (listed == set(zones) if entry.spread else listed >= set(zones) or not listed):
-            continue
-        for capacity in capacities(entry):
-            candidate = candidate_for(entry, capacity, zones)
+    for entry in (each for each in spec.candidates if _allows_zones(each, live.zones)):
+        for candidate in candidates_for(entry, live.zones):
             if entry.gpu and not entry.machine:  # Any machine that holds the GPU will do.
-                candidate["machine"] = live["machine"]
+                candidate = candidate.model_copy(update={"machine": live.machine})
             if _reads_as(candidate_of(node_pool(spec, entry, candidate, None)), live):
                 yield entry, candidate
 
 
-def _reads_as(asked: Json, live: Json) -> bool:
-    names = ["machine", "capacity"]
+def _allows_zones(entry: PoolCandidate, zones: Sequence[str]) -> bool:
+    return (
+        set(zones) == set(entry.zones) if entry.spread else set(zones) <= set(entry.zones or zones)
+    )
+
+
+def _reads_as(asked: Candidate, live: Candidate) -> bool:
+    pairs = [(live.machine, asked.machine), (live.reservation, asked.reservation)]
     # Outside n1, GKE adds the GPUs that the machine comes with.
-    if "gpu" in asked or gpu_table.family(asked["machine"]) == "n1":
-        names += ["gpu", "count"]
-    values = [
-        [str(each.get(name)).removeprefix(_RESERVED) for each in (live, asked)] for name in names
-    ]
-    return all(same_text(*pair) for pair in values)
+    compares_gpus = bool(asked.gpu) or gpu_table.family(asked.machine) == "n1"
+    pairs += [(live.gpu, asked.gpu), (str(live.count), str(asked.count))] if compares_gpus else []
+    return live.capacity == asked.capacity and all(same_text(*pair) for pair in pairs)
 
 
 def pool_api(spec: NodePool, entry: PoolCandidate, machine: str) -> Json:
@@ -101,19 +110,18 @@ def pool_api(spec: NodePool, entry: PoolCandidate, machine: str) -> Json:
     return merged(shared, canonical(entry.api, "NodePool"))
 
 
-def node_pool(spec: NodePool, entry: PoolCandidate, candidate: Json, account: str | None) -> Json:
-    machine, zones, capacity = (
-        candidate["machine"],
-        candidate["zone"].split(","),
-        candidate["capacity"],
-    )
+def node_pool(
+    spec: NodePool, entry: PoolCandidate, candidate: Candidate, account: str | None
+) -> Json:
+    machine, zones = candidate.machine, list(candidate.zones)
+    is_spot = candidate.capacity == CapacityType.SPOT
     api = pool_api(spec, entry, machine)
-    config: Json = {"spot": (capacity == "spot" and not dig(api, "config.preemptible")) or None}
-    if capacity.startswith(_RESERVED):
+    config: Json = {"spot": (is_spot and not dig(api, "config.preemptible")) or None}
+    if candidate.reservation:
         config["reservationAffinity"] = {
             "consumeReservationType": "SPECIFIC_RESERVATION",
             "key": "compute.googleapis.com/reservation-name",
-            "values": [capacity.removeprefix(_RESERVED)],
+            "values": [candidate.reservation],
         }
     request = merged(_nodes(spec, machine, len(zones), account), {"config": config}, api)
     if entry.gpu:
@@ -142,7 +150,9 @@ def per_zone(nodes: int, zones: int) -> int:
 
 def _nodes(spec: Nodes, machine: str, zones: int, account: str | None) -> Json:
     account = spec.service_account or account
-    taints = [{"key": t.key, "value": t.value, "effect": EFFECTS[t.effect]} for t in spec.taints]
+    taints = [
+        {"key": t.key, "value": t.value, "effect": TAINT_EFFECTS[t.effect]} for t in spec.taints
+    ]
     bounds = spec.autoscaling and {
         "enabled": True,
         "totalMinNodeCount": spec.autoscaling.min,
@@ -159,10 +169,3 @@ def _nodes(spec: Nodes, machine: str, zones: int, account: str | None) -> Json:
     }
     count = -(-spec.size // zones)
     return merged({"initialNodeCount": count, "autoscaling": bounds, "config": config})
-
-
-def _candidate(
-    gpu: str | None, count: int, machine: str, zones: Sequence[str], capacity: str
-) -> Json:
-    gpus = {"gpu": gpu, "count": count} if gpu else {}
-    return gpus | {"machine": machine, "zone": ",".join(sorted(zones)), "capacity": capacity}

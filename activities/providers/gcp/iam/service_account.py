@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from moorage.activities.providers.base import Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.gcp.adapter import (
     GoogleAdapter,
     identity_changes,
@@ -20,7 +20,8 @@ from moorage.activities.providers.gcp.iam.policies import Binding, Policies
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.resource import Change, ResourceRef, Ownership, Observation
+from moorage.model.location import Location, SearchScope
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.gcp.base import ServiceAccount
 from moorage.stackfile.problems import Problem
 
@@ -53,10 +54,10 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
     ) -> list[ResourceRef]:
         return [_ref(project_of(desired), name_of(desired, generation))]
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         return [
             _ref(project, account["email"].partition("@")[0]).with_ownership(ownership)
-            for project in sorted(scope.projects)
+            for project in scope["projects"]
             for account in await self._list(project)
             if (ownership := _description(account).ownership)
         ]
@@ -84,9 +85,9 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
             "displayName": spec.display_name or "",
             "description": description.write(_DESCRIPTION_BYTES),
         }
-        path = f"projects/{ref.where['project']}/serviceAccounts"
+        path = f"projects/{ref.location.project}/serviceAccounts"
         body = {"accountId": ref.name, "serviceAccount": account}
-        # Noted first: clean-up may see the account, and delete it, before a slow reply comes.
+        # Noted first, in case the reply is lost.
         self._unseen_since[ref.address] = time.monotonic()
         try:
             await self.cloud.call(_call("create", write=True), "POST", path, body)
@@ -150,7 +151,7 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
             if error.info.class_ != "denied":
                 raise
             # IAM also says 403 of an account that it cannot find. The listing tells them apart.
-            accounts = await self._list(ref.where["project"])
+            accounts = await self._list(ref.location.project)
             account = next((each for each in accounts if each["email"] == _email(ref)), None)
         made = self._unseen_since.get(ref.address)
         if account is None and made and time.monotonic() - made < _VISIBLE_WITHIN:
@@ -234,7 +235,7 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
             if error.info.class_ != "not_ready":
                 raise
             # The pool is born with the project's first cluster, which is worth a long wait.
-            coming = await self._cluster_is_coming(ref.where["project"])
+            coming = await self._cluster_is_coming(ref.location.project)
             raise CloudError(
                 "conflict" if coming else "not_ready",
                 error.info.message,
@@ -252,20 +253,20 @@ def _call(name: str, write: bool = False) -> Call:
 
 
 def _ref(project: str, name: str) -> ResourceRef:
-    return ResourceRef(kind="gcp.service_account", name=name, where={"project": project})
+    return ResourceRef(kind="gcp.service_account", name=name, location=Location(project=project))
 
 
 def _email(ref: ResourceRef) -> str:
-    domain = ".".join(reversed(ref.where["project"].split(":")))  # example.com:id is id.example…
+    domain = ".".join(reversed(ref.location.project.split(":")))  # example.com:id is id.example…
     return f"{ref.name}@{domain}.iam.gserviceaccount.com"
 
 
 def _path(ref: ResourceRef) -> str:
-    return f"projects/{ref.where['project']}/serviceAccounts/{_email(ref)}"
+    return f"projects/{ref.location.project}/serviceAccounts/{_email(ref)}"
 
 
 def _outputs(ref: ResourceRef) -> Json:
-    return {"name": ref.name, "email": _email(ref), "project": ref.where["project"]}
+    return {"name": ref.name, "email": _email(ref), "project": ref.location.project}
 
 
 def _description(account: Json) -> Description:
@@ -273,11 +274,11 @@ def _description(account: Json) -> Description:
 
 
 def _member_of_project(ref: ResourceRef) -> tuple[str, str]:
-    return f"projects/{ref.where['project']}", f"serviceAccount:{_email(ref)}"
+    return f"projects/{ref.location.project}", f"serviceAccount:{_email(ref)}"
 
 
 def _identity_binding(ref: ResourceRef, kubernetes_account: str) -> Binding:
-    pool = f"{ref.where['project']}.svc.id.goog"
+    pool = f"{ref.location.project}.svc.id.goog"
     return _IDENTITY_USER, f"serviceAccount:{pool}[{kubernetes_account}]"
 
 

@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Collection
 
 from moorage.activities.providers.kubernetes.client import MANAGER, path_of
+from moorage.activities.providers.kubernetes.connection import Kubernetes
 from moorage.activities.providers.kubernetes.drain.pods import name_of
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
 from moorage.activities.providers.kubernetes.objects import annotation
-from moorage.activities.providers.kubernetes.provider import Kubernetes
 from moorage.activities.providers.kubernetes.readiness import nodes_of
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
@@ -43,9 +43,8 @@ class Cordons:
     def __init__(
         self, registry: Registry, store: StateStore, stack: str, pool: ResourceRef
     ) -> None:
-        kubernetes = registry.cloud("kubernetes")
-        assert isinstance(kubernetes, Kubernetes)
-        self.cluster, self.pool = kubernetes.cluster(pool.where), pool
+        kubernetes: Kubernetes = registry.client("kubernetes")
+        self.cluster, self.pool = kubernetes.cluster(pool.location), pool
         self._store, self._stack = store, stack
         self._ours: set[str] = set()
         """The nodes that may carry one, from this run or a killed one."""

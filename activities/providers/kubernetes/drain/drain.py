@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import TypeVar
 
+from moorage.activities.providers.capabilities import Machine, Surplus
 from moorage.activities.providers.kubernetes.drain.cordons import (
     PATIENCE,
     TRIES,
@@ -22,7 +23,6 @@ from moorage.activities.providers.kubernetes.drain.pods import (
 )
 from moorage.activities.providers.kubernetes.errors import NoApiServer, OverBudget
 from moorage.activities.providers.kubernetes.objects import holds, is_going
-from moorage.activities.providers.node_pools import Machine, Surplus
 from moorage.activities.support.polling import Poller, duration
 from moorage.model.base import Json
 from moorage.model.errors import CloudError

@@ -1,49 +1,43 @@
 """Objects in a cluster. The thing that the engine sees is their inventory."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from moorage.activities.providers.base import ResourceAdapter, Territory, DesiredResource
+from moorage.activities.providers.base import DesiredResource, ResourceAdapter
 from moorage.activities.providers.kubernetes.address import (
-    address_in,
+    cluster_at,
     cluster_of,
     describe,
     outside,
 )
 from moorage.activities.providers.kubernetes.client import path_of
+from moorage.activities.providers.kubernetes.connection import Kubernetes
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
 from moorage.activities.providers.kubernetes.manifest.apply import ManagedObject
 from moorage.activities.providers.kubernetes.manifest.inventory import INVENTORY_LABEL, Inventory
-from moorage.activities.providers.kubernetes.manifest.prune import release, prune
+from moorage.activities.providers.kubernetes.manifest.prune import prune, release
 from moorage.activities.providers.kubernetes.manifest.rollouts import Unready, unready
 from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, ObjectRef, is_going
-from moorage.activities.providers.kubernetes.provider import Kubernetes
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
+from moorage.model.location import Location, SearchScope
 from moorage.model.references import references
-from moorage.model.resource import Change, ResourceRef, Ownership, Observation
+from moorage.model.resource import Change, Observation, Ownership, ResourceRef
 from moorage.stackfile.kinds.kubernetes import Manifest, OutsideCluster
 from moorage.stackfile.names import default_name
-from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
 _KIND = "kubernetes.manifest"
-_UNLISTED = {"objects": "not yet listed"}
-"""The candidate of objects that await adoption, and so have no inventory."""
 
 
 class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
-    def check(self, spec: Manifest) -> Iterator[Problem]:
-        """Only the cluster knows its schemas."""
-        return iter(())
-
-    def search_scope(self, spec: Manifest, identity: CloudIdentity) -> Territory:
+    def search_scope(self, spec: Manifest, identity: CloudIdentity) -> SearchScope:
         if not isinstance(spec.cluster, OutsideCluster):
-            return Territory()
-        where = outside(spec.cluster, identity) | {"namespace": _inventory_namespace(spec)}
-        return Territory() if any(references(where)) else Territory(clusters=(where,))
+            return SearchScope()
+        where = outside(spec.cluster, identity).replace(namespace=_inventory_namespace(spec))
+        return SearchScope() if any(references(where.as_json())) else SearchScope(clusters=[where])
 
     def known_outputs(self, desired: DesiredResource[Manifest], generation: int) -> Json:
         return {"name": _known_ref(desired).name, "namespace": desired.spec.namespace}
@@ -81,7 +75,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         dropped = [obj for obj in inventory.objects if not _lists(spec, obj)] if inventory else []
         return [obj.id for obj in dropped if any(_lists(other, obj) for other in others)]
 
-    async def discover(self, scope: Territory, stack: str | None) -> list[ResourceRef]:
+    async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         found = await asyncio.gather(*map(self._inventories, scope.clusters))
         return [ref for refs in found for ref in refs if ref.ownership]
 
@@ -94,7 +88,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
             return None
         if inventory is None:
             return await self._awaiting_adoption(ref, desired)
-        own = ref.model_copy(update={"candidate": {}}).with_ownership(inventory.ownership)
+        own = ref.model_copy(update={"awaits_adoption": False}).with_ownership(inventory.ownership)
         observed = Observation(ref=own, phase="ready", delivered=True, inherits=inventory.inherits)
         if desired and inventory.ownership and inventory.ownership.stack == desired.stack:
             observed.outputs = self.known_outputs(desired, 1)
@@ -106,7 +100,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
     async def create(self, desired: DesiredResource[Manifest], ref: ResourceRef) -> None:
         """The objects follow as changes."""
         assert ref.ownership
-        await Inventory.create(self.cloud.cluster(ref.where), ref, ref.ownership)
+        await Inventory.create(self.cloud.cluster(ref.location), ref, ref.ownership)
 
     async def update(
         self, desired: DesiredResource[Manifest], observed: Observation, changes: list[Change]
@@ -137,7 +131,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         return list(map(_pruning, await prune(inventory.cluster, allowed)))
 
     async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
-        cluster, inventory = self.cloud.cluster(ref.where), await self._inventory(ref)
+        cluster, inventory = self.cloud.cluster(ref.location), await self._inventory(ref)
         if inventory is None:
             if ownership:
                 await Inventory.create(cluster, ref, ownership)
@@ -164,11 +158,11 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
                 await inventory.write(await inventory.owned(inventory.objects))
 
     async def _inventory(self, ref: ResourceRef) -> Inventory | None:
-        return await Inventory.read(self.cloud.cluster(ref.where), ref)
+        return await Inventory.read(self.cloud.cluster(ref.location), ref)
 
-    async def _inventories(self, where: Mapping[str, str]) -> list[ResourceRef]:
+    async def _inventories(self, where: Location) -> list[ResourceRef]:
         cluster = self.cloud.cluster(where)
-        path = path_of("v1", "configmaps", where.get("namespace", ""))
+        path = path_of("v1", "configmaps", where.namespace)
         try:
             found = await cluster.items(path, INVENTORY_LABEL)
         except CloudError as error:
@@ -179,7 +173,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
             ResourceRef(
                 kind=_KIND,
                 name=live["metadata"]["name"],
-                where=cluster.address | {"namespace": live["metadata"]["namespace"]},
+                location=cluster.location.replace(namespace=live["metadata"]["namespace"]),
                 ownership=Inventory(cluster, live).ownership,
             )
             for live in found
@@ -232,10 +226,10 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         """Were they taken over by a create, they would be deleted if that attempt failed."""
         if ref.ownership:
             return None
-        unlisted = ref.model_copy(update={"candidate": _UNLISTED})
+        unlisted = ref.model_copy(update={"awaits_adoption": True})
         observed = Observation(ref=unlisted, phase="ready", delivered=True)
         if desired is None:
-            return observed if ref.candidate == _UNLISTED else None
+            return observed if ref.awaits_adoption else None
         if not desired.spec.adopt:
             return None
         everything = await self._compared(desired, owner=desired.stack)
@@ -246,8 +240,8 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
 
 def _known_ref(desired: DesiredResource[Manifest]) -> ResourceRef:
     name = desired.spec.name or f"moorage-{default_name(desired.stack, desired.key, limit=55)}"
-    where = cluster_of(desired) | {"namespace": _inventory_namespace(desired.spec)}
-    return ResourceRef(kind=_KIND, name=name, where=where)
+    where = cluster_of(desired).replace(namespace=_inventory_namespace(desired.spec))
+    return ResourceRef(kind=_KIND, name=name, location=where)
 
 
 def _inventory_namespace(spec: Manifest) -> str:
@@ -260,7 +254,7 @@ def _moves(ref: ResourceRef, known_ref: ResourceRef) -> list[Change]:
     if ref.address == known_ref.address:
         return []
     before, after = (
-        f"{each.where['namespace']}/{each.name} in {describe(address_in(each.where))}"
+        f"{each.location.namespace}/{each.name} in {describe(cluster_at(each.location))}"
         for each in (ref, known_ref)
     )
     return [Change(field="inventory", before=before, after=after, effect="replace")]

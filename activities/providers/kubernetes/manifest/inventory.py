@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
 from moorage.activities.providers.kubernetes.objects import OWNER, ObjectRef, annotation
 from moorage.model.base import Json
-from moorage.model.resource import ResourceRef, Ownership
+from moorage.model.resource import Ownership, ResourceRef
 
 INVENTORY_LABEL = "moorage-inventory"
 
@@ -23,14 +23,14 @@ class Inventory:
 
     @classmethod
     async def read(cls, cluster: Cluster, ref: ResourceRef) -> "Inventory | None":
-        live = await cluster.get(path_of("v1", "configmaps", ref.where["namespace"], ref.name))
+        live = await cluster.get(path_of("v1", "configmaps", ref.location.namespace, ref.name))
         return cls(cluster, live) if live else None
 
     @staticmethod
     async def create(cluster: Cluster, ref: ResourceRef, ownership: Ownership) -> None:
         metadata = {"name": ref.name, "labels": ownership.labels() | {INVENTORY_LABEL: "true"}}
         body = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
-        await cluster.request("POST", path_of("v1", "configmaps", ref.where["namespace"]), body)
+        await cluster.request("POST", path_of("v1", "configmaps", ref.location.namespace), body)
 
     @property
     def ownership(self) -> Ownership | None:

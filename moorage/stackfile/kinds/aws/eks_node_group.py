@@ -11,9 +11,9 @@ from moorage.stackfile.fields import Api, Many, Spec
 from moorage.stackfile.kinds.aws.eks import EksResource, Region, Subnet, spelled
 from moorage.stackfile.kinds.aws.eks_cluster import EksCluster
 from moorage.stackfile.kinds.aws.instances import Instance
-from moorage.stackfile.kinds.nodes import Nodes
+from moorage.stackfile.kinds.nodes import NodePoolSpec
 from moorage.stackfile.problems import Problem
-from moorage.stackfile.resource import Resource, Sharing
+from moorage.stackfile.resource import Resource
 
 _MOST_ZONES_IN_A_REGION = 6
 _ARM = re.compile(r"a1|[a-z]+\dg[a-z]*|p6e-gb\d+")
@@ -75,14 +75,12 @@ def gpus_per_node(instance_types: list[str]) -> int:
     return max((Instance.of(each).gpus for each in instance_types), default=0)
 
 
-class NodeGroup(EksResource, Sharing, Nodes):
+class NodeGroup(EksResource, NodePoolSpec):
     """`api` takes further fields of CreateNodegroup."""
 
     kind: Literal["eks.node_group"]
     cluster: str | ExistingEksCluster
     candidates: Many[GroupCandidate] = Field(min_length=1)
-    ready_when: Literal["running", "schedulable"] = "running"
-    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
 
     outputs = (
         *("name", "cluster", "region", "zone"),
@@ -116,7 +114,7 @@ class NodeGroup(EksResource, Sharing, Nodes):
 
     def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
         yield from super().problems(resources)
-        yield from self.node_problems()
+        yield from self.pool_problems()
         for key, value in self.labels.items():
             if len(key) > 63 or not value:
                 yield Problem(

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from moorage.model.base import Json
+from moorage.model.candidate import Candidate
 from moorage.stackfile.fields import Api, Duration, Many, Spec, Text
 from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.merging import merged
@@ -131,15 +131,11 @@ class Offer:
     region: str
     types: tuple[str, ...]
     fleets: tuple[Fleet, ...]
-    candidate: Json
+    candidate: Candidate
 
     @property
     def gpus(self) -> int:
         return sum(fleet.gpus for fleet in self.fleets)
-
-
-def candidate_of(region: str, types: tuple[str, ...]) -> Json:
-    return {"region": region} | ({"instance_type": ",".join(types)} if types else {})
 
 
 class Endpoint(Resource):
@@ -177,9 +173,10 @@ class Endpoint(Resource):
         offers: list[Offer] = []
         for index, entry in enumerate(self.candidates):
             for types in self._type_choices(entry):
-                candidate = candidate_of(entry.region, types)
+                candidate = Candidate(region=entry.region, instance_types=types)
                 if any(offer.candidate == candidate for offer in offers):
-                    candidate["entry"] = index + 1  # It differs only in `model` or `api`.
+                    # It differs only in `model` or `api`.
+                    candidate = candidate.model_copy(update={"entry": index + 1})
                 fleets = tuple(self._fleet(each, entry, types) for each in self.all_variants())
                 offers.append(Offer(index, entry.region, types, fleets, candidate))
         return offers

@@ -30,7 +30,7 @@ def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"\d+", version))
 
 
-class Location(Spec):
+class ClusterLocation(Spec):
     """A zone or a region. A bare name means `{location: that}`."""
 
     location: ZoneOrRegion
@@ -68,7 +68,7 @@ class Cluster(GoogleResource):
     """`api` takes further fields of GKE's Cluster."""
 
     kind: Literal["gke.cluster"]
-    locations: Many[Location] = Field(min_length=1)
+    locations: Many[ClusterLocation] = Field(min_length=1)
     """In order of preference."""
     version: Text | None = None
     channel: Literal["rapid", "regular", "stable", "extended"] | None = None

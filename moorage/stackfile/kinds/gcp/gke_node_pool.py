@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from moorage.model.references import REFERENCE
-from moorage.stackfile.fields import Api, Duration, Many, Spec
+from moorage.stackfile.fields import Api, Many, Spec
 from moorage.stackfile.kinds.gcp import gpu_table
 from moorage.stackfile.kinds.gcp.base import GoogleResource, Zone, ZoneOrRegion, region_of
 from moorage.stackfile.kinds.gcp.gke_cluster import Cluster
-from moorage.stackfile.kinds.nodes import Nodes
+from moorage.stackfile.kinds.nodes import NodePoolSpec, Nodes
 from moorage.stackfile.problems import Problem
-from moorage.stackfile.resource import Placement, Resource, Sharing
+from moorage.stackfile.resource import Placement, Resource
 
 _MOST_ZONES_IN_A_REGION = 4
 
@@ -118,7 +118,7 @@ class PoolCandidate(Spec):
             yield Problem(("spread",), f"{size} nodes cannot be shared evenly by {zones} zones")
 
 
-class NodePool(GoogleResource, Sharing, Nodes):
+class NodePool(GoogleResource, NodePoolSpec):
     """`api` takes further fields of GKE's NodePool."""
 
     kind: Literal["gke.node_pool"]
@@ -126,10 +126,6 @@ class NodePool(GoogleResource, Sharing, Nodes):
     candidates: Many[PoolCandidate] = Field(min_length=1)
     driver: Literal["default", "latest", "none"] = "default"
     placement: Placement = Placement()
-    ready_when: Literal["running", "schedulable"] = "running"
-    """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
-    hold: Duration | None = None
-    """Keep an autoscaled pool at its delivered size for this long."""
 
     outputs = (
         *("name", "cluster", "project", "zone", "region"),
@@ -157,12 +153,10 @@ class NodePool(GoogleResource, Sharing, Nodes):
 
     def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
         yield from super().problems(resources)
-        yield from self.node_problems()
+        yield from self.pool_problems()
         for index, candidate in enumerate(self.candidates):
             for problem in candidate.problems(self):
                 yield replace(problem, path=("candidates", index, *problem.path))
-        if self.hold and not self.autoscaling:
-            yield Problem(("hold",), "does nothing without `autoscaling`", severity="warning")
         if isinstance(self.cluster, ExistingCluster):
             yield from self._region_problems([region_of(self.cluster.location)])
         elif isinstance(cluster := resources.get(self.cluster), Cluster):

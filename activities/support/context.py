@@ -1,0 +1,78 @@
+"""What a worker does for every activity: it lends its connections, and sends the heartbeats."""
+
+import asyncio
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from temporalio import activity, worker
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
+
+from moorage.activities.providers.registry import Registry, WrongWorld
+from moorage.activities.state.store import StateStore
+from moorage.model.base import Data
+
+D = TypeVar("D", bound=Data)
+
+_BEATS_PER_TIMEOUT = 5
+_TRIES_ON_A_BUG = 4
+
+
+@dataclass
+class Context:
+    registry: Registry
+    store: StateStore
+    """Unlike `activity.client()`, its client signs what it sends to an embedded server."""
+    heartbeat_details: list[Data] = field(default_factory=list)
+
+
+_CONTEXT: ContextVar[Context] = ContextVar("context")
+
+
+def context() -> Context:
+    return _CONTEXT.get()
+
+
+def resume_from(first: D) -> D:
+    """The checkpoint that the last try left, or `first`. Every heartbeat carries it from now on."""
+    details = activity.info().heartbeat_details
+    checkpoint = type(first).model_validate(details[0]) if details else first
+    context().heartbeat_details[:] = [checkpoint]
+    return checkpoint
+
+
+class ActivityContext(worker.Interceptor):
+    def __init__(self, registry: Registry, store: StateStore) -> None:
+        self._registry, self._store = registry, store
+
+    def intercept_activity(
+        self, next: worker.ActivityInboundInterceptor
+    ) -> worker.ActivityInboundInterceptor:
+        return _Inbound(next, Context(self._registry, self._store))
+
+
+class _Inbound(worker.ActivityInboundInterceptor):
+    def __init__(self, next: worker.ActivityInboundInterceptor, context: Context) -> None:
+        super().__init__(next)
+        self._context = context
+
+    async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
+        _CONTEXT.set(self._context)
+        heart = asyncio.create_task(self._beat())
+        try:
+            return await super().execute_activity(input)
+        except (ApplicationError, RPCError, WrongWorld):
+            raise
+        except Exception as error:
+            # A bug of our own would otherwise be retried for ever, and look like a hang.
+            if activity.info().attempt < _TRIES_ON_A_BUG:
+                raise
+            raise ApplicationError(repr(error), type="internal", non_retryable=True) from error
+        finally:
+            heart.cancel()
+
+    async def _beat(self) -> None:
+        while timeout := activity.info().heartbeat_timeout:
+            await asyncio.sleep(timeout.total_seconds() / _BEATS_PER_TIMEOUT)
+            activity.heartbeat(*self._context.heartbeat_details)

@@ -1,0 +1,75 @@
+"""Which resources move to another region together: a new cluster, and what runs in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from moorage.model.graph import PlacementPolicy, ResourceNode
+from moorage.model.messages import ObservedState
+from moorage.model.plan import Step
+
+Nodes = Mapping[str, ResourceNode]
+
+
+@dataclass(frozen=True)
+class Group:
+    parent: str
+    children: list[str]
+    regions: list[str]
+    """Those of the parent in which every child has a candidate, in order of preference."""
+    policy: PlacementPolicy
+
+    @property
+    def members(self) -> list[str]:
+        return [self.parent, *self.children]
+
+
+def descendants(nodes: Nodes, *keys: str) -> list[str]:
+    """All that depend on any of the keys, however indirectly, in the graph's order."""
+    found: list[str] = []
+    for key, node in nodes.items():
+        if any(need in keys or need in found for need in node.needs):
+            found.append(key)
+    return found
+
+
+def movable_groups(
+    nodes: Nodes, steps: Mapping[str, Step], states: Mapping[str, ObservedState]
+) -> list[Group]:
+    """A parent may move only while it is new and holds nothing that works."""
+    groups = []
+    for parent in dict.fromkeys(node.parent for node in nodes.values() if node.parent):
+        is_new = steps[parent].action in ("create", "wait") and not states[parent].current
+        is_empty = not any(states[k].current for k in nodes if nodes[k].parent == parent)
+        if (is_new or states[parent].movable) and is_empty and (group := _group(nodes, parent)):
+            groups.append(group)
+    return groups
+
+
+def _group(nodes: Nodes, parent: str) -> Group | None:
+    pools = [key for key, node in nodes.items() if node.parent == parent and node.gpus]
+    # A workload that waits for a pool starts once the region is decided. One that does not, such
+    # as a device plugin, may be what the pool needs in order to become ready.
+    later = set(descendants(nodes, *pools)) - set(pools)
+    children = [key for key, node in nodes.items() if node.parent == parent and key not in later]
+    everywhere = list(dict.fromkeys(nodes[parent].regions or []))
+    limits = [regions for key in children if (regions := nodes[key].regions) is not None]
+    regions = [region for region in everywhere if all(region in each for each in limits)]
+    # What is outside the group waits for its decision, so no child can wait for that in turn.
+    outside = set(descendants(nodes, *children)) - set(children)
+    would_deadlock = any(outside.intersection(nodes[key].needs) for key in children)
+    if would_deadlock or not (pools and regions and len(everywhere) > 1):
+        return None
+    wait = max(nodes[key].placement.wait for key in [parent, *children])
+    return Group(
+        parent, children, regions, nodes[parent].placement.model_copy(update={"wait": wait})
+    )
+
+
+def regions_within_limit(group: Group, nodes: Nodes, allowances: Mapping[str, int]) -> int | None:
+    """How many regions can ask for their GPUs at once under `limits.gpus`. None for any number."""
+    room = [
+        allowances[key] // largest
+        for key in group.children
+        if key in allowances and (largest := max(nodes[key].gpus, default=0))
+    ]
+    return max(min(*room, group.policy.race), 1) if room else None

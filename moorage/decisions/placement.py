@@ -1,0 +1,364 @@
+"""The placement state machine: which offerings to try, when, and what their results add up to.
+
+It serves one resource, whose offerings are zones and machine types, and a group that moves
+together, whose offerings are regions. It calls nothing. A workflow feeds it events and carries
+out the commands that it returns.
+
+A round gives each offering one turn. A round that finds no capacity may be followed by
+preemption, and with `wait` by a pause and another round.
+"""
+
+from moorage.decisions import budget
+from moorage.decisions.attempt_log import AttemptLog
+from moorage.decisions.backoff import cycle_pause
+from moorage.decisions.roles import still_kept
+from moorage.model.errors import TERMINAL, ErrorInfo, error_info
+from moorage.model.offering import Offering
+from moorage.model.placement import (
+    AwaitCleanUp,
+    Cleared,
+    Command,
+    Committed,
+    Delivered,
+    Discard,
+    Event,
+    Failed,
+    Finish,
+    FoundKept,
+    Listed,
+    ListOfferings,
+    LiveAttempt,
+    OldDeleted,
+    Pause,
+    PlacementState,
+    Preempt,
+    Preempted,
+    QuotaReturned,
+    ReturnQuota,
+    Stalled,
+    Start,
+    Stop,
+    Woke,
+)
+from moorage.model.resource import ResourceRef
+from moorage.model.state import TrackedResource
+
+_TRIES = 3
+"""For a create that the cloud accepts and then fails for reasons of its own."""
+
+
+def step(state: PlacementState, event: Event, now: float) -> list[Command]:
+    """Apply one event to the state. A placement begins with `Woke`, and ends with `Finish`."""
+    return _Transition(state, now).after(event)
+
+
+def cancel(state: PlacementState, now: float) -> None:
+    """Log the attempts that a cancelled run leaves unfinished."""
+    _Transition(state, now).stop_attempts("the run was cancelled")
+
+
+class _Transition:
+    def __init__(self, state: PlacementState, now: float) -> None:
+        self._state, self._now, self._log = state, now, AttemptLog(state, now)
+        self._commands: list[Command] = []
+
+    def after(self, event: Event) -> list[Command]:
+        state = self._state
+        match event:
+            case Woke():
+                self._list()
+            case Listed():
+                self._listed(event)
+            case Stalled():
+                self._stalled(event)
+            case Delivered():
+                self._delivered(event)
+            case Failed():
+                self._failed(event)
+            case FoundKept():
+                self._found_kept(event.kept)
+            case Committed():
+                self._committed(event.address)
+            case OldDeleted() if state.allowance:
+                state.allowance.replaced = None
+            case Cleared():
+                self._cleared(event)
+            case Preempted():
+                self._preempted(event)
+            case QuotaReturned() if event.had_quota:
+                self._end_round()
+            case QuotaReturned():
+                self._pause_or_finish()
+        if state.phase == "running":
+            self._advance()
+        return self._commands
+
+    # Events.
+
+    def _listed(self, event: Listed) -> None:
+        state = self._state
+        self._log.listed(event.error)
+        state.stopped |= event.error is not None and event.error.class_ in TERMINAL
+        state.phase, state.offerings, state.crowded = "running", event.offerings, event.crowded
+        live = [attempt.offering.ref for attempt in state.attempts.values()]
+        state.queue = [each for each in state.offerings if each.ref not in live]
+        resumable, state.resumable = state.resumable, []
+        for ref in resumable:
+            self._resume(ref)
+        if deferred := [each.candidate for each in state.deferred]:
+            state.queue = [each for each in state.queue if each.candidate in deferred]
+        state.deferred = []
+
+    def _resume(self, ref: ResourceRef) -> None:
+        """An unfinished attempt has a head start, whatever `race` and preflight say."""
+        here = [each for each in self._state.queue if each.address == ref.address]
+        if offering := min(here, key=lambda each: each.candidate != ref.candidate, default=None):
+            self._state.queue.remove(offering)
+            self._start(offering, resumes=ref)
+        else:
+            self._state.pending_deletion.append(ref)
+            self._commands.append(Discard(ref))
+
+    def _stalled(self, event: Stalled) -> None:
+        attempt = self._state.attempts[event.address]
+        attempt.stalled, attempt.shortage = True, event.shortage
+        if event.shortage:
+            self._refuse(attempt.offering, event.shortage, attempt=attempt)
+
+    def _delivered(self, event: Delivered) -> None:
+        state = self._state
+        address = event.winner.address if event.winner else event.address
+        if attempt := state.attempts.pop(address, None):
+            winner = attempt.offering
+        else:
+            winner = next(each for each in state.offerings if each.address == address)
+        self.stop_attempts("another candidate delivered first")
+        self._log.placed(winner, attempt)
+        state.phase = "done"
+        self._commands.append(Finish(winner=winner))
+
+    def _failed(self, event: Failed) -> None:
+        state = self._state
+        attempt = state.attempts.pop(event.address)
+        if event.left_behind:
+            state.pending_deletion.append(attempt.offering.ref)
+        if event.retry and attempt.tries < _TRIES:
+            self._start(attempt.offering, earlier=attempt)
+            return
+        state.stopped |= event.stops_placement
+        crowded = event.crowded or attempt.crowded
+        self._refuse(attempt.offering, event.error, crowded=crowded, attempt=attempt)
+
+    def _found_kept(self, kept: TrackedResource) -> None:
+        """It is as good as a new one, so the attempt takes it over."""
+        attempt = self._state.attempts.pop(kept.ref.address)
+        if self._take_over(kept):
+            offering = attempt.offering.model_copy(update={"ref": kept.ref.with_ownership(None)})
+            self._start(offering, resumes=kept.ref, earlier=attempt)
+        else:
+            self._refuse(attempt.offering, still_kept(kept), attempt=attempt)
+
+    def _committed(self, address: str) -> None:
+        state = self._state
+        ours = state.attempts.pop(address)
+        self.stop_attempts("another candidate delivered first")
+        state.attempts[address], state.offerings = ours, [ours.offering]
+        state.queue, state.deferred = [], []
+
+    def _cleared(self, event: Cleared) -> None:
+        state, error = self._state, event.error
+        if error is None:
+            state.pending_deletion = []
+        addresses = {each.address for each in state.offerings}
+        for kept in (each for each in event.kept if each.ref.address in addresses):
+            if self._take_over(kept):  # It has filled meanwhile, and may as well win.
+                state.resumable.append(kept.ref)
+            else:
+                error = still_kept(kept)
+        if error:
+            blocked, state.deferred = state.deferred, []
+            for offering in blocked:
+                self._refuse(offering, error)
+            self._end_round(may_preempt=False)
+        elif state.deferred or state.resumable:
+            self._list()
+        else:
+            self._end_round()
+
+    def _preempted(self, event: Preempted) -> None:
+        state = self._state
+        for shortfall in event.shortfalls:
+            offering = next(o for o in state.offerings if o.candidate == shortfall.candidate)
+            earlier, error = self._log.last_error(offering), shortfall.error
+            error.advice = error.advice or (earlier.advice if earlier else None)
+            self._log.refused(offering, error)
+        if event.ref is None:
+            self._commands.append(ReturnQuota(had_quota=False))
+            return
+        offering = next(each for each in state.offerings if each.ref == event.ref)
+        state.preempted_for.append(offering.candidate)
+        state.queue = [offering.model_copy(update={"refusal": None})]
+        state.phase, state.holds_borrowed_quota = "running", True
+
+    # What to do next.
+
+    def _advance(self) -> None:
+        state = self._state
+        self._start_what_fits()
+        if any(attempt.shortage is None for attempt in state.attempts.values()):
+            return
+        # Any attempt left is out of stock, and may hold a name or quota that another needs.
+        if (state.queue or state.deferred) and not state.stopped:
+            state.deferred, state.queue = [*state.deferred, *state.queue], []
+            self._clear()
+        else:
+            self._end_round()
+
+    def _start_what_fits(self) -> None:
+        state = self._state
+        for offering in list(state.queue):
+            racing = sum(not attempt.stalled for attempt in state.attempts.values())
+            if state.stopped or racing >= state.policy.race:
+                break
+            if offering.address in state.attempts:
+                continue
+            if offering.refusal:
+                state.queue.remove(offering)
+                self._refuse(
+                    offering, offering.refusal, crowded=state.crowded or self._is_crowded()
+                )
+            elif self._fits(offering):
+                state.queue.remove(offering)
+                self._start(offering)
+            elif self._is_crowded():
+                break
+            elif not self._old_one_will_go():
+                state.queue.remove(offering)
+                message = f"{offering.ref.gpus} more GPUs would exceed limits.gpus"
+                self._refuse(offering, error_info("quota", message, "Raise limits.gpus."))
+
+    def _end_round(self, *, may_preempt: bool = True) -> None:
+        """Preemption is the last resort, and only where quota lacked: it cures no stockout."""
+        state = self._state
+        over_quota = self._over_quota() if state.may_preempt and may_preempt else []
+        if state.holds_borrowed_quota:
+            self.stop_attempts()
+            state.phase, state.holds_borrowed_quota = "preempting", False
+            self._commands.append(ReturnQuota(had_quota=True))
+        elif state.stopped or not over_quota:
+            self._pause_or_finish()
+        elif self._is_crowded():  # Nobody else is shrunk for quota that our own leftovers hold.
+            self._clear()
+        else:
+            state.phase = "preempting"
+            self._commands.append(Preempt(over_quota))
+
+    def _pause_or_finish(self) -> None:
+        state, now = self._state, self._now
+        deadline = state.began + state.policy.wait
+        may_return = any(each.error.class_ in ("stockout", "quota") for each in state.refusals)
+        if may_return and not state.stopped and now < deadline:
+            state.phase = "paused"
+            seconds = min(cycle_pause(now - state.began), deadline - now)
+            self._commands.append(Pause(seconds, deadline))
+        else:
+            self._finish()
+
+    def _finish(self) -> None:
+        self.stop_attempts()
+        self._state.phase = "done"
+        self._commands.append(Finish(error=self._log.verdict()))
+
+    def _list(self) -> None:
+        state = self._state
+        if state.phase == "paused":  # A new round gives every offering a turn.
+            state.deferred = []
+        if state.stopped:
+            self._finish()
+        else:
+            state.phase = "listing"
+            self._commands.append(ListOfferings())
+
+    def _clear(self) -> None:
+        self.stop_attempts()
+        self._state.phase = "clearing"
+        self._commands.append(AwaitCleanUp())
+
+    def _start(
+        self,
+        offering: Offering,
+        *,
+        resumes: ResourceRef | None = None,
+        earlier: LiveAttempt | None = None,
+    ) -> None:
+        state = self._state
+        attempt = LiveAttempt(offering=offering, began=self._now, crowded=self._is_crowded())
+        if earlier:
+            attempt.began, attempt.result = earlier.began, earlier.result
+            attempt.tries = earlier.tries + 1
+        for other in state.attempts.values():
+            other.crowded = True
+        state.attempts[offering.address] = attempt
+        # The attempt waits for a leftover of its name to go, so the two never exist at once.
+        elsewhere = [ref for ref in state.pending_deletion if ref.address != offering.address]
+        name_in_use, state.pending_deletion = elsewhere != state.pending_deletion, elsewhere
+        inherited = resumes is not None and resumes.id in state.inherited
+        self._commands.append(Start(offering, resumes, inherited, name_in_use))
+
+    def stop_attempts(self, reason: str = "") -> None:
+        state = self._state
+        for address, attempt in state.attempts.items():
+            state.pending_deletion.append(attempt.offering.ref)
+            self._commands.append(Stop(address))
+            if attempt.shortage:
+                self._log.refused(attempt.offering, attempt.shortage, attempt=attempt)
+            else:
+                self._log.superseded(attempt, reason)
+        state.attempts = {}
+
+    def _refuse(
+        self,
+        offering: Offering,
+        error: ErrorInfo,
+        *,
+        crowded: bool = False,
+        attempt: LiveAttempt | None = None,
+    ) -> None:
+        state = self._state
+        refusal = self._log.refused(offering, error, crowded=crowded, attempt=attempt)
+        if error.class_ == "quota" and not refusal.uncrowded and state.phase == "running":
+            state.deferred.append(offering)
+        state.stopped |= error.class_ in TERMINAL
+
+    def _take_over(self, kept: TrackedResource) -> bool:
+        """False if that has been tried already."""
+        if kept.ref.id in self._state.inherited:
+            return False
+        self._state.inherited.append(kept.ref.id)
+        return True
+
+    def _over_quota(self) -> list[tuple[Offering, ErrorInfo]]:
+        return [
+            (offering, error)
+            for offering in self._state.offerings
+            if (error := self._log.last_error(offering)) and error.class_ == "quota"
+            if offering.candidate not in self._state.preempted_for
+            if offering.ref.gpus > 0 and self._fits(offering)
+        ]
+
+    def _is_crowded(self) -> bool:
+        return bool(self._state.attempts or self._state.pending_deletion)
+
+    def _fits(self, offering: Offering) -> bool:
+        """A leftover counts as full, since it may fill before it can be deleted."""
+        state = self._state
+        held = [*state.pending_deletion, *(each.offering.ref for each in state.attempts.values())]
+        return state.allowance is None or budget.fits(state.allowance, offering.ref, held)
+
+    def _old_one_will_go(self) -> bool:
+        """Whether a queued offering deletes the old resource first, and so frees its GPUs."""
+        allowance = self._state.allowance
+        if not (allowance and allowance.replaced) or allowance.in_place:
+            return False
+        address = allowance.replaced.address
+        return any(each.address == address and self._fits(each) for each in self._state.queue)

@@ -1,0 +1,1 @@
+"""Carrying what an earlier version stored in Temporal over to this one: docs/upgrading.md."""

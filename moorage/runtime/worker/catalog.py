@@ -1,0 +1,77 @@
+"""Every workflow and activity that a worker registers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from moorage.activities.autoscale import autoscale
+from moorage.activities.converge import converge
+from moorage.activities.delete import delete
+from moorage.activities.diagnostics import check_credentials, view_clusters
+from moorage.activities.labels import write_labels
+from moorage.activities.notify import post_notice
+from moorage.activities.offerings import list_offerings
+from moorage.activities.plan import inspect_again, make_plan
+from moorage.activities.preemption import choose_victims, next_regrowth
+from moorage.activities.prepare import prepare
+from moorage.activities.reap import find_expired
+from moorage.activities.stack_state import (
+    acquire_lease,
+    await_clean_up,
+    await_closed,
+    release_lease,
+)
+from moorage.workflows.autoscaler import AutoscalerWorkflow
+from moorage.workflows.delete import CleanUpWorkflow, DeleteWorkflow
+from moorage.workflows.diagnostics import ClustersWorkflow, DoctorWorkflow
+from moorage.workflows.down import DownWorkflow
+from moorage.workflows.expiry import ExpiryWorkflow
+from moorage.workflows.notify import NotifyWorkflow
+from moorage.workflows.plan import PlanWorkflow
+from moorage.workflows.preemption import PreemptWorkflow, RestoreWorkflow
+from moorage.workflows.reap import ReapWorkflow
+from moorage.workflows.reconcile import ReconcileWorkflow
+from moorage.workflows.resource import ResourceWorkflow
+from moorage.workflows.stack_state import StackStateWorkflow
+from moorage.workflows.stockouts import StockoutsWorkflow
+from moorage.workflows.up import UpWorkflow
+
+WORKFLOWS: list[type] = [
+    UpWorkflow,
+    DownWorkflow,
+    PlanWorkflow,
+    ReconcileWorkflow,
+    ReapWorkflow,
+    DoctorWorkflow,
+    ClustersWorkflow,
+    ResourceWorkflow,
+    DeleteWorkflow,
+    CleanUpWorkflow,
+    ExpiryWorkflow,
+    NotifyWorkflow,
+    PreemptWorkflow,
+    RestoreWorkflow,
+    StackStateWorkflow,
+    StockoutsWorkflow,
+    AutoscalerWorkflow,
+]
+
+ACTIVITIES: list[Callable[..., Any]] = [
+    prepare,
+    acquire_lease,
+    make_plan,
+    inspect_again,
+    list_offerings,
+    converge,
+    delete,
+    write_labels,
+    release_lease,
+    await_closed,
+    await_clean_up,
+    choose_victims,
+    next_regrowth,
+    post_notice,
+    find_expired,
+    check_credentials,
+    view_clusters,
+    autoscale,
+]

@@ -1,0 +1,124 @@
+"""One region's try at a group: a cluster, and the pools in it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from temporalio import workflow
+
+from moorage.decisions.groups import Group
+from moorage.model.children import ResourceResult, ResourceTask
+from moorage.model.errors import CAPACITY_ERRORS, TERMINAL, error_info
+from moorage.model.graph import ResolvedResource
+from moorage.model.messages import ObservedState
+from moorage.model.placement import Failed
+from moorage.model.report import ResourceStatus
+from moorage.model.resource import ResourceRef
+from moorage.workflows._site import Site
+
+_ATTEMPTS_CARRIED = 3
+"""From one turn's status to the next. Each is stored several times a round in the run's history."""
+
+
+@dataclass(kw_only=True)
+class RegionSite(Site):
+    """It keeps its cluster between rounds, so that waiting rebuilds nothing."""
+
+    home: Site
+    group: Group
+    region: str
+    on_ready: Callable[["RegionSite", str], None]
+    share: int = 1
+    """How many regions divide each resource's share of `limits.gpus`."""
+    provisional: bool = False
+    may_preempt: bool = False
+    stopped: bool = False
+
+    def result_of(self, key: str) -> ResourceResult | None:
+        return (self.results if key in self.group.members else self.home.results).get(key)
+
+    @property
+    def has_parent(self) -> bool:
+        return self.is_ready(self.group.parent)
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(ref.gpus for ref in self.refs())
+
+    def refs(self) -> list[ResourceRef]:
+        """Of all that it has brought up."""
+        return [result.observed.ref for result in self.results.values() if result.observed]
+
+    async def take_turn(self) -> None:
+        await self.settle([key for key in self.group.members if not self.is_ready(key)])
+
+    def failure(self, address: str) -> Failed | None:
+        """What the last turn means for the group's placement. None if every member is ready."""
+        statuses = [self.results[key].status for key in self.group.members]
+        errors = [status.error for status in statuses if status.error]
+        if all(status.state == "ready" for status in statuses):
+            return None
+        if not errors:
+            error = error_info("internal", "something that the group needs is not ready")
+            return Failed(address, error, stops_placement=True)
+        if terminal := next((error for error in errors if error.class_ in TERMINAL), None):
+            return Failed(address, terminal)
+        lacked = [
+            attempt.outcome
+            for status in statuses
+            if status.error
+            for attempt in status.attempts
+            if attempt.outcome in CAPACITY_ERRORS
+        ]
+        if not lacked:  # Another region may get further only if the cluster itself failed.
+            return Failed(address, errors[0], stops_placement=self.has_parent)
+        # Quota comes first, since only that can be cured by preemption.
+        class_ = next(each for each in ("quota", "stockout", "not_offered") if each in lacked)
+        return Failed(address, errors[0].model_copy(update={"class_": class_}))
+
+    def _task_for(self, resource: ResolvedResource) -> ResourceTask:
+        """Waiting and preempting are decided for the group as a whole."""
+        node = resource.node
+        node.placement = node.placement.model_copy(update={"wait": 0})
+        node.preempt &= self.may_preempt
+        task = super()._task_for(resource)
+        task.region, task.provisional = self.region, self.provisional
+        task.status.attempts = self.shared.attempts.get(node.key, [])[-_ATTEMPTS_CARRIED:]
+        if task.allowance is not None:
+            task.allowance //= self.share
+        return task
+
+    async def _record_result(self, key: str, result: ResourceResult) -> None:
+        self.results[key] = result
+        status, run = result.status, self.shared.run
+        if self.stopped:
+            return
+        if status.state == "cancelled" and workflow.cancellation_reason() is not None:
+            run.report.resources[key] = status
+            raise asyncio.CancelledError
+        if status.state == "ready":
+            self.on_ready(self, key)
+        else:  # One region's error is no verdict while others are untried.
+            status = undecided(status, "its turn in another region")
+        await run.show(key, status, self.region)
+
+
+def undecided(
+    status: ResourceStatus, waiting_for: str, until: float | None = None
+) -> ResourceStatus:
+    waiting = {"state": "waiting", "waiting_for": waiting_for, "waits_until": until}
+    return status.model_copy(update={**waiting, "error": None, "finished": None, "note": ""})
+
+
+def states_in(region: str, group: Group, home: Site) -> dict[str, ObservedState]:
+    """What an earlier run left of the group in that region."""
+    states = {}
+    for key in group.members:
+        existing = home.states[key]
+        is_here = {at: found == region for at, found in existing.regions.items()}
+        resumable = [ref for ref in existing.resumable if is_here[ref.address]]
+        if existing.current and not is_here[existing.current.ref.address]:
+            states[key] = ObservedState(resumable=resumable)
+        else:
+            states[key] = existing.model_copy(update={"resumable": resumable})
+    return states

@@ -1,0 +1,183 @@
+"""Bringing resources to ready, each as soon as what it needs is ready."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from temporalio import workflow
+from temporalio.exceptions import ChildWorkflowError
+
+from moorage.decisions.attempt_log import ATTEMPTS_SHOWN
+from moorage.decisions.statuses import finish_status, skipped_status, waiting_status
+from moorage.model.action import Action
+from moorage.model.children import ResourceResult, ResourceTask
+from moorage.model.errors import error_info
+from moorage.model.graph import ResolvedResource, ResourceNode
+from moorage.model.messages import ObservedState, PlanResult
+from moorage.model.report import AttemptResult, ResourceStatus
+from moorage.model.resource import ResourceRef
+from moorage.model.state import Entry, Record, StateUpdate
+from moorage.workflows._run import Run
+from moorage.workflows._temporal import await_all, now
+from moorage.workflows.resource import ResourceWorkflow
+
+
+class Shared:
+    """What all the sites of one run share."""
+
+    def __init__(self, run: Run, planned: PlanResult, expires: int | None) -> None:
+        self.run, self.planned, self.expires = run, planned, expires
+        self.steps = {step.key: step for step in planned.plan.steps}
+        self.pending_deletion = {
+            key: _leftovers(run.record, key, planned.states[key]) for key in run.graph.nodes
+        }
+        self.attempts: dict[str, list[AttemptResult]] = {}
+        """Over all of a resource's turns."""
+        self.touched: set[str] = set()
+        """The keys for which this run has started a workflow."""
+
+
+@dataclass
+class Site:
+    """One layout of a stack's resources. Region failover adds one for each region that it tries."""
+
+    shared: Shared
+    states: dict[str, ObservedState]
+    results: dict[str, ResourceResult] = field(default_factory=dict)
+
+    async def settle(self, keys: Collection[str]) -> None:
+        """Bring each key to ready or to an error, however often it has been tried before."""
+        for key in keys:
+            self.results.pop(key, None)
+        await await_all([asyncio.create_task(self._settle(key)) for key in keys])
+
+    def result_of(self, key: str) -> ResourceResult | None:
+        return self.results.get(key)
+
+    def is_ready(self, key: str) -> bool:
+        result = self.result_of(key)
+        return result is not None and result.status.state == "ready"
+
+    async def _settle(self, key: str) -> None:
+        graph = self.shared.run.graph
+        node = graph.nodes[key]
+        needs = await self._await_needs(node)
+        if blocker := next((n for n in needs if not self._can_build_on(n, needs[n], node)), None):
+            status = skipped_status(node.kind, f"`{blocker}` is not ready", now())
+            result = ResourceResult(status=status)
+        else:
+            outputs = {need: result.status.outputs for need, result in needs.items()}
+            result = await self._converge(graph.resolve(key, outputs))
+        await self._record_result(key, result)
+
+    async def _record_result(self, key: str, result: ResourceResult) -> None:
+        self.shared.run.report.resources[key] = result.status
+        if result.status.state == "cancelled" and workflow.cancellation_reason() is not None:
+            raise asyncio.CancelledError
+        self.results[key] = result
+        await self.shared.run.show(key, result.status)
+
+    async def _await_needs(self, node: ResourceNode) -> dict[str, ResourceResult]:
+        def open_needs() -> list[str]:
+            return [need for need in node.needs if self.result_of(need) is None]
+
+        while waiting := open_needs():
+            # Only the first few are named, so only their ends are worth an update.
+            await workflow.wait_condition(lambda: open_needs()[:3] != waiting[:3])
+            if still := open_needs():
+                since = self.shared.run.report.started or 0
+                await self.shared.run.show(node.key, waiting_status(node, still, since))
+        return {need: result for need in node.needs if (result := self.result_of(need))}
+
+    def _can_build_on(self, need: str, result: ResourceResult, node: ResourceNode) -> bool:
+        """A child that was taken off for its parent's update is put back even if that failed."""
+        still_works = need == node.parent and result.observed and result.observed.phase == "ready"
+        is_new = self.shared.steps[node.key].action == "create"
+        return result.status.state == "ready" or bool(still_works and not is_new)
+
+    async def _converge(self, resource: ResolvedResource) -> ResourceResult:
+        shared, key = self.shared, resource.node.key
+        task = self._task_for(resource)
+        current = task.existing.current
+        if current and shared.steps[key].action == "none" and not task.stale:
+            entry = Entry.of(resource, task.digest, current.revisit)
+            await shared.run.update_state(StateUpdate(entries={key: entry}))
+            status = finish_status(task.status, current, None, now())
+            return ResourceResult(status=status, observed=current, entry=entry)
+
+        shared.touched.add(key)
+        summary, carried = f"Bring up {key}, a {resource.node.kind}", len(task.status.attempts)
+        try:
+            result = await shared.run.child(ResourceWorkflow.run, task, key, summary)
+        except ChildWorkflowError as failure:
+            error = error_info("internal", f"its workflow ended early: {failure.cause}")
+            return ResourceResult(status=finish_status(task.status, None, error, now()))
+        elsewhere = [r for r in shared.pending_deletion[key] if r not in task.pending_deletion]
+        shared.pending_deletion[key] = [*elsewhere, *result.pending_deletion]
+        attempts = [*shared.attempts.get(key, []), *result.status.attempts[carried:]]
+        shared.attempts[key] = attempts[-ATTEMPTS_SHOWN:]
+        self.states[key] = _state_after(task, result)
+        return result
+
+    def _task_for(self, resource: ResolvedResource) -> ResourceTask:
+        shared, node, key = self.shared, resource.node, resource.node.key
+        run, step = shared.run, shared.steps[key]
+        existing = self.states.get(key, ObservedState())
+        created_by_this_run = step.action == "create" and key in shared.touched
+        resource.handed_over = existing.handed_over
+        return ResourceTask(
+            route=run.route,
+            resource=resource,
+            digest=run.graph.nodes[key].digest,
+            existing=existing,
+            status=ResourceStatus(kind=node.kind, warnings=list(existing.warnings)),
+            stale=existing.inputs != resource.digest or node.parent in shared.touched,
+            approved=created_by_this_run or (step.needs_consent and step.action != "none"),
+            approved_fields=None if created_by_this_run else self._approved_fields(key),
+            takes_along=step.takes_along,
+            new_target=self._has_new_target(node),
+            replace=key in run.options.replace and not created_by_this_run,
+            attached=[
+                state.current.ref
+                for other, state in self.states.items()
+                if state.current and other in run.graph.nodes
+                if run.graph.nodes[other].parent == key
+            ],
+            pending_deletion=shared.pending_deletion[key],
+            allowance=shared.planned.allowances.get(key),
+            expires=shared.expires,
+        )
+
+    def _approved_fields(self, key: str) -> list[str] | None:
+        """None where the plan showed a replacement, or that there may be one."""
+        step, planned = self.shared.steps[key], self.shared.planned.states[key]
+        if step.action == "replace" or (planned.current and planned.inputs is None):
+            return None
+        return [change.field for change in step.changes]
+
+    def _has_new_target(self, node: ResourceNode) -> bool:
+        """Whether any machines that the plan did not count for it are this run's own work."""
+        actions = {self.shared.steps[need].action for need in node.needs} - {"none"}
+        planned = self.shared.planned.states[node.key]
+        counted = planned.inputs is not None and not planned.side_effects
+        return bool(actions) and (counted or actions == {"create"})
+
+
+def _state_after(task: ResourceTask, result: ResourceResult) -> ObservedState:
+    if result.observed is None or result.status.state != "ready":
+        return task.existing.model_copy(update={"resumable": []})
+    return ObservedState(
+        inputs=task.resource.digest,
+        current=result.observed,
+        action=Action(verb="keep"),
+        ownership=result.observed.ref.ownership,
+        retired=[*task.existing.retired, *result.retired],
+    )
+
+
+def _leftovers(record: Record, key: str, existing: ObservedState) -> list[ResourceRef]:
+    """The plan may have found a use for one that the record has as pending deletion."""
+    current = [existing.current.ref] if existing.current else []
+    spared = {ref.id for ref in [*existing.resumable, *current, *existing.retired]}
+    recorded = record.refs("pending_deletion", key=key)
+    return [*(ref for ref in recorded if ref.id not in spared), *existing.leftovers]

@@ -1,0 +1,80 @@
+"""`Reconcile`: what a stack's timers start. It deletes an expired stack, or repairs drift."""
+
+from temporalio import workflow
+
+from moorage.decisions.backoff import RETRY_EXPIRY_AFTER
+from moorage.decisions.reconcile import due_keys, has_expired, repairs
+from moorage.decisions.verdict import outcome
+from moorage.model.children import ReconcileTask
+from moorage.model.graph import RunOptions
+from moorage.model.messages import PlanResult, Request
+from moorage.model.report import Report
+from moorage.workflows._apply import apply_plan
+from moorage.workflows._run import Run
+from moorage.workflows._teardown import delete_stack
+from moorage.workflows._temporal import now
+
+
+@workflow.defn(name="Reconcile")
+class ReconcileWorkflow(Run):
+    @workflow.init
+    def __init__(self, task: ReconcileTask) -> None:
+        options = RunOptions(down=task.timer == "ttl", search_scope=task.search_scope)
+        request = Request(stack=task.stack, document=task.document or task.stack, options=options)
+        super().__init__(request, task.timer)
+        self.result.quiet = not options.down
+
+    @workflow.run
+    async def run(self, task: ReconcileTask) -> Report:
+        async with self.reporting():
+            await self.prepare()
+            await self.acquire_lease()
+            planned = await self.plan()
+            if task.timer == "ttl":
+                await self._expire(planned)
+            else:
+                await self._repair(planned)
+        return self.report
+
+    @workflow.signal
+    def give_way(self) -> None:
+        """A repair can wait for the next timer. A deletion that has begun is seen through."""
+        if not self.options.down:
+            self.cancel_steps()
+
+    async def _expire(self, planned: PlanResult) -> None:
+        if planned.postponed:
+            self._leave_as_it_is("its expiry waits for a run that someone has started")
+        elif planned.error:
+            self.fail(planned.error)
+            self._set_expiry(now() + RETRY_EXPIRY_AFTER)
+        elif not has_expired(planned, now()):
+            self._leave_as_it_is("the stack has not expired after all")
+            self._set_expiry(planned.expires)
+        else:
+            # The expiry is tried again, should this run never end.
+            is_done = await delete_stack(self, planned, expires=now() + RETRY_EXPIRY_AFTER)
+            self._set_expiry(None if is_done else now() + RETRY_EXPIRY_AFTER)
+
+    async def _repair(self, planned: PlanResult) -> None:
+        if planned.error:
+            raise self.fail(planned.error)
+        plan, report, due = planned.plan, self.report, due_keys(self.record, now())
+        keys = repairs(plan, due, self.graph.watch)
+        if keys:
+            self.result.quiet = False
+            skip = {step.key for step in plan.pending} - keys
+            await apply_plan(self, planned, int(self.record.expires or 0) or None, skip=skip)
+        report.outcome = outcome(report.resources.values(), "ready")
+        applied = {key for key in keys if report.resources[key].state == "ready"}
+        if repaired := sorted(applied - due):
+            report.warnings.append(f"`watch` repaired drift in {', '.join(repaired)}")
+        if left := [step for step in plan.pending if step.key not in applied]:
+            self.result.drift = plan.model_copy(update={"steps": left})
+
+    def _leave_as_it_is(self, warning: str) -> None:
+        self.result.quiet, self.report.outcome = True, "ready"
+        self.report.warnings.append(warning)
+
+    def _set_expiry(self, expires: float | None) -> None:
+        self.result.sets_expiry, self.result.expires = not self.off_record, expires
