@@ -62,7 +62,7 @@ class NodeCount:
 
 @dataclass(frozen=True)
 class Hold:
-    """`hold` raises an autoscaled pool's minimum, from its creation until so long after delivery."""
+    """`hold` raises an autoscaled pool's minimum, from creation until so long after delivery."""
 
     spec: NodePoolSpec
     labels: Mapping[str, str]

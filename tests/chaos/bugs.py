@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from moorage.activities import offerings
 from moorage.activities.converge import Converger
 from moorage.activities.delete import Deleter
 from moorage.activities.planning.inspector import Inspector
 from moorage.activities.providers.aws.sagemaker.endpoint import EndpointAdapter
+from moorage.model.action import Action
 from moorage.workflows import up
 
 
@@ -18,12 +20,12 @@ def _plant(owner, name, strikes, bug):
     setattr(owner, name, either)
 
 
-def _in_verb(owner, name, stack, bug):
-    _plant(owner, name, lambda verb, *_: verb._handle.mark.stack == stack, bug)
+def _in_activity(owner, name, stack, bug):
+    _plant(owner, name, lambda activity, *_: activity._ref.ownership.stack == stack, bug)
 
 
-def _renamed(handle, suffix):
-    return handle.model_copy(update={"name": handle.name + suffix})
+def _renamed(ref, suffix):
+    return ref.model_copy(update={"name": ref.name + suffix})
 
 
 async def _nothing(*_):
@@ -33,54 +35,53 @@ async def _nothing(*_):
 def create_again_under_a_new_name(stack):
     async def bug(sound, converger):
         await sound(converger)
-        await converger._kind.create(converger._wanted, _renamed(converger._handle, "-again"))
+        await converger._adapter.create(converger._desired, _renamed(converger._ref, "-again"))
 
-    _in_verb(Converger, "_create", stack, bug)
+    _in_activity(Converger, "_create", stack, bug)
 
 
 def forget_models_and_configs(stack):
-    _plant(EndpointAdapter, "sweep", lambda _, handle: handle.name.startswith(stack), _nothing)
+    _plant(EndpointAdapter, "delete_orphans", lambda _, ref: ref.name.startswith(stack), _nothing)
 
 
 def delete_a_similar_name(stack):
-    async def bug(sound, remover):
-        done = await sound(remover)
-        await remover._kind.delete(_renamed(remover._handle, "-2"))
+    async def bug(sound, deleter):
+        done = await sound(deleter)
+        await deleter._adapter.delete(_renamed(deleter._ref, "-2"))
         return done
 
-    _in_verb(Deleter, "run", stack, bug)
+    _in_activity(Deleter, "run", stack, bug)
 
 
 def take_pending_for_ready(stack):
-    async def bug(sound, converger, seen):
+    async def bug(sound, converger, observed):
         return converger._result(None)
 
-    _in_verb(Converger, "_when_pending", stack, bug)
+    _in_activity(Converger, "_when_pending", stack, bug)
 
 
 def try_only_the_first_candidate(stack):
     async def bug(sound, *arguments):
-        choices = await sound(*arguments)
-        return choices.model_copy(update={"options": choices.options[:1]})
+        return (await sound(*arguments))[:1]
 
-    _plant(verbs, "choose", lambda *arguments: arguments[-1].want.stack == stack, bug)
+    _plant(offerings, "_in_file_order", lambda _, task: task.resource.stack == stack, bug)
 
 
 def replace_what_is_sound(stack):
-    async def bug(sound, inspector, node, want, replace):
-        finding = await sound(inspector, node, want, replace)
-        if finding.current:
-            finding.current.phase = "failed"
-        return finding
+    async def bug(sound, *arguments):
+        existing = await sound(*arguments)
+        if existing.current:
+            existing.action = Action(verb="replace", strategy="create_first", reason="a bug")
+        return existing
 
     _plant(Inspector, "_inspect", lambda inspector, *_: inspector.stack == stack, bug)
 
 
 def wait_for_a_create_never_sent(stack):
     async def bug(sound, converger):
-        converger._created = True
+        converger._checkpoint.created = True
 
-    _in_verb(Converger, "_create", stack, bug)
+    _in_activity(Converger, "_create", stack, bug)
 
 
 def take_silence_for_yes(stack):

@@ -132,9 +132,9 @@ def test_a_plan_is_a_diff_with_its_risks_and_its_gpus():
     gpus = {"gpus_wanted": 2, "gpus_racing": 4, "gpus_peak": 6}
     shown = said(plan_view(Plan(stack="t", scope=CloudIdentity(project="p"), steps=[step], **gpus)))
     assert "Plan for t (project p)" in shown
-    assert "(1 of 2 nodes running) [drift] [needs consent] [deletes first]" in shown
+    assert "(1 of 2 nodes running) [drift] [needs approval] [deletes first]" in shown
     assert "disk.size_gb: 100 → 200 (needs a new one)" in shown
-    assert "1 to replace. GPUs: 2 wanted, 4 with racers, 6 at most." in shown
+    assert "1 to replace. GPUs: 2 wanted, 4 while racing, 6 at most." in shown
 
 
 def test_the_summary_gives_every_attempt_and_what_to_do():

@@ -8,21 +8,23 @@ from moorage.model.offering import Offering
 from moorage.model.resource import ResourceRef
 from moorage.model.stockouts import Stockout
 
-OPTIONS = [Offering(handle=ResourceRef(kind="k", name=m, where={}), market=m) for m in "abcde"]
+OFFERINGS = [
+    Offering(ref=ResourceRef(kind="k", name=m, location={}), capacity_pool=m) for m in "abcde"
+]
 stockouts = st.lists(
-    st.builds(Stockout, market=st.sampled_from("abcxyz"), at=st.floats(0, 1000)),
-    unique_by=lambda stockout: stockout.market,
+    st.builds(Stockout, capacity_pool=st.sampled_from("abcxyz"), at=st.floats(0, 1000)),
+    unique_by=lambda stockout: stockout.capacity_pool,
 )
 
 
 @given(stockouts)
 def test_memory_only_reorders_and_then_fades(known):
-    markets = [option.market for option in reorder(OPTIONS, known, now=1000)]
-    fresh = [market for market in "abcde" if market not in {s.market for s in known}]
+    pools = [each.capacity_pool for each in reorder(OFFERINGS, known, now=1000)]
+    fresh = [pool for pool in "abcde" if pool not in {s.capacity_pool for s in known}]
 
-    assert sorted(markets) == list("abcde")
-    assert markets[: len(fresh)] == fresh
-    assert reorder(OPTIONS, known, now=1000 + FADES_AFTER) == OPTIONS
+    assert sorted(pools) == list("abcde")
+    assert pools[: len(fresh)] == fresh
+    assert reorder(OFFERINGS, known, now=1000 + FADES_AFTER) == OFFERINGS
 
 
 def test_polling_is_a_share_of_the_wait_within_bounds():

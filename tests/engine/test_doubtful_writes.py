@@ -4,12 +4,7 @@ import asyncio
 
 import pytest
 
-from moorage.activities.state.store import StateStore
 from moorage.model.children import Deletion
-from moorage.model.graph import CloudIdentity, Route
-from moorage.model.ids import TASK_QUEUE, clean_up_id
-from moorage.model.messages import DeleteTask
-from moorage.model.resource import ResourceRef
 from tests.support.by_hand import aws
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until
@@ -63,8 +58,9 @@ async def test_an_endpoint_that_goes_between_two_reads_is_not_taken_for_a_strang
     assert (step.action, step.error) == ("create", None)
 
 
-@pytest.mark.slow
-async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(world):
+async def test_a_racer_whose_create_was_refused_is_cleaned_up_with_no_wait(
+    world,
+):
     def offer(region):
         return {"region": region, "instance_types": ["ml.g5.xlarge"], "model": model(region)}
 
@@ -81,23 +77,11 @@ async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(
     await world.cleaned("t")
 
     assert {each.place for each in world.ledger.live()} == {"us-east-1"}
-
-
-async def test_clean_up_stops_waiting_for_a_create_that_is_known_not_to_land(world):
-    loser = ResourceRef(kind="sagemaker.endpoint", name="t-chat", where={"region": "us-east-1"})
-    task = DeleteTask(stack="t", scope=CloudIdentity(simulated=True), handle=loser, unsettled=True)
-    removal = Deletion(route=Route(queue=TASK_QUEUE, heartbeat=5), task=task)
-    clean_up = await world.client.start_workflow(
-        "CleanUp", removal, id=clean_up_id("t", loser), task_queue=TASK_QUEUE
-    )
-    await until(lambda: any(c.name == "sagemaker:DescribeEndpoint" for c in world.ledger.calls))
-
-    await StateStore(world.client).never_made("t", loser)
-    await clean_up.result()
-
-    events = (await clean_up.fetch_history()).events
-    assert any(event.HasField("activity_task_canceled_event_attributes") for event in events)
-    assert [call.name for call in world.ledger.calls].count("sagemaker:ListModels") == 1
+    [clean_up] = [run async for run in world.client.list_workflows("WorkflowType = 'CleanUp'")]
+    history = await world.client.get_workflow_handle(clean_up.id).fetch_history()
+    given = history.events[0].workflow_execution_started_event_attributes.input.payloads
+    [deletion] = await world.client.data_converter.decode(given, [Deletion])
+    assert not deletion.task.unacknowledged
 
 
 @pytest.mark.parametrize(
@@ -120,7 +104,7 @@ async def test_what_could_not_be_tidied_after_a_change_is_told_and_goes_next_tim
 
 
 @pytest.mark.slow
-async def test_tidying_up_after_a_change_outlasts_an_outage_that_would_end_a_survey(world):
+async def test_tidying_up_after_a_change_outlasts_an_outage_that_would_end_a_plan(world):
     await world.ready(stack(chat=endpoint()))
     world.sim.inject("sagemaker:DeleteModel", error=BROKE | {"status": 503}, times=8)
 

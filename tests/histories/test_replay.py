@@ -1,13 +1,13 @@
 """What a release stored must replay under today's code."""
 
 import pytest
-from moorage.workflows.catalog import WORKFLOWS
 from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
 from moorage.runtime.worker.build import RUNNER
+from moorage.runtime.worker.catalog import WORKFLOWS
 from tests.histories.record import FOLDER, stored
 
 RELEASES = sorted(FOLDER.glob("*.json.xz"))

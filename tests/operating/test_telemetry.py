@@ -4,11 +4,11 @@ import sys
 import threading
 
 import pytest
-from moorage.workflows.catalog import WORKFLOWS
 from temporalio.worker import Replayer
 
 from moorage.runtime.telemetry import exports
 from moorage.runtime.worker.build import RUNNER
+from moorage.runtime.worker.catalog import WORKFLOWS
 from moorage.sim.rules import StockRule
 from tests.operating.workers import Worker, entries
 from tests.support.cli import finish

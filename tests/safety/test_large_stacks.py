@@ -157,11 +157,13 @@ async def test_what_a_run_sends_for_each_of_its_resources_fits_one_grpc_message(
         kind="sagemaker.endpoint", warnings=["it is out of stock everywhere"] * 1000
     )
 
-    payloads = await data_converter().encode([StateUpdate(rows={"chat": row})] * bounds.RESOURCES)
+    payloads = await data_converter().encode(
+        [StateUpdate(statuses={"chat": row})] * bounds.RESOURCES
+    )
 
     assert sum(payload.ByteSize() for payload in payloads) < 4_000_000
     assert await data_converter().decode(payloads[:1], [StateUpdate]) == [
-        StateUpdate(rows={"chat": row})
+        StateUpdate(statuses={"chat": row})
     ]
 
 
@@ -184,14 +186,14 @@ async def test_a_record_with_the_most_attempts_on_the_most_rows_fits_one_payload
         record=Record(stack="t"),
         route=Route(queue="moorage", heartbeat=5),
         report=Report(stack="t", resources=rows),
-        standing=DesiredStack(document={"text": noise("document", bounds.DOCUMENT_BYTES)}),
+        desired_stack=DesiredStack(document={"text": noise("document", bounds.DOCUMENT_BYTES)}),
     )
 
     payloads = await data_converter().encode([state])
 
     assert payloads[0].ByteSize() + bounds.PLAN_PACKED_BYTES < 2_000_000
     [stored] = await data_converter().decode(payloads, [StackState])
-    assert stored.standing == state.standing
+    assert stored.desired_stack == state.desired_stack
     row = stored.report.resources["pool0"]
     assert row.error.message.startswith(said[0][:200])
     assert row.attempts[-1].candidate == {"zone": 99}

@@ -14,23 +14,23 @@ ADAPTERS = (
     "activities/providers/kubernetes/",
     "activities/autoscaler/",
 )
-VERBS = {"delete", "update", "retreat", "remove_nodes", "scale"}
-"""The methods of `Kind` and `Fleet` that can cost a machine or data."""
+METHODS = {"delete", "update", "rollback", "remove_nodes", "scale"}
+"""The methods of `ResourceAdapter` and `Fleet` that can cost a machine or data."""
 DELETING_REQUEST = re.compile(r"DELETE|(Delete|Deregister|Terminate)(?!Tags|Check)\w*|delete_\w+")
 
-HELPERS = {"deregister", "retire", "_empty", "apply", "_clear_the_way"}
+HELPERS = {"deregister", "prune", "_empty", "apply", "_clear_the_way"}
 HELPERS |= {"delete_instances", "terminate_instance", "empty", "_evict_from", "_evict", "evict"}
 """Parts of those methods. Calling one counts as deleting."""
 HARMLESS = {
     "activities/providers/aws/autoscaling/alarms.py:remove": "alarms hold nothing",
     "moorage/runtime/client/stacks.py:_start": "the word is in a workflow's summary",
     "activities/providers/aws/sagemaker/client.py:sweep": "it takes unused models and configs",
-    "activities/autoscaler/adapter.py:mark": "releasing an autoscaler leaves its target as it is",
-    "activities/providers/gcp/gke/cluster.py:mark": "it writes labels",
+    "activities/autoscaler/adapter.py:set_ownership": "a release leaves the target as it is",
+    "activities/providers/gcp/gke/cluster.py:set_ownership": "it writes labels",
     "activities/providers/gcp/gke/cluster.py:edit_labels": "it writes labels",
     "activities/providers/gcp/gke/node_pool.py:edit_labels": "it writes labels",
-    "activities/providers/gcp/gke/node_pool.py:mark": "it writes labels",
-    "activities/providers/kubernetes/manifest/adapter.py:mark": "it deletes only the inventory",
+    "activities/providers/gcp/gke/node_pool.py:set_ownership": "it writes labels",
+    "activities/providers/kubernetes/manifest/adapter.py:set_ownership": "only its inventory",
     "activities/providers/kubernetes/manifest/apply.py:_send": "it is the request of `apply`",
 }
 
@@ -41,7 +41,7 @@ def destroys(node):
     if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "update":
         return len(node.args) == 3 and not through_the_gate(node.func)  # A dict's takes one.
     if isinstance(node, ast.Attribute):
-        return node.attr in (VERBS | HELPERS) - {"update"} and not through_the_gate(node)
+        return node.attr in (METHODS | HELPERS) - {"update"} and not through_the_gate(node)
     return isinstance(node, ast.Name) and node.id in HELPERS
 
 
@@ -51,7 +51,7 @@ def through_the_gate(attribute):
 
 def ways_round(path, source):
     """Each function that can destroy, and that the gate does not stand in front of."""
-    behind_the_gate = VERBS | HELPERS if path.startswith(ADAPTERS) else set()
+    behind_the_gate = METHODS | HELPERS if path.startswith(ADAPTERS) else set()
     return [
         f"{path}:{function.name}"
         for function in ast.walk(ast.parse(source))
@@ -60,7 +60,7 @@ def ways_round(path, source):
     ]
 
 
-def test_only_the_gate_and_the_verbs_behind_it_can_destroy():
+def test_only_the_gate_and_the_methods_behind_it_can_destroy():
     folders = ("activities", "workflows", "moorage/runtime", "moorage/cli")
     files = [file for folder in folders for file in (ROOT / folder).rglob("*.py")]
     sources = {file.relative_to(ROOT).as_posix(): file.read_text() for file in files}
@@ -74,16 +74,19 @@ def test_only_the_gate_and_the_verbs_behind_it_can_destroy():
 @pytest.mark.parametrize(
     ("path", "line"),
     [
-        ("activities/delete.py", "await self._kind.delete(handle)"),
-        ("activities/converge.py", "await kind.update(wanted, seen, changes)"),
-        ("activities/converge.py", "await patiently(partial(kind.retreat, seen, changes))"),
-        ("activities/autoscaler/loop.py", "await fleet.scale(standing, 1)"),
+        ("activities/delete.py", "await self._adapter.delete(ref)"),
+        ("activities/converge.py", "await adapter.update(desired, observed, changes)"),
+        (
+            "activities/converge.py",
+            "await with_retries(partial(adapter.rollback, observed))",
+        ),
+        ("activities/autoscaler/loop.py", "await fleet.scale(status, 1)"),
         ("activities/providers/aws/sagemaker/endpoint.py", "await self.call('DeleteEndpoint')"),
         (
             "activities/providers/gcp/gke/node_pool.py",
             "await self.gke.write('delete_node_pool', {})",
         ),
-        ("activities/providers/kubernetes/manifest/adapter.py", "await retire(cluster, objects)"),
+        ("activities/providers/kubernetes/manifest/adapter.py", "await prune(cluster, objects)"),
     ],
 )
 def test_a_way_round_is_found(path, line):

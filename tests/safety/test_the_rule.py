@@ -20,11 +20,11 @@ REFUSED = None
 
 
 def pool(running=2, phase="ready", delivered=True, inherits=False, **labels):
-    handle = ResourceRef(
-        kind="pool", name="p", where={}, mark=Ownership(stack="t", key="gpus", **labels)
+    ref = ResourceRef(
+        kind="pool", name="p", location={}, ownership=Ownership(stack="t", key="gpus", **labels)
     )
     return Observation(
-        handle=handle, phase=phase, size=2, running=running, delivered=delivered, inherits=inherits
+        ref=ref, phase=phase, size=2, running=running, delivered=delivered, inherits=inherits
     )
 
 

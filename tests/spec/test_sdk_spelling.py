@@ -44,7 +44,7 @@ target:
 
 
 def check(resource):
-    return REGISTRY.kind(resource.kind).check(resource)
+    return REGISTRY.adapter(resource.kind).check(resource)
 
 
 @pytest.mark.parametrize("path", STACKS + FOREIGN, ids=lambda path: path.name)

@@ -80,7 +80,7 @@ class Driver:
         return await self.kind(observed.ref).observe(observed.ref, desired)
 
     async def mark(self, observed, mark):
-        await self.do(self.kind(observed.ref).ownership, observed.ref, mark)
+        await self.do(self.kind(observed.ref).set_ownership, observed.ref, mark)
         self.sim.skip(10)
         return await self.settle(observed.ref, None)
 

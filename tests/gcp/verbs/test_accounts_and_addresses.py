@@ -66,7 +66,7 @@ async def test_workload_identity_waits_for_the_first_cluster(google, sim):
 
 
 @pytest.mark.parametrize(
-    "wanted",
+    "desired",
     [
         account(description="Mine"),
         want("gcp.address", "ip", description="Mine"),

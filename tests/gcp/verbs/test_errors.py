@@ -13,7 +13,7 @@ STOCKOUT = "[GCE_STOCKOUT]: Instance 'a' creation failed."
 
 def refused(http_status, message, status=None, **more):
     error = {"code": http_status, "message": message, "status": status, **more}
-    return refusal(http_status, json.dumps({"error": error})).error
+    return refusal(http_status, json.dumps({"error": error})).info
 
 
 def failed(message, status=None):
@@ -69,7 +69,7 @@ def test_a_reason_outranks_the_wording():
 
 
 def test_a_page_that_says_404_is_not_absence():
-    assert refusal(404, "<html><b>404.</b> Not found</html>").error.class_ == "internal"
+    assert refusal(404, "<html><b>404.</b> Not found</html>").info.class_ == "internal"
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,10 @@ def pool(cluster):
 
 async def offerings(google, desired, *fields):
     return [
-        (*(each.ref.candidate.get(f) for f in fields), each.refusal and each.refusal.class_)
+        (
+            *(each.ref.candidate.as_json().get(f) for f in fields),
+            each.refusal and each.refusal.class_,
+        )
         for each in await google.kind(desired).offerings(desired, 1)
     ]
 
@@ -30,19 +33,19 @@ async def offerings(google, desired, *fields):
 async def test_candidates_expand_in_order_within_the_region(google, sim, pool):
     sim.scenario.not_offered.append(MachineRule(place=C, type="nvidia-tesla-t4"))
     l4 = {"gpu": "l4", "zones": [A, "us-east4-a", B], "capacity": ["spot", "on-demand"]}
-    found = await options(google, pool(candidates=[l4, "t4"]), "zone", "capacity")
+    found = await offerings(google, pool(candidates=[l4, "t4"]), "zone", "capacity")
     on_demand = [(zone, "on-demand", None) for zone in (A, B, B, A, F)]
     assert found == [(A, "spot", None), (B, "spot", None), *on_demand]
     elsewhere = pool(candidates={"gpu": "l4", "zones": "us-east4-a"})
-    assert await options(google, elsewhere) == [("not_offered",)]
+    assert await offerings(google, elsewhere) == [("not_offered",)]
 
 
 async def test_preflight_refuses_only_what_it_can_read(google, sim, pool):
     sim.scenario.quota.append(QuotaRule(metric="NVIDIA_L4_GPUS", limit=1))
     desired = pool(candidates=[{"gpu": gpu, "zones": A} for gpu in ("k80", "l4", "t4")])
-    assert await options(google, desired) == [("not_offered",), ("quota",), (None,)]
+    assert await offerings(google, desired) == [("not_offered",), ("quota",), (None,)]
     sim.inject("*.get", error={"status": 404, "message": "No such project."}, times="always")
-    assert await options(google, desired) == [(None,)] * 3
+    assert await offerings(google, desired) == [(None,)] * 3
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_an_account_and_a_cluster_that_wait_for_each_other_are_warned_of():
 def test_every_fault_in_api_is_found_with_its_path():
     config = {"imageTyp": "x", "local_ssd_count": "many", "labels": {"moorage-key": "x"}}
     spec = pool("l4", api={"name": "x", "config": config, "upgrade_settings": {"maxSurge": 1}})
-    problems = {p.path[1:]: p for p in Registry({}).kind(spec.kind).check(spec)}
+    problems = {p.path[1:]: p for p in Registry({}).adapter(spec.kind).check(spec)}
     assert set(problems) == {
         ("name",),
         ("config", "imageTyp"),
