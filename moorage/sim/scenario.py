@@ -6,8 +6,8 @@ from typing import Any, Self
 import yaml
 from pydantic import Field, ValidationError
 
-from moorage.sim.aws.scenario import AwsScenario
-from moorage.sim.gcp.scenario import GcpScenario
+from moorage.sim.aws_scenario import AwsScenario
+from moorage.sim.gcp_scenario import GcpScenario
 from moorage.sim.rules import (
     Chaos,
     Fault,

@@ -1,13 +1,10 @@
 """AWS on one port: a request's signature says which service and region it is for."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from moorage.sim.aws.eks_things import NodeGroup
+from moorage.sim.aws.eks_resources import NodeGroup
 from moorage.sim.aws.endpoint import Endpoint
 from moorage.sim.aws.endpoints import update_endpoint_weights_and_capacities
 from moorage.sim.aws.errors import refused
@@ -17,9 +14,7 @@ from moorage.sim.aws.region import Region
 from moorage.sim.aws.services import SERVICES, Service
 from moorage.sim.aws.shapes import check, project
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
-
-if TYPE_CHECKING:
-    from moorage.sim.world import World
+from moorage.sim.world import World
 
 _SCOPE = re.compile(r"Credential=[^/]*/\d{8}/(?P<region>[^/]+)/(?P<service>[^/]+)/aws4_request")
 _READS = ("Describe", "List", "Get")
@@ -122,7 +117,7 @@ class AwsCloud:
         """Make or resize an Auto Scaling group that is not EKS's, and give its instances' ids."""
         with self._world.present():
             place = self._region(region)
-            new = Group(place, name, tags or {}, [f"{region}a"], ["m5.large"])
+            new = Group(place, place.groups, name, tags or {}, [f"{region}a"], ["m5.large"])
             group = place.groups.setdefault(name, new)
             group.resize({"maxSize": instances, "desiredSize": instances})
             return [machine.id for machine in group.machines]

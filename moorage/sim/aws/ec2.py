@@ -3,18 +3,13 @@
 import re
 
 from moorage.sim.aws.errors import refused
+from moorage.sim.aws.instances import VCPU_QUOTAS
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
-from moorage.sim.rules import Capacity, Offer
+from moorage.sim.rules import Offer
 from moorage.sim.wire import Json
 
 _ZONE_LETTERS = "abcdef"
-_VCPU_QUOTAS = {
-    ("g", "on-demand"): ("L-DB2E81BA", "Running On-Demand G and VT instances"),
-    ("g", "spot"): ("L-3819A6DF", "All G and VT Spot Instance Requests"),
-    ("p", "on-demand"): ("L-417A185B", "Running On-Demand P instances"),
-    ("p", "spot"): ("L-7212CCBC", "All P Spot Instance Requests"),
-}
 
 
 def zone_of(region: Region, subnet: str) -> str | None:
@@ -33,18 +28,8 @@ def zones_of(region: Region, subnets: list[str]) -> list[str]:
     return sorted({zone_of(region, subnet) or "" for subnet in subnets})
 
 
-def vcpus(instance_type: str) -> int:
-    size = re.search(r"\.(\d*)xlarge", instance_type)
-    return 4 * int(size[1] or 1) if size else 2
-
-
-def vcpu_quota(instance_type: str, capacity: Capacity) -> str:
-    """The name of the quota that counts it. Only those of GPU families are simulated."""
-    return _VCPU_QUOTAS.get((instance_type[0], capacity), ("", ""))[1]
-
-
 def get_service_quota(region: Region, params: Json) -> Json:
-    name = dict(_VCPU_QUOTAS.values()).get(params["QuotaCode"])
+    name = dict(VCPU_QUOTAS.values()).get(params["QuotaCode"])
     limit = region.world.market.quota(name, region.name) if name else None
     if params["ServiceCode"] != "ec2" or limit is None:
         raise refused("NoSuchResourceException", "The specified quota does not exist.")

@@ -2,7 +2,7 @@
 
 from moorage.sim.aws.ec2 import zones_of
 from moorage.sim.aws.eks_read_back import cluster_fields
-from moorage.sim.aws.eks_things import Cluster, Thing, absent, in_use
+from moorage.sim.aws.eks_resources import Cluster, Thing, absent, in_use
 from moorage.sim.aws.errors import refused
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region

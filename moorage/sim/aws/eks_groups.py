@@ -5,7 +5,7 @@ import re
 from moorage.sim.aws.ec2 import zones_of
 from moorage.sim.aws.eks_clusters import bad_parameter, cluster_named, listing
 from moorage.sim.aws.eks_read_back import group_fields
-from moorage.sim.aws.eks_things import NodeGroup, absent, in_use
+from moorage.sim.aws.eks_resources import NodeGroup, absent, in_use
 from moorage.sim.aws.errors import refused
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.tags import merged_map
@@ -37,7 +37,7 @@ def create_nodegroup(region: Region, params: Json) -> Json:
     resource = region.record("eks.node_group", name, body)
     resource.place = ",".join(zones)
     node_group = cluster.node_groups[name] = NodeGroup(region, resource)
-    node_group.begin(zones)
+    node_group.begin(zones, region.groups)
     return {"nodegroup": node_group.body}
 
 

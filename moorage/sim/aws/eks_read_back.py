@@ -1,6 +1,6 @@
 """How EKS returns what it was given: some fields not at all, and some in other words."""
 
-from moorage.sim.aws.scenario import AwsScenario
+from moorage.sim.aws_scenario import AwsScenario
 from moorage.sim.wire import Json
 from moorage.sim.withholding import withheld
 

@@ -1,13 +1,13 @@
 """The life of one SageMaker endpoint. What is asked of it here has already been accepted."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from moorage.sim.aws import instances
-from moorage.sim.aws.errors import invalid
-from moorage.sim.aws.fleet import Fleet, check_quota, demand
-from moorage.sim.aws.models import containers
-from moorage.sim.aws.region import Region
+from moorage.sim.aws.context import RegionContext
+from moorage.sim.aws.errors import invalid, refused
+from moorage.sim.aws.fleet import Fleet, demand
 from moorage.sim.ledger import Resource
 from moorage.sim.wire import Json
 
@@ -22,8 +22,15 @@ Ending = Callable[[str | None], None]
 
 
 class Endpoint:
-    def __init__(self, region: Region, resource: Resource, config: Json) -> None:
+    def __init__(
+        self,
+        region: RegionContext,
+        region_endpoints: dict[str, "Endpoint"],
+        resource: Resource,
+        config: Json,
+    ) -> None:
         self._region = region
+        self._region_endpoints = region_endpoints
         self.resource = resource
         self.config = config
         self.fleets: dict[str, Fleet] = {}
@@ -95,7 +102,7 @@ class Endpoint:
             (fleet, max(0, change.get("InstanceCount", 0) - fleet.size))
             for fleet, change in changes.items()
         )
-        check_quota(self._region, growth)
+        check_quota(self._region, self._region_endpoints, growth)
         for fleet, change in changes.items():
             fleet.desired |= change
         self._enter("Updating")
@@ -105,7 +112,7 @@ class Endpoint:
     def delete(self) -> None:
         def vanish() -> None:
             self._release()
-            del self._region.endpoints[self.resource.name.lower()]
+            del self._region_endpoints[self.resource.name.lower()]
             self._region.erase(self.resource)
 
         self._region.world.records.lose(self.resource)
@@ -237,3 +244,27 @@ class Endpoint:
             "PendingDeploymentSummary": self._pending
             and {**self._pending, "ProductionVariants": incoming},
         }
+
+
+def containers(model: Json) -> list[Json]:
+    return [model["PrimaryContainer"]] if "PrimaryContainer" in model else model["Containers"]
+
+
+def check_quota(
+    region: RegionContext, endpoints: Mapping[str, Endpoint], wanted: Counter[str]
+) -> None:
+    """Refuse more instances than quota has room for beside the region's `endpoints`."""
+    for instance_type, delta in wanted.items():
+        limit = region.world.market.quota(instance_type, region.name)
+        if limit is None:
+            continue
+        fleets = (fleet for endpoint in endpoints.values() for fleet in endpoint.all_fleets)
+        used = demand((fleet, fleet.size) for fleet in fleets)[instance_type]
+        if used + delta > limit:
+            raise refused(
+                "ResourceLimitExceeded",
+                f"The account-level service limit '{instance_type} for endpoint usage' is {limit}"
+                f" Instances, with current utilization of {used} Instances and a request delta of"
+                f" {delta} Instances. Please contact AWS support to request an increase for this"
+                " limit.",
+            )

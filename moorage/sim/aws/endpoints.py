@@ -2,9 +2,9 @@
 
 from moorage.sim.aws import deployments, sagemaker, tags
 from moorage.sim.aws.configs import deployable_config, find_config
-from moorage.sim.aws.endpoint import Endpoint
+from moorage.sim.aws.endpoint import Endpoint, check_quota
 from moorage.sim.aws.errors import invalid
-from moorage.sim.aws.fleet import Fleet, check_quota, demand
+from moorage.sim.aws.fleet import Fleet, demand
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.targets import deregister
 from moorage.sim.wire import Json
@@ -20,14 +20,15 @@ def create_endpoint(region: Region, params: Json) -> Json:
     config = deployable_config(region, params["EndpointConfigName"])
     deployments.check_deployment(region, params.get("DeploymentConfig", {}))
     fleets = deployments.new_fleets(region, config)
-    check_quota(region, demand((fleet, fleet.size) for fleet in fleets))
+    check_quota(region, region.endpoints, demand((fleet, fleet.size) for fleet in fleets))
     body = {
         "EndpointName": name,
         "EndpointArn": sagemaker.arn(region, "endpoint", name.lower()),
         "LastDeploymentConfig": params.get("DeploymentConfig"),
         "Tags": tags.initial(params),
     }
-    endpoint = Endpoint(region, region.record("sagemaker.endpoint", name, body), config)
+    resource = region.record("sagemaker.endpoint", name, body)
+    endpoint = Endpoint(region, region.endpoints, resource, config)
     region.endpoints[name.lower()] = endpoint
     endpoint.create(fleets)
     return body
@@ -59,7 +60,7 @@ def update_endpoint(region: Region, params: Json) -> Json:
     fleets = deployments.new_fleets(region, config)
     deployments.check_targets_allow(region, endpoint, fleets)
     deployments.carry_over(endpoint, fleets, params, deployment)
-    check_quota(region, demand((fleet, fleet.size) for fleet in fleets))
+    check_quota(region, region.endpoints, demand((fleet, fleet.size) for fleet in fleets))
     body["LastDeploymentConfig"] = deployment or None
     endpoint.update(config, fleets, deployments.alarm_names(deployment))
     return body

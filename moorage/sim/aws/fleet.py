@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from moorage.sim.aws.errors import refused
-from moorage.sim.aws.region import Region
+from moorage.sim.aws.context import RegionContext
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json
 
@@ -20,7 +19,7 @@ def pools(variant: Json) -> list[Json]:
 
 
 class Fleet:
-    def __init__(self, region: Region, variant: Json) -> None:
+    def __init__(self, region: RegionContext, variant: Json) -> None:
         self._region = region
         self.variant = variant
         self.name: str = variant["VariantName"]
@@ -95,7 +94,7 @@ class Fleet:
         return summary
 
 
-def offer(region: Region, instance_type: str) -> Offer:
+def offer(region: RegionContext, instance_type: str) -> Offer:
     return Offer(region.name, (instance_type,))
 
 
@@ -105,20 +104,3 @@ def demand(sizes: Iterable[tuple[Fleet, int]]) -> Counter[str]:
     for fleet, size in sizes:
         total += Counter(dict.fromkeys(fleet.types, size))
     return total
-
-
-def check_quota(region: Region, wanted: Counter[str]) -> None:
-    for instance_type, delta in wanted.items():
-        limit = region.world.market.quota(instance_type, region.name)
-        if limit is None:
-            continue
-        fleets = (fleet for endpoint in region.endpoints.values() for fleet in endpoint.all_fleets)
-        used = demand((fleet, fleet.size) for fleet in fleets)[instance_type]
-        if used + delta > limit:
-            raise refused(
-                "ResourceLimitExceeded",
-                f"The account-level service limit '{instance_type} for endpoint usage' is {limit}"
-                f" Instances, with current utilization of {used} Instances and a request delta of"
-                f" {delta} Instances. Please contact AWS support to request an increase for this"
-                " limit.",
-            )

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from itertools import product
 
-from moorage.sim.aws import ec2
-from moorage.sim.aws.instances import gpus
-from moorage.sim.aws.region import Region
+from moorage.sim.aws.context import RegionContext
+from moorage.sim.aws.instances import gpus, vcpu_quota, vcpus
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Capacity, Offer
 from moorage.sim.wire import Json
@@ -47,7 +46,9 @@ class Machine:
 
 @dataclass(eq=False)
 class Group:
-    region: Region
+    region: RegionContext
+    region_groups: dict[str, "Group"] = field(repr=False)
+    """Every group of the region, by name. They share its vCPU quotas."""
     name: str
     tags: dict[str, str]
     zones: list[str]
@@ -112,7 +113,7 @@ class Group:
 
     def close(self) -> None:
         self.resize({"minSize": 0, "desiredSize": 0})
-        del self.region.groups[self.name]
+        del self.region_groups[self.name]
 
     def _launch(self) -> bool:
         self.trouble = None
@@ -134,13 +135,13 @@ class Group:
         return None if market.available(offer, 1) else _OUT_OF_STOCK[self.capacity]
 
     def _is_over_quota(self, instance_type: str) -> bool:
-        quota = ec2.vcpu_quota(instance_type, self.capacity)
+        quota = vcpu_quota(instance_type, self.capacity)
         limit = self.region.world.market.quota(quota, self.region.name) if quota else None
-        return limit is not None and limit < ec2.vcpus(instance_type) + sum(
-            ec2.vcpus(machine.type)
-            for group in self.region.groups.values()
+        return limit is not None and limit < vcpus(instance_type) + sum(
+            vcpus(machine.type)
+            for group in self.region_groups.values()
             for machine in group.machines + group.terminating
-            if ec2.vcpu_quota(machine.type, group.capacity) == quota
+            if vcpu_quota(machine.type, group.capacity) == quota
         )
 
     def _start(self, offer: Offer) -> None:

@@ -1,10 +1,11 @@
-"""What the name of a SageMaker instance type says about it."""
+"""Facts about EC2 and SageMaker instance types, derived from their names."""
 
 import re
 
 from botocore.model import StringShape
 
 from moorage.sim.aws.shapes import service_model
+from moorage.sim.rules import Capacity
 
 _LOCAL_DISKS = re.compile(r"ml\.([a-z]+\d[a-z]*d|g[5-9]|p[5-9]|trn|dl1)")
 _GPUS = (
@@ -14,6 +15,12 @@ _GPUS = (
     (r"p3\.8xlarge|p6e.*|g.*\.(12|24)xlarge", 4),
     (r"[gp].*", 1),
 )
+VCPU_QUOTAS = {
+    ("g", "on-demand"): ("L-DB2E81BA", "Running On-Demand G and VT instances"),
+    ("g", "spot"): ("L-3819A6DF", "All G and VT Spot Instance Requests"),
+    ("p", "on-demand"): ("L-417A185B", "Running On-Demand P instances"),
+    ("p", "spot"): ("L-7212CCBC", "All P Spot Instance Requests"),
+}
 
 
 def instance_types() -> list[str]:
@@ -33,3 +40,13 @@ def has_local_disks(instance_type: str) -> bool:
 
 def is_burstable(instance_type: str) -> bool:
     return bool(re.match(r"ml\.t\d", instance_type))
+
+
+def vcpus(instance_type: str) -> int:
+    size = re.search(r"\.(\d*)xlarge", instance_type)
+    return 4 * int(size[1] or 1) if size else 2
+
+
+def vcpu_quota(instance_type: str, capacity: Capacity) -> str:
+    """The name of the quota that counts it. Only those of GPU families are simulated."""
+    return VCPU_QUOTAS.get((instance_type[0], capacity), ("", ""))[1]

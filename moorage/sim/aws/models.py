@@ -3,6 +3,7 @@
 import re
 
 from moorage.sim.aws import sagemaker, tags
+from moorage.sim.aws.endpoint import containers
 from moorage.sim.aws.errors import invalid
 from moorage.sim.aws.region import Region
 from moorage.sim.ledger import Resource
@@ -17,10 +18,6 @@ _REGION = re.compile(
 
 def find_model(region: Region, name: str) -> Resource:
     return sagemaker.find(region, "model", region.models, name)
-
-
-def containers(model: Json) -> list[Json]:
-    return [model["PrimaryContainer"]] if "PrimaryContainer" in model else model["Containers"]
 
 
 def create_model(region: Region, params: Json) -> Json:

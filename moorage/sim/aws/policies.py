@@ -7,7 +7,8 @@ from moorage.sim.aws import alarms
 from moorage.sim.aws.errors import invalid, refused
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
-from moorage.sim.aws.targets import Target, matching, not_found, writable_target
+from moorage.sim.aws.target import Target
+from moorage.sim.aws.targets import matching, not_found, writable_target
 from moorage.sim.wire import Json
 from moorage.sim.withholding import withheld
 

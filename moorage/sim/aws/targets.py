@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from moorage.sim.aws import alarms, instances, tags
 from moorage.sim.aws.endpoint import Endpoint
@@ -11,7 +10,7 @@ from moorage.sim.aws.errors import invalid, refused
 from moorage.sim.aws.fleet import Fleet
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
-from moorage.sim.ledger import Resource
+from moorage.sim.aws.target import Target
 from moorage.sim.wire import Json, Refusal
 
 INSTANCES = "sagemaker:variant:DesiredInstanceCount"
@@ -22,27 +21,6 @@ _NOTHING_SUSPENDED = {
     "DynamicScalingOutSuspended": False,
     "ScheduledScalingSuspended": False,
 }
-
-
-@dataclass
-class Target:
-    resource: Resource
-    endpoint: str
-    variant: str
-    policies: dict[str, Resource] = field(default_factory=dict)
-    schedules: dict[str, Resource] = field(default_factory=dict)
-    busy_until: float = 0
-
-    def scales(self, endpoint: Endpoint) -> bool:
-        return self.endpoint.lower() == endpoint.resource.name.lower()
-
-    def check_free(self, region: Region) -> None:
-        if region.now < self.busy_until:
-            message = "You already have a pending update to an Auto Scaling resource."
-            raise refused("ConcurrentUpdateException", message)
-
-    def note_write(self, region: Region) -> None:
-        self.busy_until = region.now + region.settings.pending_update
 
 
 def not_found(what: str, params: Json) -> Refusal:
@@ -169,7 +147,7 @@ def describe_scalable_targets(region: Region, params: Json) -> Json:
         for key, target in region.targets.items()
         if region.is_visible(target.resource)
     }
-    found = matching((region.lingering_targets | visible).values(), params, "ResourceId")
+    found = matching((region.deregistered_targets | visible).values(), params, "ResourceId")
     return page("ScalableTargets", found, params, min(params.get("MaxResults", 50), 50))
 
 
@@ -186,9 +164,9 @@ def deregister(region: Region, target: Target) -> None:
     for resource in (*target.policies.values(), *target.schedules.values(), target.resource):
         region.erase(resource)
     if region.settings.deregistered_target_lingers:
-        region.lingering_targets[key] = target.resource.body
+        region.deregistered_targets[key] = target.resource.body
         seconds = region.world.scenario.durations.visibility
-        region.world.clock.after(seconds, lambda: region.lingering_targets.pop(key, None))
+        region.world.clock.after(seconds, lambda: region.deregistered_targets.pop(key, None))
 
 
 def tag_resource(region: Region, params: Json) -> None:

@@ -15,9 +15,9 @@ from moorage.sim.gcp.conventions import (
     timestamp,
 )
 from moorage.sim.gcp.errors import Explained, invalid
+from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import Ask, Handler, Routes
 from moorage.sim.gcp.schema import check_fields, field
-from moorage.sim.gcp.state import Project
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json

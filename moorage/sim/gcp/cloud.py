@@ -3,8 +3,8 @@
 from moorage.sim.gcp import addresses, compute, errors, gke_clusters, gke_pools, iam, schema
 from moorage.sim.gcp.catalog import region_of
 from moorage.sim.gcp.pool import Pool
+from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import Ask, Route
-from moorage.sim.gcp.state import Project
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
 from moorage.sim.world import World
 

@@ -2,20 +2,18 @@
 
 import itertools
 
-from moorage.sim.gcp.catalog import REGIONS, ZONES
-from moorage.sim.gcp.errors import invalid, not_found
+from moorage.sim.gcp.context import ProjectContext
+from moorage.sim.gcp.errors import not_found
 from moorage.sim.gcp.operation import Operation
 from moorage.sim.gcp.pool import Pool
 from moorage.sim.gcp.pool_spec import PoolSpec
-from moorage.sim.gcp.routing import Ask
-from moorage.sim.gcp.state import Project
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
-from moorage.sim.wire import Json, Refusal
+from moorage.sim.wire import Json
 
 
 class Cluster:
-    def __init__(self, project: Project, body: Json) -> None:
+    def __init__(self, project: ProjectContext, body: Json) -> None:
         self.name: str = body["name"]
         self.location: str = body["location"]
         self.path = f"projects/{project.id}/locations/{self.location}/clusters/{self.name}"
@@ -26,7 +24,6 @@ class Cluster:
         self._operations: list[Operation] = []
         self._wordings = itertools.cycle(("busy", "incompatible", "wait"))
         project.world.records.add(self.resource)
-        project.clusters[self.location, self.name] = self
 
     def check_free(self, pool: str | None = None) -> None:
         """Refuse work on a pool, or on the whole cluster, while an operation is in the way."""
@@ -64,23 +61,3 @@ class Cluster:
         for pool in list(self.pools.values()):
             self.remove_pool(pool)
         self._project.world.records.remove(self.resource)
-        del self._project.clusters[self.location, self.name]
-
-
-def location_of(ask: Ask, wildcard: bool = False) -> str:
-    location = ask.path["place"]
-    if location in ZONES or location in REGIONS or (wildcard and location == "-"):
-        return location
-    raise invalid(f'Location "{location}" does not exist.')
-
-
-def find_cluster(project: Project, ask: Ask) -> Cluster:
-    location, name = location_of(ask), ask.path["cluster"]
-    if (location, name) not in project.clusters:
-        raise not_found(f"Not found: projects/{project.id}/zones/{location}/clusters/{name}.")
-    return project.clusters[location, name]
-
-
-def check_etag(given: str | None, current: str) -> None:
-    if given and given != current:
-        raise Refusal(409, "ABORTED", f'The etag "{given}" does not match the current one.')

@@ -17,9 +17,9 @@ from moorage.sim.gcp.catalog import (
 from moorage.sim.gcp.conventions import COMPUTE_URL, page, timestamp
 from moorage.sim.gcp.errors import invalid, missing_from_compute
 from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Group
+from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import Ask, Routes
 from moorage.sim.gcp.schema import check_fields, field
-from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json, Refusal
 
@@ -162,8 +162,9 @@ def get_project(project: Project, ask: Ask) -> Json:
 
 
 def _group(project: Project, ask: Ask) -> Group:
-    if group := project.groups.get((_zone(ask), ask.path["name"])):
-        return group
+    for group in project.groups_in(_zone(ask)):
+        if group.name == ask.path["name"]:
+            return group
     raise missing(ask)
 
 
@@ -191,8 +192,8 @@ def get_group(project: Project, ask: Ask) -> Json:
 
 @routes.on("instanceGroupManagers.list", "GET", "/zones/{place}/instanceGroupManagers")
 def list_groups(project: Project, ask: Ask) -> Json:
-    zone, groups = _zone(ask), project.groups.values()
-    return compute_page(ask, [_describe(project, each) for each in groups if each.zone == zone])
+    groups = project.groups_in(_zone(ask))
+    return compute_page(ask, [_describe(project, each) for each in groups])
 
 
 def _shown_error(project: Project, group: Group) -> Json | None:

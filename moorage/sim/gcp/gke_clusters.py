@@ -5,11 +5,12 @@ import uuid
 
 from moorage.sim.gcp import versions
 from moorage.sim.gcp.catalog import REGIONS, region_of
-from moorage.sim.gcp.cluster import Cluster, check_etag, find_cluster, location_of
+from moorage.sim.gcp.cluster import Cluster
 from moorage.sim.gcp.cluster_updates import updated_fields
 from moorage.sim.gcp.conventions import check_labels, check_name, digest, listing, timestamp
 from moorage.sim.gcp.errors import failed_precondition, invalid, not_found
 from moorage.sim.gcp.gke_pools import change_pool
+from moorage.sim.gcp.gke_requests import check_etag, find_cluster, location_of
 from moorage.sim.gcp.operation import CONTAINER_URL
 from moorage.sim.gcp.pool import await_nodes, set_status
 from moorage.sim.gcp.pool_spec import (
@@ -19,9 +20,9 @@ from moorage.sim.gcp.pool_spec import (
     has_workload_identity,
     pool_spec,
 )
+from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.read_back import cluster_fields
 from moorage.sim.gcp.routing import Ask, Routes
-from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal
 
@@ -40,6 +41,7 @@ def create(project: Project, ask: Ask) -> Json:
     specs = _first_pools(project, body, asked)
     check_room(project, [(spec.body["name"], spec.shape, spec.nodes) for spec in specs])
     cluster, injected = Cluster(project, body), ask.failure()
+    project.clusters[location, cluster.name] = cluster
     set_status(cluster.resource, "PROVISIONING")
     operation = cluster.begin("CREATE_CLUSTER")
     pools = [cluster.add_pool(spec, injected) for spec in specs]
@@ -169,6 +171,7 @@ def delete(project: Project, ask: Ask) -> Json:
     def ended(worked: bool) -> None:
         if worked:
             cluster.delete()
+            del project.clusters[cluster.location, cluster.name]
         else:
             set_status(cluster.resource, "ERROR", failure)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from moorage.sim.gcp.cluster import Cluster, check_etag, find_cluster
+from moorage.sim.gcp.cluster import Cluster
 from moorage.sim.gcp.conventions import listing
 from moorage.sim.gcp.errors import failed_precondition, invalid
+from moorage.sim.gcp.gke_requests import check_etag, find_cluster
 from moorage.sim.gcp.operation import Operation
 from moorage.sim.gcp.pool import Pool, await_nodes
 from moorage.sim.gcp.pool_spec import (
@@ -16,10 +17,10 @@ from moorage.sim.gcp.pool_spec import (
     filled_config,
     pool_spec,
 )
+from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.read_back import pool_fields
 from moorage.sim.gcp.routing import Ask, Routes
 from moorage.sim.gcp.shape import shape_of
-from moorage.sim.gcp.state import Project
 from moorage.sim.gcp.versions import node_version
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal

@@ -3,14 +3,15 @@
 import itertools
 import random
 import secrets
+from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
 from moorage.sim.gcp import quota
 from moorage.sim.gcp.catalog import region_of
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import COMPUTE_URL
 from moorage.sim.gcp.shape import Shape
-from moorage.sim.gcp.state import Project
 
 STOCKOUT = "GCE_STOCKOUT"
 OVER_QUOTA = "GCE_QUOTA_EXCEEDED"
@@ -44,7 +45,7 @@ class Owner(Protocol):
 
 
 class Group:
-    def __init__(self, project: Project, zone: str, stem: str, owner: Owner) -> None:
+    def __init__(self, project: ProjectContext, zone: str, stem: str, owner: Owner) -> None:
         self.zone = zone
         self.base_name = f"{stem}-{secrets.token_hex(4)}"
         self.name = f"{self.base_name}-grp"
@@ -67,7 +68,7 @@ class Group:
         self._trying = False
         self._serial = itertools.count()
         self._unmade: list[str] = []
-        project.groups[zone, self.name] = self
+        project.quota_users.append(self)
 
     @property
     def running(self) -> int:
@@ -84,6 +85,16 @@ class Group:
             self._unmade.append(f"{self.base_name}-x{next(self._serial):03x}")
         del self._unmade[self.missing :]
         return list(self._unmade)
+
+    def quota_usage(self, region: str) -> Counter[str]:
+        instances = self.admitted + len(self.deleting)
+        return Counter(
+            {
+                metric: each * instances
+                for metric, each in self.shape.quota.items()
+                if metric == quota.ALL_GPUS or region_of(self.zone) == region
+            }
+        )
 
     def resize(self, target: int) -> None:
         self.target = target
@@ -134,7 +145,7 @@ class Group:
 
     def delete(self) -> None:
         self.resize(0)
-        del self._project.groups[self.zone, self.name]
+        self._project.quota_users.remove(self)
 
     def _fill(self) -> bool:
         if not self.broken:

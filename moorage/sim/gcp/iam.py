@@ -2,12 +2,13 @@
 
 import re
 
+from moorage.sim.gcp.context import Account
 from moorage.sim.gcp.conventions import check_name, digest, page
-from moorage.sim.gcp.errors import failed_precondition, invalid, not_found
+from moorage.sim.gcp.errors import invalid, not_found
 from moorage.sim.gcp.policy import CONDITIONS_VERSION, Grant, Policy, grants_in
+from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import Ask, Routes
 from moorage.sim.gcp.schema import check_fields, field
-from moorage.sim.gcp.state import Account, Project
 from moorage.sim.ledger import Resource
 from moorage.sim.wire import Json, Refusal
 
@@ -20,31 +21,9 @@ ACCOUNT_FIELDS = "name projectId uniqueId email etag oauth2ClientId disabled " +
 )
 
 
-def _visible(project: Project, email: str) -> bool:
-    account = project.accounts.get(email)
-    return account is not None and account.visible_at <= project.world.clock.now
-
-
-def _unknown(project: Project, email: str) -> bool:
-    """Accounts of other projects, and Google's own, are taken on trust."""
-    ours = email.endswith(f"@{project.id}.iam.gserviceaccount.com")
-    return ours and not _visible(project, email)
-
-
-def check_node_account(project: Project, email: str) -> None:
-    if not _unknown(project, email):
-        return
-    if email in project.accounts:
-        raise failed_precondition(
-            f'Failed precondition: failed to check status for "{email}"; '
-            "Verify if principal exists and is valid."
-        )
-    raise invalid(f'Service account "{email}" does not exist.')
-
-
 def _find(project: Project, ask: Ask) -> Account:
     email = ask.path["name"]
-    if _visible(project, email):
+    if project.is_account_visible(email):
         return project.accounts[email]
     if email in project.accounts and project.settings.unseen_account_status == 403:
         message = "Permission 'iam.serviceAccounts.get' denied on resource (or it may not exist)."
@@ -93,7 +72,11 @@ def get(project: Project, ask: Ask) -> Json:
 
 @accounts.on("serviceAccounts.list", "GET")
 def list_accounts(project: Project, ask: Ask) -> Json:
-    seen = [each.resource.body for key, each in project.accounts.items() if _visible(project, key)]
+    seen = [
+        each.resource.body
+        for key, each in project.accounts.items()
+        if project.is_account_visible(key)
+    ]
     size = ask.request.parameter("pageSize", "20")
     return page("accounts", seen, ask.request.parameter("pageToken"), size, largest=100)
 
@@ -179,7 +162,7 @@ def _check_grant(project: Project, grant: Grant) -> None:
     kind, _, identity = grant.member.partition(":")
     if not identity and kind not in ("allUsers", "allAuthenticatedUsers"):
         raise invalid(f"The member {grant.member} is of an unknown type.")
-    if _unknown(project, identity):
+    if project.is_account_unknown(identity):
         raise invalid(f"Service account {identity} does not exist.")
     pool = f"{project.id}.svc.id.goog"
     if identity.startswith(f"{pool}[") and not project.has_identity_pool:

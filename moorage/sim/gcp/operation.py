@@ -4,10 +4,10 @@ import re
 import uuid
 from collections.abc import Callable
 
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import timestamp
 from moorage.sim.gcp.errors import Explained, failed_precondition
 from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT
-from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal
 
@@ -43,7 +43,7 @@ def condition_of(failure: Failure) -> Json:
 
 class Operation:
     def __init__(
-        self, project: Project, kind: str, location: str, cluster: str, pool: str | None
+        self, project: ProjectContext, kind: str, location: str, cluster: str, pool: str | None
     ) -> None:
         self.kind = kind
         self.pool = pool

@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Callable
 
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.group import OVER_QUOTA, Cause, Group
 from moorage.sim.gcp.operation import condition_of, tag_of
 from moorage.sim.gcp.pool_spec import PoolSpec
-from moorage.sim.gcp.state import Project
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
 
@@ -24,7 +24,7 @@ def set_status(resource: Resource, status: str, failure: Failure | None = None) 
 
 
 class Pool:
-    def __init__(self, project: Project, cluster: Resource, spec: PoolSpec) -> None:
+    def __init__(self, project: ProjectContext, cluster: Resource, spec: PoolSpec) -> None:
         self.name: str = spec.body["name"]
         self.body = spec.body
         self.body["selfLink"] = f"{cluster.body['selfLink']}/nodePools/{self.name}"
@@ -118,7 +118,7 @@ def _foretell(group: Group, failure: Failure | None) -> None:
 
 
 def await_nodes(
-    project: Project,
+    project: ProjectContext,
     pools: list[Pool],
     seconds: float,
     injected: Failure | None,
@@ -148,14 +148,14 @@ def await_nodes(
     clock.keep_trying(settled)
 
 
-def _shortage(project: Project, groups: list[Group], waited: float) -> Failure:
+def _shortage(project: ProjectContext, groups: list[Group], waited: float) -> Failure:
     reports = [_report(project, group, waited) for group in groups]
     if len(reports) > 1:
         reports = [f"({number}) {report}" for number, report in enumerate(reports, 1)]
     return Failure(message="\n".join(reports))
 
 
-def _report(project: Project, group: Group, waited: float) -> str:
+def _report(project: ProjectContext, group: Group, waited: float) -> str:
     prefix, errors, cause = "Google Compute Engine", ".", group.cause
     if cause and cause.tag == OVER_QUOTA:
         prefix = "Insufficient quota to satisfy the request"

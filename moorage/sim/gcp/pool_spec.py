@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from moorage.sim.gcp import quota
 from moorage.sim.gcp.catalog import ZONES, region_of
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import check_labels, check_name
-from moorage.sim.gcp.errors import invalid
-from moorage.sim.gcp.iam import check_node_account
+from moorage.sim.gcp.errors import failed_precondition, invalid
 from moorage.sim.gcp.read_back import pool_fields
 from moorage.sim.gcp.shape import Shape, needs_hyperdisk, shape_of
-from moorage.sim.gcp.state import Project
 from moorage.sim.gcp.versions import node_version
 from moorage.sim.wire import Json, Refusal
 
@@ -30,7 +29,7 @@ class PoolSpec:
         return dict.fromkeys(self.body["locations"], count)
 
 
-def pool_spec(project: Project, cluster: Json, asked: Json) -> PoolSpec:
+def pool_spec(project: ProjectContext, cluster: Json, asked: Json) -> PoolSpec:
     check_name("node_pool.name", asked.get("name", ""), longest=40)
     check_count(asked.get("initialNodeCount", 0))
     check_autoscaling(asked.get("autoscaling", {}))
@@ -39,7 +38,7 @@ def pool_spec(project: Project, cluster: Json, asked: Json) -> PoolSpec:
     config = asked.get("config", {})
     shape = shape_of(project, config, zones)
     check_config(config, cluster)
-    check_node_account(project, config.get("serviceAccount", "default"))
+    _check_node_account(project, config.get("serviceAccount", "default"))
     master = cluster["currentMasterVersion"]
     body = {
         "management": {"autoUpgrade": True, "autoRepair": True},
@@ -52,6 +51,17 @@ def pool_spec(project: Project, cluster: Json, asked: Json) -> PoolSpec:
         "config": filled_config(config, shape, cluster),
     }
     return PoolSpec(pool_fields(project.settings, body), shape)
+
+
+def _check_node_account(project: ProjectContext, email: str) -> None:
+    if not project.is_account_unknown(email):
+        return
+    if email in project.accounts:
+        raise failed_precondition(
+            f'Failed precondition: failed to check status for "{email}"; '
+            "Verify if principal exists and is valid."
+        )
+    raise invalid(f'Service account "{email}" does not exist.')
 
 
 def check_count(count: int) -> None:
@@ -118,7 +128,7 @@ def filled_config(config: Json, shape: Shape, cluster: Json) -> Json:
     return filled | {"resourceLabels": labels}
 
 
-def check_room(project: Project, growth: list[tuple[str, Shape, dict[str, int]]]) -> None:
+def check_room(project: ProjectContext, growth: list[tuple[str, Shape, dict[str, int]]]) -> None:
     """Refuse more nodes (by pool, shape and zone) than quota or a reservation has room for."""
     needs: Counter[str] = Counter()
     region = ""
@@ -132,7 +142,9 @@ def check_room(project: Project, growth: list[tuple[str, Shape, dict[str, int]]]
         raise excess.refusal()
 
 
-def _check_reservation(project: Project, pool: str, shape: Shape, zone: str, count: int) -> None:
+def _check_reservation(
+    project: ProjectContext, pool: str, shape: Shape, zone: str, count: int
+) -> None:
     short = count - project.world.market.available(shape.offer(zone), count)
     if shape.capacity == "reservation" and short:
         message = (

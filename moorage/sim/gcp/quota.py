@@ -4,20 +4,17 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from moorage.sim.gcp.catalog import region_of
-from moorage.sim.gcp.state import Project
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.wire import Refusal
 
 GLOBAL = "global"
 ALL_GPUS = "GPUS_ALL_REGIONS"
 
 
-def usage(project: Project, region: str) -> Counter[str]:
+def usage(project: ProjectContext, region: str) -> Counter[str]:
     used = Counter(STATIC_ADDRESSES=sum(place == region for place, _ in project.addresses))
-    for group in project.groups.values():
-        for metric, each in group.shape.quota.items():
-            if metric == ALL_GPUS or region_of(group.zone) == region:
-                used[metric] += each * (group.admitted + len(group.deleting))
+    for user in project.quota_users:
+        used.update(user.quota_usage(region))
     return used
 
 
@@ -46,7 +43,7 @@ class Excess:
         return Refusal(403, "PERMISSION_DENIED", message)
 
 
-def excess(project: Project, region: str, needs: Mapping[str, int]) -> Excess | None:
+def excess(project: ProjectContext, region: str, needs: Mapping[str, int]) -> Excess | None:
     for metric, needed in needs.items():
         scope = GLOBAL if metric == ALL_GPUS else region
         limit = project.world.market.quota(metric, scope)

@@ -1,6 +1,6 @@
 """How GKE returns what it was given: some fields not at all, and some in other words."""
 
-from moorage.sim.gcp.scenario import GcpScenario
+from moorage.sim.gcp_scenario import GcpScenario
 from moorage.sim.wire import Json
 from moorage.sim.withholding import withheld
 

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from moorage.sim.gcp.project import Project
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Request
-
-if TYPE_CHECKING:
-    from moorage.sim.gcp.state import Project
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Ask:
     """To be asked once, on accepting work: does the scenario want it to fail?"""
 
 
-Handler = Callable[["Project", Ask], Json]
+Handler = Callable[[Project, Ask], Json]
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from moorage.sim.gcp.catalog import N1_GPUS, Machine, find_machine, gpu_metric
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.errors import invalid
-from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Capacity, Offer
 from moorage.sim.wire import Json, Refusal
 
@@ -33,7 +33,7 @@ class Shape:
         return uses
 
 
-def shape_of(project: Project, config: Json, zones: list[str]) -> Shape:
+def shape_of(project: ProjectContext, config: Json, zones: list[str]) -> Shape:
     """Read a NodeConfig, refusing what cannot be built or is not sold in every zone."""
     name = config.get("machineType", DEFAULT_MACHINE)
     machine = find_machine(name)
@@ -68,7 +68,7 @@ def _capacity(config: Json, reserved: bool) -> Capacity:
     return chosen[0] if chosen else "on-demand"
 
 
-def _check_sold(project: Project, shape: Shape, zone: str) -> None:
+def _check_sold(project: ProjectContext, shape: Shape, zone: str) -> None:
     if shape.gpu and not project.sells_gpu(zone, shape.gpu, shape.capacity):
         raise invalid(f'Accelerator type "{shape.gpu}" does not exist in zone {zone}.')
     if not project.world.market.sells(Offer(zone, (shape.machine.name,), shape.capacity)):

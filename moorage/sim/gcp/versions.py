@@ -3,7 +3,7 @@
 import re
 
 from moorage.sim.gcp.errors import invalid
-from moorage.sim.gcp.scenario import GcpScenario
+from moorage.sim.gcp_scenario import GcpScenario
 
 
 def default_version(settings: GcpScenario) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from moorage.sim.aws.context import RegionContext
 from moorage.sim.aws.group import Group, Machine
-from moorage.sim.aws.region import Region
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal
@@ -20,7 +20,7 @@ def absent(message: str) -> Refusal:
 
 @dataclass(eq=False)
 class Thing:
-    region: Region
+    region: RegionContext
     resource: Resource
     updates: dict[str, Json] = field(default_factory=dict)
 
@@ -83,11 +83,11 @@ class NodeGroup(Thing):
     def running(self) -> list[Machine]:
         return self.group.running if self.group else []
 
-    def begin(self, zones: list[str]) -> None:
+    def begin(self, zones: list[str], region_groups: dict[str, Group]) -> None:
         durations, failure = self.region.world.scenario.durations, self.failure("CreateNodegroup")
         self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
         self.become("CREATING")
-        self.later(durations.node_pool / 4, lambda: self._make_group(zones))
+        self.later(durations.node_pool / 4, lambda: self._make_group(zones, region_groups))
         if failure:
             issue = (failure.code or "NodeCreationFailure", failure.message)
             self.later(durations.node_pool, lambda: self.become("CREATE_FAILED", issue))
@@ -105,7 +105,7 @@ class NodeGroup(Thing):
         if self.group:
             self.group.close()
 
-    def _make_group(self, zones: list[str]) -> None:
+    def _make_group(self, zones: list[str], region_groups: dict[str, Group]) -> None:
         body = self.body
         cluster, name = body["clusterName"], body["nodegroupName"]
         tags = {
@@ -117,6 +117,7 @@ class NodeGroup(Thing):
         }
         group = Group(
             self.region,
+            region_groups,
             f"eks-{name}-{self.region.new_id()}",
             tags,
             zones,
@@ -124,7 +125,7 @@ class NodeGroup(Thing):
             "spot" if body["capacityType"] == "SPOT" else "on-demand",
             self.resource,
         )
-        self.group = self.region.groups[group.name] = group
+        self.group = region_groups[group.name] = group
         body["resources"] = {"autoScalingGroups": [{"name": group.name}]}
         group.resize(body["scalingConfig"])
 

@@ -1,21 +1,18 @@
-"""Everything that exists in one Google Cloud project."""
+"""The state of a project that the simulated resources depend on."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from moorage.sim.gcp.catalog import MOST_GPUS
 from moorage.sim.gcp.conventions import project_number
 from moorage.sim.gcp.policy import Policy
-from moorage.sim.gcp.scenario import GcpScenario
+from moorage.sim.gcp_scenario import GcpScenario
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Capacity, Offer
 from moorage.sim.scenario import Durations
 from moorage.sim.wire import Json
 from moorage.sim.world import World
-
-if TYPE_CHECKING:
-    from moorage.sim.gcp.cluster import Cluster
-    from moorage.sim.gcp.group import Group
 
 
 @dataclass
@@ -25,12 +22,18 @@ class Account:
     visible_at: float
 
 
+class QuotaUser(Protocol):
+    def quota_usage(self, region: str) -> Counter[str]:
+        """How much of each metric counts against `region`."""
+
+
 @dataclass
-class Project:
+class ProjectContext:
+    """Shared facts and plain records. `Project` adds the resources that have behaviour."""
+
     id: str
     world: World
-    clusters: dict[tuple[str, str], "Cluster"] = field(default_factory=dict)
-    groups: dict[tuple[str, str], "Group"] = field(default_factory=dict)
+    quota_users: list[QuotaUser] = field(default_factory=list)
     gke_operations: dict[str, Json] = field(default_factory=dict)
     addresses: dict[tuple[str, str], Resource] = field(default_factory=dict)
     compute_operations: dict[str, Json] = field(default_factory=dict)
@@ -53,3 +56,12 @@ class Project:
     def sells_gpu(self, zone: str, gpu: str, capacity: Capacity = "on-demand") -> bool:
         current = gpu in MOST_GPUS and gpu not in self.settings.retired_gpus
         return current and self.world.market.sells(Offer(zone, (gpu,), capacity))
+
+    def is_account_visible(self, email: str) -> bool:
+        account = self.accounts.get(email)
+        return account is not None and account.visible_at <= self.world.clock.now
+
+    def is_account_unknown(self, email: str) -> bool:
+        """Accounts of other projects, and Google's own, are assumed to exist."""
+        ours = email.endswith(f"@{self.id}.iam.gserviceaccount.com")
+        return ours and not self.is_account_visible(email)

@@ -1,0 +1,51 @@
+"""The state of a region that the simulated resources depend on."""
+
+from dataclasses import dataclass, field
+from uuid import NAMESPACE_URL, uuid5
+
+from moorage.sim.aws_scenario import AwsScenario
+from moorage.sim.ledger import Resource
+from moorage.sim.wire import Json
+from moorage.sim.world import World
+
+
+@dataclass
+class RegionContext:
+    """Shared facts and plain records. `Region` adds the resources that have behaviour."""
+
+    world: World
+    name: str
+    models: dict[str, Resource] = field(default_factory=dict)
+    configs: dict[str, Resource] = field(default_factory=dict)
+    alarms: dict[str, Resource] = field(default_factory=dict)
+    metrics: dict[tuple[str, ...], list[tuple[float, float]]] = field(default_factory=dict)
+    _ids: int = 0
+
+    @property
+    def settings(self) -> AwsScenario:
+        return self.world.scenario.aws
+
+    @property
+    def now(self) -> float:
+        return self.world.clock.now
+
+    def arn(self, service: str, resource: str) -> str:
+        return f"arn:aws:{service}:{self.name}:{self.settings.account}:{resource}"
+
+    def new_id(self) -> str:
+        """Looks random, and is the same in every run."""
+        self._ids += 1
+        return str(uuid5(NAMESPACE_URL, f"{self.name}/{self._ids}"))
+
+    def record(self, kind: str, name: str, body: Json, state: str = "active") -> Resource:
+        """Enter something new in the ledger."""
+        body = {**body, "CreationTime": self.now}
+        return self.world.records.add(Resource(kind, name, self.name, state, body))
+
+    def erase(self, resource: Resource) -> None:
+        self.world.records.remove(resource)
+
+    def is_visible(self, resource: Resource) -> bool:
+        """Whether an eventually consistent read finds it yet."""
+        created: float = resource.body["CreationTime"]
+        return self.now >= created + self.world.scenario.durations.visibility
