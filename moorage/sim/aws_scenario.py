@@ -16,12 +16,12 @@ class AwsScenario(Settings):
     subnets: dict[str, str] = {}
     """The zones of subnets. One whose id names a zone, as `subnet-us-east-1a`, needs no entry."""
     eks_versions: list[str] = Field(default=["1.34", "1.33", "1.32", "1.31"], min_length=1)
-    """Those on sale, the default first."""
+    """The versions on offer, the default first."""
     node_groups_per_cluster: Count = 30
     custom_image_templates: list[str] = []
     """The names of the launch templates that bring their own machine image."""
 
-    # Where the real service is known to vary, or is not known at all, either can be had.
+    # Switches for behaviour that varies, or is unknown, in the real service.
     delete_orphans_targets: bool = False
     deregistered_target_lingers: bool = False
     pool_edit_changes_type: bool = True

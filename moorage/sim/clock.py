@@ -1,4 +1,4 @@
-"""Simulated time. Nothing runs in the background: what was due happens when someone looks."""
+"""Simulated time. Nothing runs in the background: due events run on the next access."""
 
 import heapq
 import itertools
@@ -25,7 +25,7 @@ class Clock:
         heapq.heappush(self._events, (self.now + seconds, next(self._order), event))
 
     def wake(self, seconds: float) -> None:
-        """Have what keeps trying do so at that very moment, even if nobody looks then."""
+        """Run the `keep_trying` callbacks at that simulated time, even if no call arrives then."""
         self.after(seconds, lambda: None)
 
     def keep_trying(self, attempt: Callable[[], bool]) -> None:

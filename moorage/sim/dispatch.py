@@ -1,4 +1,4 @@
-"""The life of one call: route it, let faults strike, apply it, record it."""
+"""Serves one call: routes it, injects faults, applies it and records it."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ class Dispatcher:
 
     def answer(self, request: Request) -> Reply | None:
         """The reply to send, or None to drop the connection."""
-        with self._world.present():
+        with self._world.locked():
             routes = ((cloud, cloud.route(request)) for cloud in self._clouds)
             cloud, action = next((route for route in routes if route[1]), (None, None))
         if cloud is None or action is None:
@@ -46,7 +46,7 @@ class Dispatcher:
             world.clock.elapsed, action.name, action.place, action.target, action.write, body
         )
         self._run_hooks("before", call)
-        with world.present():
+        with world.locked():
             world.records.calls.append(call)
             reply = self._attempt(cloud, request, action, call)
             if call.applied and world.faults.loses_reply(action):
@@ -72,14 +72,14 @@ class Dispatcher:
         if call.applied and (refusal := faults.error_after(action)):
             call.error = refusal.message
             return cloud.refuse(action, refusal)
-        told = faults.perhaps_stale(request, action, reply)
-        call.stale = told != reply
-        return told
+        answer = faults.maybe_stale(request, action, reply)
+        call.stale = answer != reply
+        return answer
 
     def _run_hooks(self, moment: Moment, call: Call) -> None:
         if not self.hooks:
             return
-        with self._world.present():
+        with self._world.locked():
             due = [
                 hook
                 for hook in self.hooks

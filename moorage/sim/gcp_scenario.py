@@ -16,7 +16,7 @@ class GcpScenario(Settings):
     """The GKE versions on sale, newest first. The second is the default."""
     retired_gpus: list[str] = Field(default=["nvidia-tesla-k80", "nvidia-tesla-p100"])
 
-    # Where the real service is known to vary, or is not known at all, either can be had.
+    # Switches for behaviour that varies, or is unknown, in the real service.
     conflict_wording: Literal["rotate", "incompatible", "busy", "wait"] = "rotate"
     unseen_account_status: Literal[403, 404] = 404
     quota_fails: Literal["call", "operation"] = "call"

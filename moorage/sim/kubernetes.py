@@ -65,7 +65,7 @@ def _merge_patch(old: Json, new: Json) -> Json:
 
 
 class Registrar:
-    """It does nothing while the scenario has no `kubernetes` section."""
+    """Registers the simulated nodes. It is idle while the scenario has no `kubernetes` section."""
 
     def __init__(self, world: World, nodes: Callable[[], list[Node]]) -> None:
         self._world, self._nodes = world, nodes
@@ -84,19 +84,19 @@ class Registrar:
     def _run(self) -> None:
         while not self._stopping.wait(_PAUSE):
             if link := self._world.scenario.kubernetes:
-                with self._world.present():
+                with self._world.locked():
                     nodes = self._nodes()
                 self._try_to_register(link, nodes)
         if link := self._world.scenario.kubernetes:
             self._try_to_register(link, [])
-        self._hang_up()
+        self._disconnect()
 
     def _try_to_register(self, link: KubernetesLink, nodes: list[Node]) -> None:
         try:
             self._register(link, nodes)
         except (OSError, HTTPException, ValueError) as error:
             _log.warning("nodes could not be registered at %s: %s", link.server, error)
-            self._hang_up()
+            self._disconnect()
 
     def _register(self, link: KubernetesLink, nodes: list[Node]) -> None:
         has_plugin = any(node.needs_plugin and node.gpus for node in nodes) and any(
@@ -131,7 +131,7 @@ class Registrar:
             raise ValueError(answer.get("message"))
         return answer
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         with contextlib.suppress(OSError):
             if self._connection:
                 self._connection.close()

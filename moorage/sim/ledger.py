@@ -9,7 +9,7 @@ from typing import Literal
 
 from moorage.sim.wire import Json
 
-Harm = Literal["delete", "shrink", "recreate"]
+LossKind = Literal["delete", "shrink", "recreate"]
 
 _STARTING = ("", "PROVISIONING", "RESERVING", "CREATING", "Creating")
 _FAILED = ("ERROR", "FAILED")
@@ -27,7 +27,7 @@ class Call:
     status: int | None = None
     """The status that was sent; None if the connection was dropped."""
     applied: bool = False
-    """Whether the cloud carried the call out, whatever the caller heard."""
+    """Whether the cloud carried the call out, whatever reply the caller got."""
     error: str | None = None
     throttled: bool = False
     stale: bool = False
@@ -36,7 +36,7 @@ class Call:
 
 @dataclass(eq=False)
 class Resource:
-    """Something that exists. Its cloud keeps the fields up to date."""
+    """A simulated resource. Its cloud keeps the fields up to date."""
 
     kind: str
     name: str
@@ -50,16 +50,16 @@ class Resource:
     recreations: int = 0
     """How many updates have recreated its machines."""
     asked: int = 0
-    """The machines that it was last asked to have."""
+    """The number of machines last requested."""
     number: int = 0
-    """Its position among all that was created."""
+    """Its position in the order of creation."""
     made_at: float = 0
     filled: list[tuple[float, int]] = field(default_factory=list)
-    """Each time that it came to have all it was asked for, and how many machines that was."""
+    """The time and the machine count, for each time that it reached its requested size."""
 
     @property
     def is_whole(self) -> bool:
-        """A pool that fills late goes on showing its failure, so its machines decide."""
+        """Whether it is fully up. A failed pool can fill later, so machines count before status."""
         if self.state in _STARTING:
             return False
         return self.machines >= self.asked if self.asked else self.state not in _FAILED
@@ -70,13 +70,13 @@ class Loss:
     """A delete, a shrink or a recreation of machines, from the moment that the cloud began it."""
 
     time: float
-    what: Harm
+    what: LossKind
     resource: Resource
-    """As it was just before."""
+    """A copy of the resource from just before the loss."""
     left: int = 0
-    """The machines that it is asked to have afterwards."""
+    """The number of machines requested after the loss."""
     beside: list[int] = field(default_factory=list)
-    """The numbers of the others of its kind that were whole then, and not being deleted."""
+    """The `number` of each other resource of this kind that was fully up and not being deleted."""
 
 
 class Records:
@@ -90,7 +90,7 @@ class Records:
         self.peak_gpus = 0
         self._elapsed = elapsed
         self._filling: set[Resource] = set()
-        self._going: set[Resource] = set()
+        self._deleting: set[Resource] = set()
 
     def add(self, resource: Resource) -> Resource:
         resource.number, resource.made_at = len(self.created), self._elapsed()
@@ -99,27 +99,27 @@ class Records:
         self._filling.add(resource)
         return resource
 
-    def ask(self, resource: Resource, machines: int) -> None:
-        """Call this before the machines change, as with `lose`."""
+    def set_desired(self, resource: Resource, machines: int) -> None:
+        """Record the requested size. Call it before the machines change, as with `record_loss`."""
         if machines < resource.asked:
-            self.lose(resource, "shrink", machines)
+            self.record_loss(resource, "shrink", machines)
         if machines != resource.asked:
             resource.asked = machines
             self._filling.add(resource)
 
-    def lose(self, resource: Resource, what: Harm = "delete", left: int = 0) -> None:
+    def record_loss(self, resource: Resource, what: LossKind = "delete", left: int = 0) -> None:
         """A delete that failed and is sent again is one loss."""
-        if resource in self._going:
+        if resource in self._deleting:
             return
         others = (each for each in self.live if each.kind == resource.kind and each is not resource)
-        beside = [each.number for each in others if each.is_whole and each not in self._going]
+        beside = [each.number for each in others if each.is_whole and each not in self._deleting]
         self.losses.append(Loss(self._elapsed(), what, deepcopy(resource), left, beside))
         if what == "delete":
-            self._going.add(resource)
+            self._deleting.add(resource)
             self._filling.discard(resource)
 
     def remove(self, resource: Resource) -> None:
-        self.lose(resource)
+        self.record_loss(resource)
         del self.live[resource]
         resource.state = "deleted"
         resource.machines = resource.gpus = 0
@@ -138,13 +138,13 @@ class Records:
 class Ledger:
     """The readers' side: up-to-date copies. Kinds and call names may be globs."""
 
-    def __init__(self, records: Records, present: Callable[[], AbstractContextManager[None]]):
+    def __init__(self, records: Records, locked: Callable[[], AbstractContextManager[None]]):
         self._records = records
-        self._present = present
+        self._locked = locked
 
     @property
     def calls(self) -> list[Call]:
-        with self._present():
+        with self._locked():
             return [Call(**vars(call)) for call in self._records.calls]
 
     def writes(self, name: str = "*") -> list[Call]:
@@ -152,31 +152,31 @@ class Ledger:
         return [call for call in self.calls if call.write and fnmatchcase(call.name, name)]
 
     def live(self, kind: str | None = None) -> list[Resource]:
-        with self._present():
+        with self._locked():
             return _copies(list(self._records.live), kind)
 
     def created(self, kind: str | None = None, *, named: str = "") -> list[Resource]:
         """Everything ever made, in order. What has since gone is in the state `deleted`."""
-        with self._present():
+        with self._locked():
             return _copies([each for each in self._records.created if named in each.name], kind)
 
     def losses(self, *, named: str = "") -> list[Loss]:
         """Every delete, shrink and recreation, in order."""
-        with self._present():
+        with self._locked():
             return [deepcopy(each) for each in self._records.losses if named in each.resource.name]
 
     @property
     def gpus(self) -> int:
-        with self._present():
+        with self._locked():
             return self._records.gpus
 
     @property
     def peak_gpus(self) -> int:
-        with self._present():
+        with self._locked():
             return self._records.peak_gpus
 
     def as_json(self) -> Json:
-        with self._present():
+        with self._locked():
             return {
                 "calls": [asdict(call) for call in self._records.calls],
                 "live": [asdict(resource) for resource in self._records.live],

@@ -1,4 +1,4 @@
-"""What can be had: stock, quota and what is sold where, for both clouds."""
+"""Stock, quota and what is sold where, for both clouds."""
 
 from collections import Counter
 from fnmatch import fnmatchcase
@@ -41,7 +41,7 @@ class Market:
         self._held[offer] += granted
         return granted
 
-    def give_back(self, offer: Offer, count: int) -> None:
+    def release(self, offer: Offer, count: int) -> None:
         self._held[offer] -= count
 
     def _returned(self, rule: StockRule) -> bool:

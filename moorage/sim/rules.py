@@ -90,7 +90,7 @@ EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 
 class Fault(CallRule):
-    """One effect on the next `times` matching calls. `times` counts down as it strikes."""
+    """One effect on the next `times` matching calls. Each match decrements `times`."""
 
     times: Count | Literal["always"] = 1
     error: ErrorReply | None = None
@@ -129,4 +129,4 @@ class KubernetesLink(Settings):
     authority: str
     """Its CA certificate, in base64."""
     token: str = Field(repr=False)
-    """With which the simulator registers its nodes."""
+    """The bearer token that the simulator registers nodes with."""

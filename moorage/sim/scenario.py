@@ -23,11 +23,11 @@ QUICK_SECONDS = 0.2
 
 
 class ScenarioError(ValueError):
-    """A scenario file cannot be used. The message has a line for each fault."""
+    """A scenario file cannot be used. The message has a line for each problem."""
 
 
 class Durations(Settings):
-    """Seconds that things take, in either cloud."""
+    """How many seconds each operation takes, in either cloud."""
 
     cluster: Seconds = 6
     node_pool: Seconds = 4
@@ -38,9 +38,9 @@ class Durations(Settings):
     stockout: Seconds = 12
     """From asking for machines that are out of stock until the cloud gives up."""
     busy: Seconds = 3
-    """How long a new cluster is held by the cloud's own work."""
+    """How long a new cluster refuses changes while the cloud finishes setting it up."""
     visibility: Seconds = 2
-    """How long a new account or policy stays unseen."""
+    """How long reads miss a new account or policy."""
 
 
 class Scenario(Settings):
@@ -76,7 +76,7 @@ class Scenario(Settings):
             raise ScenarioError(f"{path}: {' '.join(str(error).split())}") from error
         except ValidationError as error:
             lines = (
-                f"{path}: {'.'.join(map(str, fault['loc'])) or 'scenario'}: {fault['msg']}"
-                for fault in error.errors()
+                f"{path}: {'.'.join(map(str, problem['loc'])) or 'scenario'}: {problem['msg']}"
+                for problem in error.errors()
             )
             raise ScenarioError("\n".join(lines)) from error

@@ -24,7 +24,7 @@ class Simulator:
 
     def __init__(self, scenario: Scenario | None = None, port: int = 0) -> None:
         self._world = World(scenario or Scenario())
-        self.ledger = Ledger(self._world.records, self._world.present)
+        self.ledger = Ledger(self._world.records, self._world.locked)
         self.gcp = GoogleCloud(self._world)
         self.aws = AwsCloud(self._world)
         self._clouds: list[Cloud] = [self.aws, self.gcp]
@@ -50,13 +50,13 @@ class Simulator:
     @property
     def scenario(self) -> Scenario:
         """The running scenario. Changes to it hold from now on."""
-        with self._world.present():
+        with self._world.locked():
             return self._world.scenario
 
     @property
     def elapsed(self) -> float:
         """Seconds on the clock that times the ledger's calls."""
-        with self._world.present():
+        with self._world.locked():
             return self._world.clock.elapsed
 
     def environment(self) -> dict[str, str]:
@@ -67,8 +67,8 @@ class Simulator:
         return variables
 
     def restock(self) -> None:
-        """End every shortage."""
-        with self._world.present():
+        """End every stockout."""
+        with self._world.locked():
             self._world.scenario.stock = []
             self._world.clock.catch_up()
 
@@ -78,20 +78,20 @@ class Simulator:
 
     def skip(self, seconds: float) -> None:
         """Move the clouds' clock forward."""
-        with self._world.present():
+        with self._world.locked():
             self._world.clock.skip(seconds)
 
     def before(
         self, call: str, callback: Callable[[Call], object], *, target: str = "", times: int = 1
     ) -> None:
-        """Run `callback`, outside the lock, when a matching call has arrived and is untouched."""
+        """Run `callback`, outside the lock, just before a matching call is applied."""
         rule = CallRule(call=call, target=target)
         self._dispatcher.hooks.append(Hook("before", rule, callback, times))
 
     def after(
         self, call: str, callback: Callable[[Call], object], *, target: str = "", times: int = 1
     ) -> None:
-        """Run `callback`, outside the lock, when a matching call is applied and unanswered."""
+        """Run `callback`, outside the lock, between applying a matching call and replying."""
         rule = CallRule(call=call, target=target)
         self._dispatcher.hooks.append(Hook("after", rule, callback, times))
 

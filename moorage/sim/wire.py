@@ -81,7 +81,7 @@ class Cloud(Protocol):
         """The variables that point this cloud's clients at `url`."""
 
     def route(self, request: Request) -> Action | None:
-        """Recognise a request, changing nothing and raising nothing. None if it is another's."""
+        """Recognise a request, without side effects or errors. None if it is for another cloud."""
 
     def refuse(self, action: Action, refusal: Refusal) -> Reply:
         """Put an error in the shape of the action's service."""

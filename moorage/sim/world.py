@@ -12,7 +12,7 @@ from moorage.sim.scenario import Scenario
 
 
 class World:
-    """All that a cloud is given.
+    """The shared state that each simulated cloud is built from.
 
     Read `scenario` afresh each time, as tests change it. Put future changes on `clock`, get
     machines from `market`, enter resources in `records` and keep their fields current, and ask
@@ -28,8 +28,8 @@ class World:
         self._lock = threading.RLock()
 
     @contextmanager
-    def present(self) -> Iterator[None]:
-        """Hold the lock, with everything that was due done. For entering from outside a call."""
+    def locked(self) -> Iterator[None]:
+        """Take the lock and run the events that are due. Use it to read or change any state."""
         with self._lock:
             self.clock.catch_up()
             yield

@@ -59,7 +59,7 @@ def _body(region: Region, params: Json) -> Json:
 
 
 def add_managed(region: Region, params: Json) -> None:
-    """An alarm that target tracking makes. It goes with its policy, so the ledger omits it."""
+    """Add a target tracking alarm. It is deleted with its policy, so the ledger omits it."""
     name = params["AlarmName"]
     region.alarms[name] = Resource(_MANAGED, name, region.name, _NO_DATA, _body(region, params))
 

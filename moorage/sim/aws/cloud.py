@@ -35,7 +35,7 @@ _TARGETS = (
     "AutoScalingGroupName",
     "InstanceId",
 )
-"""The parameters that say what a call is about, the most telling first."""
+"""The parameters that can name a call's target, the most specific first."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ class AwsCloud:
     def scale(
         self, endpoint: str, count: int, *, variant: str | None = None, region: str | None = None
     ) -> None:
-        """Play the autoscaler on a variant, by default the first. It goes through Updating."""
-        with self._world.present():
+        """Resize a variant (by default the first) as the autoscaler would, through Updating."""
+        with self._world.locked():
             found = self._endpoint(endpoint, region)
             name = variant or found.config["ProductionVariants"][0]["VariantName"]
             wanted = [{"VariantName": name, "DesiredInstanceCount": count}]
@@ -108,14 +108,14 @@ class AwsCloud:
         self, endpoint: str, status: str, *, reason: str | None = None, region: str | None = None
     ) -> None:
         """Put an endpoint with no work under way in a status, and leave it there."""
-        with self._world.present():
+        with self._world.locked():
             self._endpoint(endpoint, region).force(status, reason)
 
     def seed_group(
         self, region: str, name: str, instances: int, tags: dict[str, str] | None = None
     ) -> list[str]:
         """Make or resize an Auto Scaling group that is not EKS's, and give its instances' ids."""
-        with self._world.present():
+        with self._world.locked():
             place = self._region(region)
             new = Group(place, place.groups, name, tags or {}, [f"{region}a"], ["m5.large"])
             group = place.groups.setdefault(name, new)
@@ -123,8 +123,8 @@ class AwsCloud:
             return [machine.id for machine in group.machines]
 
     def autoscale(self, node_group: str, nodes: int) -> None:
-        """Play cluster-autoscaler."""
-        with self._world.present():
+        """Resize a node group as cluster-autoscaler would."""
+        with self._world.locked():
             self._node_group(node_group).resize({"desiredSize": nodes})
 
     def node_groups(self) -> list[NodeGroup]:

@@ -102,8 +102,8 @@ def _check_types(region: Region, variant: Json, path: str) -> None:
         if not sells(offer(region, name)):
             sold = (each for each in instances.instance_types() if sells(offer(region, each)))
             rule = f"satisfy enum value set: [{', '.join(sold)}]"
-            fault = violation(name, f"{path}.instanceType", rule)
-            raise invalid(f"1 validation error detected: {fault}")
+            problem = violation(name, f"{path}.instanceType", rule)
+            raise invalid(f"1 validation error detected: {problem}")
         if "VolumeSizeInGB" in variant and instances.has_local_disks(name):
             raise invalid(
                 f"VolumeSize parameter is not allowed for the selected Instance type {name}."

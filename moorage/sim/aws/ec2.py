@@ -20,7 +20,7 @@ def zone_of(region: Region, subnet: str) -> str | None:
 
 
 def zones_of(region: Region, subnets: list[str]) -> list[str]:
-    """For EKS, which refuses a request that names an unknown subnet."""
+    """The zones of these subnets. An unknown subnet gets the error that EKS gives."""
     for subnet in subnets:
         if not zone_of(region, subnet):
             message = f"The subnet ID '{subnet}' does not exist (Service: AmazonEC2)"
@@ -62,7 +62,7 @@ def describe_instance_type_offerings(region: Region, params: Json) -> Json:
 
 
 def describe_instances(region: Region, params: Json) -> Json:
-    """Those of Auto Scaling groups, which are the only ones simulated."""
+    """List the instances of Auto Scaling groups. No others are simulated."""
     reservations = [
         {
             "Instances": [

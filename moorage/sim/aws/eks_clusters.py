@@ -2,7 +2,7 @@
 
 from moorage.sim.aws.ec2 import zones_of
 from moorage.sim.aws.eks_read_back import cluster_fields
-from moorage.sim.aws.eks_resources import Cluster, Thing, absent, in_use
+from moorage.sim.aws.eks_resources import Cluster, EksResource, absent, in_use
 from moorage.sim.aws.errors import refused
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
@@ -98,10 +98,10 @@ def delete_cluster(region: Region, params: Json) -> Json:
 
 def describe_update(region: Region, params: Json) -> Json:
     cluster = cluster_named(region, params["name"])
-    thing = cluster.node_groups.get(params.get("nodegroupName", ""), cluster)
-    if params["updateId"] not in thing.updates:
+    resource = cluster.node_groups.get(params.get("nodegroupName", ""), cluster)
+    if params["updateId"] not in resource.updates:
         raise absent(f"No update found for ID: {params['updateId']}")
-    return {"update": thing.updates[params["updateId"]]}
+    return {"update": resource.updates[params["updateId"]]}
 
 
 def tag_resource(region: Region, params: Json) -> None:
@@ -114,11 +114,11 @@ def untag_resource(region: Region, params: Json) -> None:
         _tagged(region, params["resourceArn"]).body["tags"].pop(key, None)
 
 
-def _tagged(region: Region, arn: str) -> Thing:
+def _tagged(region: Region, arn: str) -> EksResource:
     for cluster in region.clusters.values():
-        for thing in (cluster, *cluster.node_groups.values()):
-            if arn in (thing.body.get("arn"), thing.body.get("nodegroupArn")):
-                return thing
+        for resource in (cluster, *cluster.node_groups.values()):
+            if arn in (resource.body.get("arn"), resource.body.get("nodegroupArn")):
+                return resource
     raise Refusal(404, "NotFoundException", "The resource does not exist.")
 
 

@@ -1,4 +1,4 @@
-"""How EKS returns what it was given: some fields not at all, and some in other words."""
+"""How EKS returns what it was given: it omits some fields and normalises others."""
 
 from moorage.sim.aws_scenario import AwsScenario
 from moorage.sim.wire import Json

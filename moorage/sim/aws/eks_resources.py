@@ -1,4 +1,4 @@
-"""The lives of EKS's clusters and node groups."""
+"""The lifecycles of EKS clusters and node groups."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ def absent(message: str) -> Refusal:
 
 
 @dataclass(eq=False)
-class Thing:
+class EksResource:
     region: RegionContext
     resource: Resource
     updates: dict[str, Json] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Thing:
         self.body["health"] = {"issues": [{"code": c, "message": m} for c, m in issues]}
 
     def later(self, seconds: float, event: Callable[[], object]) -> None:
-        """Unless its status has moved by then."""
+        """Run `event` after `seconds`, unless the status has changed by then."""
         status = self.status
         self.region.world.clock.after(seconds, lambda: self.status == status and event())
 
@@ -69,15 +69,15 @@ class Thing:
             self.region.erase(self.resource)
 
         if self.status != "DELETING":
-            self.region.world.records.lose(self.resource)
+            self.region.world.records.record_loss(self.resource)
             self.become("DELETING")
             self.later(self.region.world.scenario.durations.delete, end)
 
 
 @dataclass(eq=False)
-class NodeGroup(Thing):
+class NodeGroup(EksResource):
     group: Group | None = None
-    """It is made a moment after the node group."""
+    """The Auto Scaling group, which EKS creates shortly after the node group."""
 
     @property
     def running(self) -> list[Machine]:
@@ -85,7 +85,9 @@ class NodeGroup(Thing):
 
     def begin(self, zones: list[str], region_groups: dict[str, Group]) -> None:
         durations, failure = self.region.world.scenario.durations, self.failure("CreateNodegroup")
-        self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
+        self.region.world.records.set_desired(
+            self.resource, self.body["scalingConfig"]["desiredSize"]
+        )
         self.become("CREATING")
         self.later(durations.node_pool / 4, lambda: self._make_group(zones, region_groups))
         if failure:
@@ -97,7 +99,9 @@ class NodeGroup(Thing):
     def resize(self, sizes: Json) -> None:
         assert self.group
         self.body["scalingConfig"] |= sizes
-        self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
+        self.region.world.records.set_desired(
+            self.resource, self.body["scalingConfig"]["desiredSize"]
+        )
         self.group.resize(self.body["scalingConfig"])
         self.later(self.region.world.scenario.durations.stockout, self._degrade_if_short)
 
@@ -143,18 +147,20 @@ class NodeGroup(Thing):
         self.region.world.clock.keep_trying(attempt)
 
     def _fail_if_short(self) -> None:
-        if self.group and self.group.trouble:
+        if self.group and self.group.launch_error:
             symptom = ("NodeCreationFailure", "Instances failed to join the kubernetes cluster")
-            self.become("CREATE_FAILED", symptom, ("AsgInstanceLaunchFailures", self.group.trouble))
+            self.become(
+                "CREATE_FAILED", symptom, ("AsgInstanceLaunchFailures", self.group.launch_error)
+            )
 
     def _degrade_if_short(self) -> None:
-        if self.status == "ACTIVE" and self.group and self.group.trouble:
-            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.group.trouble))
+        if self.status == "ACTIVE" and self.group and self.group.launch_error:
+            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.group.launch_error))
             self._activate_when_full("DEGRADED")
 
 
 @dataclass(eq=False)
-class Cluster(Thing):
+class Cluster(EksResource):
     node_groups: dict[str, NodeGroup] = field(default_factory=dict)
 
     def begin(self) -> None:
@@ -171,7 +177,10 @@ class Cluster(Thing):
         self.later(self.region.world.scenario.durations.cluster, end)
 
     def _access(self) -> Json:
-        """Where its Kubernetes API is. Without a link, nothing answers there."""
+        """The cluster's API endpoint.
+
+        It answers only if the scenario has a `kubernetes` section.
+        """
         if link := self.region.world.scenario.kubernetes:
             return {"endpoint": link.server, "certificateAuthority": {"data": link.authority}}
         endpoint = f"https://{self.region.new_id()}.eks.invalid"

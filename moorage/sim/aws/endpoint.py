@@ -1,4 +1,4 @@
-"""The life of one SageMaker endpoint. What is asked of it here has already been accepted."""
+"""The lifecycle of one SageMaker endpoint. The handlers validate a request before it gets here."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -17,8 +17,8 @@ NO_CAPACITY = (
 )
 IN_PROGRESS = ("Creating", "Updating", "SystemUpdating", "RollingBack", "Deleting")
 
-Ending = Callable[[str | None], None]
-"""Ends a piece of work, given the reason for its failure if it failed."""
+OnFinish = Callable[[str | None], None]
+"""Called when an operation ends, with the reason if it failed."""
 
 
 class Endpoint:
@@ -63,7 +63,7 @@ class Endpoint:
             self._enter("Failed" if failure else "InService", failure)
 
         self._incoming = fleets
-        self._ask_for(fleets)
+        self._record_desired(fleets)
         self._enter("Creating")
         seconds = self._region.world.scenario.durations.endpoint
         self._provision("CreateEndpoint", fleets, seconds, end)
@@ -71,7 +71,7 @@ class Endpoint:
     def update(self, config: Json, fleets: list[Fleet], alarms: list[str]) -> None:
         def end(failure: str | None) -> None:
             failure = failure or self._alarm_failure(alarms)
-            self._ask_for(self.fleets.values() if failure else fleets)
+            self._record_desired(self.fleets.values() if failure else fleets)
             self._switch_fleets(failure)
             self.config = self.config if failure else config
             self._enter("InService", failure)
@@ -87,7 +87,7 @@ class Endpoint:
 
         def end(failure: str | None) -> None:
             if not failure:
-                self._ask_for(self.fleets.values())
+                self._record_desired(self.fleets.values())
             for fleet in changes:
                 outcome = fleet.current if failure else fleet.desired
                 fleet.current, fleet.desired = dict(outcome), dict(outcome)
@@ -115,7 +115,7 @@ class Endpoint:
             del self._region_endpoints[self.resource.name.lower()]
             self._region.erase(self.resource)
 
-        self._region.world.records.lose(self.resource)
+        self._region.world.records.record_loss(self.resource)
         self._enter("Deleting")
         self._after(self._region.world.scenario.durations.delete, vanish)
 
@@ -130,11 +130,11 @@ class Endpoint:
     def _update_seconds(self) -> float:
         return self._region.world.scenario.durations.update
 
-    def _ask_for(self, fleets: Iterable[Fleet]) -> None:
+    def _record_desired(self, fleets: Iterable[Fleet]) -> None:
         count = sum(fleet.desired["InstanceCount"] for fleet in fleets)
-        self._region.world.records.ask(self.resource, count)
+        self._region.world.records.set_desired(self.resource, count)
 
-    def _provision(self, call: str, fleets: list[Fleet], seconds: float, end: Ending) -> None:
+    def _provision(self, call: str, fleets: list[Fleet], seconds: float, end: OnFinish) -> None:
         """Wait for stock, then spend `seconds` on starting the containers."""
         if failure := self._injected_failure(call):
             self._after(seconds, lambda: end(failure))

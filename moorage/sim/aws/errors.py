@@ -1,4 +1,4 @@
-"""How AWS says no: nearly always with HTTP 400, told apart by code and text."""
+"""AWS's errors. Nearly all are HTTP 400, and differ only in code and text."""
 
 from moorage.sim.wire import Refusal
 

@@ -8,7 +8,7 @@ from moorage.sim.rules import Offer
 from moorage.sim.wire import Json
 
 REAL_STOCKOUT_SECONDS = 1800
-"""What the scenario's stockout duration stands for."""
+"""The real wait that the scenario's `stockout` duration represents."""
 
 
 def pools(variant: Json) -> list[Json]:
@@ -36,7 +36,7 @@ class Fleet:
 
     @property
     def size(self) -> int:
-        """The instances that it has or is to get."""
+        """The number of instances that the fleet has or is waiting for."""
         wanted: int = self.desired["InstanceCount"]
         return max(wanted - self.inherited, self.held.total())
 
@@ -77,7 +77,7 @@ class Fleet:
         for instance_type in reversed(self.types):
             surplus = min(self.held[instance_type], max(0, self.held.total() - count))
             self.held[instance_type] -= surplus
-            self._region.world.market.give_back(offer(self._region, instance_type), surplus)
+            self._region.world.market.release(offer(self._region, instance_type), surplus)
 
     def describe(self) -> Json:
         summary = {**self.variant, "InstancePools": None}

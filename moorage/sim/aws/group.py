@@ -59,10 +59,10 @@ class Group:
     sizes: Json = field(default_factory=lambda: {"minSize": 0, "maxSize": 0, "desiredSize": 0})
     machines: list[Machine] = field(default_factory=list)
     terminating: list[Machine] = field(default_factory=list)
-    """They are still listed, and hold their stock and quota until they have gone."""
+    """Terminating machines stay listed, and use stock and quota until they are gone."""
     activities: list[Json] = field(default_factory=list)
     """The oldest first."""
-    trouble: str | None = None
+    launch_error: str | None = None
     """Why the last launch failed, while it still lacks machines."""
     _launching: bool = False
     _reported_at: float = 0
@@ -81,20 +81,20 @@ class Group:
         self.terminate(len(self.machines) - self.sizes["desiredSize"])
 
     def terminate(self, count: int) -> None:
-        """The oldest go first, whatever runs on them."""
+        """Terminate `count` machines, oldest first, whatever runs on them."""
         for _ in range(min(count, len(self.machines))):
-            self.region.world.market.give_back(self.machines.pop(0).offer, 1)
+            self.region.world.market.release(self.machines.pop(0).offer, 1)
         self._count()
         if not self._launching and not self._launch():
             self.region.world.clock.keep_trying(self._launch)
 
     def terminate_machine(self, machine: Machine, *, decrement: bool) -> None:
-        """Asked again of a machine that is on its way out, it decrements again."""
+        """Terminate one machine. A repeated call for the same machine decrements the size again."""
         world = self.region.world
 
         def gone() -> None:
             self.terminating.remove(machine)
-            world.market.give_back(machine.offer, 1)
+            world.market.release(machine.offer, 1)
             self._count()
 
         def tell_eks() -> None:
@@ -102,7 +102,7 @@ class Group:
                 self.owner.body["scalingConfig"]["desiredSize"] = self.sizes["desiredSize"]
 
         if self.owner and decrement:
-            world.records.ask(self.owner, self.sizes["desiredSize"] - 1)
+            world.records.set_desired(self.owner, self.sizes["desiredSize"] - 1)
         if machine in self.machines:
             self.machines.remove(machine)
             self.terminating.append(machine)
@@ -116,17 +116,17 @@ class Group:
         del self.region_groups[self.name]
 
     def _launch(self) -> bool:
-        self.trouble = None
-        while len(self.machines) < self.sizes["desiredSize"] and not self.trouble:
+        self.launch_error = None
+        while len(self.machines) < self.sizes["desiredSize"] and not self.launch_error:
             offers = [Offer(z, (t,), self.capacity) for t, z in product(self.types, self.zones)]
-            if offer := next((each for each in offers if not self._obstacle(each)), None):
+            if offer := next((each for each in offers if not self._launch_blocker(each)), None):
                 self._start(offer)
             else:
                 self._fail(offers[0])
-        self._launching = self.trouble is not None
+        self._launching = self.launch_error is not None
         return not self._launching
 
-    def _obstacle(self, offer: Offer) -> str | None:
+    def _launch_blocker(self, offer: Offer) -> str | None:
         market = self.region.world.market
         if not market.sells(offer):
             return _NOT_SOLD
@@ -158,14 +158,14 @@ class Group:
         world.clock.after(world.scenario.durations.node_pool / 2, enter_service)
 
     def _fail(self, offer: Offer) -> None:
-        cause = (self._obstacle(offer) or "").format(type=offer.types[0], zone=offer.place)
+        cause = (self._launch_blocker(offer) or "").format(type=offer.types[0], zone=offer.place)
         bought = "Spot" if self.capacity == "spot" else "On-Demand"
-        self.trouble = (
+        self.launch_error = (
             f"Could not launch {bought} Instances. {cause} Launching EC2 instance failed."
         )
         if self.region.now >= self._reported_at + self.region.world.scenario.durations.node_pool:
             self._reported_at = self.region.now
-            self._note("Failed", "Launching a new EC2 instance", self.trouble)
+            self._note("Failed", "Launching a new EC2 instance", self.launch_error)
 
     def _note(self, status: str, description: str, message: str | None = None) -> None:
         self.activities.append(

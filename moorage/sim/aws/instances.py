@@ -48,5 +48,5 @@ def vcpus(instance_type: str) -> int:
 
 
 def vcpu_quota(instance_type: str, capacity: Capacity) -> str:
-    """The name of the quota that counts it. Only those of GPU families are simulated."""
+    """The name of the instance type's vCPU quota. Only GPU families' quotas are simulated."""
     return VCPU_QUOTAS.get((instance_type[0], capacity), ("", ""))[1]

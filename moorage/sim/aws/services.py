@@ -30,7 +30,7 @@ from moorage.sim.aws.shapes import service_model
 from moorage.sim.wire import Json
 
 Handler = Callable[[Region, Json], Json | None]
-"""Named as boto3 names the operation. It owns its parameters, which have passed the model."""
+"""A handler has boto3's name for its operation. It may modify its validated parameters."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Service:
     throttle_code: str = "ThrottlingException"
     throttle_status: int = 400
     protocol: Protocol | None = None
-    """Where a request does not show it."""
+    """Set when the protocol cannot be detected from the request."""
 
     def operation(self, name: str) -> tuple[OperationModel, Handler]:
         for handler in self.handlers:
@@ -78,4 +78,4 @@ SERVICES = {
     "autoscaling": Service("autoscaling", autoscaling.OPERATIONS, "Throttling"),
     "sts": Service("sts", (account.get_caller_identity,), "Throttling"),
 }
-"""By the name that requests are signed for."""
+"""Keyed by the service name in the request's signature."""

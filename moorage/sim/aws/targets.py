@@ -41,7 +41,7 @@ def writable_target(region: Region, params: Json, *, lagging: bool = False) -> T
 
 
 def matching(bodies: Iterable[Json], params: Json, field: str) -> list[Json]:
-    """What a describe call asks for. Its list of wanted `field`s is named by the plural."""
+    """Apply a describe call's filters. The parameter that filters on `field` is its plural."""
     if "ScalableDimension" in params and not (
         params.get("ResourceId") or params.get("ResourceIds")
     ):
@@ -156,7 +156,7 @@ def deregister_scalable_target(region: Region, params: Json) -> None:
 
 
 def deregister(region: Region, target: Target) -> None:
-    """Its policies and schedules go with it."""
+    """Remove the target with its policies and schedules."""
     key = _key(target.resource.body)
     del region.targets[key]
     for policy in target.policies.values():

@@ -16,7 +16,7 @@ from moorage.sim.gcp.conventions import (
 )
 from moorage.sim.gcp.errors import Explained, invalid
 from moorage.sim.gcp.project import Project
-from moorage.sim.gcp.routing import Ask, Handler, Routes
+from moorage.sim.gcp.routing import ApiCall, Handler, Routes
 from moorage.sim.gcp.schema import check_fields, field
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
@@ -42,8 +42,8 @@ def _both_scopes(name: str, method: str, path: str) -> Callable[[Handler], Handl
     return register
 
 
-def _place(ask: Ask) -> str:
-    place = ask.path.get("place")
+def _place(call: ApiCall) -> str:
+    place = call.path.get("place")
     if place and place not in REGIONS:
         raise invalid(f"Invalid value for field 'region': '{place}'. Unknown region.")
     return place or quota.GLOBAL
@@ -57,23 +57,23 @@ def _root(project: Project, place: str) -> str:
     return f"{COMPUTE_URL}/projects/{project.id}/{_scope(place)}"
 
 
-def _find(project: Project, ask: Ask) -> Resource:
-    if address := project.addresses.get((_place(ask), ask.path["name"])):
+def _find(project: Project, call: ApiCall) -> Resource:
+    if address := project.addresses.get((_place(call), call.path["name"])):
         return address
-    raise missing(ask)
+    raise missing(call)
 
 
-def _find_settled(project: Project, ask: Ask) -> Resource:
-    address = _find(project, ask)
+def _find_ready(project: Project, call: ApiCall) -> Resource:
+    address = _find(project, call)
     if address.state != "RESERVED":
         path = address.body["selfLink"].removeprefix(f"{COMPUTE_URL}/")
         raise Explained(400, None, f"The resource '{path}' is not ready", "resourceNotReady")
     return address
 
 
-def _repeated(project: Project, ask: Ask) -> Json | None:
+def _repeated(project: Project, call: ApiCall) -> Json | None:
     """The operation that an earlier call with this request id began, however it ended."""
-    if not (request_id := ask.request.parameter("requestId")):
+    if not (request_id := call.request.parameter("requestId")):
         return None
     try:
         valid = uuid.UUID(request_id).int != 0
@@ -86,13 +86,13 @@ def _repeated(project: Project, ask: Ask) -> Json | None:
 
 
 def _operate(
-    project: Project, ask: Ask, kind: str, link: str, end: Callable[[], Failure | None]
+    project: Project, call: ApiCall, kind: str, link: str, end: Callable[[], Failure | None]
 ) -> Json:
     clock, root = project.world.clock, link.partition("/addresses/")[0]
     name = f"operation-{int(clock.now * 1000)}-{uuid.uuid4().hex[:13]}"
     operation = project.compute_operations[name] = {
         "name": name,
-        "clientOperationId": ask.request.parameter("requestId"),
+        "clientOperationId": call.request.parameter("requestId"),
         "operationType": kind,
         "status": "RUNNING",
         "targetLink": link,
@@ -118,18 +118,18 @@ def _remove(project: Project, address: Resource) -> None:
 
 
 @_both_scopes("addresses.insert", "POST", "/addresses")
-def insert(project: Project, ask: Ask) -> Json:
-    if operation := _repeated(project, ask):
+def insert(project: Project, call: ApiCall) -> Json:
+    if operation := _repeated(project, call):
         return operation
-    place, name, records = _place(ask), field(ask.body, "name", ""), project.world.records
-    body = _filled(project, place, name, ask.body)
+    place, name, records = _place(call), field(call.body, "name", ""), project.world.records
+    body = _filled(project, place, name, call.body)
     if (place, name) in project.addresses:
         path = body["selfLink"].removeprefix(f"{COMPUTE_URL}/")
         raise Explained(409, None, f"The resource '{path}' already exists", "alreadyExists")
     excess = quota.excess(project, place, {"STATIC_ADDRESSES": 1})
-    failure = Failure(code="QUOTA_EXCEEDED", message=excess.message) if excess else ask.failure()
+    failure = Failure(code="QUOTA_EXCEEDED", message=excess.message) if excess else call.failure()
     if failure:
-        return _operate(project, ask, "insert", body["selfLink"], lambda: failure)
+        return _operate(project, call, "insert", body["selfLink"], lambda: failure)
     address = Resource("gcp.address", name, place, "RESERVING", body)
     project.addresses[place, name] = records.add(address)
     ip = FIRST_ADDRESS + len(records.created)
@@ -138,7 +138,7 @@ def insert(project: Project, ask: Ask) -> Json:
         address.state = body["status"] = "RESERVED"
         body.setdefault("address", str(ip))
 
-    return _operate(project, ask, "insert", body["selfLink"], reserve)
+    return _operate(project, call, "insert", body["selfLink"], reserve)
 
 
 def _filled(project: Project, place: str, name: str, asked: Json) -> Json:
@@ -159,8 +159,8 @@ def _filled(project: Project, place: str, name: str, asked: Json) -> Json:
 
 
 @_both_scopes("addresses.get", "GET", "/addresses/{name}")
-def get(project: Project, ask: Ask) -> Json:
-    return _find(project, ask).body
+def get(project: Project, call: ApiCall) -> Json:
+    return _find(project, call).body
 
 
 def _addresses_in(project: Project, place: str) -> list[Json]:
@@ -168,22 +168,22 @@ def _addresses_in(project: Project, place: str) -> list[Json]:
 
 
 @_both_scopes("addresses.list", "GET", "/addresses")
-def list_addresses(project: Project, ask: Ask) -> Json:
-    return compute_page(ask, _addresses_in(project, _place(ask)))
+def list_addresses(project: Project, call: ApiCall) -> Json:
+    return compute_page(call, _addresses_in(project, _place(call)))
 
 
 @routes.on("addresses.aggregatedList", "GET", "/aggregated/addresses")
-def all_addresses(project: Project, ask: Ask) -> Json:
+def all_addresses(project: Project, call: ApiCall) -> Json:
     by_scope = {_scope(place): _addresses_in(project, place) for place in (quota.GLOBAL, *REGIONS)}
-    return aggregated(ask, "addresses", by_scope)
+    return aggregated(call, "addresses", by_scope)
 
 
 @_both_scopes("addresses.delete", "DELETE", "/addresses/{name}")
-def delete(project: Project, ask: Ask) -> Json:
-    if operation := _repeated(project, ask):
+def delete(project: Project, call: ApiCall) -> Json:
+    if operation := _repeated(project, call):
         return operation
-    address, failure = _find_settled(project, ask), ask.failure()
-    project.world.records.lose(address)
+    address, failure = _find_ready(project, call), call.failure()
+    project.world.records.record_loss(address)
     address.state = "DELETING"
 
     def release() -> Failure | None:
@@ -193,28 +193,28 @@ def delete(project: Project, ask: Ask) -> Json:
             _remove(project, address)
         return failure
 
-    return _operate(project, ask, "delete", address.body["selfLink"], release)
+    return _operate(project, call, "delete", address.body["selfLink"], release)
 
 
 @_both_scopes("addresses.setLabels", "POST", "/addresses/{name}/setLabels")
-def set_labels(project: Project, ask: Ask) -> Json:
-    body = _find_settled(project, ask).body
-    check_fields(ask.body, "labels labelFingerprint")
-    labels: dict[str, str] = field(ask.body, "labels", {})
+def set_labels(project: Project, call: ApiCall) -> Json:
+    body = _find_ready(project, call).body
+    check_fields(call.body, "labels labelFingerprint")
+    labels: dict[str, str] = field(call.body, "labels", {})
     check_labels(labels)
-    if ask.body.get("labelFingerprint") != body["labelFingerprint"]:
+    if call.body.get("labelFingerprint") != body["labelFingerprint"]:
         message = "Labels fingerprint either invalid or resource labels have changed"
         raise Explained(412, None, message, "conditionNotMet")
-    if not (failure := ask.failure()):
+    if not (failure := call.failure()):
         body |= {"labels": labels, "labelFingerprint": fingerprint(labels)}
-    return _operate(project, ask, "setLabels", body["selfLink"], lambda: failure)
+    return _operate(project, call, "setLabels", body["selfLink"], lambda: failure)
 
 
 @_both_scopes("operations.get", "GET", "/operations/{name}")
 @_both_scopes("operations.wait", "POST", "/operations/{name}/wait")
-def get_operation(project: Project, ask: Ask) -> Json:
+def get_operation(project: Project, call: ApiCall) -> Json:
     """`wait` is best effort, and here returns at once."""
-    operation = project.compute_operations.get(ask.path["name"])
-    if operation and operation["selfLink"].startswith(f"{_root(project, _place(ask))}/"):
+    operation = project.compute_operations.get(call.path["name"])
+    if operation and operation["selfLink"].startswith(f"{_root(project, _place(call))}/"):
         return operation
-    raise missing(ask)
+    raise missing(call)

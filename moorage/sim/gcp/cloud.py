@@ -1,10 +1,10 @@
-"""Google Cloud as the simulator sees it, and the controls that play Google's own part."""
+"""Simulated Google Cloud, with controls for events that Google itself would cause."""
 
 from moorage.sim.gcp import addresses, compute, errors, gke_clusters, gke_pools, iam, schema
 from moorage.sim.gcp.catalog import region_of
 from moorage.sim.gcp.pool import Pool
 from moorage.sim.gcp.project import Project
-from moorage.sim.gcp.routing import Ask, Route
+from moorage.sim.gcp.routing import ApiCall, Route
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
 from moorage.sim.world import World
 
@@ -48,13 +48,13 @@ class GoogleCloud:
 
     def autoscale(self, pool: str, nodes: int) -> None:
         """Set a pool's size in each of its zones, as the cluster autoscaler would."""
-        with self._world.present():
+        with self._world.locked():
             for group in self._pool(pool).groups.values():
                 group.resize(nodes)
 
     def preempt(self, pool: str, nodes: int = 1) -> None:
         """Take nodes from each of a pool's zones. They come back only if they are in stock."""
-        with self._world.present():
+        with self._world.locked():
             for group in self._pool(pool).groups.values():
                 group.lose(nodes)
 
@@ -78,10 +78,10 @@ class GoogleCloud:
         def run() -> Reply:
             if refusal:
                 raise refusal
-            ask = Ask(
+            call = ApiCall(
                 request, path, body, lambda: self._world.faults.failure(route.name, place, target)
             )
-            return Reply.json(route.handler(project, ask))
+            return Reply.json(route.handler(project, call))
 
         region = region_of(path.get("place", "global"))
         return Action(route.name, route.service, region, place, target, route.writes, body, run)
@@ -109,7 +109,7 @@ def _read(route: Route, request: Request) -> tuple[Json, Refusal | None]:
 
 
 def _subject(project: Project, path: dict[str, str], gke_body: Json) -> tuple[str, str | None]:
-    """Where a call acts and on what. A pool in one zone is there, wherever its cluster is."""
+    """A call's place and target. A single-zone pool's place is its zone, not its cluster's."""
     place = path.get("place", "global")
     subject = gke_body.get("nodePool") or gke_body.get("cluster") or {}
     cluster = project.clusters.get((place, path.get("cluster", "")))

@@ -18,7 +18,7 @@ from moorage.sim.gcp.conventions import COMPUTE_URL, page, timestamp
 from moorage.sim.gcp.errors import invalid, missing_from_compute
 from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Group
 from moorage.sim.gcp.project import Project
-from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.routing import ApiCall, Routes
 from moorage.sim.gcp.schema import check_fields, field
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json, Refusal
@@ -31,19 +31,19 @@ INSTANCE_ERRORS = {STOCKOUT: "ZONE_RESOURCE_POOL_EXHAUSTED", OVER_QUOTA: "QUOTA_
 AMPLE_QUOTA = 1_000_000
 
 
-def missing(ask: Ask) -> Refusal:
-    return missing_from_compute(ask.request.path.removeprefix("/compute/v1/"))
+def missing(call: ApiCall) -> Refusal:
+    return missing_from_compute(call.request.path.removeprefix("/compute/v1/"))
 
 
-def compute_page(ask: Ask, items: list[Json], key: str = "items") -> Json:
-    token, size = ask.request.parameter("pageToken"), ask.request.parameter("maxResults")
-    return page(key, _filtered(items, ask.request.parameter("filter")), token, size, largest=500)
+def compute_page(call: ApiCall, items: list[Json], key: str = "items") -> Json:
+    token, size = call.request.parameter("pageToken"), call.request.parameter("maxResults")
+    return page(key, _filtered(items, call.request.parameter("filter")), token, size, largest=500)
 
 
-def aggregated(ask: Ask, key: str, by_scope: dict[str, list[Json]]) -> Json:
+def aggregated(call: ApiCall, key: str, by_scope: dict[str, list[Json]]) -> Json:
     """Pages run across scopes, and a scope with nothing in it holds a warning instead."""
     found = [{**item, "scope": scope} for scope, items in by_scope.items() for item in items]
-    reply = compute_page(ask, found)
+    reply = compute_page(call, found)
     filled: dict[str, Json] = {}
     for item in reply.get("items", []):
         filled.setdefault(item.pop("scope"), {key: []})[key].append(item)
@@ -73,8 +73,8 @@ def _filtered(items: list[Json], expression: str) -> list[Json]:
     return [item for item in items if matches(item)]
 
 
-def _zone(ask: Ask) -> str:
-    if (zone := ask.path["place"]) not in ZONES:
+def _zone(call: ApiCall) -> str:
+    if (zone := call.path["place"]) not in ZONES:
         raise invalid(f"Invalid value for field 'zone': '{zone}'. Unknown zone.")
     return zone
 
@@ -92,22 +92,22 @@ def _accelerators(project: Project, zone: str) -> list[Json]:
 
 
 @routes.on("acceleratorTypes.list", "GET", "/zones/{place}/acceleratorTypes")
-def list_accelerators(project: Project, ask: Ask) -> Json:
-    return compute_page(ask, _accelerators(project, _zone(ask)))
+def list_accelerators(project: Project, call: ApiCall) -> Json:
+    return compute_page(call, _accelerators(project, _zone(call)))
 
 
 @routes.on("acceleratorTypes.get", "GET", "/zones/{place}/acceleratorTypes/{name}")
-def get_accelerator(project: Project, ask: Ask) -> Json:
-    for accelerator in _accelerators(project, _zone(ask)):
-        if accelerator["name"] == ask.path["name"]:
+def get_accelerator(project: Project, call: ApiCall) -> Json:
+    for accelerator in _accelerators(project, _zone(call)):
+        if accelerator["name"] == call.path["name"]:
             return accelerator
-    raise missing(ask)
+    raise missing(call)
 
 
 @routes.on("acceleratorTypes.aggregatedList", "GET", "/aggregated/acceleratorTypes")
-def all_accelerators(project: Project, ask: Ask) -> Json:
+def all_accelerators(project: Project, call: ApiCall) -> Json:
     by_zone = {f"zones/{zone}": _accelerators(project, zone) for zone in ZONES}
-    return aggregated(ask, "acceleratorTypes", by_zone)
+    return aggregated(call, "acceleratorTypes", by_zone)
 
 
 def _machine(project: Project, zone: str, machine: Machine | None) -> Json | None:
@@ -121,16 +121,16 @@ def _machine(project: Project, zone: str, machine: Machine | None) -> Json | Non
 
 
 @routes.on("machineTypes.get", "GET", "/zones/{place}/machineTypes/{name}")
-def get_machine(project: Project, ask: Ask) -> Json:
-    if body := _machine(project, _zone(ask), find_machine(ask.path["name"])):
+def get_machine(project: Project, call: ApiCall) -> Json:
+    if body := _machine(project, _zone(call), find_machine(call.path["name"])):
         return body
-    raise missing(ask)
+    raise missing(call)
 
 
 @routes.on("machineTypes.list", "GET", "/zones/{place}/machineTypes")
-def list_machines(project: Project, ask: Ask) -> Json:
-    bodies = (_machine(project, _zone(ask), machine) for machine in MACHINES.values())
-    return compute_page(ask, [body for body in bodies if body])
+def list_machines(project: Project, call: ApiCall) -> Json:
+    bodies = (_machine(project, _zone(call), machine) for machine in MACHINES.values())
+    return compute_page(call, [body for body in bodies if body])
 
 
 def _quotas(project: Project, region: str, metrics: list[str]) -> list[Json]:
@@ -144,9 +144,9 @@ def _quotas(project: Project, region: str, metrics: list[str]) -> list[Json]:
 
 
 @routes.on("regions.get", "GET", "/regions/{place}")
-def get_region(project: Project, ask: Ask) -> Json:
-    if (region := ask.path["place"]) not in REGIONS:
-        raise missing(ask)
+def get_region(project: Project, call: ApiCall) -> Json:
+    if (region := call.path["place"]) not in REGIONS:
+        raise missing(call)
     return {
         "name": region,
         "status": "UP",
@@ -156,16 +156,16 @@ def get_region(project: Project, ask: Ask) -> Json:
 
 
 @routes.on("compute.projects.get", "GET")
-def get_project(project: Project, ask: Ask) -> Json:
+def get_project(project: Project, call: ApiCall) -> Json:
     quotas = _quotas(project, quota.GLOBAL, ["STATIC_ADDRESSES", quota.ALL_GPUS])
     return {"name": project.id, "id": project.number, "quotas": quotas}
 
 
-def _group(project: Project, ask: Ask) -> Group:
-    for group in project.groups_in(_zone(ask)):
-        if group.name == ask.path["name"]:
+def _group(project: Project, call: ApiCall) -> Group:
+    for group in project.groups_in(_zone(call)):
+        if group.name == call.path["name"]:
             return group
-    raise missing(ask)
+    raise missing(call)
 
 
 def _describe(project: Project, group: Group) -> Json:
@@ -186,26 +186,26 @@ def _describe(project: Project, group: Group) -> Json:
 
 
 @routes.on("instanceGroupManagers.get", "GET", GROUP)
-def get_group(project: Project, ask: Ask) -> Json:
-    return _describe(project, _group(project, ask))
+def get_group(project: Project, call: ApiCall) -> Json:
+    return _describe(project, _group(project, call))
 
 
 @routes.on("instanceGroupManagers.list", "GET", "/zones/{place}/instanceGroupManagers")
-def list_groups(project: Project, ask: Ask) -> Json:
-    groups = project.groups_in(_zone(ask))
-    return compute_page(ask, [_describe(project, each) for each in groups])
+def list_groups(project: Project, call: ApiCall) -> Json:
+    groups = project.groups_in(_zone(call))
+    return compute_page(call, [_describe(project, each) for each in groups])
 
 
 def _shown_error(project: Project, group: Group) -> Json | None:
-    if not group.cause or project.world.clock.now < group.cause_seen_at:
+    if not group.cause or project.world.clock.now < group.cause_visible_at:
         return None
     tag = group.cause.tag
     return {"code": INSTANCE_ERRORS.get(tag, tag), "message": group.cause.message}
 
 
 @routes.on("instanceGroupManagers.listManagedInstances", "POST", f"{GROUP}/listManagedInstances")
-def list_instances(project: Project, ask: Ask) -> Json:
-    group = _group(project, ask)
+def list_instances(project: Project, call: ApiCall) -> Json:
+    group = _group(project, call)
     states: dict[str, Json] = {
         instance.name: {"instanceStatus": "RUNNING", "currentAction": "NONE"}
         if instance.running
@@ -214,7 +214,7 @@ def list_instances(project: Project, ask: Ask) -> Json:
     }
     error = _shown_error(project, group)
     attempt = {"lastAttempt": {"errors": {"errors": [error]}}} if error else {}
-    for name in group.unmade:
+    for name in group.pending_names:
         states[name] = {"currentAction": "CREATING", **attempt}
     for instance in group.deleting:
         states[instance.name] = {"instanceStatus": "RUNNING", "currentAction": "DELETING"}
@@ -222,25 +222,25 @@ def list_instances(project: Project, ask: Ask) -> Json:
     items = [
         {"name": name, "instance": f"{root}/{name}", **state} for name, state in states.items()
     ]
-    return compute_page(ask, items, "managedInstances")
+    return compute_page(call, items, "managedInstances")
 
 
 @routes.on("instanceGroupManagers.deleteInstances", "POST", f"{GROUP}/deleteInstances")
-def delete_instances(project: Project, ask: Ask) -> Json:
+def delete_instances(project: Project, call: ApiCall) -> Json:
     """The operation is done once the deletes are scheduled. GKE is not told, and starts none."""
-    group = _group(project, ask)
-    check_fields(ask.body, "instances skipInstancesOnValidationError")
-    urls: list[str] = field(ask.body, "instances", [])
-    members = {*group.unmade, *(instance.name for instance in group.instances)}
+    group = _group(project, call)
+    check_fields(call.body, "instances skipInstancesOnValidationError")
+    urls: list[str] = field(call.body, "instances", [])
+    members = {*group.pending_names, *(instance.name for instance in group.instances)}
     names = set()
     for url in urls:
         link = re.search(rf"(?:^|/)zones/{group.zone}/instances/([^/]+)$", str(url))
         if link and link[1] in members:
             names.add(link[1])
-        elif not (link and field(ask.body, "skipInstancesOnValidationError", False)):
+        elif not (link and field(call.body, "skipInstancesOnValidationError", False)):
             raise invalid(f"Invalid value for field 'instances': '{url}'. Not in the group.")
     operation = {"name": f"operation-{uuid.uuid4()}", "status": "DONE", "targetLink": group.url}
-    if failure := ask.failure():
+    if failure := call.failure():
         error = {"code": failure.code or "INTERNAL_ERROR", "message": failure.message}
         return operation | {"error": {"errors": [error]}}
     group.delete_instances(names)
@@ -248,6 +248,6 @@ def delete_instances(project: Project, ask: Ask) -> Json:
 
 
 @routes.on("instanceGroupManagers.listErrors", "GET", f"{GROUP}/listErrors")
-def list_errors(project: Project, ask: Ask) -> Json:
-    error, now = _shown_error(project, _group(project, ask)), timestamp(project.world.clock.now)
-    return compute_page(ask, [{"error": error, "timestamp": now}] if error else [])
+def list_errors(project: Project, call: ApiCall) -> Json:
+    error, now = _shown_error(project, _group(project, call)), timestamp(project.world.clock.now)
+    return compute_page(call, [{"error": error, "timestamp": now}] if error else [])

@@ -1,4 +1,4 @@
-"""Habits that Google's APIs share: names, labels, fingerprints, times and pages."""
+"""Conventions that Google's APIs share: names, labels, fingerprints, times and pages."""
 
 import base64
 import hashlib

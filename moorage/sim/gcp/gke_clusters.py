@@ -22,7 +22,7 @@ from moorage.sim.gcp.pool_spec import (
 )
 from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.read_back import cluster_fields
-from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.routing import ApiCall, Routes
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal
 
@@ -32,15 +32,15 @@ POOL_UPDATES = {"desiredNodeVersion": "nodeVersion", "desiredImageType": "imageT
 
 
 @routes.on("clusters.create", "POST", "/clusters", "CreateClusterRequest")
-def create(project: Project, ask: Ask) -> Json:
-    location, asked = location_of(ask), ask.body.get("cluster", {})
+def create(project: Project, call: ApiCall) -> Json:
+    location, asked = location_of(call), call.body.get("cluster", {})
     body = _filled(project, location, asked)
     if (location, body["name"]) in project.clusters:
         path = project.clusters[location, body["name"]].path
         raise Refusal(409, "ALREADY_EXISTS", f"Already exists: {path}.")
     specs = _first_pools(project, body, asked)
     check_room(project, [(spec.body["name"], spec.shape, spec.nodes) for spec in specs])
-    cluster, injected = Cluster(project, body), ask.failure()
+    cluster, injected = Cluster(project, body), call.failure()
     project.clusters[location, cluster.name] = cluster
     set_status(cluster.resource, "PROVISIONING")
     operation = cluster.begin("CREATE_CLUSTER")
@@ -110,7 +110,7 @@ def _filled(project: Project, location: str, asked: Json) -> Json:
 
 
 def _access(project: Project) -> Json:
-    """Where its Kubernetes API is. Without a link, nothing answers there."""
+    """The cluster's API endpoint. It answers only if the scenario has a `kubernetes` section."""
     link = project.world.scenario.kubernetes
     endpoint = link.server.removeprefix("https://") if link else "127.0.0.1"
     authority = link.authority if link else base64.b64encode(b"simulated").decode()
@@ -149,24 +149,24 @@ def _first_pools(project: Project, cluster: Json, asked: Json) -> list[PoolSpec]
 
 
 @routes.on("clusters.get", "GET", "/clusters/{cluster}")
-def get(project: Project, ask: Ask) -> Json:
-    return find_cluster(project, ask).body | _access(project)
+def get(project: Project, call: ApiCall) -> Json:
+    return find_cluster(project, call).body | _access(project)
 
 
 @routes.on("clusters.list", "GET", "/clusters")
-def list_clusters(project: Project, ask: Ask) -> Json:
-    location, clusters = location_of(ask, wildcard=True), project.clusters.values()
+def list_clusters(project: Project, call: ApiCall) -> Json:
+    location, clusters = location_of(call, wildcard=True), project.clusters.values()
     return listing("clusters", [each.body for each in clusters if location in ("-", each.location)])
 
 
 @routes.on("clusters.delete", "DELETE", "/clusters/{cluster}")
-def delete(project: Project, ask: Ask) -> Json:
-    cluster = find_cluster(project, ask)
+def delete(project: Project, call: ApiCall) -> Json:
+    cluster = find_cluster(project, call)
     cluster.check_free()
     for resource in (cluster.resource, *(pool.resource for pool in cluster.pools.values())):
-        project.world.records.lose(resource)
+        project.world.records.record_loss(resource)
     set_status(cluster.resource, "STOPPING")
-    failure = ask.failure()
+    failure = call.failure()
 
     def ended(worked: bool) -> None:
         if worked:
@@ -179,8 +179,8 @@ def delete(project: Project, ask: Ask) -> Json:
 
 
 @routes.on("clusters.update", "PUT", "/clusters/{cluster}", "UpdateClusterRequest")
-def update(project: Project, ask: Ask) -> Json:
-    cluster, wanted = find_cluster(project, ask), dict(ask.body.get("update", {}))
+def update(project: Project, call: ApiCall) -> Json:
+    cluster, wanted = find_cluster(project, call), dict(call.body.get("update", {}))
     check_etag(wanted.pop("etag", None), cluster.body["etag"])
     pool = wanted.pop("desiredNodePoolId", None)
     if len(wanted) != 1:
@@ -190,15 +190,15 @@ def update(project: Project, ask: Ask) -> Json:
         if pool is None and len(cluster.pools) != 1:
             raise invalid("Node_pool_id must be specified.")
         target = cluster.pool(pool or next(iter(cluster.pools)))
-        return change_pool(project, cluster, target, ask, {POOL_UPDATES[name]: value})
+        return change_pool(project, cluster, target, call, {POOL_UPDATES[name]: value})
     if name == "desiredMasterVersion":
         version = versions.master_upgrade(
             project.settings, value, cluster.body["currentMasterVersion"]
         )
-        return _change(project, cluster, ask, "UPGRADE_MASTER", {"currentMasterVersion": version})
+        return _change(project, cluster, call, "UPGRADE_MASTER", {"currentMasterVersion": version})
     changes = updated_fields(cluster.body, name, value)
     _check_settings(project, changes)
-    return _change(project, cluster, ask, "UPDATE_CLUSTER", changes)
+    return _change(project, cluster, call, "UPDATE_CLUSTER", changes)
 
 
 @routes.on(
@@ -207,13 +207,13 @@ def update(project: Project, ask: Ask) -> Json:
     "/clusters/{cluster}:setResourceLabels",
     "SetLabelsRequest",
 )
-def set_labels(project: Project, ask: Ask) -> Json:
-    cluster, labels = find_cluster(project, ask), ask.body.get("resourceLabels", {})
+def set_labels(project: Project, call: ApiCall) -> Json:
+    cluster, labels = find_cluster(project, call), call.body.get("resourceLabels", {})
     check_labels(labels)
-    if ask.body.get("labelFingerprint") != cluster.body["labelFingerprint"]:
+    if call.body.get("labelFingerprint") != cluster.body["labelFingerprint"]:
         raise failed_precondition("Labels could not be set due to fingerprint mismatch.")
     changes = {"resourceLabels": labels, "labelFingerprint": _label_fingerprint(labels)}
-    return _change(project, cluster, ask, "UPDATE_CLUSTER", changes)
+    return _change(project, cluster, call, "UPDATE_CLUSTER", changes)
 
 
 @routes.on(
@@ -222,13 +222,13 @@ def set_labels(project: Project, ask: Ask) -> Json:
     "/clusters/{cluster}:setMaintenancePolicy",
     "SetMaintenancePolicyRequest",
 )
-def set_maintenance_policy(project: Project, ask: Ask) -> Json:
-    cluster, policy = find_cluster(project, ask), ask.body.get("maintenancePolicy", {})
+def set_maintenance_policy(project: Project, call: ApiCall) -> Json:
+    cluster, policy = find_cluster(project, call), call.body.get("maintenancePolicy", {})
     current = cluster.body["maintenancePolicy"]["resourceVersion"]
     if policy.get("resourceVersion", current) != current:
         raise failed_precondition("The maintenance policy has changed since it was read.")
     changes = {"maintenancePolicy": _versioned(policy)}
-    return _change(project, cluster, ask, "SET_MAINTENANCE_POLICY", changes)
+    return _change(project, cluster, call, "SET_MAINTENANCE_POLICY", changes)
 
 
 @routes.on(
@@ -237,23 +237,23 @@ def set_maintenance_policy(project: Project, ask: Ask) -> Json:
     "/clusters/{cluster}:setNetworkPolicy",
     "SetNetworkPolicyRequest",
 )
-def set_network_policy(project: Project, ask: Ask) -> Json:
-    cluster, policy = find_cluster(project, ask), ask.body.get("networkPolicy", {})
+def set_network_policy(project: Project, call: ApiCall) -> Json:
+    cluster, policy = find_cluster(project, call), call.body.get("networkPolicy", {})
     addon = cluster.body["addonsConfig"].get("networkPolicyConfig", {"disabled": True})
     if policy.get("enabled") and addon.get("disabled"):
         raise invalid("The network policy addon must be enabled before updating the nodes.")
-    return _change(project, cluster, ask, "SET_NETWORK_POLICY", {"networkPolicy": policy})
+    return _change(project, cluster, call, "SET_NETWORK_POLICY", {"networkPolicy": policy})
 
 
 @routes.on(
     "clusters.setLegacyAbac", "POST", "/clusters/{cluster}:setLegacyAbac", "SetLegacyAbacRequest"
 )
-def set_legacy_abac(project: Project, ask: Ask) -> Json:
-    changes = {"legacyAbac": {"enabled": True} if ask.body.get("enabled") else {}}
-    return _change(project, find_cluster(project, ask), ask, "UPDATE_CLUSTER", changes)
+def set_legacy_abac(project: Project, call: ApiCall) -> Json:
+    changes = {"legacyAbac": {"enabled": True} if call.body.get("enabled") else {}}
+    return _change(project, find_cluster(project, call), call, "UPDATE_CLUSTER", changes)
 
 
-def _change(project: Project, cluster: Cluster, ask: Ask, kind: str, changes: Json) -> Json:
+def _change(project: Project, cluster: Cluster, call: ApiCall, kind: str, changes: Json) -> Json:
     cluster.check_free()
     status = cluster.resource.state
     set_status(cluster.resource, "RECONCILING")
@@ -264,32 +264,32 @@ def _change(project: Project, cluster: Cluster, ask: Ask, kind: str, changes: Js
             project.has_identity_pool |= has_workload_identity(cluster.body)
         set_status(cluster.resource, status)
 
-    return cluster.begin(kind).finish_after(project.durations.update, ask.failure(), ended)
+    return cluster.begin(kind).finish_after(project.durations.update, call.failure(), ended)
 
 
 @routes.on("operations.get", "GET", "/operations/{name}")
-def get_operation(project: Project, ask: Ask) -> Json:
-    operation = project.gke_operations.get(ask.path["name"])
-    if operation is None or operation["location"] != location_of(ask):
-        raise not_found(f"Not found: {ask.request.path.removeprefix('/v1/')}.")
+def get_operation(project: Project, call: ApiCall) -> Json:
+    operation = project.gke_operations.get(call.path["name"])
+    if operation is None or operation["location"] != location_of(call):
+        raise not_found(f"Not found: {call.request.path.removeprefix('/v1/')}.")
     return operation
 
 
 @routes.on("operations.list", "GET", "/operations")
-def list_operations(project: Project, ask: Ask) -> Json:
-    location, known = location_of(ask, wildcard=True), project.gke_operations.values()
+def list_operations(project: Project, call: ApiCall) -> Json:
+    location, known = location_of(call, wildcard=True), project.gke_operations.values()
     return listing("operations", [each for each in known if location in ("-", each["location"])])
 
 
 @routes.on("operations.cancel", "POST", "/operations/{name}:cancel")
-def cancel_operation(project: Project, ask: Ask) -> Json:
-    kind = get_operation(project, ask)["operationType"]
+def cancel_operation(project: Project, call: ApiCall) -> Json:
+    kind = get_operation(project, call)["operationType"]
     raise failed_precondition(f"Operation type {kind} cannot be cancelled.")
 
 
 @routes.on("getServerConfig", "GET", "/server[Cc]onfig")
-def server_config(project: Project, ask: Ask) -> Json:
-    location_of(ask)
+def server_config(project: Project, call: ApiCall) -> Json:
+    location_of(call)
     valid, default = project.settings.versions, versions.default_version(project.settings)
     return {
         "defaultClusterVersion": default,

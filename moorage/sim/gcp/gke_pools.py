@@ -19,7 +19,7 @@ from moorage.sim.gcp.pool_spec import (
 )
 from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.read_back import pool_fields
-from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.routing import ApiCall, Routes
 from moorage.sim.gcp.shape import shape_of
 from moorage.sim.gcp.versions import node_version
 from moorage.sim.rules import Failure
@@ -30,7 +30,7 @@ routes = Routes(
 )
 
 ADDRESSING = ("name", "projectId", "zone", "clusterId", "nodePoolId", "etag")
-# An update's fields belong to the pool's config, but for these.
+# An update's fields belong to the pool's config, except for these.
 POOL_FIELDS = {
     "upgradeSettings": "upgradeSettings",
     "queuedProvisioning": "queuedProvisioning",
@@ -42,14 +42,14 @@ WRAPPED = {"labels": "labels", "resourceLabels": "labels", "taints": "taints", "
 CHANGED_IN_PLACE = {"labels", "taints", "tags"}
 
 
-def _find(project: Project, ask: Ask) -> tuple[Cluster, Pool]:
-    cluster = find_cluster(project, ask)
-    return cluster, cluster.pool(ask.path["name"])
+def _find(project: Project, call: ApiCall) -> tuple[Cluster, Pool]:
+    cluster = find_cluster(project, call)
+    return cluster, cluster.pool(call.path["name"])
 
 
 @routes.on("nodePools.create", "POST", "", "CreateNodePoolRequest")
-def create(project: Project, ask: Ask) -> Json:
-    cluster, asked = find_cluster(project, ask), ask.body.get("nodePool", {})
+def create(project: Project, call: ApiCall) -> Json:
+    cluster, asked = find_cluster(project, call), call.body.get("nodePool", {})
     name = asked.get("name", "")
     if name in cluster.pools:
         raise Refusal(409, "ALREADY_EXISTS", f"Already exists: {cluster.path}/nodePools/{name}.")
@@ -58,7 +58,7 @@ def create(project: Project, ask: Ask) -> Json:
     if cluster.resource.state == "ERROR":
         raise failed_precondition(f'Cluster "{cluster.name}" is in state ERROR and is unusable.')
     check_room(project, [(name, spec.shape, spec.nodes)])
-    injected, durations = ask.failure(), project.durations
+    injected, durations = call.failure(), project.durations
     pool = cluster.add_pool(spec, injected)
     operation = cluster.begin("CREATE_NODE_POOL", name)
     seconds = durations.node_pool
@@ -77,22 +77,22 @@ def _ending(operation: Operation, pool: Pool, failed: str) -> Callable[[Failure 
 
 
 @routes.on("nodePools.get", "GET", "/{name}")
-def get(project: Project, ask: Ask) -> Json:
-    return _find(project, ask)[1].body
+def get(project: Project, call: ApiCall) -> Json:
+    return _find(project, call)[1].body
 
 
 @routes.on("nodePools.list", "GET")
-def list_pools(project: Project, ask: Ask) -> Json:
-    return listing("nodePools", find_cluster(project, ask).body["nodePools"])
+def list_pools(project: Project, call: ApiCall) -> Json:
+    return listing("nodePools", find_cluster(project, call).body["nodePools"])
 
 
 @routes.on("nodePools.delete", "DELETE", "/{name}")
-def delete(project: Project, ask: Ask) -> Json:
-    cluster, pool = _find(project, ask)
+def delete(project: Project, call: ApiCall) -> Json:
+    cluster, pool = _find(project, call)
     cluster.check_free(pool.name)
-    project.world.records.lose(pool.resource)
+    project.world.records.record_loss(pool.resource)
     pool.set_status("STOPPING")
-    failure = ask.failure()
+    failure = call.failure()
 
     def ended(worked: bool) -> None:
         if worked:
@@ -105,22 +105,22 @@ def delete(project: Project, ask: Ask) -> Json:
 
 
 @routes.on("nodePools.setSize", "POST", "/{name}[:/]setSize", "SetNodePoolSizeRequest")
-def set_size(project: Project, ask: Ask) -> Json:
-    cluster, pool = _find(project, ask)
-    count: int = ask.body.get("nodeCount", 0)
+def set_size(project: Project, call: ApiCall) -> Json:
+    cluster, pool = _find(project, call)
+    count: int = call.body.get("nodeCount", 0)
     check_count(count)
     nodes = dict.fromkeys(pool.groups, count)
-    reply = _resize(project, cluster, pool, ask, "SET_NODE_POOL_SIZE", nodes)
+    reply = _resize(project, cluster, pool, call, "SET_NODE_POOL_SIZE", nodes)
     pool.body["initialNodeCount"] = count
     return reply
 
 
 def _resize(
-    project: Project, cluster: Cluster, pool: Pool, ask: Ask, kind: str, nodes: dict[str, int]
+    project: Project, cluster: Cluster, pool: Pool, call: ApiCall, kind: str, nodes: dict[str, int]
 ) -> Json:
     cluster.check_free(pool.name)
     check_room(project, [(pool.name, pool.shape, pool.growth(nodes))])
-    injected = ask.failure()
+    injected = call.failure()
     pool.set_status("RECONCILING")
     pool.resize(nodes, injected)
     return _await_change(project, pool, cluster.begin(kind, pool.name), injected)
@@ -137,31 +137,31 @@ def _await_change(
 @routes.on(
     "nodePools.setAutoscaling", "POST", "/{name}:setAutoscaling", "SetNodePoolAutoscalingRequest"
 )
-def set_autoscaling(project: Project, ask: Ask) -> Json:
-    cluster, pool = _find(project, ask)
-    autoscaling = ask.body.get("autoscaling", {})
+def set_autoscaling(project: Project, call: ApiCall) -> Json:
+    cluster, pool = _find(project, call)
+    autoscaling = call.body.get("autoscaling", {})
     check_autoscaling(autoscaling)
     if autoscaling.get("enabled"):
         autoscaling = {"locationPolicy": "BALANCED", **autoscaling}
     cluster.check_free()
     operation = cluster.begin("UPDATE_CLUSTER")
     changes = pool_fields(project.settings, {"autoscaling": autoscaling})
-    return _change_in_place(project, pool, operation, ask, changes)
+    return _change_in_place(project, pool, operation, call, changes)
 
 
 @routes.on(
     "nodePools.setManagement", "POST", "/{name}:setManagement", "SetNodePoolManagementRequest"
 )
-def set_management(project: Project, ask: Ask) -> Json:
-    cluster, pool = _find(project, ask)
+def set_management(project: Project, call: ApiCall) -> Json:
+    cluster, pool = _find(project, call)
     cluster.check_free(pool.name)
     operation = cluster.begin("SET_NODE_POOL_MANAGEMENT", pool.name)
-    changes = pool_fields(project.settings, {"management": ask.body.get("management", {})})
-    return _change_in_place(project, pool, operation, ask, changes)
+    changes = pool_fields(project.settings, {"management": call.body.get("management", {})})
+    return _change_in_place(project, pool, operation, call, changes)
 
 
 def _change_in_place(
-    project: Project, pool: Pool, operation: Operation, ask: Ask, changes: Json
+    project: Project, pool: Pool, operation: Operation, call: ApiCall, changes: Json
 ) -> Json:
     status = pool.resource.state
     pool.set_status("RECONCILING")
@@ -171,28 +171,30 @@ def _change_in_place(
             pool.body |= changes
         pool.set_status(status)
 
-    return operation.finish_after(project.durations.update, ask.failure(), ended)
+    return operation.finish_after(project.durations.update, call.failure(), ended)
 
 
 @routes.on("nodePools.update", "PUT", "/{name}", "UpdateNodePoolRequest")
-def update(project: Project, ask: Ask) -> Json:
-    cluster, pool = _find(project, ask)
-    check_etag(ask.body.get("etag"), pool.body["etag"])
-    wanted = {name: value for name, value in ask.body.items() if name not in ADDRESSING}
+def update(project: Project, call: ApiCall) -> Json:
+    cluster, pool = _find(project, call)
+    check_etag(call.body.get("etag"), pool.body["etag"])
+    wanted = {name: value for name, value in call.body.items() if name not in ADDRESSING}
     if not wanted:
         raise invalid("At least one field of the node pool must be specified.")
     if "locations" not in wanted:
-        return change_pool(project, cluster, pool, ask, wanted)
+        return change_pool(project, cluster, pool, call, wanted)
     if len(wanted) > 1:
         raise invalid("Locations cannot be updated together with other fields.")
     zones = wanted["locations"]
     check_zones(zones, cluster.location)
     shape_of(project, pool.body["config"], zones)
     nodes = dict.fromkeys(zones, max(group.target for group in pool.groups.values()))
-    return _resize(project, cluster, pool, ask, "UPGRADE_NODES", nodes)
+    return _resize(project, cluster, pool, call, "UPGRADE_NODES", nodes)
 
 
-def change_pool(project: Project, cluster: Cluster, pool: Pool, ask: Ask, wanted: Json) -> Json:
+def change_pool(
+    project: Project, cluster: Cluster, pool: Pool, call: ApiCall, wanted: Json
+) -> Json:
     old = pool.body["config"]
     changes, config = _read_update(project, cluster, old, wanted)
     shape = shape_of(project, config, list(pool.groups))
@@ -207,9 +209,9 @@ def change_pool(project: Project, cluster: Cluster, pool: Pool, ask: Ask, wanted
     changed = {name for name in {*old, *config} if old.get(name) != config.get(name)}
     upgraded = changes.get("version", pool.body["version"]) != pool.body["version"]
     if changed <= CHANGED_IN_PLACE and not upgraded:
-        return _change_in_place(project, pool, operation, ask, changes)
+        return _change_in_place(project, pool, operation, call, changes)
     pool.set_status("RECONCILING")
-    if not (injected := ask.failure()):
+    if not (injected := call.failure()):
         pool.body |= changes
         pool.shape = shape
         pool.recreate_nodes()

@@ -58,16 +58,16 @@ class Group:
         """How much of the target has passed quota."""
         self.instances: list[Instance] = []
         self.deleting: list[Instance] = []
-        """They have left the target, and hold their stock and quota until they have gone."""
+        """These no longer count toward the target, but use stock and quota until they are gone."""
         self.cause: Cause | None = None
-        self.cause_seen_at = 0.0
+        self.cause_visible_at = 0.0
         self.broken = False
         """Set by an injected failure, after which no instance comes."""
         self._project = project
         self._owner = owner
         self._trying = False
         self._serial = itertools.count()
-        self._unmade: list[str] = []
+        self._pending_names: list[str] = []
         project.quota_users.append(self)
 
     @property
@@ -79,12 +79,12 @@ class Group:
         return self.target - len(self.instances)
 
     @property
-    def unmade(self) -> list[str]:
+    def pending_names(self) -> list[str]:
         """The names under which the missing instances are listed."""
-        while len(self._unmade) < self.missing:
-            self._unmade.append(f"{self.base_name}-x{next(self._serial):03x}")
-        del self._unmade[self.missing :]
-        return list(self._unmade)
+        while len(self._pending_names) < self.missing:
+            self._pending_names.append(f"{self.base_name}-x{next(self._serial):03x}")
+        del self._pending_names[self.missing :]
+        return list(self._pending_names)
 
     def quota_usage(self, region: str) -> Counter[str]:
         instances = self.admitted + len(self.deleting)
@@ -102,15 +102,15 @@ class Group:
         self.lose(len(self.instances) - target)
 
     def delete_instances(self, names: set[str]) -> None:
-        """Give up just these instances, made or not, and lower the target by as many."""
+        """Delete these instances, created or pending, and lower the target by as many."""
         self._owner.note_shrink(len(names))
         for name in names:
             self._delete_instance(name)
 
     def _delete_instance(self, name: str) -> None:
         world = self._project.world
-        if name in self.unmade:
-            self._unmade.remove(name)
+        if name in self.pending_names:
+            self._pending_names.remove(name)
         else:
             instance = next(each for each in self.instances if each.name == name)
             offer = self.shape.offer(self.zone)
@@ -119,25 +119,25 @@ class Group:
 
             def gone() -> None:
                 self.deleting.remove(instance)
-                world.market.give_back(offer, 1)
+                world.market.release(offer, 1)
                 self._owner.recount()
 
             world.clock.after(self._project.durations.delete, gone)
         self.resize(self.target - 1)
 
     def lose(self, count: int) -> None:
-        """Give up instances at random, whatever runs on them, then try to reach the target."""
+        """Delete instances at random, whatever runs on them, then try to reach the target."""
         for _ in range(min(count, len(self.instances))):
             booting = [each for each in self.instances if not each.running]
             self.instances.remove(random.choice(booting or self.instances))
-            self._project.world.market.give_back(self.shape.offer(self.zone), 1)
+            self._project.world.market.release(self.shape.offer(self.zone), 1)
         if not self._trying and not self._fill():
             self._trying = True
             self._project.world.clock.keep_trying(self._fill)
         self._owner.recount()
 
     def rebuild(self) -> None:
-        """Recreate every instance. Those given up may not be there to take again."""
+        """Recreate every instance. The released stock may be gone when it is needed again."""
         target = self.target
         self.resize(0)
         self.shape = self._owner.shape
@@ -190,5 +190,5 @@ class Group:
         if cause and not self.cause:
             hidden = not self._project.settings.shortage_shows_early
             delay = self._project.durations.stockout if hidden else 0
-            self.cause_seen_at = self._project.world.clock.now + delay
+            self.cause_visible_at = self._project.world.clock.now + delay
         self.cause = cause

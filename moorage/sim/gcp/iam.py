@@ -7,7 +7,7 @@ from moorage.sim.gcp.conventions import check_name, digest, page
 from moorage.sim.gcp.errors import invalid, not_found
 from moorage.sim.gcp.policy import CONDITIONS_VERSION, Grant, Policy, grants_in
 from moorage.sim.gcp.project import Project
-from moorage.sim.gcp.routing import Ask, Routes
+from moorage.sim.gcp.routing import ApiCall, Routes
 from moorage.sim.gcp.schema import check_fields, field
 from moorage.sim.ledger import Resource
 from moorage.sim.wire import Json, Refusal
@@ -21,8 +21,8 @@ ACCOUNT_FIELDS = "name projectId uniqueId email etag oauth2ClientId disabled " +
 )
 
 
-def _find(project: Project, ask: Ask) -> Account:
-    email = ask.path["name"]
+def _find(project: Project, call: ApiCall) -> Account:
+    email = call.path["name"]
     if project.is_account_visible(email):
         return project.accounts[email]
     if email in project.accounts and project.settings.unseen_account_status == 403:
@@ -31,8 +31,8 @@ def _find(project: Project, ask: Ask) -> Account:
     raise not_found("Unknown service account")
 
 
-def _texts(ask: Ask) -> Json:
-    given: Json = field(ask.body, "serviceAccount", {})
+def _texts(call: ApiCall) -> Json:
+    given: Json = field(call.body, "serviceAccount", {})
     check_fields(given, ACCOUNT_FIELDS)
     texts = {name: field(given, name, "") for name in TEXT_LIMITS}
     for name, limit in TEXT_LIMITS.items():
@@ -42,16 +42,16 @@ def _texts(ask: Ask) -> Json:
 
 
 @accounts.on("serviceAccounts.create", "POST")
-def create(project: Project, ask: Ask) -> Json:
-    check_fields(ask.body, "accountId serviceAccount")
-    name, world = field(ask.body, "accountId", ""), project.world
+def create(project: Project, call: ApiCall) -> Json:
+    check_fields(call.body, "accountId serviceAccount")
+    name, world = field(call.body, "accountId", ""), project.world
     check_name("accountId", name, shortest=6, longest=30)
     email = f"{name}@{project.id}.iam.gserviceaccount.com"
     if email in project.accounts:
         message = f"Service account {name} already exists within project projects/{project.id}."
         raise Refusal(409, "ALREADY_EXISTS", message)
     unique_id = str(10**20 + int.from_bytes(digest([email, world.clock.now])[:8]))
-    body = _texts(ask) | {
+    body = _texts(call) | {
         "name": f"projects/{project.id}/serviceAccounts/{email}",
         "projectId": project.id,
         "uniqueId": unique_id,
@@ -66,25 +66,25 @@ def create(project: Project, ask: Ask) -> Json:
 
 
 @accounts.on("serviceAccounts.get", "GET", "/{name}")
-def get(project: Project, ask: Ask) -> Json:
-    return _find(project, ask).resource.body
+def get(project: Project, call: ApiCall) -> Json:
+    return _find(project, call).resource.body
 
 
 @accounts.on("serviceAccounts.list", "GET")
-def list_accounts(project: Project, ask: Ask) -> Json:
-    seen = [
+def list_accounts(project: Project, call: ApiCall) -> Json:
+    visible = [
         each.resource.body
         for key, each in project.accounts.items()
         if project.is_account_visible(key)
     ]
-    size = ask.request.parameter("pageSize", "20")
-    return page("accounts", seen, ask.request.parameter("pageToken"), size, largest=100)
+    size = call.request.parameter("pageSize", "20")
+    return page("accounts", visible, call.request.parameter("pageToken"), size, largest=100)
 
 
 @accounts.on("serviceAccounts.patch", "PATCH", "/{name}")
-def patch(project: Project, ask: Ask) -> Json:
-    body, texts = _find(project, ask).resource.body, _texts(ask)
-    mask = field(ask.body, "updateMask", "").replace("display_name", "displayName").split(",")
+def patch(project: Project, call: ApiCall) -> Json:
+    body, texts = _find(project, call).resource.body, _texts(call)
+    mask = field(call.body, "updateMask", "").replace("display_name", "displayName").split(",")
     if not set(mask) <= TEXT_LIMITS.keys():
         raise invalid("The update mask must name display_name, description or both.")
     for name in mask:
@@ -94,8 +94,8 @@ def patch(project: Project, ask: Ask) -> Json:
 
 
 @accounts.on("serviceAccounts.delete", "DELETE", "/{name}")
-def delete(project: Project, ask: Ask) -> Json:
-    account = _find(project, ask)
+def delete(project: Project, call: ApiCall) -> Json:
+    account = _find(project, call)
     body = account.resource.body
     del project.accounts[body["email"]]
     account.policy.write([])
@@ -106,43 +106,43 @@ def delete(project: Project, ask: Ask) -> Json:
 
 
 @accounts.on("serviceAccounts.getIamPolicy", "POST", "/{name}:getIamPolicy")
-def get_account_policy(project: Project, ask: Ask) -> Json:
-    return _read(_find(project, ask).policy, ask)
+def get_account_policy(project: Project, call: ApiCall) -> Json:
+    return _read(_find(project, call).policy, call)
 
 
 @accounts.on("serviceAccounts.setIamPolicy", "POST", "/{name}:setIamPolicy")
-def set_account_policy(project: Project, ask: Ask) -> Json:
-    return _write(project, _find(project, ask).policy, ask)
+def set_account_policy(project: Project, call: ApiCall) -> Json:
+    return _write(project, _find(project, call).policy, call)
 
 
 @projects.on("projects.get", "GET")
-def get_project(project: Project, ask: Ask) -> Json:
-    if ask.request.path.startswith("/v3/"):
+def get_project(project: Project, call: ApiCall) -> Json:
+    if call.request.path.startswith("/v3/"):
         return {"name": f"projects/{project.number}", "projectId": project.id, "state": "ACTIVE"}
     return {"projectNumber": project.number, "projectId": project.id, "lifecycleState": "ACTIVE"}
 
 
 @projects.on("projects.getIamPolicy", "POST", ":getIamPolicy")
-def get_project_policy(project: Project, ask: Ask) -> Json:
-    return _read(project.policy, ask)
+def get_project_policy(project: Project, call: ApiCall) -> Json:
+    return _read(project.policy, call)
 
 
 @projects.on("projects.setIamPolicy", "POST", ":setIamPolicy")
-def set_project_policy(project: Project, ask: Ask) -> Json:
-    return _write(project, project.policy, ask)
+def set_project_policy(project: Project, call: ApiCall) -> Json:
+    return _write(project, project.policy, call)
 
 
-def _read(policy: Policy, ask: Ask) -> Json:
-    in_query = ask.request.parameter("options.requestedPolicyVersion") == str(CONDITIONS_VERSION)
-    options: Json = field(ask.body, "options", {})
+def _read(policy: Policy, call: ApiCall) -> Json:
+    in_query = call.request.parameter("options.requestedPolicyVersion") == str(CONDITIONS_VERSION)
+    options: Json = field(call.body, "options", {})
     return policy.read(
         CONDITIONS_VERSION if in_query else field(options, "requestedPolicyVersion", 1)
     )
 
 
-def _write(project: Project, policy: Policy, ask: Ask) -> Json:
-    check_fields(ask.body, "policy updateMask")
-    wanted: Json = field(ask.body, "policy", {})
+def _write(project: Project, policy: Policy, call: ApiCall) -> Json:
+    check_fields(call.body, "policy updateMask")
+    wanted: Json = field(call.body, "policy", {})
     check_fields(wanted, "version etag bindings auditConfigs")
     policy.check_etag(field(wanted, "etag", ""))
     grants, version = grants_in(field(wanted, "bindings", [])), field(wanted, "version", 1)

@@ -47,7 +47,7 @@ class Operation:
     ) -> None:
         self.kind = kind
         self.pool = pool
-        """The one pool that it holds, or None if it holds the whole cluster."""
+        """The pool that the operation locks, or None if it locks the whole cluster."""
         self._cluster = cluster
         self._clock = project.world.clock
         self.name = f"operation-{int(self._clock.now * 1000)}-{uuid.uuid4()}"
@@ -84,7 +84,7 @@ class Operation:
     def finish_after(
         self, seconds: float, failure: Failure | None, ended: Callable[[bool], None]
     ) -> Json:
-        """End in due course, telling `ended` whether it worked. Returns the caller's reply."""
+        """Finish after `seconds` and tell `ended` whether it worked. Returns the API's reply."""
 
         def end() -> None:
             ended(failure is None)

@@ -44,7 +44,7 @@ class Policy:
         return fingerprint([self._place, self._writes])
 
     def read(self, version: int) -> Json:
-        """Readers of an older version get conditional roles in disguise."""
+        """The policy as the API returns it. Older versions get conditional roles renamed."""
         bindings: dict[tuple[str, str], Json] = {}
         for role, member, text in self.grants:
             binding: Json = {"role": role, "members": []}
@@ -81,7 +81,7 @@ class Policy:
         self._writes += 1
 
     def orphan(self, email: str, unique_id: str) -> None:
-        """A deleted account's grants linger under another name."""
+        """Rename a deleted account's grants to `deleted:...`, as IAM does."""
         for grant in [each for each in self.grants if each.member == f"serviceAccount:{email}"]:
             member = f"deleted:{grant.member}?uid={unique_id}"
             resource = self.grants[grant._replace(member=member)] = self.grants.pop(grant)

@@ -43,13 +43,13 @@ class Pool:
 
     def resize(self, nodes: dict[str, int], failure: Failure | None = None) -> None:
         """Aim for so many nodes in each of these zones, and leave any other zone."""
-        self._project.world.records.ask(self.resource, sum(nodes.values()))
+        self._project.world.records.set_desired(self.resource, sum(nodes.values()))
         for zone in self.groups.keys() - nodes:
             self.groups.pop(zone).delete()
         for zone, count in nodes.items():
             if zone not in self.groups:
                 self.groups[zone] = Group(self._project, zone, self._stem, self)
-            _foretell(self.groups[zone], failure)
+            _apply_injected_failure(self.groups[zone], failure)
             self.groups[zone].resize(count)
         self.body["locations"] = list(nodes)
         self.resource.place = ",".join(nodes)
@@ -58,14 +58,14 @@ class Pool:
     def note_shrink(self, count: int) -> None:
         target = sum(group.target for group in self.groups.values())
         if count:
-            self._project.world.records.ask(self.resource, target - count)
+            self._project.world.records.set_desired(self.resource, target - count)
 
     def growth(self, nodes: dict[str, int]) -> dict[str, int]:
         admitted = {zone: group.admitted for zone, group in self.groups.items()}
         return {zone: count - admitted.get(zone, 0) for zone, count in nodes.items()}
 
     def recreate_nodes(self) -> None:
-        self._project.world.records.lose(self.resource, "recreate", self.resource.asked)
+        self._project.world.records.record_loss(self.resource, "recreate", self.resource.asked)
         self.resource.recreations += 1
         for group in self.groups.values():
             group.rebuild()
@@ -109,7 +109,7 @@ class Pool:
             self.body["instanceGroupUrls"] = [group.url for group in self.groups.values()]
 
 
-def _foretell(group: Group, failure: Failure | None) -> None:
+def _apply_injected_failure(group: Group, failure: Failure | None) -> None:
     """Make a group agree with the failure injected into its operation."""
     # Nodes that fail to register do run; any other failure keeps them from starting.
     group.broken = failure is not None and "registered" not in failure.message

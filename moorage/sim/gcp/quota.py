@@ -1,4 +1,4 @@
-"""Compute Engine quota. A node counts from when it is asked for, whether or not it comes."""
+"""Compute Engine quota. A node counts from when it is requested, even if it never starts."""
 
 from collections import Counter
 from collections.abc import Mapping

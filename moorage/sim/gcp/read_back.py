@@ -1,4 +1,4 @@
-"""How GKE returns what it was given: some fields not at all, and some in other words."""
+"""How GKE returns what it was given: it omits some fields and normalises others."""
 
 from moorage.sim.gcp_scenario import GcpScenario
 from moorage.sim.wire import Json

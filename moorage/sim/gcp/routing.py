@@ -10,17 +10,17 @@ from moorage.sim.wire import Json, Request
 
 
 @dataclass(frozen=True)
-class Ask:
+class ApiCall:
     """A call as its handler sees it."""
 
     request: Request
     path: dict[str, str]
     body: Json
     failure: Callable[[], Failure | None]
-    """To be asked once, on accepting work: does the scenario want it to fail?"""
+    """Returns the failure to inject, if any. Call it once, on accepting the work."""
 
 
-Handler = Callable[[Project, Ask], Json]
+Handler = Callable[[Project, ApiCall], Json]
 
 
 @dataclass(frozen=True)

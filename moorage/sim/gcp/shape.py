@@ -1,4 +1,4 @@
-"""What a pool's nodes are made of, and whether Google will make such a thing."""
+"""The hardware of a pool's nodes, and whether Google offers that combination."""
 
 from dataclasses import dataclass
 
