@@ -1,4 +1,4 @@
-"""The verbs of `autoscaler`. The thing is a claim on the target, and a workflow that acts on it."""
+"""The `autoscaler` adapter. An autoscaler is a claim on its target plus a workflow."""
 
 import uuid
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ from moorage.stackfile.kinds.aws.sagemaker_scaling import ExistingEndpoint
 from moorage.stackfile.kinds.kubernetes import OutsideCluster
 from moorage.stackfile.resource import Resource
 
-_NOT_ORDERS = {*Resource.model_fields, "cluster"} - {"kind"}
+_NOT_CONFIG = {*Resource.model_fields, "cluster"} - {"kind"}
 
 
 class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
@@ -37,8 +37,12 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
             return SearchScope.of(regions=[spec.endpoint.region])
         if not isinstance(spec.cluster, OutsideCluster):
             return SearchScope()
-        where = outside(spec.cluster, identity).replace(namespace=spec.namespace)
-        return SearchScope() if any(references(where.as_json())) else SearchScope(clusters=[where])
+        location = outside(spec.cluster, identity).replace(namespace=spec.namespace)
+        return (
+            SearchScope()
+            if any(references(location.as_json()))
+            else SearchScope(clusters=[location])
+        )
 
     async def known_refs(
         self, desired: DesiredResource[Autoscaler], generation: int
@@ -60,29 +64,31 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
     ) -> None:
         spec = desired.spec
         for known_ref in await self.known_refs(desired, 1):
-            if status := await self.cloud.fleet(known_ref).look():
-                return await self._require_free(known_ref, status, desired.stack)
+            if status := await self.cloud.fleet(known_ref).observe():
+                return await self._require_unclaimed(known_ref, status, desired.stack)
         coming = isinstance(spec.endpoint, str) or spec.after or spec.manifest_key(resources)
         if resources and not coming:
-            raise _absence(spec)
+            raise _not_found(spec)
         return None
 
     async def side_effects(
         self, desired: DesiredResource[Autoscaler], ref: ResourceRef
     ) -> list[Change]:
-        return _shrinkage(desired.spec, await self.cloud.fleet(ref).look())
+        return _shrinkage(desired.spec, await self.cloud.fleet(ref).observe())
 
     async def offerings(
         self, desired: DesiredResource[Autoscaler], generation: int
     ) -> list[Offering]:
         if offerings := await super().offerings(desired, generation):
             return offerings
-        raise _absence(desired.spec)
+        raise _not_found(desired.spec)
 
     async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         found = []
-        for where in scope.clusters:
-            found += await claimed_workloads(self.cloud.kubernetes.cluster(where), where.namespace)
+        for location in scope.clusters:
+            found += await claimed_workloads(
+                self.cloud.kubernetes.cluster(location), location.namespace
+            )
         for region in scope["regions"]:
             from moorage.activities.autoscaler.targets.variants import claimed_variants
 
@@ -92,7 +98,7 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[Autoscaler] | None
     ) -> Observation | None:
-        status = await self.cloud.fleet(ref).look()
+        status = await self.cloud.fleet(ref).observe()
         claim = status.claim if status else None
         owner = claim.ownership if claim else ref.ownership or desired
         if owner is None:
@@ -108,7 +114,9 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         )
         if desired:
             observed.note = f"scales between {desired.spec.min} and {desired.spec.max}"
-            observed.changes = await self._moves(ref, desired) or _changes(desired, claim, running)
+            observed.changes = await self._replacements(ref, desired) or _changes(
+                desired, claim, running
+            )
             if observed.fits and any(
                 change.field in ("max", "running") for change in observed.changes
             ):
@@ -116,12 +124,12 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         return observed
 
     async def create(self, desired: DesiredResource[Autoscaler], ref: ResourceRef) -> None:
-        status = await self.cloud.fleet(ref).look()
+        status = await self.cloud.fleet(ref).observe()
         if status is None:
-            raise _absence(desired.spec)
-        await self._require_free(ref, status, desired.stack)
+            raise _not_found(desired.spec)
+        await self._require_unclaimed(ref, status, desired.stack)
         config = AutoscalerConfig(
-            ref=ref, identity=desired.identity, spec=_orders_in(desired.spec), token=""
+            ref=ref, identity=desired.identity, spec=_config_spec(desired.spec), token=""
         )
         await self._start(config, status)
 
@@ -135,7 +143,7 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         if ownership is None:
             return await self.delete(ref)
         fleet = self.cloud.fleet(ref)
-        status = await fleet.look()
+        status = await fleet.observe()
         if status and status.claim:
             await fleet.claim(status, Claim(ownership, status.claim.token))
         elif running := await runs.find(
@@ -147,11 +155,11 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         return None
 
     async def delete(self, ref: ResourceRef) -> None:
-        """The target stays, at the size that it has."""
+        """Stop the autoscaler and release its claim. The target keeps its current size."""
         assert ref.ownership
         await runs.end(context().store.client, runs.workflow_id(ref.ownership.stack, ref))
         fleet = self.cloud.fleet(ref)
-        status = await fleet.look()
+        status = await fleet.observe()
         if status and status.claim and status.claim.ownership.stack == ref.ownership.stack:
             await fleet.claim(status, None)
 
@@ -163,19 +171,21 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         earlier = await runs.find(client, runs.workflow_id(ref.ownership.stack, ref))
         if status:
             await self.cloud.fleet(ref).claim(status, Claim(ref.ownership, config.token))
-        checkpoint = _handed_on(earlier, config) if earlier else AutoscalerCheckpoint()
+        checkpoint = _inherited_checkpoint(earlier, config) if earlier else AutoscalerCheckpoint()
         task = AutoscaleTask(stack=ref.ownership.stack, config=config, checkpoint=checkpoint)
         await runs.start(client, activity.info().task_queue, task)
 
-    async def _require_free(self, ref: ResourceRef, status: FleetStatus, stack: str) -> None:
-        rival = await self.cloud.fleet(ref).rival(status)
+    async def _require_unclaimed(self, ref: ResourceRef, status: FleetStatus, stack: str) -> None:
+        other = await self.cloud.fleet(ref).other_scaler(status)
         if status.claim and (ownership := status.claim.ownership).stack != stack:
-            rival = f"`{ownership.key}` of the stack `{ownership.stack}`"
-        if rival:
-            message = f"{ref.name} is already scaled by {rival}"
+            other = f"`{ownership.key}` of the stack `{ownership.stack}`"
+        if other:
+            message = f"{ref.name} is already scaled by {other}"
             raise CloudError("invalid", message, "Remove that first, as the two would fight.")
 
-    async def _moves(self, ref: ResourceRef, desired: DesiredResource[Autoscaler]) -> list[Change]:
+    async def _replacements(
+        self, ref: ResourceRef, desired: DesiredResource[Autoscaler]
+    ) -> list[Change]:
         return [
             Change(field="scales", before=ref.name, after=known_ref.name, effect="replace")
             for known_ref in await self.known_refs(desired, 1)
@@ -183,8 +193,8 @@ class AutoscalerAdapter(ResourceAdapter[Platforms, Autoscaler]):
         ]
 
 
-def _orders_in(spec: Autoscaler) -> Json:
-    return spec.model_dump(mode="json", exclude=_NOT_ORDERS, exclude_defaults=True)
+def _config_spec(spec: Autoscaler) -> Json:
+    return spec.model_dump(mode="json", exclude=_NOT_CONFIG, exclude_defaults=True)
 
 
 def _changes(
@@ -192,7 +202,7 @@ def _changes(
 ) -> list[Change]:
     if not (running and claim and claim.token == running.config.token):
         return [Change(field="running", before=False, after=True)]
-    before, after = running.config.spec, _orders_in(desired.spec)
+    before, after = running.config.spec, _config_spec(desired.spec)
     lowered = ["max"] if after["max"] < before["max"] else []
     return [
         Change(
@@ -214,15 +224,15 @@ def _shrinkage(spec: Autoscaler, status: FleetStatus | None) -> list[Change]:
     return [Change(field=field, before=status.replicas, after=spec.max, effect="disruptive")]
 
 
-def _handed_on(earlier: runs.Running, config: AutoscalerConfig) -> AutoscalerCheckpoint:
-    """Windows of another signal, or the state of another policy, would mislead."""
+def _inherited_checkpoint(earlier: runs.Running, config: AutoscalerConfig) -> AutoscalerCheckpoint:
+    """Keep the windows and state only if the metric and the policy are unchanged."""
     fields = ("policy", "metric", "pods", "prometheus")
     if all(earlier.config.spec.get(field) == config.spec.get(field) for field in fields):
         return earlier.checkpoint
     return AutoscalerCheckpoint(decisions=earlier.checkpoint.decisions)
 
 
-def _absence(spec: Autoscaler) -> CloudError:
+def _not_found(spec: Autoscaler) -> CloudError:
     if spec.endpoint is None:
         message = f"{'/'.join(spec.workload)} does not exist in the namespace `{spec.namespace}`"
         return CloudError("not_found", message)

@@ -1,4 +1,4 @@
-"""One worker's way to whatever an autoscaler can scale, through the other providers' clients."""
+"""Connects an autoscaler to its target, through the other providers' clients."""
 
 from moorage.activities.autoscaler.targets.base import Fleet
 from moorage.activities.autoscaler.targets.workloads import Workload

@@ -1,4 +1,4 @@
-"""One autoscaler at work: look, read the load, decide, scale, and again."""
+"""The autoscaler's loop: observe the target, read its load, decide and scale."""
 
 import asyncio
 import logging
@@ -22,34 +22,37 @@ from moorage.stackfile.kinds.autoscaler import Autoscaler
 
 _KEPT_DECISIONS = 10
 _LONGEST_PROBLEM = 300
-_LOOKS_BETWEEN_RIVAL_CHECKS = 15
+_STEPS_BETWEEN_SCALER_CHECKS = 15
 
 _log = logging.getLogger(__name__)
 
 _LONGEST_STEP = 120
-"""Seconds. A credential plugin has no timeout of its own, and must not stop the scaling unseen."""
+"""Seconds. A credential plugin has no timeout, so a hung one would silently stop scaling."""
 
 
 class Loop:
-    """It keeps `checkpoint` up to date in place, for the heartbeats to carry."""
+    """Runs one autoscaler. It updates `checkpoint` in place, and heartbeats save that."""
 
     def __init__(
         self, registry: Registry, config: AutoscalerConfig, checkpoint: AutoscalerCheckpoint
     ) -> None:
-        self._registry, self._config, self._kept = registry, config, checkpoint
+        self._registry, self._config, self._checkpoint = registry, config, checkpoint
         self._spec = Autoscaler.model_validate(config.spec)
         self._settings = self._spec.settings()
         self._opened: tuple[Fleet, Meter] | None = None
-        self._rival_check_in = 0
+        self._scaler_check_in = 0
 
     async def run(self) -> NoReturn:
-        kept, settings = self._kept, self._settings
-        if kept.decisions and time.time() - kept.decisions[-1].at > settings.stable_window:
-            kept.windows = Windows()
-        origin = time.monotonic() - kept.clock
+        checkpoint, settings = self._checkpoint, self._settings
+        if (
+            checkpoint.decisions
+            and time.time() - checkpoint.decisions[-1].at > settings.stable_window
+        ):
+            checkpoint.windows = Windows()
+        origin = time.monotonic() - checkpoint.clock
         while True:
             began = time.monotonic()
-            kept.clock = began - origin
+            checkpoint.clock = began - origin
             self._record(await self._try())
             await asyncio.sleep(settings.interval - (time.monotonic() - began))
 
@@ -68,14 +71,14 @@ class Loop:
 
     async def _step(self, decision: Decision) -> None:
         fleet, meter = self._opened = self._opened or await self._open()
-        status = await self._look(fleet)
+        status = await self._observe(fleet)
         decision.ready, decision.before = status.ready, status.replicas
         await self._measure(meter, status, decision)
 
-        kept, settings, now = self._kept, self._settings, self._kept.clock
-        # What is still starting was wanted too, so a new autoscaler holds that as well.
-        state = kept.state or initial_state(settings, now=now, ready=status.replicas)
-        state = kept.state = reconciled(settings, state, now=now, replicas=status.replicas)
+        checkpoint, settings, now = self._checkpoint, self._settings, self._checkpoint.clock
+        # Start from the requested count, so that replicas that are still starting are kept.
+        state = checkpoint.state or initial_state(settings, now=now, ready=status.replicas)
+        state = checkpoint.state = reconciled(settings, state, now=now, replicas=status.replicas)
         answer, state = decide(
             settings,
             state,
@@ -88,14 +91,15 @@ class Loop:
         decision.after, decision.reason = answer, "" if answer is None else state.reason
         replicas = settings.bounded(status.replicas if answer is None else answer)
         if replicas >= status.replicas:
-            kept.state = state  # A rise stands even if it cannot be sent yet. A fall does not.
+            # Keep the state of a scale-up even if the call fails, but not that of a scale-down.
+            checkpoint.state = state
         if replicas != status.replicas:
             await scale(self._config.ref, fleet, status, replicas, self._spec.min)
-            kept.state, decision.after = state, replicas
+            checkpoint.state, decision.after = state, replicas
             _log.info("scaled %s from %d to %d", self._config.ref.name, decision.before, replicas)
 
-    async def _look(self, fleet: Fleet) -> FleetStatus:
-        status, name = await fleet.look(), self._config.ref.name
+    async def _observe(self, fleet: Fleet) -> FleetStatus:
+        status, name = await fleet.observe(), self._config.ref.name
         if status is None:
             raise CloudError("not_found", f"{name} does not exist")
         if not (status.claim and status.claim.token == self._config.token):
@@ -103,15 +107,15 @@ class Loop:
                 f"{name} is no longer claimed by this autoscaler; `moorage up` claims it again"
             )
             raise CloudError("conflict", message)
-        if self._rival_check_in == 0:
-            if rival := await fleet.rival(status):
-                raise CloudError("conflict", f"{name} is now scaled by {rival}")
-            self._rival_check_in = _LOOKS_BETWEEN_RIVAL_CHECKS
-        self._rival_check_in -= 1
+        if self._scaler_check_in == 0:
+            if other := await fleet.other_scaler(status):
+                raise CloudError("conflict", f"{name} is now scaled by {other}")
+            self._scaler_check_in = _STEPS_BETWEEN_SCALER_CHECKS
+        self._scaler_check_in -= 1
         return status
 
     async def _measure(self, meter: Meter, status: FleetStatus, decision: Decision) -> None:
-        windows, settings, now = self._kept.windows, self._settings, self._kept.clock
+        windows, settings, now = self._checkpoint.windows, self._settings, self._checkpoint.clock
         try:
             reading = await meter.read(status)
             load, decision.problem = reading.load, reading.doubt
@@ -138,14 +142,14 @@ class Loop:
         return fleet, CloudWatchMeter(fleet, spec.metric)
 
     def _record(self, decision: Decision) -> None:
-        """A run of like decisions is kept as one, so that the last changes stay in view."""
+        """Merge consecutive equal decisions, so that the history keeps the last real changes."""
         decision.problem = self._registry.secrets.hide(decision.problem)[:_LONGEST_PROBLEM]
-        earlier = self._kept.decisions
+        earlier = self._checkpoint.decisions
         if earlier and _outcome(earlier[-1]) == _outcome(decision):
             decision.count += earlier.pop().count
         elif decision.problem:
             _log.warning("autoscaling %s: %s", self._config.ref.name, decision.problem)
-        self._kept.decisions = [*earlier, decision][-_KEPT_DECISIONS:]
+        self._checkpoint.decisions = [*earlier, decision][-_KEPT_DECISIONS:]
 
 
 def _outcome(decision: Decision) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""An autoscaler's workflow, from outside. None of this needs a worker to answer."""
+"""Starts, finds and stops an autoscaler's workflow. None of this needs a running worker."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from moorage.model.resource import ResourceRef
 
 
 def workflow_id(stack: str, ref: ResourceRef) -> str:
-    """By target and not by key, as a key has two targets while one replaces the other."""
+    """The id names the target, not the key, as a key has two targets during a replacement."""
     return f"{stack}/autoscaler/{ref.address}"
 
 
@@ -39,7 +39,7 @@ async def find(client: Client, workflow: str) -> Running | None:
 
 
 async def start(client: Client, queue: str, task: AutoscaleTask) -> None:
-    """In place of any that runs."""
+    """Start the workflow, terminating any that is already running for the target."""
     await client.start_workflow(
         "Autoscaler",
         task,

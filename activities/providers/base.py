@@ -35,7 +35,7 @@ class Provider:
     searches: tuple[str, ...]
     """The places of a `SearchScope` in which its resources are found, or `clusters`."""
     searched_by_default: bool = True
-    """Whether to look for its resources even if a stack is not known to have any."""
+    """Whether discovery searches it even if a stack is not known to have resources there."""
     has_credentials: bool = True
     """False if it signs in through other providers."""
     secret_variables: tuple[str, ...] = ()
@@ -46,7 +46,10 @@ class Provider:
 
 
 class CloudClient(ABC):
-    """A worker's one connection to a cloud. Making it reads no credentials and calls nothing."""
+    """A worker's connection to one cloud.
+
+    Its constructor reads no credentials and calls nothing.
+    """
 
     peer: Callable[[str], Any]
     """Gives the worker's client for another provider. The registry sets it."""
@@ -56,7 +59,7 @@ class CloudClient(ABC):
 
     @abstractmethod
     async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
-        """Check the credentials, and fill in or insist on the project or account.
+        """Check the credentials, and fill in or verify the project or account.
 
         `specs` are the stack's resources in this cloud; there may be none.
         """
@@ -116,7 +119,7 @@ class ResourceAdapter(ABC, Generic[C, S]):
     async def offerings(self, desired: DesiredResource[S], generation: int) -> list[Offering]:
         """Every candidate in order of preference, with preflight's refusals.
 
-        A check that cannot be read refuses nothing. Names are the same on every call.
+        A preflight check that cannot be read refuses nothing. Names are the same on every call.
         """
         return [Offering(ref=ref) for ref in await self.known_refs(desired, generation)]
 
@@ -148,7 +151,10 @@ class ResourceAdapter(ABC, Generic[C, S]):
         return None
 
     async def require(self, desired: DesiredResource[S], resources: Mapping[str, Resource]) -> None:
-        """Raise if it needs something outside the stack that is not there. Name the likely slip."""
+        """Raise if something that it needs outside the stack is missing.
+
+        Name the likely mistake.
+        """
         return
 
     async def side_effects(self, desired: DesiredResource[S], ref: ResourceRef) -> list[Change]:
@@ -158,7 +164,7 @@ class ResourceAdapter(ABC, Generic[C, S]):
     async def handed_over(
         self, ref: ResourceRef, spec: S, resources: Mapping[str, Resource]
     ) -> list[str]:
-        """Its parts that have left its spec for that of another of the stack's `resources`."""
+        """The parts that have moved from its spec to that of another of the stack's `resources`."""
         return []
 
     async def orphans(self, ref: ResourceRef) -> list[str]:
@@ -185,7 +191,7 @@ class ResourceAdapter(ABC, Generic[C, S]):
         """
 
     async def rollback(self, observed: Observation, changes: list[Change]) -> None:
-        """Take back the changes that asked for more capacity, as none was found."""
+        """Undo the changes that asked for more capacity, after none was found."""
         return
 
     @abstractmethod

@@ -21,7 +21,7 @@ class HasChildren(ABC):
 
     @abstractmethod
     async def children(self, ref: ResourceRef) -> list[ResourceRef]:
-        """The resources inside it, whoever owns them. Asked only before a delete."""
+        """The child resources, whoever owns them. Called only before a delete."""
 
 
 class Preemptible(ABC):
@@ -31,7 +31,7 @@ class Preemptible(ABC):
 
     @abstractmethod
     async def headroom(self, ref: ResourceRef) -> dict[str, float | None]:
-        """What is free of each of those: None if the cloud will not say, left out if unlimited."""
+        """The free amount of each quota: None if the cloud will not say, omitted if unlimited."""
 
     def is_gpu_quota(self, refusal: ErrorInfo) -> bool:
         """Whether a quota error is about one of those quotas. Asked if a headroom is unknown."""
@@ -67,16 +67,16 @@ class Surplus:
 
 
 class Shrinkable(ABC):
-    """It has Kubernetes nodes, and can give up just those that have been drained."""
+    """The resource has Kubernetes nodes, and can remove exactly those that were drained."""
 
     shrink_permissions: ClassVar[str]
-    """What the cloud asks of a caller who names the machines that go."""
+    """The permissions needed to remove specific machines."""
 
     @abstractmethod
     async def shrink(
         self, desired: Any, observed: Observation, changes: list[Change]
     ) -> Shrink | None:
-        """What `update` would do with these changes now, if that could take nodes from a pool."""
+        """The shrink that `update` would make for these changes, if it could remove nodes."""
 
     @abstractmethod
     async def surplus(self, shrink: Shrink) -> list[Surplus]:

@@ -1,4 +1,4 @@
-"""From the engine's opaque resource to the typed one that an adapter takes."""
+"""Converts the engine's untyped resource to the typed one that an adapter takes."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Comparing a stack file with what a cloud returns, which may be less, more or in other words."""
+"""Compares a stack file with a cloud's answer, which may omit, add or normalise fields."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -62,7 +62,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one type of resource reads back. A path stands for all that is under it too."""
+    """How the cloud returns one type of resource. A path also covers every field below it."""
 
     returned: tuple[str, ...] = ()
     """Known to be returned whenever they are set, so that absent means unset."""
@@ -71,15 +71,15 @@ class Dialect:
     """Lists to which the cloud adds entries."""
     same_text: Callable[[str, str], bool] = operator.eq
     is_alias: Callable[[Mismatch], bool] = lambda _: False
-    """Whether the two values may be one, though only the cloud could say."""
+    """Whether the two values may be equivalent, although only the cloud could confirm it."""
 
     def compare(self, path: str, live: Any, asked: Any, *, destroys: bool) -> Comparison:
         """A change that `destroys` needs proof. One made in place needs only a mismatch."""
         found = list(self._mismatches(path, live, asked))
-        doubtful = [each.path for each in found if self._is_doubtful(each, destroys)]
-        return Comparison(len(doubtful) < len(found), list(dict.fromkeys(doubtful)))
+        unverified = [each.path for each in found if self._is_unverified(each, destroys)]
+        return Comparison(len(unverified) < len(found), list(dict.fromkeys(unverified)))
 
-    def _is_doubtful(self, mismatch: Mismatch, destroys: bool) -> bool:
+    def _is_unverified(self, mismatch: Mismatch, destroys: bool) -> bool:
         if _is_under(mismatch.path, self.input_only) or self.is_alias(mismatch):
             return True
         # Protobuf sends no false, so the cloud's own default may have taken its place.
@@ -102,7 +102,7 @@ class Dialect:
             yield Mismatch(path, live, asked)
 
     def _list_mismatches(self, path: str, live: list[Any], asked: list[Any]) -> Iterator[Mismatch]:
-        """Order and repeats say nothing."""
+        """Compare lists as sets: order and duplicates are ignored."""
         has_more = _distinct(live) > _distinct(asked) and not _is_under(path, self.extended)
         if has_more or (asked and not live):
             yield Mismatch(path, live, asked)

@@ -33,7 +33,7 @@ class Discovery:
     registry: Registry
     identity: CloudIdentity
     kinds: Collection[str]
-    """Those that are known to matter. Every failure to list them is kept."""
+    """The kinds that the stack is known to use. Every failure to list one is recorded."""
     hint: str | None = None
     """Only names that could be this stack's default names need be read."""
     refs: list[ResourceRef] = field(default_factory=list)
@@ -44,15 +44,15 @@ class Discovery:
         """`all_kinds` adds the other kinds, which the credentials may rightly not cover."""
         await asyncio.gather(
             *(
-                self._list(kind, place, SearchScope(places={word: [place]}))
-                for word in scope.places
-                for place in scope[word]
-                for kind in self._kinds_in(word, all_kinds)
+                self._list(kind, place, SearchScope(places={place_type: [place]}))
+                for place_type in scope.places
+                for place in scope[place_type]
+                for kind in self._kinds_in(place_type, all_kinds)
             )
         )
 
     async def search_clusters(self, scope: SearchScope, stack: str, *, all_kinds: bool) -> None:
-        """Look into the stack's own clusters and those that it uses, once the clouds are listed."""
+        """Search the clusters that the stack owns or uses. Call it after `search_clouds`."""
         own = [ref for ref in self.refs if ref.ownership and ref.ownership.stack == stack]
         clusters = [(location, ref) for ref in own if (location := cluster_behind(ref))]
         await asyncio.gather(
@@ -63,11 +63,11 @@ class Discovery:
             )
         )
 
-    def _kinds_in(self, word: str, all_kinds: bool) -> list[str]:
+    def _kinds_in(self, place_type: str, all_kinds: bool) -> list[str]:
         return [
             kind
             for provider in PROVIDERS.values()
-            if word in provider.searches
+            if place_type in provider.searches
             for kind in kinds_of(provider)
             if kind in self.kinds or (all_kinds and provider.searched_by_default)
         ]

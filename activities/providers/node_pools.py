@@ -37,11 +37,11 @@ class NodeCount:
     target: int = 0
     running: int = 0
     leaving: int = 0
-    """Those that are being deleted. They count as neither wanted nor running."""
+    """Machines that are being deleted. They count toward neither `target` nor `running`."""
     error: ErrorInfo | None = None
-    """Why those that are missing could not be created."""
+    """Why the missing machines could not be created."""
     missing_permission: str = ""
-    """Set if they could not be counted. They are then taken to run."""
+    """Set if the machines could not be counted. They are then assumed to be running."""
     stale: bool = False
 
     @property
@@ -50,11 +50,14 @@ class NodeCount:
             return f"its nodes were not counted: grant {self.missing_permission}"
         if not self.target:
             return "0 nodes, which proves nothing about capacity"
-        doubt = ", when the cloud last answered" if self.stale else ""
-        return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running{doubt}"
+        caveat = ", when the cloud last answered" if self.stale else ""
+        return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running{caveat}"
 
     def is_enough(self, desired: DesiredResource[P] | None) -> bool:
-        """What an autoscaler wants beyond the file's size is not moorage's to wait for."""
+        """Whether enough nodes run.
+
+        Nodes that an autoscaler adds beyond the file are not awaited.
+        """
         if desired and desired.spec.autoscaling:
             return self.running >= min(self.target, desired.spec.size)
         return self.running >= self.target
@@ -62,11 +65,11 @@ class NodeCount:
 
 @dataclass(frozen=True)
 class Hold:
-    """`hold` raises an autoscaled pool's minimum, from its creation until so long after delivery."""
+    """`hold` raises an autoscaled pool's minimum, from creation until `hold` after it is ready."""
 
     spec: NodePoolSpec
     labels: Mapping[str, str]
-    """Those that hold the pool's ownership. Empty before it exists."""
+    """The label set that also has the pool's ownership labels. Empty before the pool exists."""
 
     @property
     def ends(self) -> float | None:
@@ -110,10 +113,10 @@ class NodePoolAdapter(ResourceAdapter[C, P], Preemptible, Shrinkable):
             if change.field == "nodes" and change.before < change.after == observed.size:
                 await self.resize(observed, change.before)
 
-    async def judge_readiness(
+    async def apply_readiness_rules(
         self, observed: Observation, desired: DesiredResource[P], nodes: NodeCount, hold: Hold
     ) -> None:
-        """What the stack file asks of a pool beyond running machines."""
+        """Keep a pool pending until the stack file's other readiness conditions are met."""
         spec, observed.revisit = desired.spec, hold.ends
         # A machine holds its quota until it has gone, and a preemptor may be counting on that.
         if nodes.leaving and observed.phase == "ready" and not spec.autoscaling:
@@ -138,10 +141,10 @@ def pool_ref(
     )
 
 
-def without_idle_guesses(
+def without_unoffered_guesses(
     offerings: list[Offering], guessed: Collection[Candidate]
 ) -> list[Offering]:
-    """Nobody asked for a zone that moorage guessed, so its not offering the machine is no news."""
+    """Drop `not_offered` refusals in zones that moorage guessed, as the user never named them."""
     offered = [
         each
         for each in offerings

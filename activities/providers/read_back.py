@@ -18,12 +18,15 @@ _FIELD = "accepted"
 _LABEL = f"{LABEL_PREFIX}{_FIELD}-"
 _LONGEST_WRITE = 24 * 3600
 _PLACEMENT = ("candidates", "cluster", "project")
-"""These can move while the spec stays, or name only a part of it, so a digest would hide edits."""
+"""Fields that never count as accepted, as a digest of them would hide real edits.
+
+They can change while the spec does not, or they describe only a part of it.
+"""
 
 
 @dataclass
 class _Writes:
-    """What this worker has sent for one resource and has yet to see."""
+    """The writes that this worker has sent for one resource and has not yet read back."""
 
     created_from: str | None = None
     running: dict[str, str] = field(default_factory=dict)
@@ -48,7 +51,7 @@ class ReadBack:
             self._writes[ref.id] = writes
 
     def put(self, ref: ResourceRef, changes: list[Change]) -> None:
-        """For a write that ends at once, but that reads show only later.
+        """Record a write that completes at once but is visible to reads only later.
 
         The engine sends a change again only once reads have had time to catch up.
         """
@@ -65,7 +68,7 @@ class ReadBack:
                 writes.running.pop(key, None)
                 writes.succeeded.add(key)
 
-    def sift(
+    def drop_accepted(
         self,
         observed: Observation,
         desired: DesiredResource[Any],
@@ -91,7 +94,7 @@ class ReadBack:
 
         kept = [change for change in pending if change not in accepted]
         dropped = [change.field for change in observed.changes if change not in kept]
-        observed.note = with_doubts(observed.note, [*unverified, *dropped])
+        observed.note = with_unverified(observed.note, [*unverified, *dropped])
         new = {_label(change): change.field for change in accepted}
         # A read that shows a new label is later than the write. If the difference has gone from
         # it, the read before was stale, and the label would hide real drift.
@@ -101,14 +104,14 @@ class ReadBack:
         observed.changes = kept + ([Change(field=_FIELD, after=edits)] if edits else [])
 
 
-def with_doubts(note: str, fields: list[str]) -> str:
-    doubt = f"the cloud's answer does not confirm {', '.join(dict.fromkeys(fields))}"
-    return "; ".join(filter(None, [note, doubt])) if fields else note
+def with_unverified(note: str, fields: list[str]) -> str:
+    caveat = f"the cloud's answer does not confirm {', '.join(dict.fromkeys(fields))}"
+    return "; ".join(filter(None, [note, caveat])) if fields else note
 
 
 @dataclass(frozen=True)
 class LabelEdit:
-    """The labels that `sift` asks for, and the change that stands for them."""
+    """The labels that `drop_accepted` asks for, and the change that represents them."""
 
     change: Change
     add: dict[str, str]

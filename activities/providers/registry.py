@@ -16,7 +16,7 @@ from moorage.model.graph import CloudIdentity
 from moorage.stackfile.kinds import MODELS, kind_of
 
 PROVIDERS: dict[str, Provider] = {}
-"""By the package that holds each."""
+"""Keyed by the provider's package."""
 
 
 def register(package: str) -> None:
@@ -85,7 +85,7 @@ class Registry:
         return self._adapters.get(kind) or await asyncio.to_thread(self.adapter, kind)
 
     async def open(self, kind: str, identity: CloudIdentity) -> ResourceAdapter[Any, Any]:
-        """The adapter, once this worker is known to reach the same place as the run's first did.
+        """The adapter, after checking that this worker uses the run's project or account.
 
         To a worker with another account's credentials, everything would look absent.
         """

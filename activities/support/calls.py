@@ -1,4 +1,4 @@
-"""The one gate that every cloud call passes."""
+"""Sends every cloud call, with rate limiting, telemetry and tracking of writes."""
 
 import asyncio
 import contextvars
@@ -37,8 +37,8 @@ class Call:
 async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = None) -> T:
     """Run a blocking SDK request, which raises `CloudError`, off the event loop.
 
-    The limiter finds a limit by meeting it now and then. The call that does so queues again, or
-    its caller would have to repeat all the calls before it.
+    The limiter finds a rate limit by hitting it now and then. The throttled call is queued again
+    here, so that its caller need not repeat the calls before it.
     """
     if limiter is None:
         return await _run(call, request)
@@ -59,7 +59,7 @@ async def send(call: Call, request: Callable[[], T], limiter: Limiter | None = N
 async def _run(call: Call, request: Callable[[], T]) -> T:
     if not call.write:
         return await _exchange(call, request)
-    # A cancel waits for a write that has left, so that nothing is in flight once it is confirmed.
+    # A cancel waits for a write that was sent, so that none is in flight once it is confirmed.
     write = asyncio.create_task(_exchange(call, request))
     try:
         return await asyncio.shield(write)

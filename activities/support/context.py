@@ -1,4 +1,4 @@
-"""What a worker does for every activity: it lends its connections, and sends the heartbeats."""
+"""Gives every activity the worker's connections, and sends its heartbeats."""
 
 import asyncio
 from contextvars import ContextVar
@@ -59,7 +59,7 @@ class _Inbound(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         _CONTEXT.set(self._context)
-        heart = asyncio.create_task(self._beat())
+        heartbeats = asyncio.create_task(self._beat())
         try:
             return await super().execute_activity(input)
         except (ApplicationError, RPCError, WrongWorld):
@@ -70,7 +70,7 @@ class _Inbound(worker.ActivityInboundInterceptor):
                 raise
             raise ApplicationError(repr(error), type="internal", non_retryable=True) from error
         finally:
-            heart.cancel()
+            heartbeats.cancel()
 
     async def _beat(self) -> None:
         while timeout := activity.info().heartbeat_timeout:

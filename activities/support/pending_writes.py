@@ -17,7 +17,7 @@ _READ_LAG = 3
 
 
 class PendingWrites:
-    """One worker's, by the address of the resource that the writes were for."""
+    """One worker's unacknowledged writes, keyed by the address of their resource."""
 
     def __init__(self, lifetime: float) -> None:
         self._lifetime = lifetime
@@ -51,7 +51,7 @@ class PendingWrites:
 
     def unanswered(self, address: str, call: str) -> None:
         until = time.monotonic() + self._lifetime
-        if (address, call) in self._unanswered:  # Seeing one of the two land settles nothing.
+        if (address, call) in self._unanswered:  # It was sent twice, so either copy may still land.
             self._repeated[address] = until
         self._unanswered[address, call] = self._latest[address] = until
 

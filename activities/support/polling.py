@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 
 class RetryActivity(ApplicationError):
-    """Ends one try of an activity, so that the web UI shows the count and the cloud's words.
+    """Ends one try of an activity, so that the web UI shows the retry count and the error.
 
     The next try starts at once and does the waiting, as only a running activity can answer a
     cancel with what it knows.
@@ -46,7 +46,7 @@ class RetryActivity(ApplicationError):
         )
 
 
-async def _say_nothing(waiting_for: str, held_up: bool) -> None:
+async def _no_report(waiting_for: str, held_up: bool) -> None:
     return
 
 
@@ -61,7 +61,7 @@ class Poller:
         self,
         timeout: float,
         checkpoint: Checkpoint | None = None,
-        announce: Callable[[str, bool], Awaitable[None]] = _say_nothing,
+        announce: Callable[[str, bool], Awaitable[None]] = _no_report,
     ) -> None:
         self.timeout = timeout
         self._checkpoint = checkpoint or Checkpoint()
@@ -71,7 +71,7 @@ class Poller:
         """The clock whose deadline ended the wait."""
         self._can_end_try: Callable[[], bool] = lambda: False
         self._waits = contextlib.ExitStack()
-        """Closing it ends the probe's view of the current wait."""
+        """Closing this ends the telemetry span of the current wait."""
 
     async def until(self, step: Callable[[], Awaitable[T | None]]) -> T:
         """Repeat `step` until it gives something. The step does its own pausing."""
@@ -124,7 +124,7 @@ class Poller:
         return self.timeout - self.waited(clock)
 
     async def begin(self, clock: str, waiting_for: str, limit: float | None = None) -> None:
-        """Say what is awaited, unless time is up."""
+        """Report what is being waited for, or raise `timeout` if the deadline has passed."""
         limit = min(self.timeout, limit or self.timeout)
         if self.waited(clock) >= limit:
             self.ran_out = clock
@@ -134,20 +134,20 @@ class Poller:
             self._waiting_for = waiting_for
             self._waits.close()
             self._waits.callback(PROBE.get().wait(clock, waiting_for))
-            await self._say(waiting_for, held_up=clock != "making")
+            await self._report(waiting_for, held_up=clock != "making")
 
     async def pause(self, clock: str, waiting_for: str, limit: float | None = None) -> None:
         await self.begin(clock, waiting_for, limit)
         await asyncio.sleep(self.interval(clock))
 
-    async def _say(self, waiting_for: str, *, held_up: bool) -> None:
+    async def _report(self, waiting_for: str, *, held_up: bool) -> None:
         if self._checkpoint.announced != digest(waiting_for):
             self._checkpoint.announced = digest(waiting_for)
             await self._announce(waiting_for, held_up)
 
     async def _await_late_writes(self, seconds: float) -> None:
         self._waiting_for = "an unanswered request, which may still land"
-        await self._say(self._waiting_for, held_up=True)
+        await self._report(self._waiting_for, held_up=True)
         await asyncio.sleep(seconds)
 
     async def _repeat(self, step: Callable[[], Awaitable[T | None]]) -> T:
@@ -194,14 +194,14 @@ class Poller:
         checkpoint.failures += 1
         if error.class_ == "throttled":
             await self.begin("outage", "the cloud to stop throttling")
-        elif self._may_pass(error):
+        elif self._should_retry(error):
             await self.begin("outage", f"the cloud to recover: {error.message}")
         else:
             raise CloudError(error.class_, error.message, error.advice)
         return backoff(checkpoint.failures) * random.uniform(0.5, 1)
 
-    def _may_pass(self, error: ErrorInfo) -> bool:
-        """Failing to read a resource says nothing against it, so that is retried for longer."""
+    def _should_retry(self, error: ErrorInfo) -> bool:
+        """Whether to retry. Errors are retried for longer once the resource is known to exist."""
         exists = self._checkpoint.observed
         if error.class_ == "internal":
             return self._checkpoint.internal_in_a_row < _TRIES_ON_INTERNAL * (2 if exists else 1)

@@ -15,7 +15,7 @@ _PROBE_AFTER = 24
 """Accepted calls after which the rate is back to where the cloud last throttled."""
 _RELEASE_AFTER = 200
 _FORGET_AFTER = 120
-"""Seconds with no call, after which an old limit says nothing."""
+"""Seconds without a call after which a learned limit is dropped."""
 _SLOWEST_READS = 1
 _SLOWEST_WRITES = 0.3
 _FIRST_FLIGHT = 2
@@ -31,8 +31,8 @@ class Pace:
     and fast once the limit seems to be gone.
     """
 
-    def __init__(self, slowest: float, dice: random.Random) -> None:
-        self._slowest, self._dice = slowest, dice
+    def __init__(self, slowest: float, jitter: random.Random) -> None:
+        self._slowest, self._jitter = slowest, jitter
         self._base = math.inf
         self._streak = _RELEASE_AFTER
         self._accepted: deque[float] = deque(maxlen=1000)
@@ -63,13 +63,13 @@ class Pace:
 
     def throttled(self, sent: float, now: float) -> None:
         if sent < self._last_cut:
-            return  # It left at the old rate, which has been cut already.
+            return  # It was sent at the old rate, which has already been cut.
         if self.limited or self._streak < _PROBE_AFTER:
             lately = sum(now - moment <= 1 for moment in self._accepted)
             too_fast = self.rate if self.limited else max(lately, 1)
             self._base, self._last_cut = max(too_fast * _CUT, self._slowest), now
             # Two workers that collide must not collide again in step.
-            self._last_sent = now + self._dice.uniform(-0.5, 0.5) / self._base
+            self._last_sent = now + self._jitter.uniform(-0.5, 0.5) / self._base
         self._streak = 0
 
 

@@ -1,4 +1,4 @@
-"""What this worker has just written, for as long as the cloud may not show it."""
+"""A TTL cache for what this worker has just written and the cloud may not show yet."""
 
 import math
 from typing import Any
@@ -7,5 +7,5 @@ from cachetools import TTLCache
 
 
 def recent(seconds: float) -> "TTLCache[Any, Any]":
-    """It only ever saves a call or a wasted write, so losing it is harmless."""
+    """An unbounded TTL cache. Losing an entry costs only an extra call or a repeated write."""
     return TTLCache(maxsize=math.inf, ttl=seconds)

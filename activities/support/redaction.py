@@ -24,7 +24,7 @@ them, and one that happened to match would otherwise make moorage lose track of 
 
 
 def redacted(value: Any, secrets: Secrets) -> Any:
-    """Long prose is also shortened: only now, since half a secret would not be recognised."""
+    """Hide secrets, then shorten long text. A secret cut in half would not be recognised."""
     steps = len(value.plan.steps) if isinstance(value, PlanResult) else 0
     most = min(bounds.MESSAGE_CHARACTERS, bounds.ROWS_PACKED_BYTES // max(steps, 1))
 
@@ -63,7 +63,7 @@ def _redacted_change(change: Change, secrets: Secrets) -> Change:
 
 
 class Redaction(client.Interceptor, worker.Interceptor):
-    """For a worker, and for the client that its activities use."""
+    """The interceptor that redacts, for a worker and for the client that its activities use."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -109,8 +109,8 @@ class _Results(worker.ActivityInboundInterceptor):
         except RetryActivity as retry:
             raise RetryActivity(_prose(retry.message, self._secrets), retry.type) from None
         except Exception as error:
-            told = "".join(traceback.format_exception(error))
-            if self._secrets.hide(told) == told:
+            trace = "".join(traceback.format_exception(error))
+            if self._secrets.hide(trace) == trace:
                 raise
             raise ApplicationError(
                 self._secrets.hide(str(error)),

@@ -1,4 +1,4 @@
-"""Reads that a worker's waiters share, so that polling grows with regions and not with things."""
+"""Shares reads among a worker's pollers, so that calls grow with regions and not with resources."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -23,9 +23,9 @@ class _Round(Generic[T]):
 class SharedListing(Generic[T]):
     """Merges reads without ever serving an old one.
 
-    Each caller gets the answer of a read that starts after it asked, and no later than it was
-    willing to wait. All who are waiting by then get the same answer. The exception is a short
-    rest after a read that many shared, or each newcomer to a crowd would set off one of its own.
+    Each caller gets the answer of a read that starts after its request, and within its `within`.
+    All callers waiting by then share that answer. After a widely shared read there is a short
+    pause, which may exceed `within`; otherwise each new caller would start a read of its own.
     """
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class SharedListing(Generic[T]):
                     await round_.hurry.wait()
             except TimeoutError:
                 break
-        # Those who ask during a slow read gather in the next round instead of piling on.
+        # Callers that arrive during a slow read join the next round.
         async with self._reading.setdefault(key, asyncio.Lock()):
             del self._rounds[key]
             try:

@@ -25,14 +25,14 @@ _VALUE_BYTES = 200
 _DRIFT_BYTES = 200_000
 _SIZES = (*SIZE_FIELDS, "instances")
 _HARMLESS_LISTED = (bounds.PLAN_CHANGES, 1000, 100, 10, 0)
-"""For each resource. The first at which the plan fits is taken."""
+"""Limits on the harmless changes listed per resource. The first that fits the plan is used."""
 
 
 def truncated(result: T) -> T:
     """Changes the result in place. One that is within the bounds stays as it is."""
     match result:
         case PlanResult():
-            _abridge_survey(result)
+            _abridge_plan(result)
         case Inspection():
             result.step.changes = _abridged(result.step.changes, 100)
             if observed := result.existing.current:
@@ -45,7 +45,7 @@ def truncated(result: T) -> T:
 
 
 def truncated_drift(drift: Plan) -> Plan:
-    """The record keeps it beside a whole plan, so it gets less room. `plan` shows the rest."""
+    """Shorten a drift plan. It gets less room, as the record stores it beside a whole plan."""
     whole = drift.steps
     for most in _HARMLESS_LISTED:
         if len(to_json([step.changes for step in drift.steps])) <= _DRIFT_BYTES:
@@ -55,7 +55,7 @@ def truncated_drift(drift: Plan) -> Plan:
     return drift
 
 
-def _abridge_survey(planned: PlanResult) -> None:
+def _abridge_plan(planned: PlanResult) -> None:
     steps = planned.plan.steps
     whole = [step.changes for step in steps]
     if _fits(whole):

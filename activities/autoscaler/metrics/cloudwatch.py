@@ -28,7 +28,7 @@ _SETTLING = 60
 
 class CloudWatchMeter:
     def __init__(self, variant: Variant, metric: str) -> None:
-        self._variant, self._adapter, self._metric = variant, metric, _METRICS[metric]
+        self._variant, self._metric_name, self._metric = variant, metric, _METRICS[metric]
         self._sizes: list[tuple[float, int]] = []
 
     async def read(self, status: FleetStatus) -> Reading:
@@ -36,18 +36,19 @@ class CloudWatchMeter:
         oldest = now - _LATEST - _SETTLING - 2 * self._metric.period
         self._sizes = [*(each for each in self._sizes if each[0] > oldest), (now, status.ready)]
         at, value = await self._newest(now)
-        if self._adapter != "concurrency":
-            return Reading(value / self._metric.period if self._adapter == "rate" else value)
-        # It is one instance's figure. Times a fleet that has grown since, it would run away.
+        if self._metric_name != "concurrency":
+            return Reading(value / self._metric.period if self._metric_name == "rate" else value)
+        # The figure is per instance. Multiplying it by a fleet that has grown since would make the
+        # scaling run away.
         sizes = {size for when, size in self._sizes if when >= at - _SETTLING}
         doubt = "the fleet has changed size since this was measured" if len(sizes) > 1 else ""
         return Reading(value * min(sizes), doubt)
 
     async def _newest(self, now: float) -> tuple[float, float]:
-        """The start and the figure of the last whole period that has one."""
+        """The start time and the value of the last complete period that has data."""
         target, (name, statistic, period) = self._variant.target, self._metric
         dimensions = [{"Name": "EndpointName", "Value": target.endpoint}]
-        if self._adapter != "backlog":
+        if self._metric_name != "backlog":
             dimensions.append({"Name": "VariantName", "Value": target.variant})
         metric = {"Namespace": "AWS/SageMaker", "MetricName": name, "Dimensions": dimensions}
         end = now - now % period

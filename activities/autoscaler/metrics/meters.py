@@ -1,4 +1,4 @@
-"""What reads a fleet's load, and the meter for a Prometheus query."""
+"""The interface for reading a fleet's load, and the meter for a Prometheus query."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ SCRAPE_TIMEOUT = 3.0
 @dataclass(frozen=True)
 class Reading:
     load: float
-    """Of the whole fleet."""
+    """The load of the whole fleet."""
     doubt: str = ""
     """Why the load may be more than this. Such a reading can raise the count, never lower it."""
 
@@ -27,8 +27,8 @@ class Meter(Protocol):
         """Raises `CloudError` if nothing is known."""
 
 
-def unknown(error: str) -> CloudError:
-    return CloudError("transient", error)
+def unknown(message: str) -> CloudError:
+    return CloudError("transient", message)
 
 
 def checked(load: float, source: str) -> float:

@@ -11,7 +11,7 @@ from moorage.activities.autoscaler.metrics.servers import port_of, signal_of
 from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.autoscaler.targets.workloads import Workload
 from moorage.activities.providers.kubernetes.client import path_of, selector_of
-from moorage.activities.providers.kubernetes.objects import holds, is_going
+from moorage.activities.providers.kubernetes.objects import holds, is_deleting
 from moorage.activities.support.calls import Call, send
 from moorage.model.base import digest
 from moorage.model.errors import CloudError
@@ -65,7 +65,7 @@ class PodMeter:
             self._pods = [
                 Pod(live["metadata"]["name"], live["status"]["podIP"])
                 for live in await self._workload.cluster.items(path, labels)
-                if holds(live, "Ready") and not is_going(live) and live["status"].get("podIP")
+                if holds(live, "Ready") and not is_deleting(live) and live["status"].get("podIP")
             ]
             self._relist_at = time.monotonic() + _RELIST_AFTER
         return self._pods

@@ -91,11 +91,11 @@ def _samples(text: str) -> list[Sample]:
 
 
 def _total(samples: list[Sample], series: str) -> float:
-    [desired] = _samples(f"{series} 0")
+    [selector] = _samples(f"{series} 0")
     values = [
         checked(sample.value, series)
         for sample in samples
-        if sample.name == desired.name and desired.labels.items() <= sample.labels.items()
+        if sample.name == selector.name and selector.labels.items() <= sample.labels.items()
     ]
     if not values:
         raise unknown(f"its metrics have no {series}")

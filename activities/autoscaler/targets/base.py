@@ -1,4 +1,4 @@
-"""What an autoscaler needs of the thing that it scales."""
+"""The interface of a target that an autoscaler can scale."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from moorage.model.resource import LABEL_PREFIX, Ownership
 
 @dataclass(frozen=True)
 class Claim:
-    """Written on a target, it says whose autoscaler sets the count."""
+    """A record on the target that says which autoscaler sets its count."""
 
     ownership: Ownership
     token: str
@@ -33,23 +33,23 @@ class Claim:
 @dataclass(frozen=True)
 class FleetStatus:
     replicas: int
-    """Those asked for."""
+    """The requested number of replicas."""
     ready: int
     claim: Claim | None
     live: Json
-    """As its API gave it."""
+    """The target as its API returned it."""
 
 
 class Fleet(ABC):
     """Every call raises only `CloudError`."""
 
     @abstractmethod
-    async def look(self) -> FleetStatus | None:
-        """None if it does not exist."""
+    async def observe(self) -> FleetStatus | None:
+        """The target's current status, or None if it does not exist."""
 
     @abstractmethod
-    async def rival(self, status: FleetStatus) -> str | None:
-        """What else sets its count, other than an autoscaler of moorage's."""
+    async def other_scaler(self, status: FleetStatus) -> str | None:
+        """The name of anything other than moorage that also scales the target."""
 
     @abstractmethod
     async def claim(self, status: FleetStatus, claim: Claim | None) -> None:

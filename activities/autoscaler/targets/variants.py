@@ -1,4 +1,4 @@
-"""A SageMaker variant, as something to scale."""
+"""A SageMaker variant as an autoscaling target."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from moorage.model.errors import CloudError
 from moorage.model.resource import LABEL_PREFIX, ResourceRef
 
 _TAG_PREFIX = f"{LABEL_PREFIX}autoscaled-by:"
-"""On the endpoint, followed by the variant's name."""
+"""The claim is a tag on the endpoint. Its key is this prefix plus the variant's name."""
 
 
 def _ref(region: str, endpoint: str, variant: str) -> ResourceRef:
@@ -54,7 +54,7 @@ class Variant(Fleet):
         self._sagemaker = SageMaker(aws, self.target.region)
         self._tag = _TAG_PREFIX + self.target.variant
 
-    async def look(self) -> FleetStatus | None:
+    async def observe(self) -> FleetStatus | None:
         live = await self._sagemaker.describe("Endpoint", self.target.endpoint)
         variant = variants_of(live or {}).get(self.target.variant)
         if live is None or variant is None:
@@ -63,7 +63,7 @@ class Variant(Fleet):
         replicas, ready = (variant.get(f"{n}InstanceCount", 0) for n in ("Desired", "Current"))
         return FleetStatus(replicas, ready, Claim.parse(tags.get(self._tag, "")), live)
 
-    async def rival(self, status: FleetStatus) -> str | None:
+    async def other_scaler(self, status: FleetStatus) -> str | None:
         if "CurrentServerlessConfig" in variants_of(status.live)[self.target.variant]:
             return "SageMaker, as it is serverless"
         registered = await ScalingReads(self.aws).target(self.target)

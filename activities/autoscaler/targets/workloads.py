@@ -1,4 +1,4 @@
-"""A Deployment or a StatefulSet, as something to scale."""
+"""A Deployment or a StatefulSet as an autoscaling target."""
 
 from moorage.activities.autoscaler.targets.base import Claim, Fleet, FleetStatus
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
@@ -11,7 +11,7 @@ from moorage.model.resource import ResourceRef
 
 _PLURALS = {"Deployment": "deployments", "StatefulSet": "statefulsets"}
 _MANAGER = "moorage-autoscaler"
-"""Not the manifests' field manager, whose next apply would take back what we wrote."""
+"""Differs from the manifests' field manager, or their next apply would undo these writes."""
 
 
 def workload_ref(cluster: Location, namespace: str, kind: str, name: str) -> ResourceRef:
@@ -21,7 +21,7 @@ def workload_ref(cluster: Location, namespace: str, kind: str, name: str) -> Res
 
 
 async def claimed_workloads(cluster: Cluster, namespace: str) -> list[ResourceRef]:
-    """In one namespace or, given "", in all."""
+    """The workloads that have a claim, in one namespace or, given "", in all."""
     refs = []
     try:
         for kind, plural in _PLURALS.items():
@@ -42,7 +42,7 @@ class Workload(Fleet):
         self._kind, self._name = ref.name.split("/")
         self._path = path_of("apps/v1", _PLURALS[self._kind], self.namespace, self._name)
 
-    async def look(self) -> FleetStatus | None:
+    async def observe(self) -> FleetStatus | None:
         try:
             live = await self.cluster.get(self._path)
         except NoSuchCluster:
@@ -53,7 +53,7 @@ class Workload(Fleet):
         claim = Claim.parse(annotation(live, AUTOSCALED_BY))
         return FleetStatus(live["spec"]["replicas"], ready, claim, live)
 
-    async def rival(self, status: FleetStatus) -> str | None:
+    async def other_scaler(self, status: FleetStatus) -> str | None:
         for owner in status.live["metadata"].get("ownerReferences", []):
             if owner.get("controller"):
                 return f"its controller, {owner['kind']}/{owner['name']}"
@@ -67,7 +67,7 @@ class Workload(Fleet):
     async def claim(self, status: FleetStatus, claim: Claim | None) -> None:
         metadata = {
             "annotations": {AUTOSCALED_BY: str(claim) if claim else None},
-            # Of two that claim it at once, one is refused.
+            # If two autoscalers claim it at once, this makes one of them fail.
             "resourceVersion": status.live["metadata"]["resourceVersion"],
         }
         await self.cluster.patch(self._path, {"metadata": metadata}, _MANAGER)

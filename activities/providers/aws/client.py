@@ -106,14 +106,14 @@ class Aws(CloudClient):
 
     @contextmanager
     def changing_groups(self, region: str) -> Iterator[None]:
-        """A write that fails may still have landed."""
+        """Invalidate the group index after a write, even a failed one: it may have been applied."""
         try:
             yield
         finally:
             self.groups(region).invalidate()
 
     async def proof_of_identity(self, region: str, headers: dict[str, str]) -> str:
-        """A presigned URL, with which whoever holds it can ask STS who we are."""
+        """A presigned STS URL that proves the caller's identity to whoever fetches it."""
 
         def sign() -> str:
             with classified("sts:GetCallerIdentity"):
@@ -160,5 +160,5 @@ class Aws(CloudClient):
         elif self.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
             session.get_component("credential_provider").remove("iam-role")
         if session.get_credentials() is None:
-            raise NoCredentialsError  # Nothing is kept, so a later sign-in is noticed.
+            raise NoCredentialsError  # The session is not cached, so a later sign-in is picked up.
         return session

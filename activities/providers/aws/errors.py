@@ -1,7 +1,7 @@
-"""The one place where AWS's ways of saying no become fault classes.
+"""Classifies AWS's errors. No other module does.
 
-A code that means one thing decides. Most do not, so the smallest telling phrase comes next,
-and then what the code usually means.
+An unambiguous code decides the class. Most codes are ambiguous, so phrases in the message are tried
+next, and then the code's usual meaning.
 """
 
 import re
@@ -39,7 +39,7 @@ _CERTAIN_CODES: _Table = [
     ("transient", r"ServiceUnavailable|RequestTimeout|ClusterUnreachable"),
 ]
 _PHRASES: _Table = [
-    # These two go on to a name, which could be mistaken for any later phrase.
+    # These two messages end in a name, which could match a later phrase by accident.
     ("not_found", r"^(could not|cannot|unable to) find (the )?(endpoint|model(?! data| archive))"),
     ("already_exists", r"^cannot create already exist|^\S+ already exists"),
     ("throttled", r"rate exceeded|throttl|too many requests|(request|rate) ?limit ?exceeded"),
@@ -101,19 +101,19 @@ _STATUSES: dict[int | None, ErrorClass] = {
     504: "transient",
 }
 _NAMES = re.compile(r"""\b(arn:|s3://|https?://)\S+|"[^"\s]*"|(?<=variant )\S+""")
-"""Names are the user's own words, and must not be taken for the cloud's."""
+"""User-chosen names are removed from a message, so that they cannot match a phrase."""
 
 
 def classify(
     message: str, *, code: str | None = None, status: int | None = None, call: str = ""
 ) -> ErrorInfo:
-    """For a reply, a FailureReason, a health issue or a scaling activity alike.
+    """Classify an error reply, a FailureReason, a health issue or a scaling activity.
 
     `call` is spelt as in IAM: `sagemaker:CreateEndpoint`.
     """
     class_ = _class_of(message, re.sub(r"(Exception|Error|Fault)$", "", code or ""), status)
     if class_ == "not_found" and ":Put" in call:
-        class_ = "not_ready"  # What it hangs on may be seconds old.
+        class_ = "not_ready"  # Its parent may be too new to be visible.
     message = message or code or f"HTTP {status}"
     return error_info(class_, message, _advice(class_, message, code or "", call))
 

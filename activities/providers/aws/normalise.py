@@ -31,7 +31,7 @@ def whole(seconds: float | None) -> int | None:
 
 
 def essence(value: Any) -> Any:
-    """The value without what says nothing: empty fields, defaults, and the order of dimensions."""
+    """The value normalised for comparison: no empty fields or defaults, and sorted dimensions."""
     if isinstance(value, list):
         return [essence(item) for item in value]
     if isinstance(value, float) and value.is_integer():

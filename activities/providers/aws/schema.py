@@ -1,4 +1,4 @@
-"""Holds what people write in AWS's own spelling to the SDK's schema. Needs no credentials."""
+"""Validates `api:` blocks against the AWS SDK's schema. It needs no credentials."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -122,7 +122,7 @@ def _time_problems(path: Path, value: Any) -> Iterator[Problem]:
 
 
 def _near_miss(instance_type: str, known: list[str]) -> str | None:
-    """A well-formed type of an unknown family is none: it may simply be newer than the SDK."""
+    """A likely intended type. An unknown family gets none, as it may be newer than the SDK."""
     family = re.fullmatch(r"(ml\.[a-z]+\d[a-z0-9-]*\.)(medium|large|\d*xlarge)", instance_type)
     if family and not any(each.startswith(family[1]) for each in known):
         return None

@@ -1,4 +1,4 @@
-"""Tags: the mark, and notes of what moorage put where no mark fits."""
+"""Ownership tags, and tags that record what moorage manages on parts that cannot be tagged."""
 
 import re
 import textwrap
@@ -42,12 +42,12 @@ def differing(desired: Tags, live: Tags) -> Tags:
     return {key: value for key, value in desired.items() if live.get(key) != value}
 
 
-def changes_hands(tags: Tags, ownership: Ownership | None) -> bool:
+def changes_owner(tags: Tags, ownership: Ownership | None) -> bool:
     return not owned_with(tags, ownership) or ownership is None
 
 
 def owned_with(tags: Tags, ownership: Ownership | None) -> bool:
-    """Whether the tags hold a mark of the same stack; given no mark, of any stack."""
+    """Whether the tags name the same stack as `ownership`, or any stack if that is None."""
     found = Ownership.from_labels(tags)
     return found is not None and (ownership is None or found.stack == ownership.stack)
 
@@ -59,7 +59,7 @@ def may_belong(name: str, stack: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Note:
-    """A set of names kept in tags. It holds digests, as tags are short and fussy."""
+    """A set of names kept in tags, as digests: tags limit both length and characters."""
 
     subject: str
 

@@ -30,7 +30,7 @@ class Google(CloudClient):
 
     @property
     def connection(self) -> "Connection":
-        """For use inside `send`. Checking a stack file never pays for its imports."""
+        """Use it only inside `send`. It is imported lazily, to keep validation fast."""
         from moorage.activities.providers.gcp.connection import Connection
 
         with self._connecting:
@@ -96,8 +96,8 @@ class Google(CloudClient):
         return list((await self.reads.next((call.service, path, "pages"), read))["pages"])
 
 
-async def if_there(request: Awaitable[T]) -> T | None:
-    """The answer, or None if Google says that there is no such thing."""
+async def none_if_absent(request: Awaitable[T]) -> T | None:
+    """The answer, or None if Google says that the resource does not exist."""
     try:
         return await request
     except CloudError as error:

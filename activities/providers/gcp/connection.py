@@ -30,7 +30,7 @@ class Connection:
         return self._credentials_and_project()[0]
 
     def sign_in(self) -> str | None:
-        """Gives the default project."""
+        """Refresh the credentials if needed, and return the default project."""
         credentials, project = self._credentials_and_project()
         if not credentials.valid:
             credentials.refresh(Request())
@@ -77,14 +77,14 @@ def _find_credentials(environ: Mapping[str, str]) -> tuple[Credentials, str | No
         if file := environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
             found = google.auth.load_credentials_from_file(file, scopes=scopes)
         else:
-            found = google.auth.default(scopes=scopes, request=_Impatient())
+            found = google.auth.default(scopes=scopes, request=_ShortTimeoutRequest())
     except (GoogleAuthError, OSError) as error:
         reason = str(error).partition(" To set up")[0]
         raise CloudError("denied", f"no Google credentials: {reason}", errors.SIGN_IN) from error
     return found[0], found[1]
 
 
-class _Impatient(Request):
+class _ShortTimeoutRequest(Request):
     """Off Google's machines, the search for a metadata server must end in seconds."""
 
     def __call__(self, *args: Any, **options: Any) -> Any:

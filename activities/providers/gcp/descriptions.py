@@ -1,4 +1,4 @@
-"""The mark, written at the end of a description, for things that are not born with labels."""
+"""Ownership as a description suffix, for resources that cannot be created with labels."""
 
 import base64
 import re
@@ -27,7 +27,7 @@ class Description:
     text: str = ""
     ownership: Ownership | None = None
     grants: frozenset[str] = frozenset()
-    """Digests of what moorage granted to the thing."""
+    """Digests of the roles and bindings that moorage granted to the resource."""
 
     @classmethod
     def read(cls, written: str) -> Self:
@@ -40,13 +40,13 @@ class Description:
         return cls(note["text"], Ownership.model_validate(fields | flags), grants)
 
     def write(self, limit: int) -> str:
-        """Within `limit` bytes. The user's text gives way to the note."""
+        """The description within `limit` bytes. The user's text is cut to fit the suffix."""
         note = self._note()
         room = limit - len(note) - 1
         if room < len(_CUT):
             raise CloudError(
                 "invalid",
-                f"the mark and the noted grants do not fit in a description of {limit} bytes",
+                f"the ownership and the noted grants do not fit in a description of {limit} bytes",
                 "shorten the stack's name or the resource's key, or grant fewer roles",
             )
         text = self.text

@@ -71,7 +71,7 @@ CLUSTER_CREATE_OPTIONS = (
     *_under("ipAllocationPolicy", "createSubnetwork subnetworkName"),
 )
 POOL_CREATE_OPTIONS = ("bestEffortProvisioning", "networkConfig.createPodRange")
-"""These steer the create, and are no settings of what it makes."""
+"""These affect only the create call, and are not settings of the resource."""
 
 CLUSTER = Dialect(
     returned=(

@@ -32,7 +32,7 @@ def tail(link: str) -> str:
 
 
 def label_changes(field: str, live: Mapping[str, str], asked: Mapping[str, str]) -> list[Change]:
-    """One that Google may have put on counts only if it is asked for."""
+    """The label differences. A label that Google manages counts only if the file sets it."""
     before = {key: value for key, value in live.items() if key in asked or not is_managed(key)}
     return entry_changes(field, before, asked)
 
@@ -63,4 +63,4 @@ def unknown_field(path: Path, owner: str, known: Collection[str]) -> Problem:
 def ownership_overrides(labels: Any, path: Path) -> Iterator[Problem]:
     for key in labels if isinstance(labels, dict) else ():
         if str(key).startswith(LABEL_PREFIX):
-            yield Problem((*path, key), f"labels that start with {LABEL_PREFIX} hold the mark")
+            yield Problem((*path, key), f"labels that start with {LABEL_PREFIX} record ownership")

@@ -1,4 +1,4 @@
-"""A difference between a file and GKE, with the call that mends it."""
+"""Compares one `api:` field with its live value in GKE."""
 
 from typing import Any
 

@@ -98,7 +98,7 @@ def refusal(http_status: int, body: str) -> CloudError:
     """Classify the reply to a call that was refused."""
     error = _error_in(body)
     if error is None:
-        # A proxy or a front end spoke, not the service: its 404 says nothing of the resource.
+        # The reply is from a proxy or a front end, so a 404 says nothing about the resource.
         text = " ".join(re.sub(r"(?s)<(style|script).*?</\1>|<[^>]*>", " ", body).split())[:200]
         vague = http_status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
         class_ = "internal" if vague else _HTTP.get(http_status, "internal")
@@ -106,7 +106,7 @@ def refusal(http_status: int, body: str) -> CloudError:
     message = str(error.get("message") or f"HTTP {http_status}")
     notes = [*(error.get("errors") or []), *(error.get("details") or [])]
     reasons = [str(note.get("reason", "")) for note in notes if isinstance(note, dict)]
-    specific = _gravest(_classes(message, reasons))
+    specific = _most_severe(_classes(message, reasons))
     if http_status == HTTPStatus.NOT_FOUND and specific != "not_offered":
         return CloudError("not_found", message)
     statuses = map(_upper_snake, [str(error.get("status")), *reasons])
@@ -120,7 +120,7 @@ def failure(causes: Sequence[Cause], status: str = "") -> ErrorInfo | None:
     if not causes:
         return None
     found = [(class_, text) for code, text in causes for class_ in _classes(text, [code])]
-    class_ = _gravest(class_ for class_, _ in found) or _unexplained(causes, status)
+    class_ = _most_severe(class_ for class_, _ in found) or _unexplained(causes, status)
     texts = [text for its_class, text in found if its_class == class_] or [t for _, t in causes]
     message = max(texts, key=len) or causes[0][0]
     return error_info(class_, message, _advice(class_, message))
@@ -132,25 +132,27 @@ def gke_failure(*reports: Json | None) -> ErrorInfo | None:
     status = ""
     for report in filter(None, reports):
         error = report.get("error", {})
-        told = [("", text) for text in (error.get("message"), report.get("statusMessage")) if text]
+        reported = [
+            ("", text) for text in (error.get("message"), report.get("statusMessage")) if text
+        ]
         for field in ("conditions", "clusterConditions", "nodepoolConditions"):
-            told += [(c.get("code", ""), c.get("message", "")) for c in report.get(field, [])]
+            reported += [(c.get("code", ""), c.get("message", "")) for c in report.get(field, [])]
         if error.get("code") in code_pb2.Code.values():
             status = code_pb2.Code.Name(error["code"])
-            told = told or [(status, "")]
-        if told and report.get("detail"):  # By itself, `detail` is only progress.
-            told.append(("", report["detail"]))
-        causes += told
+            reported = reported or [(status, "")]
+        if reported and report.get("detail"):  # By itself, `detail` is only progress.
+            reported.append(("", report["detail"]))
+        causes += reported
     return failure(causes, status)
 
 
 def compute_failure(errors: Iterable[Json]) -> ErrorInfo | None:
     """Classify the errors of a Compute Engine operation or instance."""
     causes = [(error.get("code", ""), error.get("message", "")) for error in errors]
-    # Each is a cause of its own, so one that nothing explains must not hide behind a shortage.
-    faults = [found for cause in causes if (found := failure([cause], cause[0]))]
-    gravest = _gravest(each.class_ for each in faults)
-    return next((each for each in faults if each.class_ == gravest), None)
+    # Each error is a separate cause, so that a capacity error cannot hide an unexplained one.
+    failures = [found for cause in causes if (found := failure([cause], cause[0]))]
+    most_severe = _most_severe(each.class_ for each in failures)
+    return next((each for each in failures if each.class_ == most_severe), None)
 
 
 def _error_in(body: str) -> Json | None:
@@ -187,15 +189,15 @@ def _by_text(text: str) -> ErrorClass | None:
 
 def _unexplained(causes: Sequence[Cause], status: str) -> ErrorClass:
     general = _STATUSES.get(status)
-    # Machines that never came, with no error against them, are how some stockouts end.
+    # Some stockouts end with missing machines and no error at all.
     if general != "denied" and any(_NO_CAUSE_GIVEN.search(text) for _, text in causes):
         return "stockout"
     wrapped = any(_WRAPPER.search(text) for _, text in causes)
     return "internal" if general is None or (wrapped and general in RETRYABLE) else general
 
 
-def _gravest(classes: Iterable[ErrorClass]) -> ErrorClass | None:
-    """A real error outranks a shortage, and one that is explained outranks one that is not."""
+def _most_severe(classes: Iterable[ErrorClass]) -> ErrorClass | None:
+    """Any other error outranks a capacity error, and a known class outranks `internal`."""
     return min(
         classes,
         key=lambda c: (c in CAPACITY_ERRORS, c == "stockout", c in RETRYABLE, c == "internal"),

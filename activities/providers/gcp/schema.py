@@ -1,4 +1,4 @@
-"""Holds `api:` fields to GKE's protobuf schema, and spells them as GKE answers."""
+"""Validates `api:` fields against GKE's protobuf schema, and normalises them as GKE does."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -66,8 +66,8 @@ def overlaid(live: Json, asked: Json, message: str) -> Json:
 def _overlaid(live: Json, asked: Json, descriptor: Any) -> Json:
     result = dict(live)
     for field in (each for each in descriptor.fields if each.json_name in asked):
-        for rival in field.containing_oneof.fields if field.containing_oneof else ():
-            result.pop(rival.json_name, None)
+        for alternative in field.containing_oneof.fields if field.containing_oneof else ():
+            result.pop(alternative.json_name, None)
         below, value = live.get(field.json_name, {}), asked[field.json_name]
         if isinstance(value, dict):
             inner = field.message_type
@@ -82,7 +82,7 @@ def _descriptor(message: str) -> Any:
 
 
 class _Reader:
-    """Walks on past a fault, so that all are found at once."""
+    """Continues after a problem, so that all are reported at once."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []

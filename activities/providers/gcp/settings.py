@@ -37,10 +37,8 @@ def _override(service: str) -> str:
 
 
 def _gcloud_project(environ: Mapping[str, str]) -> str | None:
-    known_refs = {"CLOUDSDK_CONFIG": "", "APPDATA": "gcloud", "HOME": ".config/gcloud"}
-    folder = next(
-        (Path(environ[v], rest) for v, rest in known_refs.items() if environ.get(v)), None
-    )
+    homes = {"CLOUDSDK_CONFIG": "", "APPDATA": "gcloud", "HOME": ".config/gcloud"}
+    folder = next((Path(environ[v], rest) for v, rest in homes.items() if environ.get(v)), None)
     if folder is None:
         return None
     active = environ.get("CLOUDSDK_ACTIVE_CONFIG_NAME")

@@ -20,12 +20,12 @@ MANAGER = "moorage"
 """The field manager that Kubernetes records for our writes."""
 
 _ENDPOINT_LIFETIME = 60
-"""Seconds. A cluster can be made anew under its old name."""
+"""Seconds to cache an endpoint. A cluster can be recreated under the same name."""
 _PAGE = 500
 
 
 class Cluster:
-    """Making it calls nothing. Any request raises `NoSuchCluster` if the cluster is gone."""
+    """A lazy client for one cluster. Any request raises `NoSuchCluster` if the cluster is gone."""
 
     def __init__(self, authenticator: Authenticator, location: Location) -> None:
         self.location = location
@@ -38,7 +38,7 @@ class Cluster:
 
     async def get(self, path: str) -> Json | None:
         """None if there is no such object."""
-        return await self._if_there("GET", path)
+        return await self._none_if_absent("GET", path)
 
     async def items(self, path: str, labels: str = "", fields: str = "") -> list[Json]:
         """Every page of a collection. `labels` and `fields` are selectors such as `app=chat`."""
@@ -67,7 +67,7 @@ class Cluster:
             "propagationPolicy": "Foreground" if dependents_first else "Background",
             "preconditions": {name: live["metadata"][name] for name in ("uid", "resourceVersion")},
         }
-        await self._if_there("DELETE", path, options)
+        await self._none_if_absent("DELETE", path, options)
 
     async def evict(self, pod: Json, *, dry_run: bool = False) -> None:
         """Raises `OverBudget` if a PodDisruptionBudget forbids it. Absence is no error."""
@@ -79,7 +79,7 @@ class Cluster:
             "deleteOptions": {"preconditions": {"uid": uid}},
         }
         path = f"{path_of('v1', 'pods', namespace, name)}/eviction"
-        await self._if_there("POST", path, eviction, {"dryRun": "All"} if dry_run else {})
+        await self._none_if_absent("POST", path, eviction, {"dryRun": "All"} if dry_run else {})
 
     async def served(self, api_version: str, kind: str) -> Json | None:
         """The kind's plural `name` and whether it is `namespaced`; None if the cluster lacks it."""
@@ -135,7 +135,7 @@ class Cluster:
     async def api_server(self) -> ApiServer:
         return (await self._open())[0]
 
-    async def _if_there(
+    async def _none_if_absent(
         self, method: str, path: str, body: Json | None = None, query: Mapping[str, str] = {}
     ) -> Json | None:
         try:
@@ -157,7 +157,7 @@ class Cluster:
 
 
 def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:
-    """Of an object or, without `name`, of a collection."""
+    """The API path of an object or, without `name`, of a collection."""
     parts = [*(["namespaces", namespace] if namespace else []), plural, *([name] if name else [])]
     return "/".join([_root(api_version), *(quote(part, safe="") for part in parts)])
 

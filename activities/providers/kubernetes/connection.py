@@ -20,9 +20,9 @@ class Kubernetes(CloudClient):
     async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         """A cluster that the stack does not own still needs its cloud's credentials."""
         given = (getattr(spec, "cluster", None) for spec in specs)
-        theirs = [outside(each, identity) for each in given if isinstance(each, OutsideCluster)]
+        existing = [outside(each, identity) for each in given if isinstance(each, OutsideCluster)]
         for name, host in cluster_hosts().items():
-            if (hosted := list(filter(host.cluster_at, theirs))) or host.is_named_by(identity):
+            if (hosted := list(filter(host.cluster_at, existing))) or host.is_named_by(identity):
                 identity = await host.identify(self.peer(name), identity, hosted)
         return identity
 

@@ -31,7 +31,7 @@ class NoSuchCluster(CloudError):
 
 
 class NoApiServer(CloudError):
-    """Of a simulated cluster, which no wait will give one."""
+    """A simulated cluster has no API server, so waiting will not help."""
 
     def __init__(self, cluster: str) -> None:
         advice = "give the scenario a `kubernetes` section, as in docs/kubernetes.md"
@@ -78,7 +78,7 @@ def _class_of(status: int, reason: str, message: str) -> ErrorClass:
 
 @contextmanager
 def classified(cluster: str) -> Iterator[None]:
-    """For a request that got no answer."""
+    """Turn connection errors and unreadable replies into `CloudError`."""
     from kubernetes.client.exceptions import ApiException
 
     try:

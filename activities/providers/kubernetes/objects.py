@@ -66,7 +66,7 @@ class ObjectRef:
 
     async def delete(self, cluster: Cluster, live: Json) -> None:
         """A workload stays until its pods have gone, so that its GPUs are free by then."""
-        if not is_going(live) and (path := await self.path(cluster)):
+        if not is_deleting(live) and (path := await self.path(cluster)):
             await cluster.delete(path, live, dependents_first=self.kind in WORKLOADS)
 
 
@@ -74,7 +74,7 @@ def annotation(live: Json, name: str) -> str:
     return str(live["metadata"].get("annotations", {}).get(name, ""))
 
 
-def is_going(live: Json) -> bool:
+def is_deleting(live: Json) -> bool:
     return "deletionTimestamp" in live["metadata"]
 
 

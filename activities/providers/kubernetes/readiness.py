@@ -32,7 +32,7 @@ async def await_schedulable(cluster: Cluster, observed: Observation, nodes: int)
     except NoApiServer:
         raise
     except CloudError as error:
-        # Being shut out of the cluster is no reason to give up machines that were hard to get.
+        # An unreachable cluster must not fail the pool, which would delete scarce machines.
         obstacle = error_info("not_ready", error.info.message, error.info.advice)
     if obstacle:
         observed.phase, observed.error = "pending", obstacle

@@ -1,4 +1,4 @@
-"""The verbs of `sagemaker.scaling`."""
+"""The `sagemaker.scaling` adapter."""
 
 import asyncio
 import contextlib
@@ -49,13 +49,13 @@ from moorage.stackfile.kinds.aws.sagemaker_scaling import Scaling
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
-_UNSEEN = "NotYetVisible"
+_NOT_YET_VISIBLE = "NotYetVisible"
 _REGISTERED = "Registered"
 
 
 @dataclass
-class _Unseen:
-    """A target that AWS has accepted, with its policies, and has yet to read back in full."""
+class _NotYetVisible:
+    """A target and its policies that AWS has accepted, but that reads do not fully show yet."""
 
     ref: ResourceRef
     dimension: str
@@ -70,8 +70,8 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         super().__init__(cloud)
         self._reads = ScalingReads(cloud)
         self._alarm_listings = SharedListing[dict[str, Json]]()
-        self._unseen = recent(120)
-        self._turns = WeakValueDictionary[Target, asyncio.Lock]()
+        self._not_yet_visible = recent(120)
+        self._locks = WeakValueDictionary[Target, asyncio.Lock]()
         self._read_back = ReadBack()
 
     def check(self, spec: Scaling) -> Iterator[Problem]:
@@ -117,15 +117,15 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         self, ref: ResourceRef, desired: DesiredResource[Scaling] | None
     ) -> Observation | None:
         target = Target.of(ref)
-        unseen = self._unseen.get(target)
-        found, policies = await self._read(target, GATHER, expected=unseen is not None)
-        if unseen and not _shows(unseen, found, policies):
-            return _waiting(unseen)
+        pending = self._not_yet_visible.get(target)
+        found, policies = await self._read(target, GATHER, expected=pending is not None)
+        if pending and not _is_visible(pending, found, policies):
+            return _waiting(pending)
         if found is None:
             return None
-        self._unseen.pop(target, None)
+        self._not_yet_visible.pop(target, None)
         arn = found["ScalableTargetARN"]
-        tagged = unseen.tagged if unseen else await self._reads.tags(target.region, arn)
+        tagged = pending.tagged if pending else await self._reads.tags(target.region, arn)
         if tagged is None:
             return None  # The listing lags behind its deregistration.
         live = Live(found, tagged, policies)
@@ -140,30 +140,30 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
             note=f"scales between {found['MinCapacity']} and {found['MaxCapacity']}",
         )
         if desired:
-            self._read_back.sift(observed, desired, tagged, [])
+            self._read_back.drop_accepted(observed, desired, tagged, [])
         return observed
 
     async def watch(self, ref: ResourceRef, within: float) -> str | None:
         target = Target.of(ref)
         found, policies = await self._read(target, within, expected=True)
-        unseen = self._unseen.get(target)
-        if unseen and not _shows(unseen, found, policies):
-            return _UNSEEN
+        pending = self._not_yet_visible.get(target)
+        if pending and not _is_visible(pending, found, policies):
+            return _NOT_YET_VISIBLE
         return _REGISTERED if found else None
 
     async def create(self, desired: DesiredResource[Scaling], ref: ResourceRef) -> None:
         spec, target = desired.spec, Target.of(ref)
-        async with self._turn(target):
+        async with self._lock(target):
             tagged = tags.labels(ref.ownership) | notes(spec, over={})
             writer = await self._register(desired, target, tagged)
-            unseen = _Unseen(ref, writer.dimension, tagged)
-            self._unseen[target] = unseen
+            pending = _NotYetVisible(ref, writer.dimension, tagged)
+            self._not_yet_visible[target] = pending
             # An error from here would tell the engine that nothing was made. So whatever AWS
             # refuses shows up as a change, and goes through `update`.
             with contextlib.suppress(CloudError):
                 for policy in spec.policies:
                     await writer.put_policy(policy, ref.ownership)
-                    unseen.policies.add(policy.name)
+                    pending.policies.add(policy.name)
                 for schedule in spec.schedules:
                     await writer.put_schedule(schedule)
 
@@ -171,7 +171,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         self, desired: DesiredResource[Scaling], observed: Observation, changes: list[Change]
     ) -> list[Change]:
         target = Target.of(observed.ref)
-        async with self._turn(target):
+        async with self._lock(target):
             live = await self._existing(target)
             writer = Writer(self.cloud, target, live.target["ScalableDimension"])
             if labels := label_edit(changes):
@@ -187,14 +187,16 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
             self._read_back.put(observed.ref, [change for change in edits if change.after])
             added = {c.field for c in changes if c.before is None}
             if new := {p.name for p in desired.spec.policies if f"policies.{p.name}" in added}:
-                self._unseen[target] = _Unseen(observed.ref, writer.dimension, tagged, new)
+                self._not_yet_visible[target] = _NotYetVisible(
+                    observed.ref, writer.dimension, tagged, new
+                )
         return changes
 
     async def set_ownership(self, ref: ResourceRef, ownership: Ownership | None) -> None:
         target = Target.of(ref)
-        async with self._turn(target):
+        async with self._lock(target):
             live = await self._existing(target)
-            if tags.changes_hands(live.tags, ownership):
+            if tags.changes_owner(live.tags, ownership):
                 await Alarms(self.cloud, target.region).set_ownership(
                     target.alarm_prefix, ownership
                 )
@@ -205,20 +207,23 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
 
     async def delete(self, ref: ResourceRef) -> None:
         target = Target.of(ref)
-        async with self._turn(target):
-            unseen, found = self._unseen.pop(target, None), await self._reads.target(target)
-            dimension = unseen.dimension if unseen else (found or {}).get("ScalableDimension")
+        async with self._lock(target):
+            pending, found = (
+                self._not_yet_visible.pop(target, None),
+                await self._reads.target(target),
+            )
+            dimension = pending.dimension if pending else (found or {}).get("ScalableDimension")
             await self._remove_alarms(target, ref.ownership)
             await Writer(self.cloud, target, dimension or INSTANCES).deregister()
 
     async def delete_orphans(self, ref: ResourceRef) -> None:
         """Deleting an endpoint takes its targets with it, but not their alarms."""
         target = Target.of(ref)
-        if not self._unseen.get(target) and not await self._reads.target(target):
+        if not self._not_yet_visible.get(target) and not await self._reads.target(target):
             await self._remove_alarms(target, ref.ownership)
 
-    def _turn(self, target: Target) -> asyncio.Lock:
-        return self._turns.setdefault(target, asyncio.Lock())
+    def _lock(self, target: Target) -> asyncio.Lock:
+        return self._locks.setdefault(target, asyncio.Lock())
 
     async def _read(
         self, target: Target, within: float, expected: bool
@@ -233,7 +238,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
 
     async def _existing(self, target: Target) -> Live:
         """The target and its tags, read afresh for a write."""
-        self._unseen.pop(target, None)
+        self._not_yet_visible.pop(target, None)
         found = await self._reads.target(target)
         tagged = found and await self._reads.tags(target.region, found["ScalableTargetARN"])
         if found is None or tagged is None:
@@ -244,13 +249,13 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         self, desired: DesiredResource[Scaling], target: Target, live: Live
     ) -> list[Change]:
         spec = desired.spec
-        moves = [
+        replacements = [
             Change(field=name, before=getattr(target, name), after=value, effect="replace")
             for name, value in stated_place(desired).items()
             if value not in (None, getattr(target, name))
         ]
-        if moves:
-            return moves
+        if replacements:
+            return replacements
         moved = any(live.target[api] != getattr(spec, name) for name, api in BOUND_FIELDS.items())
         if spec.schedules or moved or not SCHEDULES.is_empty(live.tags):
             live.schedules = await self._reads.schedules(target)
@@ -259,7 +264,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         return scaling_changes(spec, target, live)
 
     async def _discover(self, region: str, stack: str | None) -> list[ResourceRef]:
-        """Marked targets, and the addresses of those whose alarms were left without them."""
+        """Targets with ownership tags, and deleted targets whose alarms were left behind."""
         alarms = Alarms(self.cloud, region)
         listed, found_alarms = await asyncio.gather(
             self._reads.all_targets(region),
@@ -297,7 +302,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
             await writer.register(spec, tagged)
         except CloudError as error:
             if error.info.class_ in ("not_ready", "not_found", "invalid"):
-                await dimension_once_in_service(self.cloud, target)  # It words the cause better.
+                await dimension_once_in_service(self.cloud, target)  # This raises a clearer error.
             raise
         return writer
 
@@ -305,15 +310,15 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         await Alarms(self.cloud, target.region).remove(target.alarm_prefix, ownership)
 
 
-def _shows(unseen: _Unseen, found: Json | None, policies: dict[str, Json]) -> bool:
-    return found is not None and unseen.policies <= policies.keys()
+def _is_visible(pending: _NotYetVisible, found: Json | None, policies: dict[str, Json]) -> bool:
+    return found is not None and pending.policies <= policies.keys()
 
 
-def _waiting(unseen: _Unseen) -> Observation:
+def _waiting(pending: _NotYetVisible) -> Observation:
     return Observation(
-        ref=unseen.ref,
+        ref=pending.ref,
         phase="pending",
-        status=_UNSEEN,
+        status=_NOT_YET_VISIBLE,
         waiting_for="the new target and its policies to be visible",
         quiet=True,
     )

@@ -34,7 +34,7 @@ class Alarms:
     async def remove(
         self, prefix: str, ownership: Ownership | None, keep: Collection[str] = ()
     ) -> None:
-        """Delete the marked alarms whose names have the prefix."""
+        """Delete the stack's own alarms whose names have the prefix."""
         for name, alarm in (await self.starting(prefix)).items():
             if name not in keep and tags.owned_with(await self.tags_of(alarm), ownership):
                 with accepting("not_found"):

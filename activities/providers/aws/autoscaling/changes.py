@@ -1,4 +1,4 @@
-"""How a live scalable target differs from the wanted one."""
+"""How a live scalable target differs from the desired one."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -23,7 +23,7 @@ from moorage.stackfile.kinds.aws.sagemaker_scaling import Policy, Scaling
 POLICIES = Note("policies")
 SCHEDULES = Note("schedules")
 BOUNDS = Note("bounds")
-"""The file's bounds as last applied, which tells an edit from a schedule's doing."""
+"""The file's bounds as last applied, to tell an edit from a change that a schedule made."""
 
 BOUND_FIELDS = {"min": "MinCapacity", "max": "MaxCapacity"}
 _BOOKKEEPING = {"ServiceNamespace", "ResourceId", "ScalableDimension", "CreationTime", "Alarms"}
@@ -32,7 +32,7 @@ _BOOKKEEPING |= {"PolicyARN", "PolicyName", "ScheduledActionARN", "ScheduledActi
 
 @dataclass
 class Live:
-    """A target and what hangs on it, each by name."""
+    """A target with its tags, and its policies, schedules and alarms keyed by name."""
 
     target: Json
     tags: Tags
@@ -51,7 +51,7 @@ def existing(subject: str, changes: Iterable[Change]) -> dict[str, Change]:
 
 
 def notes(spec: Scaling, over: Tags, deferred: Collection[Change] = ()) -> Tags:
-    """What is dropped from the file stays noted while its removal is `deferred`."""
+    """Tags that record what moorage manages. A `deferred` removal stays recorded."""
     policies = [*(policy.name for policy in spec.policies), *existing("policies", deferred)]
     schedules = [*(schedule.name for schedule in spec.schedules), *existing("schedules", deferred)]
     return (
@@ -97,10 +97,10 @@ def _scheduled(bound: str, spec: Scaling, live: Live) -> set[int | None]:
 
 
 def _dropped(
-    subject: str, note: Note, found: dict[str, Json], desired: set[str], live: Live
+    subject: str, note: Note, found: dict[str, Json], names: set[str], live: Live
 ) -> Iterator[Change]:
     for name, each in found.items():
-        if name not in desired and note.holds(live.tags, name):
+        if name not in names and note.holds(live.tags, name):
             yield Change(field=f"{subject}.{name}", before=_content(each), effect="disruptive")
 
 
@@ -134,7 +134,7 @@ def _plain(content: Json) -> Json:
 
 
 def _restated(value: Any) -> Any:
-    """In one order, and without the defaults that AWS fills into a metric query."""
+    """The value with lists sorted, and without the defaults that AWS adds to a metric query."""
     if isinstance(value, list):
         # No list in a policy, a schedule or an alarm has an order that matters.
         return sorted(map(_restated, value), key=_rank)
@@ -163,7 +163,7 @@ def _content(item: Json) -> Json:
 
 
 def _brief(content: Json | None) -> Json | None:
-    """For a plan: without the alarm's own bookkeeping."""
+    """The content to show in a plan, with only the alarm's main fields."""
     if content and "Alarm" in content:
         shown = ("MetricName", "ComparisonOperator", "Threshold", "Period", "EvaluationPeriods")
         return content | {"Alarm": {k: v for k, v in content["Alarm"].items() if k in shown}}

@@ -47,7 +47,7 @@ async def require_existing(
     sagemaker = SageMaker(aws, given.region)
     live = await sagemaker.describe("Endpoint", given.name)
     if live is None:
-        raise _absence(given, desired.stack, own)
+        raise _not_found(given, desired.stack, own)
     names = list(await _variants(sagemaker, live))
     place = f"endpoint `{given.name}` in {given.region}"
     listed = ", ".join(f"`{name}`" for name in names)
@@ -70,7 +70,7 @@ async def dimension_once_in_service(aws: Aws, target: Target) -> str:
     """What scales on the variant. Raises until the endpoint can take a target."""
     live = await SageMaker(aws, target.region).describe("Endpoint", target.endpoint)
     if live is None:
-        raise _absence(ExistingEndpoint(name=target.endpoint, region=target.region), "", {})
+        raise _not_found(ExistingEndpoint(name=target.endpoint, region=target.region), "", {})
     status = live["EndpointStatus"]
     if status in ("Failed", "Deleting"):
         raise CloudError("invalid", f"endpoint `{target.endpoint}` is {status}, so it cannot scale")
@@ -87,14 +87,14 @@ async def _variants(sagemaker: SageMaker, live: Json) -> dict[str, Json]:
     return variants_of(live)
 
 
-def _absence(given: ExistingEndpoint, stack: str, own: dict[str, Endpoint]) -> CloudError:
+def _not_found(given: ExistingEndpoint, stack: str, own: dict[str, Endpoint]) -> CloudError:
     message = f"endpoint `{given.name}` does not exist in {given.region}"
     names = {key: each.cloud_name(stack, key) for key, each in own.items()}
     for key, name in names.items():
         if name == given.name:
             regions = own[key].regions()
-            where = "yet to be made" if given.region in regions else f"in {' or '.join(regions)}"
-            hint = f"the stack's endpoint of that name is {where}"
+            location = "yet to be made" if given.region in regions else f"in {' or '.join(regions)}"
+            hint = f"the stack's endpoint of that name is {location}"
             return CloudError("not_found", f"{message}; {hint}", f"write `endpoint: {key}`")
     if names:
         listed = ", ".join(f"`{name}`" for name in names.values())

@@ -21,7 +21,7 @@ class ScalingReads:
         self._listings = SharedListing[list[Json]]()
         self._asked: dict[tuple[str, str], set[str]] = {}
         self._policy_pages: dict[str, int] = {}
-        """How long each region's whole listing was when last read."""
+        """The number of pages in each region's last full listing."""
 
     async def all_targets(self, region: str) -> list[Json]:
         return await self._listings.next(
@@ -51,7 +51,7 @@ class ScalingReads:
     async def _merged(
         self, read: Callable[[str, list[str]], Awaitable[list[Json]]], target: Target, within: float
     ) -> list[Json]:
-        """Read for all who have asked by the time that the shared read starts."""
+        """Make one read for every target that is requested before the read starts."""
         key = (read.__name__, target.region)
         self._asked.setdefault(key, set()).add(target.resource_id)
         found = await self._listings.next(
@@ -66,7 +66,7 @@ class ScalingReads:
         )
 
     async def _policies(self, region: str, ids: list[str]) -> list[Json]:
-        """AWS lists one resource's or a whole region's. Take whichever needs fewer calls."""
+        """List policies per resource or for the whole region, whichever takes fewer calls."""
         if len(ids) <= self._policy_pages.get(region, 1):
             return await _joined(
                 *(self._describe(region, "ScalingPolicies", ResourceId=each) for each in ids)

@@ -1,4 +1,4 @@
-"""What a scaling spec asks of Application Auto Scaling and CloudWatch. Nothing here calls."""
+"""Builds Application Auto Scaling and CloudWatch requests from a spec. Nothing here sends one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Target:
 
     @classmethod
     def named_in(cls, region: str, text: str) -> "Target | None":
-        """From a resource id, or from what begins with one."""
+        """Parse a resource id, or text that begins with one."""
         match text.split("/"):
             case ["endpoint", endpoint, "variant", variant, *_]:
                 return cls(region, endpoint, variant)
@@ -42,9 +42,9 @@ class Target:
 
     @property
     def ref(self) -> ResourceRef:
-        where = Location(region=self.region, endpoint=self.endpoint)
+        location = Location(region=self.region, endpoint=self.endpoint)
         return ResourceRef(
-            kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", location=where
+            kind="sagemaker.scaling", name=f"{self.endpoint}/{self.variant}", location=location
         )
 
     @property

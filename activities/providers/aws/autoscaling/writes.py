@@ -39,7 +39,7 @@ class Writer:
         await self._send("RegisterScalableTarget", **request)
 
     async def apply(self, spec: Scaling, live: Live, changes: list[Change], noted: Tags) -> None:
-        """Delete, then note, then put: whatever moorage has put is noted at every instant."""
+        """Delete, then update the tags, then put, so that the tags always list what moorage put."""
         ownership, fields = Ownership.from_labels(live.tags), {change.field for change in changes}
         await self._clear_the_way(spec, changes, ownership)
         if fields & {"min", "max", "api.SuspendedState"}:
@@ -95,7 +95,10 @@ class Writer:
                     await self._send("DeleteScheduledAction", ScheduledActionName=name)
 
     async def _reregister(self, spec: Scaling, live: Json, fields: set[str]) -> None:
-        """A bound that is no difference stays where a schedule may have put it, if it can."""
+        """Register again.
+
+        An unchanged bound keeps its live value, which a schedule may have set.
+        """
         request = target_request(spec)
         request.pop("Tags", None)
         kept = {api: live[api] for name, api in BOUND_FIELDS.items() if name not in fields}

@@ -15,7 +15,7 @@ from moorage.model.errors import CloudError
 LIFETIME = 30
 """Seconds for which a snapshot answers."""
 RETRY_AFTER = 2
-"""Seconds for which a failed refresh is not repeated, lest throttling feed on itself."""
+"""Seconds before a failed refresh is repeated, so that retries do not worsen throttling."""
 DISCOVERY_PREFIX = "k8s.io/cluster-autoscaler/"
 
 
@@ -91,7 +91,7 @@ class GroupIndex:
         self._error: CloudError | None = None
         self._expires = float("-inf")
         self._changes = 0
-        self._changes_seen = 0
+        self._changes_covered = 0
         """How many of our own changes came before the last refresh began."""
         self._refresh: asyncio.Task[None] | None = None
 
@@ -102,13 +102,14 @@ class GroupIndex:
     async def snapshot(self, settles: Callable[[Snapshot], bool] = lambda _: True) -> Snapshot:
         """Raises only if no listing has ever succeeded.
 
-        One who waits for a change passes `settles`, and is not given a kept snapshot that fails it.
+        A caller that awaits a change passes `settles`. A cached snapshot that fails it is
+        refreshed.
         """
         changes = self._changes
-        unacknowledged = self._snapshot and not self._error and not settles(self._snapshot)
-        if unacknowledged or self._clock() >= self._expires:
+        outdated = self._snapshot and not self._error and not settles(self._snapshot)
+        if outdated or self._clock() >= self._expires:
             await self._refreshed()
-        while self._changes_seen < changes:
+        while self._changes_covered < changes:
             await self._refreshed()
         if self._snapshot is None:
             assert self._error
@@ -117,20 +118,20 @@ class GroupIndex:
         return self._snapshot
 
     def invalidate(self) -> None:
-        """After a change of our own. A listing that is already under way will not do either."""
+        """Call this after changing a group. It also outdates a listing that is in progress."""
         self._changes += 1
 
     async def _refreshed(self) -> None:
         if self._refresh is None or self._refresh.done():
-            self._refresh = asyncio.create_task(self._take())
+            self._refresh = asyncio.create_task(self._load())
         await asyncio.shield(self._refresh)
 
-    async def _take(self) -> None:
+    async def _load(self) -> None:
         changes = self._changes
         try:
             self._snapshot, self._error = Snapshot.of(await self._read()), None
         except CloudError as error:
             self._error = error
             self._snapshot = replace(self._snapshot, stale=True) if self._snapshot else None
-        self._changes_seen = changes
+        self._changes_covered = changes
         self._expires = self._clock() + (RETRY_AFTER if self._error else LIFETIME)

@@ -1,4 +1,4 @@
-"""A node group's machines, as its Auto Scaling groups tell of them."""
+"""A node group's machines, read from its Auto Scaling groups."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -40,8 +40,10 @@ async def count_nodes(aws: Aws, region: str, node_group: Json) -> GroupCount:
     return GroupCount(target, target, missing_permission="autoscaling:DescribeAutoScalingGroups")
 
 
-async def shortage(aws: Aws, region: str, node_group: Json, nodes: GroupCount) -> ErrorInfo | None:
-    """Why launches have failed since it was last changed. EKS says so only much later."""
+async def launch_error(
+    aws: Aws, region: str, node_group: Json, nodes: GroupCount
+) -> ErrorInfo | None:
+    """The capacity error of any launch since the group last changed. EKS reports it much later."""
     if nodes.launched >= nodes.target:
         return None
     since = node_group.get("modifiedAt") or node_group["createdAt"]
@@ -72,7 +74,7 @@ async def members(aws: Aws, region: str, node_group: Json) -> list[Json]:
 
 
 def surplus(instances: list[Json], size: int) -> list[Surplus]:
-    """The fullest zones lose first, or Auto Scaling would rebalance by ending undrained nodes."""
+    """Remove from the fullest zones, or Auto Scaling would rebalance by ending undrained nodes."""
     zones: dict[str, list[Machine]] = {}
     for each in sorted(instances, key=lambda each: each["AvailabilityZone"]):
         running = each["LifecycleState"] == "InService"

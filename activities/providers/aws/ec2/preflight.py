@@ -17,7 +17,7 @@ class Subnets:
         self._zones: dict[tuple[str, str], str] = {}
 
     async def zones(self, region: str, subnets: Collection[str]) -> dict[str, str]:
-        """The zone of each that is in the region, in the order given."""
+        """The zone of each subnet that is in the region, in the order given."""
         if unknown := [each for each in subnets if (region, each) not in self._zones]:
             filters = [{"Name": "subnet-id", "Values": unknown}]
             for each in await self._aws.collect(
@@ -28,7 +28,7 @@ class Subnets:
 
 
 class Preflight:
-    """For one round of candidates. A check that cannot be read refuses nothing."""
+    """Checks one round of candidates. A check that cannot be read refuses nothing."""
 
     def __init__(self, aws: Aws, region: str, instance_types: Collection[str]) -> None:
         self._aws, self._region, self._types = aws, region, sorted(instance_types)

@@ -1,4 +1,4 @@
-"""What the two EKS kinds have in common. Both keep their mark in their tags."""
+"""What the two EKS adapters share. Both keep ownership in tags."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ _LONGEST_UPDATE = 2 * 3600
 
 class EksAdapter(ResourceAdapter[Aws, S]):
     noun: ClassVar[str]
-    """As in the names of EKS's operations."""
+    """The resource's name in EKS's operations: `Cluster` or `Nodegroup`."""
 
     def __init__(self, cloud: Aws) -> None:
         super().__init__(cloud)
@@ -41,7 +41,7 @@ class EksAdapter(ResourceAdapter[Aws, S]):
 
     @abstractmethod
     def address(self, ref: ResourceRef) -> Json:
-        """The parameters that name it."""
+        """The request parameters that identify the resource."""
 
     @abstractmethod
     async def edits(
@@ -67,7 +67,10 @@ class EksAdapter(ResourceAdapter[Aws, S]):
         return live
 
     async def labelled(self, refs: Iterable[ResourceRef]) -> list[ResourceRef]:
-        """EKS lists only names, so each mark costs a call. They are made in turn, to stay slow."""
+        """The refs that have ownership tags.
+
+        Each costs a call, made in turn to avoid throttling.
+        """
         found = []
         for ref in refs:
             live = await with_retries(partial(self.describe, ref))
@@ -102,7 +105,7 @@ class EksAdapter(ResourceAdapter[Aws, S]):
     ) -> None:
         observed.changes = [change for edit in edits for change in edit.changes]
         unverified = [name for edit in edits for name in edit.unverified]
-        self.read_back.sift(observed, desired, live.get("tags", {}), unverified)
+        self.read_back.drop_accepted(observed, desired, live.get("tags", {}), unverified)
         if observed.changes and observed.phase == "ready":
             observed.error = await self._failed_update(observed.ref)
 
@@ -170,8 +173,8 @@ def arn_of(live: Json) -> str:
     return str(live.get("arn") or live["nodegroupArn"])
 
 
-def health_fault(live: Json) -> ErrorInfo | None:
-    """That nodes did not join is only a symptom if there is any other issue."""
+def health_error(live: Json) -> ErrorInfo | None:
+    """The main health issue. NodeCreationFailure ranks last, as it is often only a symptom."""
     issues = live.get("health", {}).get("issues", [])
     issue = min(issues, key=lambda each: each.get("code") == "NodeCreationFailure", default=None)
     return classify(issue.get("message", ""), code=issue.get("code")) if issue else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from moorage.activities.providers.aws import tags
-from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_fault, ownership_of
+from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_error, ownership_of
 from moorage.activities.providers.aws.eks.edits import (
     api_edits,
     noted,
@@ -35,7 +35,7 @@ from moorage.stackfile.resource import Resource
 
 _RESERVED = ("name", "version", "roleArn", "tags", "clientRequestToken")
 _DEFAULTS = {"accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"}}
-"""Without it, EKS takes no access entries."""
+"""EKS accepts no access entries without this authentication mode."""
 
 
 class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
@@ -79,9 +79,7 @@ class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
         self, desired: DesiredResource[EksCluster], generation: int
     ) -> list[Offering]:
         known_refs = await self.known_refs(desired, generation)
-        return [
-            Offering(ref=known_ref, region=known_ref.location.region) for known_ref in known_refs
-        ]
+        return [Offering(ref=ref, region=ref.location.region) for ref in known_refs]
 
     async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
         return await self.labelled(
@@ -116,7 +114,7 @@ class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
             observed.phase = "deleting"
             return observed
         if status == "FAILED":
-            observed.phase, observed.error = "failed", health_fault(live)
+            observed.phase, observed.error = "failed", health_error(live)
             return observed
         if status in ("ACTIVE", "UPDATING"):
             observed.delivered, observed.delivered_at = True, live["createdAt"].timestamp()
@@ -165,22 +163,22 @@ class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
         self.read_back.created(ref, desired)
 
     async def children(self, ref: ResourceRef) -> list[ResourceRef]:
-        """Its node groups, but for those that are already going."""
-        groups, where = [], ref.location.replace(cluster=ref.name)
+        """The cluster's node groups, except those that are being deleted."""
+        groups, location = [], ref.location.replace(cluster=ref.name)
         describe = partial(self.call, ref, "DescribeNodegroup", clusterName=ref.name)
-        for name in await self.group_names(where.region, ref.name):
+        for name in await self.group_names(location.region, ref.name):
             with accepting("not_found"):
                 live = (await with_retries(partial(describe, nodegroupName=name)))["nodegroup"]
                 if live["status"] != "DELETING":
-                    group = ResourceRef(kind="eks.node_group", name=name, location=where)
+                    group = ResourceRef(kind="eks.node_group", name=name, location=location)
                     groups.append(group.with_ownership(ownership_of(live)))
         return groups
 
 
 def cluster_ref(region: str, name: str) -> ResourceRef:
-    where = Location(region=region)
+    location = Location(region=region)
     return ResourceRef(
-        kind="eks.cluster", name=name, location=where, candidate=Candidate(region=region)
+        kind="eks.cluster", name=name, location=location, candidate=Candidate(region=region)
     )
 
 

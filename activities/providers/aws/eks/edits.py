@@ -1,4 +1,4 @@
-"""Differences that clusters and node groups have in common, and the calls that mend them."""
+"""Differences that clusters and node groups share, and the calls that fix them."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -22,7 +22,7 @@ def replacing(name: str, before: Any, after: Any) -> Iterator[Edit]:
 
 
 def noted(asked: tags.Tags, live: tags.Tags) -> tags.Tags:
-    """With a note of their keys, by which they are later told from other people's tags."""
+    """The tags plus a record of their keys, which later tells them from other people's tags."""
     return asked | TAG_NOTE.of(asked, live)
 
 

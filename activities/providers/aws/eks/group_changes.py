@@ -43,8 +43,8 @@ def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup
     ]
     if not each:
         first = spec.candidates[0]
-        wish = " ".join([first.instance_types[0], *first.subnets[:1], first.capacity[0]])
-        return [*edits, *replacing("candidates", str(ref.candidate), wish)]
+        requested = " ".join([first.instance_types[0], *first.subnets[:1], first.capacity[0]])
+        return [*edits, *replacing("candidates", str(ref.candidate), requested)]
     hold = Hold(spec, live.get("tags", {}))
     parts = [
         _scaling(live, spec, requests.held_bounds(hold)),

@@ -6,7 +6,7 @@ from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight, Subnets
 from moorage.activities.providers.aws.eks.group_requests import candidate_of
 from moorage.activities.providers.base import DesiredResource
-from moorage.activities.providers.node_pools import pool_ref, without_idle_guesses
+from moorage.activities.providers.node_pools import pool_ref, without_unoffered_guesses
 from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError, error_info
 from moorage.model.location import Location
@@ -15,15 +15,15 @@ from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
 
 
 @dataclass(frozen=True)
-class Choice:
+class Expansion:
     entry: GroupCandidate
     candidate: Candidate
     subnets: list[str]
-    """Those of the entry that are in the candidate's zone."""
+    """The entry's subnets that are in the candidate's zone."""
 
 
 @dataclass(frozen=True)
-class Chooser:
+class Expander:
     aws: Aws
     subnets: Subnets
     desired: DesiredResource[NodeGroup]
@@ -37,25 +37,27 @@ class Chooser:
     def entries(self) -> list[GroupCandidate]:
         return [each for each in self.desired.spec.candidates if each.region in (None, self.region)]
 
-    async def choices(self) -> list[Choice]:
-        choices: list[Choice] = []
+    async def expand(self) -> list[Expansion]:
+        expansions: list[Expansion] = []
         for number, entry in enumerate(self.entries, 1):
-            zones = await self.subnets.zones(self.region, entry.subnets or await self._clusters())
+            zones = await self.subnets.zones(
+                self.region, entry.subnets or await self._cluster_subnets()
+            )
             for capacity in dict.fromkeys(entry.capacity):
                 for types in entry.type_choices():
                     for zone in dict.fromkeys(zones.values()):
                         candidate = candidate_of(types, [zone], capacity)
-                        if any(earlier.candidate == candidate for earlier in choices):
+                        if any(earlier.candidate == candidate for earlier in expansions):
                             # It differs in subnets or `api`.
                             candidate = candidate.model_copy(update={"entry": number})
                         subnets = [subnet for subnet in zones if zones[subnet] == zone]
-                        choices.append(Choice(entry, candidate, subnets))
-        return choices
+                        expansions.append(Expansion(entry, candidate, subnets))
+        return expansions
 
     async def offerings(self, generation: int) -> list[Offering]:
-        await self._insist_on_subnets()
-        choices = await self.choices()
-        if not choices:
+        await self._require_subnets()
+        expansions = await self.expand()
+        if not expansions:
             error = error_info("not_offered", f"no candidate has a subnet in {self.region}")
             nowhere = pool_ref(
                 self.desired, self.location, Candidate(region=self.region), generation
@@ -64,14 +66,18 @@ class Chooser:
         types = {each for entry in self.entries for each in entry.instance_types}
         preflight = Preflight(self.aws, self.region, types)
         await preflight.load()
-        offerings = [await self._offering(choice, preflight, generation) for choice in choices]
-        return without_idle_guesses(
-            offerings, [c.candidate for c in choices if not c.entry.subnets]
+        offerings = [
+            await self._offering(expansion, preflight, generation) for expansion in expansions
+        ]
+        return without_unoffered_guesses(
+            offerings, [c.candidate for c in expansions if not c.entry.subnets]
         )
 
-    async def _offering(self, choice: Choice, preflight: Preflight, generation: int) -> Offering:
+    async def _offering(
+        self, expansion: Expansion, preflight: Preflight, generation: int
+    ) -> Offering:
         size = self.desired.spec.size
-        candidate = choice.candidate
+        candidate = expansion.candidate
         types, capacity, [zone] = (
             ",".join(candidate.instance_types),
             candidate.capacity_name,
@@ -84,15 +90,15 @@ class Chooser:
             refusal=await preflight.refusal(list(candidate.instance_types), zone, capacity, size),
         )
 
-    async def _insist_on_subnets(self) -> None:
-        """A mistyped subnet must not pass for a shortage."""
+    async def _require_subnets(self) -> None:
+        """A mistyped subnet must fail as `not_found`, not as a capacity error."""
         named = [subnet for entry in self.entries for subnet in entry.subnets]
         zones = await self.subnets.zones(self.region, named)
         if absent := [subnet for subnet in dict.fromkeys(named) if subnet not in zones]:
             advice = "if it is in another of the cluster's regions, give its candidate a `region`"
             raise CloudError("not_found", f"{self.region} has no {', '.join(absent)}", advice)
 
-    async def _clusters(self) -> list[str]:
+    async def _cluster_subnets(self) -> list[str]:
         """The cluster's own subnets, in an order that does not depend on EKS's."""
         name = self.location.cluster
         reply = await self.aws.call("eks", self.region, "DescribeCluster", name=name)

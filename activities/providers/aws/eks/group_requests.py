@@ -19,10 +19,10 @@ from moorage.stackfile.kinds.nodes import Autoscaling
 from moorage.stackfile.merging import merged
 
 ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
-"""By this cluster-autoscaler knows to wait for a new node's GPUs to show."""
+"""This label makes cluster-autoscaler wait for a new node's GPUs to appear."""
 TEMPLATE_PREFIX = f"{DISCOVERY_PREFIX}node-template/"
 _GPU_DISK_GB = 100
-"""EKS's own 20 cannot hold a CUDA image."""
+"""EKS's default of 20 GB cannot hold a CUDA image."""
 _LONGEST_TAG_KEY = 128
 
 
@@ -53,7 +53,7 @@ def held_bounds(hold: Hold) -> Autoscaling | None:
 
 
 def node_labels(desired: DesiredResource[NodeGroup]) -> dict[str, str]:
-    """With two that stay the same whichever candidate wins, for workloads to select on."""
+    """The spec's labels plus the stack and key, so that selectors work whichever candidate wins."""
     ours = {f"{LABEL_PREFIX}stack": desired.stack, f"{LABEL_PREFIX}key": desired.key}
     return desired.spec.labels | ours
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2 import asg_nodes, quota
-from moorage.activities.providers.aws.ec2.asg_nodes import GroupCount, count_nodes, shortage
-from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_fault, ownership_of
+from moorage.activities.providers.aws.ec2.asg_nodes import GroupCount, count_nodes, launch_error
+from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_error, ownership_of
 from moorage.activities.providers.aws.eks.edits import noted, replacing
 from moorage.activities.providers.aws.eks.group_changes import (
     TAG_GROUP,
@@ -14,7 +14,7 @@ from moorage.activities.providers.aws.eks.group_changes import (
     discovery_edits,
     group_edits,
 )
-from moorage.activities.providers.aws.eks.group_offerings import Chooser
+from moorage.activities.providers.aws.eks.group_offerings import Expander
 from moorage.activities.providers.aws.eks.group_requests import (
     candidate_of,
     capacity_of,
@@ -62,18 +62,18 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
     async def require(
         self, desired: DesiredResource[NodeGroup], resources: Mapping[str, Resource]
     ) -> None:
-        theirs = desired.spec.cluster
-        if isinstance(theirs, ExistingEksCluster):
+        existing = desired.spec.cluster
+        if isinstance(existing, ExistingEksCluster):
             with accepting("not_found"):
-                await self.cloud.call("eks", theirs.region, "DescribeCluster", name=theirs.name)
+                await self.cloud.call("eks", existing.region, "DescribeCluster", name=existing.name)
                 return
-            message = f"the cluster `{theirs.name}` does not exist in {theirs.region}"
+            message = f"the cluster `{existing.name}` does not exist in {existing.region}"
             raise CloudError("not_found", message)
 
     async def offerings(
         self, desired: DesiredResource[NodeGroup], generation: int
     ) -> list[Offering]:
-        return await Chooser(self.cloud, self.subnets, desired, _location(desired)).offerings(
+        return await Expander(self.cloud, self.subnets, desired, _location(desired)).offerings(
             generation
         )
 
@@ -122,21 +122,21 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             return observed
         nodes = await count_nodes(self.cloud, region, live)
         observed.size, observed.running = size, nodes.running
-        # Nodes that cannot be counted leave only EKS's word.
+        # If the nodes cannot be counted, rely on EKS's health issues.
         enough = (
-            health_fault(live) is None if nodes.missing_permission else nodes.is_enough(desired)
+            health_error(live) is None if nodes.missing_permission else nodes.is_enough(desired)
         )
-        await self._judge(observed, live, nodes, enough)
+        await self._set_phase(observed, live, nodes, enough)
         if desired:
             await self.compare(
                 observed, desired, self._edits(observed.ref, live, nodes, desired), live
             )
-            await self.judge_readiness(
+            await self.apply_readiness_rules(
                 observed, desired, nodes, Hold(desired.spec, live.get("tags", {}))
             )
         return observed
 
-    async def _judge(
+    async def _set_phase(
         self, observed: Observation, live: Json, nodes: GroupCount, enough: bool
     ) -> None:
         observed.note, observed.waiting_for = nodes.note, "its nodes to run"
@@ -145,12 +145,12 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         if observed.status == "UPDATING":
             observed.waiting_for = "EKS to finish changing it"
             return
-        issue = health_fault(live)
+        issue = health_error(live)
         if observed.delivered and enough:
             observed.phase = "ready"
             observed.note += f", although EKS reports: {issue.message}" if issue else ""
             return
-        short = await shortage(self.cloud, observed.ref.location.region, live, nodes)
+        short = await launch_error(self.cloud, observed.ref.location.region, live, nodes)
         observed.error = issue if issue and issue.is_capacity_error else short or issue
         if observed.status.endswith("_FAILED"):
             observed.phase = "failed"  # It does not heal, even if its machines come later.
@@ -171,17 +171,17 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         return edits
 
     async def create(self, desired: DesiredResource[NodeGroup], ref: ResourceRef) -> None:
-        choices = await Chooser(self.cloud, self.subnets, desired, ref.location).choices()
-        choice = next((each for each in choices if each.candidate == ref.candidate), None)
-        if choice is None:
+        expansions = await Expander(self.cloud, self.subnets, desired, ref.location).expand()
+        expansion = next((each for each in expansions if each.candidate == ref.candidate), None)
+        if expansion is None:
             raise CloudError("not_offered", "the cluster no longer has a subnet in that zone")
         with self.cloud.changing_groups(ref.location.region):
             await self.call(
                 ref,
                 "CreateNodegroup",
                 **self.address(ref),
-                **node_group_request(desired, choice.entry, choice.candidate),
-                subnets=choice.subnets,
+                **node_group_request(desired, expansion.entry, expansion.candidate),
+                subnets=expansion.subnets,
                 tags=noted(desired.spec.tags, {}) | tags.labels(ref.ownership),
             )
         self.read_back.created(ref, desired)
@@ -212,10 +212,10 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         now, has = live["scalingConfig"], len(await asg_nodes.members(self.cloud, region, live))
         if has - len(machines) < shrink.size:
             raise CloudError("not_ready", "the group has just lost a machine")
-        # Launches that are still owed go too, or they would replace what is terminated.
-        owed = {"desiredSize": has} if has < now["desiredSize"] else {}
-        if owed or now["minSize"] != shrink.size:
-            sizes = {"minSize": shrink.size, **owed}
+        # Cancel the pending launches too, or they would replace the terminated machines.
+        without_pending = {"desiredSize": has} if has < now["desiredSize"] else {}
+        if without_pending or now["minSize"] != shrink.size:
+            sizes = {"minSize": shrink.size, **without_pending}
             await self.send(shrink.pool, Edit([], UPDATE, {"scalingConfig": sizes}))
             raise CloudError("not_ready", "EKS has yet to change the group's minimum size")
         with self.cloud.changing_groups(region):
@@ -249,8 +249,8 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
 
 
 def _location(desired: DesiredResource[NodeGroup]) -> Location:
-    theirs = desired.spec.cluster
+    existing = desired.spec.cluster
     cluster = (
-        theirs.model_dump() if isinstance(theirs, ExistingEksCluster) else desired.parent or {}
+        existing.model_dump() if isinstance(existing, ExistingEksCluster) else desired.parent or {}
     )
     return Location(region=cluster["region"], cluster=cluster["name"])

@@ -49,7 +49,7 @@ class SageMaker:
             await self.call(f"Delete{noun}", **{f"{noun}Name": name})
 
     async def tags_of(self, arn: str) -> Tags | None:
-        """None if it has gone."""
+        """The resource's tags, or None if it no longer exists."""
         with accepting("not_found"):
             return tags.from_list(await self.listing("Tag", ResourceArn=arn))
         return None
@@ -75,7 +75,10 @@ class SageMaker:
         return Deployment(name, config, models)
 
     async def prepare(self, endpoint: str, deployment: Deployment, labelled: Tags) -> None:
-        """Make the models and the config. A name that is taken holds the same content."""
+        """Create the models and the config.
+
+        Names hash the content, so an existing one is reused.
+        """
         listed = tags.as_list(labelled | {ENDPOINT_TAG: endpoint})
         for name, model in deployment.models.items():
             with accepting("already_exists"):
@@ -90,7 +93,10 @@ class SageMaker:
         return [part for part in parts if containing in part.name]
 
     async def parts_for(self, endpoint: str) -> list[Part]:
-        """Configs first: a model is made first and removed last, so it alone shows a leftover."""
+        """An endpoint's configs, then its models.
+
+        Models are created first and deleted last, so listing models is enough to find orphans.
+        """
         prefix = family(endpoint)
         return await self.parts("EndpointConfig", prefix) + await self.parts("Model", prefix)
 
@@ -109,7 +115,7 @@ class SageMaker:
         ]
 
     async def _in_use(self, endpoint: str) -> set[tuple[str, str]] | None:
-        """None when SageMaker does not say which configs it needs."""
+        """The configs and models that the endpoint needs, or None if SageMaker does not say."""
         live = await self.describe("Endpoint", endpoint)
         if live is None:
             return set()

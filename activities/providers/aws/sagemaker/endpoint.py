@@ -1,4 +1,4 @@
-"""The verbs of `sagemaker.endpoint`."""
+"""The `sagemaker.endpoint` adapter."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -41,12 +41,12 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         self._endpoints = SharedListing[dict[str, Json]]()
         self._models = SharedListing[list[Part]]()
         self._expected: set[str] = set()
-        """Addresses where an endpoint was last seen or sent, so that a listing would not help."""
+        """Addresses that probably have an endpoint, so that `observe` skips the listing."""
         self._created = recent(1)
         self._prepared = recent(15)
-        """The config made for an address, so that waiting for it to show remakes nothing."""
+        """The config created for each address, so that a retry does not create it again."""
         self._updated = recent(60)
-        """LastModifiedTime from just before an update, which tells a stale read."""
+        """LastModifiedTime from just before an update, to detect a stale read."""
 
     def check(self, spec: Endpoint) -> Iterator[Problem]:
         return schema_problems(spec)
@@ -78,7 +78,8 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
     ) -> Observation | None:
         if (created := self._created.pop(ref.address, None)) and desired:
             return in_status(created, "Creating")
-        # Before a delete there is no `wanted`, and only a direct answer will do.
+        # A read before a delete has no `desired`. It must describe the endpoint, not trust a
+        # listing.
         if desired and ref.address not in self._expected and not await self.watch(ref, GATHER):
             return None
         sagemaker = self._sagemaker(ref)
@@ -89,7 +90,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         self._expected.add(ref.address)
         tagged = await sagemaker.tags_of(live["EndpointArn"])
         if tagged is None:
-            # With no mark to go by, it would pass for someone else's.
+            # Without its ownership tags, the endpoint would be taken for someone else's.
             if live["EndpointStatus"] == "Deleting" and ref.ownership:
                 return in_status(ref, "Deleting")
             message = f"{ref.name} is {live['EndpointStatus']}, and its tags cannot be read"
@@ -108,7 +109,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
     ) -> list[Offering]:
         name, offers = desired.spec.cloud_name(desired.stack, desired.key), desired.spec.offers()
         offerings = [_offering(name, offer) for offer in offers]
-        if len(offers) > 1:  # With no other to try, the create itself is the better judge.
+        if len(offers) > 1:  # With only one candidate, let the create report any quota error.
             refusals = await asyncio.gather(*map(self._quotas.refusal, offers))
             for offering, refusal in zip(offerings, refusals, strict=True):
                 offering.refusal = refusal
@@ -149,7 +150,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         sagemaker = self._sagemaker(ref)
         arn = (await sagemaker.call("DescribeEndpoint", EndpointName=ref.name))["EndpointArn"]
         tagged = await sagemaker.tags_of(arn) or {}
-        if tags.changes_hands(tagged, ownership):
+        if tags.changes_owner(tagged, ownership):
             for part in await sagemaker.parts_for(ref.name):
                 add, remove = tags.ownership_edit(
                     await sagemaker.tags_of(part.arn) or {}, ownership
@@ -200,7 +201,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         self._prepared.pop(ref.address, None)
 
     async def _discover(self, region: str, stack: str | None) -> list[ResourceRef]:
-        """Marked endpoints, and the addresses of those whose models were left without them."""
+        """Endpoints with ownership tags, and deleted endpoints whose models were left behind."""
         sagemaker = SageMaker(self.cloud, region)
         listed, models = await asyncio.gather(
             self._listing(region, GATHER),
@@ -273,7 +274,7 @@ def _offer(spec: Endpoint, ref: ResourceRef, candidate: Candidate) -> Offer:
     raise CloudError("invalid", f"{ref.name} has no candidate {candidate or ref.location.region}")
 
 
-async def _retag(sagemaker: SageMaker, arn: str, desired: tags.Tags) -> None:
+async def _retag(sagemaker: SageMaker, arn: str, asked: tags.Tags) -> None:
     live = await sagemaker.tags_of(arn) or {}
-    dropped = [key for key in live if key not in desired and TAG_NOTE.holds(live, key)]
-    await sagemaker.retag(arn, tags.differing(desired | TAG_NOTE.of(desired, live), live), dropped)
+    dropped = [key for key in live if key not in asked and TAG_NOTE.holds(live, key)]
+    await sagemaker.retag(arn, tags.differing(asked | TAG_NOTE.of(asked, live), live), dropped)

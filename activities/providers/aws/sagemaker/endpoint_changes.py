@@ -1,4 +1,4 @@
-"""How a live deployment differs from the wanted one, in the stack file's words.
+"""How a live deployment differs from the desired one, in the stack file's field names.
 
 Content is compared and names are not, so an adopted endpoint that already fits shows no change.
 """
@@ -39,14 +39,12 @@ def types_of(variant: Json) -> tuple[str, ...]:
     return pooled_types(sorted(variant.get("InstancePools", []), key=lambda p: p["Priority"]))
 
 
-def tag_changes(desired: Tags, live: Tags) -> list[Change]:
+def tag_changes(asked: Tags, live: Tags) -> list[Change]:
     """Tags that someone else put are no difference."""
-    ours = {
-        key: value for key, value in live.items() if key in desired or TAG_NOTE.holds(live, key)
-    }
+    ours = {key: value for key, value in live.items() if key in asked or TAG_NOTE.holds(live, key)}
     return [
         Change(field=f"tags.{key}", before=before, after=after)
-        for key, before, after in differences(ours, desired)
+        for key, before, after in differences(ours, asked)
     ]
 
 

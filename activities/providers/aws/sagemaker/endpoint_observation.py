@@ -35,7 +35,7 @@ _HAS_SERVED |= {"UpdateRollbackFailed", "OutOfService"}
 
 @dataclass(frozen=True)
 class _Fit:
-    """The live config, the candidate that it is on, and what the file wants otherwise."""
+    """The live config, the candidate that it matches, and how it differs from the file."""
 
     config: Json
     candidate: Candidate
@@ -43,7 +43,7 @@ class _Fit:
 
 
 def in_status(ref: ResourceRef, status: str) -> Observation:
-    """All that follows from the status alone."""
+    """An observation built from the status alone."""
     phase = _PHASES.get(status, "pending")
     goal = {"pending": "InService", "deleting": "deleted"}.get(phase)
     return Observation(
@@ -75,7 +75,7 @@ async def view(
         observed.scaled_by = max([1, *(counts[name] / n for name, n in initial.items() if n)])
     observed.outputs = _outputs(observed.ref, live, variants)
     if observed.phase == "failed" or (observed.phase == "ready" and fit.changes):
-        observed.error = _fault(live, observed)
+        observed.error = _failure(live, observed)
     if observed.delivered:
         # LastModifiedTime moves with every scaling, so two readers would not agree on it.
         observed.delivered_at = live["CreationTime"].timestamp()
@@ -104,21 +104,21 @@ async def _fit(
     name = deploying or live.get("EndpointConfigName")
     offers = _chosen_offers(desired) if desired else []
     here = [offer for offer in offers if offer.region == sagemaker.region]
-    moves = _moves(ref, desired, offers) if desired else []
+    replacements = _replacements(ref, desired, offers) if desired else []
     plans = [(o, deployment(desired.spec, ref.name, o)) for o in here] if desired else []
     for offer, plan in plans:
         if plan.name == name:
-            return _Fit(plan.config, offer.candidate, moves)
+            return _Fit(plan.config, offer.candidate, replacements)
 
     config = await sagemaker.content("EndpointConfig", name) if name else None
     if config is None:
         lost = [Change(field="config", before=name, after=plan.name) for _, plan in plans[:1]]
         candidate = ref.candidate or Candidate(region=sagemaker.region)
-        return _Fit({}, candidate, moves or (lost if name else []))
+        return _Fit({}, candidate, replacements or (lost if name else []))
     types = _candidate_types(config, desired)
     candidate = Candidate(region=sagemaker.region, instance_types=types)
-    if desired is None or moves:
-        return _Fit(config, candidate, moves)
+    if desired is None or replacements:
+        return _Fit(config, candidate, replacements)
 
     fitting = [(offer, plan) for offer, plan in plans if offer.types in ((), types)]
     pinned = offers[0].candidate == desired.candidate
@@ -141,19 +141,19 @@ async def _fit(
     return _Fit(config, candidate, [retype, *others])
 
 
-def _moves(
+def _replacements(
     ref: ResourceRef, desired: DesiredResource[Endpoint], offers: list[Offer]
 ) -> list[Change]:
-    """The differences that no update can mend."""
+    """The differences that need a replacement."""
     name, region = desired.spec.cloud_name(desired.stack, desired.key), ref.location.region
     regions = dict.fromkeys(offer.region for offer in offers)
-    moves = []
+    replacements = []
     if name != ref.name:
-        moves.append(Change(field="name", before=ref.name, after=name, effect="replace"))
+        replacements.append(Change(field="name", before=ref.name, after=name, effect="replace"))
     if region not in regions:
         after = ", ".join(regions)
-        moves.append(Change(field="region", before=region, after=after, effect="replace"))
-    return moves
+        replacements.append(Change(field="region", before=region, after=after, effect="replace"))
+    return replacements
 
 
 def _candidate_types(config: Json, desired: DesiredResource[Endpoint] | None) -> tuple[str, ...]:
@@ -172,7 +172,7 @@ def _gpus(types: tuple[str, ...]) -> int:
     return max((Instance.of(each).gpus for each in types), default=0)
 
 
-def _fault(live: Json, observed: Observation) -> ErrorInfo | None:
+def _failure(live: Json, observed: Observation) -> ErrorInfo | None:
     if reason := live.get("FailureReason"):
         return classify(reason)
     if observed.phase == "failed":
@@ -206,7 +206,7 @@ def _outputs(ref: ResourceRef, live: Json, variants: dict[str, Json]) -> Json:
 
 
 def _invocation(ref: ResourceRef, is_async: bool) -> str:
-    verb = "invoke-endpoint-async" if is_async else "invoke-endpoint"
+    subcommand = "invoke-endpoint-async" if is_async else "invoke-endpoint"
     place = ["--region", ref.location.region, "--endpoint-name", ref.name]
     payload = (
         ["--input-location", "s3://BUCKET/request.json"]
@@ -214,5 +214,13 @@ def _invocation(ref: ResourceRef, is_async: bool) -> str:
         else ["--body", "fileb://request.json", "response.json"]
     )
     return shlex.join(
-        ["aws", "sagemaker-runtime", verb, *place, "--content-type", "application/json", *payload]
+        [
+            "aws",
+            "sagemaker-runtime",
+            subcommand,
+            *place,
+            "--content-type",
+            "application/json",
+            *payload,
+        ]
     )

@@ -13,7 +13,7 @@ from moorage.activities.providers.gcp.adapter import (
     name_of,
     project_of,
 )
-from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.client import Google, none_if_absent
 from moorage.activities.providers.gcp.descriptions import Description
 from moorage.activities.providers.gcp.dialects import ADDRESS
 from moorage.activities.providers.gcp.documents import (
@@ -26,7 +26,7 @@ from moorage.activities.providers.gcp.documents import (
     with_ownership_labels,
 )
 from moorage.activities.providers.gcp.edits import api_edit
-from moorage.activities.providers.read_back import with_doubts
+from moorage.activities.providers.read_back import with_unverified
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
@@ -39,7 +39,7 @@ Labels = dict[str, str]
 
 _DESCRIPTION_BYTES = 2048
 _RELEASED = f"{LABEL_PREFIX}released"
-"""A label that cancels the mark in the description, which can never be changed."""
+"""A label that cancels the ownership suffix in the description, which is immutable."""
 _API_FIELDS: dict[str, type] = {
     "address": str,
     "addressType": str,
@@ -121,11 +121,11 @@ class AddressAdapter(GoogleAdapter[Address]):
                 "project": ref.location.project,
                 "region": ref.location.region or None,
             },
-            note=with_doubts(address.get("address", ""), unverified),
+            note=with_unverified(address.get("address", ""), unverified),
         )
 
     async def create(self, desired: DesiredResource[Address], ref: ResourceRef) -> None:
-        await self._answer_for_last_insert(ref)
+        await self._check_last_insert(ref)
         description = Description(desired.spec.description or "", ref.ownership)
         body = _api(desired.spec) | {
             "name": ref.name,
@@ -146,14 +146,14 @@ class AddressAdapter(GoogleAdapter[Address]):
         await self._relabel(ref, lambda labels: with_ownership_labels(labels, None) | ours)
 
     async def delete(self, ref: ResourceRef) -> None:
-        await if_there(self._write(ref, "delete", "DELETE", f"addresses/{ref.name}"))
+        await none_if_absent(self._write(ref, "delete", "DELETE", f"addresses/{ref.name}"))
 
-    async def _answer_for_last_insert(self, ref: ResourceRef) -> None:
+    async def _check_last_insert(self, ref: ResourceRef) -> None:
         """An insert that fails leaves no address to observe: only its operation says why."""
         if ref.id not in self._inserts:
             return
         path = _path(ref, f"operations/{self._inserts[ref.id]}")
-        operation = await if_there(self.cloud.get(_call(ref, "operations.get"), path))
+        operation = await none_if_absent(self.cloud.get(_call(ref, "operations.get"), path))
         if operation and operation.get("status") != "DONE":
             raise CloudError("not_ready", f"{ref.name} is still being reserved")
         self._inserts.pop(ref.id, None)
@@ -161,7 +161,7 @@ class AddressAdapter(GoogleAdapter[Address]):
 
     async def _read(self, ref: ResourceRef) -> Json | None:
         path = _path(ref, f"addresses/{ref.name}")
-        return await if_there(self.cloud.get(_call(ref, "addresses.get"), path))
+        return await none_if_absent(self.cloud.get(_call(ref, "addresses.get"), path))
 
     async def _relabel(self, ref: ResourceRef, change: Callable[[Labels], Labels]) -> None:
         address = await self._read(ref)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from moorage.activities.providers.capabilities import Machine, Surplus
 from moorage.activities.providers.gcp import errors
-from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.client import Google, none_if_absent
 from moorage.activities.providers.gcp.documents import dig
 from moorage.activities.providers.node_pools import NodeCount
 from moorage.activities.support.calls import Call
@@ -23,7 +23,7 @@ class _Group:
     url: str
     target: int
     instances: list[Json]
-    """Without those that are leaving."""
+    """The instances, except those being deleted or abandoned."""
     leaving: int
     failures: list[Json]
 
@@ -50,7 +50,7 @@ async def surplus(google: Google, pool: Json, size: int) -> list[Surplus]:
     """Every zone keeps the same number, as GKE's own resize would leave it."""
     each = size // (len(pool.get("locations", [])) or 1)
     return [
-        # Of two reads, either may be behind a delete. The lower count never takes too many.
+        # Either read may lag behind a delete. Using the lower count never removes too many.
         Surplus(group.machines, count)
         for group in await _groups(google, pool)
         if (count := min(group.target, len(group.machines)) - each) > 0
@@ -79,17 +79,19 @@ async def _read(google: Google, url: str, is_new: bool) -> _Group:
     path, zone = _locate(url)
     listing = _call(zone, "listManagedInstances")
     group, pages = await asyncio.gather(
-        if_there(google.get(_call(zone, "get"), path)),
-        if_there(google.pages(listing, f"{path}/listManagedInstances", "POST")),
+        none_if_absent(google.get(_call(zone, "get"), path)),
+        none_if_absent(google.pages(listing, f"{path}/listManagedInstances", "POST")),
     )
     listed = [each for page in pages or [] for each in page.get("managedInstances", [])]
     instances = [each for each in listed if each.get("currentAction") not in _LEAVING]
     down = [each for each in instances if not _runs(each)]
     target, running = (group or {}).get("targetSize", 0), len(instances) - len(down)
     failures = [error for each in down for error in dig(each, "lastAttempt.errors.errors", [])]
-    # The log of errors outlives their cause, so it speaks only for a group with no past.
+    # The error log keeps old errors, so it is trusted only for a new group.
     if is_new and not failures and not any("instanceStatus" in each for each in instances):
-        logged = await if_there(google.get(_call(zone, "listErrors"), f"{path}/listErrors")) or {}
+        logged = (
+            await none_if_absent(google.get(_call(zone, "listErrors"), f"{path}/listErrors")) or {}
+        )
         failures = [item["error"] for item in logged.get("items", [])]
     leaving = len(listed) - len(instances)
     return _Group(url, target, instances, leaving, failures if running < target else [])

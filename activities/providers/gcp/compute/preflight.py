@@ -1,4 +1,4 @@
-"""What Compute Engine can tell before a create. What cannot be read refuses nothing."""
+"""Checks against Compute Engine before a create. A check that cannot be read refuses nothing."""
 
 import asyncio
 from dataclasses import dataclass
@@ -25,10 +25,10 @@ class Preflight:
 
     async def refusal(self, candidate: Candidate, gpus: int) -> ErrorInfo | None:
         zones, gpu = candidate.zones, candidate.gpu
-        goods = [("acceleratorTypes", gpu)] if gpu else []
-        goods.append(("machineTypes", candidate.machine))
-        checks = [self._not_offered(zone, kind, name) for zone in zones for kind, name in goods]
-        if gpus and not candidate.reservation:  # A reservation holds its own.
+        types = [("acceleratorTypes", gpu)] if gpu else []
+        types.append(("machineTypes", candidate.machine))
+        checks = [self._not_offered(zone, kind, name) for zone in zones for kind, name in types]
+        if gpus and not candidate.reservation:  # A reservation already has its quota.
             checks.append(self._over_quota(candidate, gpus, region_of(zones[0])))
         return next(filter(None, await asyncio.gather(*checks)), None)
 
@@ -61,7 +61,7 @@ class Preflight:
         return None
 
     async def _read(self, name: str, region: str, path: str) -> Json | None:
-        """None if Google says that there is no such thing; empty if it would not say."""
+        """None if Google says that the resource does not exist; empty if the read failed."""
         call = Call("compute", region, name, write=False)
         try:
             return await self.google.get(call, f"projects/{self.project}{path}")

@@ -33,7 +33,7 @@ async def headroom(google: Google, pool: ResourceRef) -> dict[str, float | None]
 
 
 def _metrics(pool: ResourceRef) -> dict[str, str]:
-    """Google's metrics, by a name that says where each applies. A reservation holds its own."""
+    """Google's quota metrics, keyed by a name that includes the scope. A reservation uses none."""
     gpu, capacity = pool.candidate.gpu, pool.candidate.capacity
     if not gpu or pool.candidate.reservation:
         return {}

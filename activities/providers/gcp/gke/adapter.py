@@ -6,7 +6,7 @@ from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.capabilities import Machine, Shrink, Shrinkable, Surplus
 from moorage.activities.providers.diff import Edit
 from moorage.activities.providers.gcp.adapter import GoogleAdapter, S
-from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.client import Google, none_if_absent
 from moorage.activities.providers.gcp.compute import instance_groups
 from moorage.activities.providers.gcp.gke.client import Gke, named, path_of
 from moorage.activities.providers.read_back import LabelEdit, ReadBack, label_edit
@@ -24,7 +24,7 @@ class GkeAdapter(GoogleAdapter[S], Shrinkable):
 
     @abstractmethod
     async def edits(self, ref: ResourceRef, desired: DesiredResource[S]) -> list[Edit]:
-        """From a fresh read, as a request carries labels and taints whole."""
+        """The edits to make, from a fresh read, as a request replaces all labels and taints."""
 
     @abstractmethod
     async def edit_labels(self, ref: ResourceRef, edit: LabelEdit) -> None:
@@ -39,7 +39,7 @@ class GkeAdapter(GoogleAdapter[S], Shrinkable):
     ) -> None:
         observed.changes = [change for edit in edits for change in edit.changes]
         unverified = [name for edit in edits for name in edit.unverified]
-        self.read_back.sift(observed, desired, labels, unverified)
+        self.read_back.drop_accepted(observed, desired, labels, unverified)
 
     async def watch(self, ref: ResourceRef, within: float) -> str | None:
         return await self.gke.status(ref, within)
@@ -59,7 +59,7 @@ class GkeAdapter(GoogleAdapter[S], Shrinkable):
     async def shrink(
         self, desired: DesiredResource[S], observed: Observation, changes: list[Change]
     ) -> Shrink | None:
-        """Growth counts too: it evens out the zones, and so may take nodes from the fullest."""
+        """Growth can remove nodes too, as a resize evens out the zones."""
         if not any(change.field in ("nodes", "system_pool.nodes") for change in changes):
             return None
         edit = await self._next_edit(desired, observed, changes)
@@ -67,8 +67,8 @@ class GkeAdapter(GoogleAdapter[S], Shrinkable):
             return None
         path = edit.request.get("name", path_of(observed.ref))
         at = observed.ref.location
-        where = at.replace(cluster=at.cluster or observed.ref.name)
-        pool = ResourceRef(kind="gke.node_pool", name=path.rpartition("/")[2], location=where)
+        location = at.replace(cluster=at.cluster or observed.ref.name)
+        pool = ResourceRef(kind="gke.node_pool", name=path.rpartition("/")[2], location=location)
         return Shrink(pool, edit.changes[0])
 
     async def surplus(self, shrink: Shrink) -> list[Surplus]:
@@ -90,4 +90,4 @@ class GkeAdapter(GoogleAdapter[S], Shrinkable):
 
     async def delete(self, ref: ResourceRef) -> None:
         method = "delete_node_pool" if ref.location.cluster else "delete_cluster"
-        await if_there(self.gke.write(method, {"name": path_of(ref)}))
+        await none_if_absent(self.gke.write(method, {"name": path_of(ref)}))

@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf import json_format
 
 from moorage.activities.providers.gcp import errors, settings
-from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.client import Google, none_if_absent
 from moorage.activities.providers.gcp.gke import access
 from moorage.activities.providers.gcp.schema import sdk
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call
@@ -25,7 +25,7 @@ def location_path(project: str, location: str) -> str:
 
 
 def cluster_path(ref: ResourceRef) -> str:
-    """Of the cluster that the handle is, or is in."""
+    """The path of the cluster that `ref` is, or is in."""
     return access.cluster_path(ref.location.replace(cluster=ref.location.cluster or ref.name))
 
 
@@ -34,8 +34,8 @@ def path_of(ref: ResourceRef) -> str:
     return cluster_path(ref) + pool
 
 
-def named(things: list[Json], name: str) -> Json | None:
-    return next((thing for thing in things if thing["name"] == name), None)
+def named(items: list[Json], name: str) -> Json | None:
+    return next((item for item in items if item["name"] == name), None)
 
 
 def ended_at(operation: Json | None) -> float | None:
@@ -58,20 +58,22 @@ class Gke:
         await asyncio.to_thread(sdk)
 
     async def cluster(self, ref: ResourceRef) -> Json | None:
-        """The cluster that the handle is, or is in, with all its pools."""
-        return await if_there(self._read("get_cluster", {"name": cluster_path(ref)}))
+        """The cluster that `ref` is, or is in, with all its pools."""
+        return await none_if_absent(self._read("get_cluster", {"name": cluster_path(ref)}))
 
     async def clusters(self, project: str, location: str = "-", within: float = 0) -> list[Json]:
         """Read without the client, which spends long on turning each cluster into a message."""
         path = f"{location_path(project, location)}/clusters"
-        read = partial(self._google.call, _gate("list_clusters", path, write=False), "GET", path)
+        read = partial(
+            self._google.call, _call_for("list_clusters", path, write=False), "GET", path
+        )
         listing = await self._google.reads.next(("container", path), read, within)
         if missing := listing.get("missingZones"):
             raise CloudError("transient", f"GKE could not list clusters in {', '.join(missing)}")
         return list(listing.get("clusters", []))
 
     async def status(self, ref: ResourceRef, within: float) -> str | None:
-        """Of a cluster or a pool, from the listing that all waiters in its location share."""
+        """A cluster's or pool's status, from the listing that pollers in its location share."""
         at = ref.location
         clusters = await self.clusters(at.project, at.zone_or_region, within)
         found = named(clusters, at.cluster or ref.name)
@@ -80,7 +82,7 @@ class Gke:
         return found.get("status") if found else None
 
     async def operations(self, ref: ResourceRef) -> list[Json]:
-        """Those on the thing since it was last created, oldest first, as far as GKE lists them."""
+        """The listed operations on the resource since it was last created, oldest first."""
         place, _, rest = path_of(ref).partition("/clusters/")
         listing = await self._read("list_operations", {"parent": place})
         # Links may hold the project's number, so only their ends are compared.
@@ -100,20 +102,22 @@ class Gke:
         await self._call(method, request, write=True)
 
     async def update(self, ref: ResourceRef, method: str, request: Json) -> str:
-        """The path of the operation."""
+        """Send an update, and return the path of its operation."""
         operation = await self._call(method, {"name": path_of(ref)} | request, write=True)
         place = location_path(ref.location.project, ref.location.zone_or_region)
         self._updates[ref.id] = f"{place}/operations/{operation.get('name')}"
         return self._updates[ref.id]
 
     async def has_succeeded(self, path: str) -> bool:
-        operation = await if_there(self._read("get_operation", {"name": path})) or {}
+        operation = await none_if_absent(self._read("get_operation", {"name": path})) or {}
         return operation.get("status") == "DONE" and errors.gke_failure(operation) is None
 
     async def failed_update(self, ref: ResourceRef) -> ErrorInfo | None:
-        """Why this worker's last update of the thing failed, told once. Only its operation says."""
+        """Why this worker's last update of the resource failed. It is reported only once."""
         name = self._updates.get(ref.id)
-        operation = await if_there(self._read("get_operation", {"name": name})) if name else None
+        operation = (
+            await none_if_absent(self._read("get_operation", {"name": name})) if name else None
+        )
         if operation and operation.get("status") != "DONE":
             return None
         self._updates.pop(ref.id, None)
@@ -124,7 +128,7 @@ class Gke:
         return await self._google.reads.next(key, lambda: self._call(method, request))
 
     async def _call(self, method: str, request: Json, write: bool = False) -> Json:
-        call = _gate(method, request.get("name") or request["parent"], write=write)
+        call = _call_for(method, request.get("name") or request["parent"], write=write)
         return await self._google.send(call, lambda: self._request(method, request))
 
     def _request(self, method: str, fields: Json) -> Json:
@@ -158,7 +162,7 @@ class Gke:
             return self._client
 
 
-def _gate(method: str, path: str, *, write: bool) -> Call:
+def _call_for(method: str, path: str, *, write: bool) -> Call:
     location = path.split("/")[3]
     return Call("container", "global" if location == "-" else region_of(location), method, write)
 

@@ -1,4 +1,4 @@
-"""A GKE cluster, with the system pool that it is born with."""
+"""A GKE cluster, and the system pool that is created with it."""
 
 import shlex
 from collections.abc import Iterator
@@ -56,11 +56,11 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         machine = desired.spec.system_pool.machine
         return [
             Offering(
-                ref=known_ref,
-                region=region_of(known_ref.location.zone_or_region),
-                capacity_pool=f"gcp/{known_ref.location.zone_or_region}/{machine}/on-demand",
+                ref=ref,
+                region=region_of(ref.location.zone_or_region),
+                capacity_pool=f"gcp/{ref.location.zone_or_region}/{machine}/on-demand",
             )
-            for known_ref in await self.known_refs(desired, generation)
+            for ref in await self.known_refs(desired, generation)
         ]
 
     async def discover(self, scope: SearchScope, stack: str | None) -> list[ResourceRef]:
@@ -108,13 +108,13 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         return observed
 
     async def children(self, ref: ResourceRef) -> list[ResourceRef]:
-        """All but the pool that it was born with and those that it provisions for itself."""
-        # It has just been seen, so one 404 is not believed.
+        """The cluster's pools, except its system pool and auto-provisioned pools."""
+        # The cluster was just observed, so a single 404 may be stale. Read it again.
         cluster = await self.gke.cluster(ref) or await self.gke.cluster(ref) or {}
-        where = ref.location.replace(cluster=ref.name)
+        location = ref.location.replace(cluster=ref.name)
         return [
             ResourceRef(
-                kind="gke.node_pool", name=pool["name"], location=where, ownership=ownership
+                kind="gke.node_pool", name=pool["name"], location=location, ownership=ownership
             )
             for index, pool in enumerate(cluster.get("nodePools", []))
             if (ownership := Ownership.from_labels(dig(pool, "config.labels", {})))
@@ -125,10 +125,10 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         self, observed: Observation, cluster: Json, desired: DesiredResource[Cluster] | None
     ) -> None:
         observed.waiting_for = "GKE to create it"
-        # Seeing a shortage early is worth its calls only if there is somewhere else to go.
+        # Polling for an early capacity error is useful only if there is another location to try.
         observed.quiet = desired is None or len(desired.spec.locations) == 1
         if desired:
-            observed.changes = _moves(observed.ref, desired)
+            observed.changes = _replacements(observed.ref, desired)
         if not observed.quiet:
             for pool in cluster.get("nodePools", []):
                 observed.error = observed.error or (await count_nodes(self.cloud, pool)).error
@@ -154,7 +154,7 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
             observed.error = await self.gke.failed_update(observed.ref)
 
     async def _system_pool_note(self, cluster: Json, spec: Cluster) -> str:
-        """The cluster serves without all these nodes, so a shortage is told and not awaited."""
+        """The cluster works without all these nodes, so missing ones are noted and not awaited."""
         pool = named(cluster.get("nodePools", []), spec.system_pool.name)
         if pool is None or pool.get("status") == "RUNNING":
             return ""
@@ -167,8 +167,8 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
     async def _edits(
         self, ref: ResourceRef, cluster: Json, desired: DesiredResource[Cluster]
     ) -> list[Edit]:
-        if moves := _moves(ref, desired):
-            return [Edit(moves)]
+        if replacements := _replacements(ref, desired):
+            return [Edit(replacements)]
         await self.gke.load()
         spec, ownership = desired.spec, _ownership_of(cluster)
         adopted = ownership is None or ownership.adopted
@@ -249,9 +249,9 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
 
 
 def _ref(project: str, location: str, name: str) -> ResourceRef:
-    where = Location(project=project, zone_or_region=location)
+    at = Location(project=project, zone_or_region=location)
     return ResourceRef(
-        kind="gke.cluster", name=name, location=where, candidate=Candidate(zone_or_region=location)
+        kind="gke.cluster", name=name, location=at, candidate=Candidate(zone_or_region=location)
     )
 
 
@@ -269,9 +269,9 @@ def _of_system_pool(change: Change, spec: Cluster) -> Change:
     return change.model_copy(update={"field": prefix + change.field})
 
 
-def _moves(ref: ResourceRef, desired: DesiredResource[Cluster]) -> list[Change]:
+def _replacements(ref: ResourceRef, desired: DesiredResource[Cluster]) -> list[Change]:
     places = [place.location for place in desired.spec.locations]
-    moves = list(identity_changes(ref, desired))
+    replacements = list(identity_changes(ref, desired))
     if ref.location.zone_or_region not in places:
-        moves += replacement("locations", ref.location.zone_or_region, ", ".join(places))
-    return moves
+        replacements += replacement("locations", ref.location.zone_or_region, ", ".join(places))
+    return replacements

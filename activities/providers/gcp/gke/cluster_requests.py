@@ -42,7 +42,7 @@ def cluster_request(spec: Cluster, place: ClusterLocation, project: str) -> Json
 def cluster_edits(
     live: Json, spec: Cluster, place: ClusterLocation, project: str, *, adopted: bool
 ) -> Iterator[Edit]:
-    """Of a cluster that was adopted, what the file leaves unsaid is left as it is."""
+    """The edits that a live cluster needs. If it was adopted, unset fields are left alone."""
     asked, api = cluster_request(spec, place, project), cluster_api(spec, place)
     said = spec.model_fields_set if adopted else Cluster.model_fields.keys()
 

@@ -1,6 +1,6 @@
 """A GKE node pool.
 
-Its mark is in its Kubernetes node labels, since changing its cloud labels recreates its nodes.
+Ownership is kept in its Kubernetes node labels, as changing its cloud labels recreates its nodes.
 """
 
 from collections.abc import Iterator, Mapping
@@ -56,13 +56,15 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
     async def require(
         self, desired: DesiredResource[NodePool], resources: Mapping[str, Resource]
     ) -> None:
-        if not isinstance(theirs := desired.spec.cluster, ExistingCluster):
+        if not isinstance(existing := desired.spec.cluster, ExistingCluster):
             return
         project = project_of(desired)
         clusters = await self.gke.clusters(project)
-        places = [cluster["location"] for cluster in clusters if cluster["name"] == theirs.name]
-        if theirs.location not in places:
-            message = f"the cluster `{theirs.name}` does not exist in {project}, {theirs.location}"
+        places = [cluster["location"] for cluster in clusters if cluster["name"] == existing.name]
+        if existing.location not in places:
+            message = (
+                f"the cluster `{existing.name}` does not exist in {project}, {existing.location}"
+            )
             hint = f"; there is one of that name in {', '.join(places)}" if places else ""
             raise CloudError("not_found", message + hint)
 
@@ -109,7 +111,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         try:
             nodes = await count_nodes(self.cloud, pool)
         except CloudError as error:
-            # A look with nothing wanted comes before a delete, which needs no count.
+            # A read with no `desired` comes before a delete, which needs no node count.
             if desired or error.info.class_ != "denied":
                 raise
             nodes = NodeCount(max(asked_for, 1), max(asked_for, 1), missing_permission=_TO_COUNT)
@@ -128,27 +130,27 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         if "STOPPING" in (observed.status, cluster.get("status")):
             observed.phase = "deleting"
             return observed
-        await self._judge(observed, pool, nodes, nodes.is_enough(desired))
-        if observed.delivered and _has_rival(pool, cluster):
+        await self._set_phase(observed, pool, nodes, nodes.is_enough(desired))
+        if observed.delivered and _has_duplicate(pool, cluster):
             observed.delivered_at = ended_at(await self.gke.creation(ref))
         if desired:
             await self.gke.load()
             edits = _edits(ref, pool, size, desired)
             self.compare(observed, desired, edits, dig(pool, "config.labels", {}))
             hold = Hold(desired.spec, dig(pool, "config.labels", {}))
-            await self.judge_readiness(observed, desired, nodes, hold)
+            await self.apply_readiness_rules(observed, desired, nodes, hold)
         if observed.changes and observed.phase == "ready":
             observed.error = await self.gke.failed_update(observed.ref)
         return observed
 
-    async def _judge(
+    async def _set_phase(
         self, observed: Observation, pool: Json, nodes: NodeCount, enough: bool
     ) -> None:
         observed.waiting_for = "its nodes to run"
         if observed.status == "PROVISIONING":
             observed.error = nodes.error
         elif observed.status == "RECONCILING":
-            # A change cannot be called off, so a shortage is no verdict until GKE gives up.
+            # GKE cannot cancel a change, so a capacity error is not final until GKE gives up.
             observed.delivered = True
             short = f": {nodes.error.message}" if nodes.error else ""
             observed.waiting_for = f"GKE to finish changing it{short}"
@@ -156,19 +158,21 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             observed.delivered = True
             observed.phase, observed.error = ("ready", None) if enough else ("pending", nodes.error)
         else:
-            await self._judge_error(observed, pool, nodes, enough)
+            await self._set_phase_after_error(observed, pool, nodes, enough)
 
-    async def _judge_error(
+    async def _set_phase_after_error(
         self, observed: Observation, pool: Json, nodes: NodeCount, enough: bool
     ) -> None:
         """GKE can leave a pool in error long after its cause has gone."""
         creation = await self.gke.creation(observed.ref)
-        stillborn = errors.gke_failure(creation) or (observed.status == "ERROR" and not creation)
+        create_failed = errors.gke_failure(creation) or (
+            observed.status == "ERROR" and not creation
+        )
         error = errors.gke_failure(creation, pool) or nodes.error
-        if enough and nodes.target and (not stillborn or (error and error.is_capacity_error)):
+        if enough and nodes.target and (not create_failed or (error and error.is_capacity_error)):
             observed.phase, observed.delivered = "ready", True
             observed.note += f", although GKE still shows {observed.status}"
-        elif stillborn:
+        elif create_failed:
             observed.phase, observed.error = "failed", error
         else:
             observed.delivered = True
@@ -213,8 +217,10 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
 
 
 def _location(desired: DesiredResource[NodePool]) -> Location:
-    theirs = desired.spec.cluster
-    cluster = theirs.model_dump() if isinstance(theirs, ExistingCluster) else desired.parent or {}
+    existing = desired.spec.cluster
+    cluster = (
+        existing.model_dump() if isinstance(existing, ExistingCluster) else desired.parent or {}
+    )
     project = project_of(desired)
     return Location(project=project, zone_or_region=cluster["location"], cluster=cluster["name"])
 
@@ -223,12 +229,15 @@ def _ownership_of(pool: Json) -> Ownership | None:
     return Ownership.from_labels(dig(pool, "config.labels", {}))
 
 
-def _has_rival(pool: Json, cluster: Json) -> bool:
+def _has_duplicate(pool: Json, cluster: Json) -> bool:
     ownerships = [
         ownership for other in cluster["nodePools"] if (ownership := _ownership_of(other))
     ]
     own = _ownership_of(pool)
-    return own is not None and sum((m.stack, m.key) == (own.stack, own.key) for m in ownerships) > 1
+    return (
+        own is not None
+        and sum((each.stack, each.key) == (own.stack, own.key) for each in ownerships) > 1
+    )
 
 
 def _outputs(ref: ResourceRef, candidate: Candidate, size: int) -> Json:
@@ -249,18 +258,18 @@ def _edits(
 ) -> list[Edit]:
     spec, candidate = desired.spec, candidate_of(pool)
     there = ResourceRef(kind=spec.kind, name=ref.name, location=_location(desired))
-    moves = [
+    replacements = [
         *replacement("name", ref.name, spec.name),
         *replacement("cluster", cluster_path(ref), cluster_path(there)),
     ]
     each = [_edits_for(*match, pool, target, spec) for match in requests_matching(spec, pool)]
     if not each:
         first = spec.candidates[0]
-        wish = " ".join(filter(None, [first.gpu, first.machine_type, *first.zones[:1]]))
-        moves.append(
-            Change(field="candidates", before=str(candidate), after=wish, effect="replace")
+        requested = " ".join(filter(None, [first.gpu, first.machine_type, *first.zones[:1]]))
+        replacements.append(
+            Change(field="candidates", before=str(candidate), after=requested, effect="replace")
         )
-    return [Edit(moves)] if moves else min(each, key=cost)
+    return [Edit(replacements)] if replacements else min(each, key=cost)
 
 
 def _edits_for(

@@ -1,4 +1,4 @@
-"""How a live pool differs from the one asked for, and the call that mends each difference."""
+"""How a live pool differs from the desired one, and the call that fixes each difference."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,8 +34,8 @@ _MODELLED = {
 _COMPARED_ELSEWHERE = ["initialNodeCount", "locations", "version", "autoscaling"]
 _COMPARED_ELSEWHERE += [f"config.{name}" for name in (*_MODELLED, "labels", "taints")]
 _BOUNDS = ("minNodeCount", "maxNodeCount", "totalMinNodeCount", "totalMaxNodeCount")
-_LEAVES_NODES_BE = ["management", "upgradeSettings", "maintenancePolicy", "nodeDrainConfig"]
-_LEAVES_NODES_BE += ["config.tags"]
+_KEEPS_NODES = ["management", "upgradeSettings", "maintenancePolicy", "nodeDrainConfig"]
+_KEEPS_NODES += ["config.tags"]
 _NETWORK_UPDATES = ("networkConfig.enablePrivateNodes", "networkConfig.networkPerformanceConfig")
 
 
@@ -48,7 +48,7 @@ class PoolDiff:
     target: int
     """The nodes that its instance groups aim for."""
     replaceable: bool
-    """A new pool beside the old is safer than new machines in it, which may not be there."""
+    """Prefer a new pool to recreating this one's machines, which could hit a stockout."""
 
     def edits(self) -> Iterator[Edit]:
         every = (self._autoscaling(), self._labels(), self._taints(), *self._machines())
@@ -99,18 +99,18 @@ class PoolDiff:
         asked = dig(self.asked, "config.taints", [])
         keys, after = {taint["key"] for taint in asked}, spell_taints(asked)
         live = dig(self.live, "config.taints", [])
-        gkes = [
+        added_by_gke = [
             taint
             for taint in live
-            if spell_taints([taint])[0] not in after and _is_gkes(taint, keys)
+            if spell_taints([taint])[0] not in after and _is_added_by_gke(taint, keys)
         ]
-        before = spell_taints([taint for taint in live if taint not in gkes])
+        before = spell_taints([taint for taint in live if taint not in added_by_gke])
         if before == after:
             return Edit([])
         evicts = any(taint.endswith(":NoExecute") for taint in after if taint not in before)
         change = Change(field="taints", before=before, after=after or None, effect=_effect(evicts))
         taken = [(taint["key"], taint.get("effect")) for taint in asked]
-        kept = [taint for taint in gkes if (taint["key"], taint.get("effect")) not in taken]
+        kept = [taint for taint in added_by_gke if (taint["key"], taint.get("effect")) not in taken]
         return Edit([change], "update_node_pool", {"taints": {"taints": [*asked, *kept]}})
 
     def _machines(self) -> Iterator[Edit]:
@@ -132,7 +132,7 @@ class PoolDiff:
         for path in paths + [f"{each}.{name}" for each in sections for name in api.get(each, {})]:
             method, request = _call(path, dig(whole, path))
             effect: Effect = "disruptive" if method and not self.replaceable else "replace"
-            effect = "harmless" if method and path in _LEAVES_NODES_BE else effect
+            effect = "harmless" if method and path in _KEEPS_NODES else effect
             live, asked = dig(self.live, path), dig(api, path)
             edit = api_edit(POOL, path, live, asked, effect, destroys=effect != "harmless")
             yield edit.by(method, request)
@@ -161,7 +161,7 @@ def _bounds(autoscaling: Json, zones: int) -> dict[str, int] | None:
     }
 
 
-def _is_gkes(taint: Json, asked_keys: set[str]) -> bool:
+def _is_added_by_gke(taint: Json, asked_keys: set[str]) -> bool:
     """GKE adds its own taint for accelerators even beside another of that key."""
     key = taint["key"]
     if key in _ACCELERATOR_TAINTS:

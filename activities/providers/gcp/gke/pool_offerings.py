@@ -6,7 +6,7 @@ from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.compute.preflight import Preflight
 from moorage.activities.providers.gcp.gke.pool_requests import candidates_for
-from moorage.activities.providers.node_pools import pool_ref, without_idle_guesses
+from moorage.activities.providers.node_pools import pool_ref, without_unoffered_guesses
 from moorage.model.base import Json
 from moorage.model.candidate import Candidate
 from moorage.model.errors import error_info
@@ -40,13 +40,13 @@ async def pool_offerings(
 
     async def offering(candidate: Candidate) -> Offering:
         ref = pool_ref(desired, location, candidate, generation)
-        zones, goods = ",".join(candidate.zones), candidate.gpu or candidate.machine
-        pool = f"gcp/{zones}/{goods}/{candidate.capacity_name}" if spec.size else ""
+        zones, hardware = ",".join(candidate.zones), candidate.gpu or candidate.machine
+        pool = f"gcp/{zones}/{hardware}/{candidate.capacity_name}" if spec.size else ""
         refusal = await preflight.refusal(candidate, ref.gpus)
         return Offering(ref=ref, region=region, capacity_pool=pool, refusal=refusal)
 
     if candidates:
-        return without_idle_guesses(await asyncio.gather(*map(offering, candidates)), guessed)
+        return without_unoffered_guesses(await asyncio.gather(*map(offering, candidates)), guessed)
     nowhere = pool_ref(desired, location, Candidate(region=region), generation)
     message = f"none of the pool's zones is in its cluster's region, {region}"
     return [Offering(ref=nowhere, region=region, refusal=error_info("not_offered", message))]

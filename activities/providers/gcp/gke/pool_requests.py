@@ -103,7 +103,7 @@ def _reads_as(asked: Candidate, live: Candidate) -> bool:
 
 
 def pool_api(spec: NodePool, entry: PoolCandidate, machine: str) -> Json:
-    """What the whole pool asks for gives way where a family of machines would refuse it."""
+    """The pool's and the entry's `api`, without pool-wide fields that this machine would refuse."""
     shared = canonical(spec.api, "NodePool")
     if not gpu_table.takes_cpu_platform(machine):
         shared = without(shared, ["config.minCpuPlatform"])

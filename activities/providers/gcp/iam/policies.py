@@ -22,7 +22,7 @@ class Policies:
         self._editing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def bindings(self, resource: str) -> set[Binding]:
-        """Those with no condition, which are the only kind that moorage grants."""
+        """The unconditional bindings. moorage grants no others."""
         return _unconditional(await self._read(resource))
 
     async def edit(self, resource: str, grant: Set[Binding], revoke: Set[Binding]) -> None:
@@ -38,7 +38,7 @@ class Policies:
                 _add(bindings, role, member)
             await self._write(resource, policy, bindings)
 
-    async def expel(self, resource: str, member: str) -> None:
+    async def remove_member(self, resource: str, member: str) -> None:
         """Take a member out of every binding. The `?uid=` of a deleted one is disregarded."""
         async with self._editing[resource]:
             policy = await self._read(resource)

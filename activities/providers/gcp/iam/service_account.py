@@ -13,7 +13,7 @@ from moorage.activities.providers.gcp.adapter import (
     name_of,
     project_of,
 )
-from moorage.activities.providers.gcp.client import Google, if_there
+from moorage.activities.providers.gcp.client import Google, none_if_absent
 from moorage.activities.providers.gcp.descriptions import Description, grant_digest
 from moorage.activities.providers.gcp.gke.client import Gke
 from moorage.activities.providers.gcp.iam.policies import Binding, Policies
@@ -39,7 +39,7 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
         super().__init__(cloud)
         self._policies = Policies(cloud)
         self._gke = Gke(cloud)
-        self._unseen_since: dict[str, float] = {}
+        self._created_at: dict[str, float] = {}
 
     def check(self, spec: ServiceAccount) -> Iterator[Problem]:
         for name in spec.api:
@@ -88,12 +88,12 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
         path = f"projects/{ref.location.project}/serviceAccounts"
         body = {"accountId": ref.name, "serviceAccount": account}
         # Noted first, in case the reply is lost.
-        self._unseen_since[ref.address] = time.monotonic()
+        self._created_at[ref.address] = time.monotonic()
         try:
             await self.cloud.call(_call("create", write=True), "POST", path, body)
         except BaseException as error:
             if not (isinstance(error, CloudError) and error.info.class_ == "already_exists"):
-                self._unseen_since.pop(ref.address, None)
+                self._created_at.pop(ref.address, None)
             raise
 
     async def update(
@@ -123,18 +123,18 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
         if account is None:
             return
         try:
-            await self._policies.expel(*_member_of_project(ref))
+            await self._policies.remove_member(*_member_of_project(ref))
         except CloudError as error:
-            # One who never granted a role need not have the right to.
+            # A caller who granted no role may lack the permission to edit the policy.
             if error.info.class_ != "denied" or _description(account).grants:
                 raise
-        await if_there(self.cloud.call(_call("delete", write=True), "DELETE", _path(ref)))
+        await none_if_absent(self.cloud.call(_call("delete", write=True), "DELETE", _path(ref)))
 
     async def delete_orphans(self, ref: ResourceRef) -> None:
-        """A role that an account still had when it went stays in the policy, under another name."""
+        """Remove a deleted account's roles, which stay in the policy under a `deleted:` name."""
         project, member = _member_of_project(ref)
         try:
-            await self._policies.expel(project, f"deleted:{member}")
+            await self._policies.remove_member(project, f"deleted:{member}")
         except CloudError as error:
             if error.info.class_ != "denied":
                 raise
@@ -146,17 +146,17 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
 
     async def _read(self, ref: ResourceRef) -> Json | None:
         try:
-            account = await if_there(self.cloud.get(_call("get"), _path(ref)))
+            account = await none_if_absent(self.cloud.get(_call("get"), _path(ref)))
         except CloudError as error:
             if error.info.class_ != "denied":
                 raise
             # IAM also says 403 of an account that it cannot find. The listing tells them apart.
             accounts = await self._list(ref.location.project)
             account = next((each for each in accounts if each["email"] == _email(ref)), None)
-        made = self._unseen_since.get(ref.address)
+        made = self._created_at.get(ref.address)
         if account is None and made and time.monotonic() - made < _VISIBLE_WITHIN:
             raise _not_visible(ref)
-        self._unseen_since.pop(ref.address, None)
+        self._created_at.pop(ref.address, None)
         return account
 
     async def _existing(self, ref: ResourceRef) -> Json:
@@ -172,7 +172,7 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
             fields["displayName"] = display_name
         body = {"serviceAccount": fields, "updateMask": ",".join(fields)}
         request = self.cloud.call(_call("patch", write=True), "PATCH", _path(ref), body)
-        if await if_there(request) is None:
+        if await none_if_absent(request) is None:
             raise _not_visible(ref)
 
     async def _changes(
@@ -201,14 +201,14 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
         if field == "roles":
             project, member = _member_of_project(ref)
             return {role for role, who in await self._policies.bindings(project) if who == member}
-        bindings = await if_there(self._policies.bindings(_path(ref)))
+        bindings = await none_if_absent(self._policies.bindings(_path(ref)))
         if bindings is None:
             raise _not_visible(ref)
         names = {name for _, who in bindings for name in re.findall(r"\[(.+)\]$", who)}
         return {name for name in names if _identity_binding(ref, name) in bindings}
 
     async def _regrant(self, ref: ResourceRef, noted: Description, changes: list[Change]) -> None:
-        """A grant is noted before it is made, and its note goes only after it has."""
+        """Record a grant before making it, and remove its record only after revoking it."""
         grant = {change.after for change in changes if change.after}
         revoke = {change.before for change in changes if change.before}
         during = replace(noted, grants=noted.grants | set(map(grant_digest, grant)))
@@ -234,7 +234,7 @@ class ServiceAccountAdapter(GoogleAdapter[ServiceAccount]):
                 raise _not_visible(ref) from error
             if error.info.class_ != "not_ready":
                 raise
-            # The pool is born with the project's first cluster, which is worth a long wait.
+            # The identity pool is created with the project's first cluster, so wait long for that.
             coming = await self._cluster_is_coming(ref.location.project)
             raise CloudError(
                 "conflict" if coming else "not_ready",

@@ -38,7 +38,7 @@ def is_ours(node: Json) -> bool:
 
 
 class Cordons:
-    """Those on one pool. The stack's record names the pool for as long as any may remain."""
+    """The cordons on one pool. The stack's record lists the pool while any may remain."""
 
     def __init__(
         self, registry: Registry, store: StateStore, stack: str, pool: ResourceRef
@@ -47,7 +47,7 @@ class Cordons:
         self.cluster, self.pool = kubernetes.cluster(pool.location), pool
         self._store, self._stack = store, stack
         self._ours: set[str] = set()
-        """The nodes that may carry one, from this run or a killed one."""
+        """The nodes that moorage may have cordoned, in this run or a killed one."""
         self._recorded = False
 
     async def nodes(self) -> list[Json]:
@@ -72,7 +72,7 @@ class Cordons:
                     raise
 
     async def lift(self, but: Collection[str] = ()) -> list[str]:
-        """Gives a warning if any may remain. A cordon that someone else set is left."""
+        """Lift moorage's cordons, but no one else's. Returns a warning if any may remain."""
         left = self._ours.difference(but)
 
         async def lift_one(name: str) -> None:
@@ -95,7 +95,7 @@ class Cordons:
         return []
 
     async def lift_leftovers(self) -> list[str]:
-        """After a drain that was killed. If it is still wanted, it cordons its nodes again."""
+        """Lift the cordons that a killed drain left. A repeated drain cordons its nodes again."""
         self._recorded = True
         try:
             with contextlib.suppress(NoSuchCluster):
@@ -116,6 +116,6 @@ class Cordons:
 
 
 async def lift_leftover_cordons(registry: Registry, store: StateStore, record: Record) -> list[str]:
-    """Gives warnings. Most records name no pool, and then nothing is asked."""
+    """Lift the cordons of each pool that the record lists, and return any warnings."""
     pools = [Cordons(registry, store, record.stack, pool) for pool in record.cordoned.values()]
     return [warning for cordons in pools for warning in await cordons.lift_leftovers()]

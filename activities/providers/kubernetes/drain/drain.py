@@ -22,7 +22,7 @@ from moorage.activities.providers.kubernetes.drain.pods import (
     tolerates_cordon,
 )
 from moorage.activities.providers.kubernetes.errors import NoApiServer, OverBudget
-from moorage.activities.providers.kubernetes.objects import holds, is_going
+from moorage.activities.providers.kubernetes.objects import holds, is_deleting
 from moorage.activities.support.polling import Poller, duration
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
@@ -51,35 +51,42 @@ class Drain:
         self._limit = min(poller.timeout, LONGEST_DRAIN)
         self._undrainable = False
         self._chosen: set[str] = set()
-        self._given_up: set[str] = set()
-        self._residents: dict[str, set[str]] = {}
-        """The uids of the pods that each node had at the first look."""
+        self._being_removed: set[str] = set()
+        self._initial_pods: dict[str, set[str]] = {}
+        """The uids of the pods that each node had when it was first read."""
         self._refusals: dict[str, CloudError] = {}
         """Why each pod could not be evicted at the last try."""
         self._begun = self._waited = False
-        poller.restart(CLOCK)  # The time that a killed worker was away is not the pods' to lose.
+        poller.restart(CLOCK)  # Time lost to a killed worker does not count against the drain.
 
     async def choose(self, surpluses: list[Surplus]) -> list[Machine]:
-        """Those already begun on, so that a repeat takes no more. Then those that cost least."""
-        nodes = await self._asking(self._cordons.nodes)
-        pods = await self._asking(partial(pods_on, self._cluster, nodes))
+        """Choose the machines to remove.
+
+        Nodes that are already cordoned by moorage come first, so that a retry drains no extra ones.
+        Then come those whose loss disrupts least.
+        """
+        nodes = await self._with_retries(self._cordons.nodes)
+        pods = await self._with_retries(partial(pods_on, self._cluster, nodes))
         by_machine = {_machine_of(node): node for node in nodes}
 
         def cost(machine: Machine) -> tuple[bool, bool, bool, int, int, bool, str]:
             if (node := by_machine.get(machine.id)) is None:
                 return True, machine.running, False, 0, 0, False, machine.id
-            its = [pod for pod in pods if pod["spec"]["nodeName"] == name_of(node)]
+            node_pods = [pod for pod in pods if pod["spec"]["nodeName"] == name_of(node)]
             state = not is_ours(node), machine.running, holds(node, "Ready")
-            load = sum(map(gpus_used, its)), len(its)
+            load = sum(map(gpus_used, node_pods)), len(node_pods)
             return *state, *load, not is_cordoned(node), machine.id
 
         return [m for each in surpluses for m in sorted(each.machines, key=cost)[: each.count]]
 
     async def empty(self, machines: Collection[Machine] | None = None) -> bool:
-        """Cordon and empty these machines' nodes, or all. False if that took a wait, after which
-        the caller's observation is old. Raises `timeout` at the deadline."""
+        """Cordon and empty these machines' nodes, or all nodes.
+
+        Returns False if it had to wait, as the caller's observation is then stale. Raises `timeout`
+        at the deadline.
+        """
         ids = None if machines is None else {machine.id for machine in machines}
-        while pods := await self._asking(partial(self._evict_from, ids)):
+        while pods := await self._with_retries(partial(self._evict_from, ids)):
             await self._pause(min(map(name_of, pods)))
         waited, self._waited = self._waited, False
         if not waited:
@@ -87,8 +94,8 @@ class Drain:
         return not waited
 
     async def leave_choice_to_cloud(self, refusal: CloudError, advice: str) -> None:
-        """The cloud will not remove machines by name. Raises if it could pick a protected pod's."""
-        nodes = await self._asking(self._cordons.nodes)
+        """Let the cloud pick the machines to remove. Raises if it could pick a protected pod's."""
+        nodes = await self._with_retries(self._cordons.nodes)
         if protected := await budget_over(self._cluster, await pods_on(self._cluster, nodes)):
             pod, budget = protected
             message = (
@@ -102,23 +109,26 @@ class Drain:
 
     def give_up_nodes(self) -> None:
         """The cloud has been asked to remove the chosen nodes, so they stay cordoned."""
-        self._given_up |= self._chosen
+        self._being_removed |= self._chosen
 
     async def finish(self, *, failed: bool) -> None:
-        """Lift moorage's cordons from the nodes that stay. After a failure, any of them may."""
-        self._warnings += await self._cordons.lift(but=set() if failed else self._given_up)
+        """Uncordon the nodes that stay. After a failure any node may stay, so uncordon all."""
+        self._warnings += await self._cordons.lift(but=set() if failed else self._being_removed)
 
     async def _evict_from(self, ids: set[str] | None) -> list[Json]:
-        """One round, which gives the pods that were still there. An autoscaler may add nodes."""
+        """Evict once, and return the pods found.
+
+        Nodes are listed again, as more may have joined.
+        """
         nodes = [
             node for node in await self._cordons.nodes() if ids is None or _machine_of(node) in ids
         ]
         self._chosen = set(map(name_of, nodes))
         await self._cordons.put(nodes)
-        pods = self._without_returners(nodes, await pods_on(self._cluster, nodes))
-        staying = [pod for pod in pods if not is_going(pod)]
+        pods = self._without_rescheduled(nodes, await pods_on(self._cluster, nodes))
+        staying = [pod for pod in pods if not is_deleting(pod)]
         if not self._begun:
-            # If the drain is blocked from the start, no working pod is lost to it for nothing.
+            # Dry-run first, so that a drain that is blocked from the start evicts no working pod.
             self._refusals = await self._evict(staying, dry_run=True)
             self._begun = not self._refusals
         if self._begun:
@@ -127,15 +137,15 @@ class Drain:
             await self._evict([pod for pod in staying if not holds(pod, "Ready")])
         return pods
 
-    def _without_returners(self, nodes: list[Json], pods: list[Json]) -> list[Json]:
+    def _without_rescheduled(self, nodes: list[Json], pods: list[Json]) -> list[Json]:
         """A pod that tolerates the cordon may be put back for ever, so it is evicted only once."""
-        for name in set(map(name_of, nodes)) - self._residents.keys():
-            its = (pod for pod in pods if pod["spec"]["nodeName"] == name)
-            self._residents[name] = {pod["metadata"]["uid"] for pod in its}
+        for name in set(map(name_of, nodes)) - self._initial_pods.keys():
+            node_pods = (pod for pod in pods if pod["spec"]["nodeName"] == name)
+            self._initial_pods[name] = {pod["metadata"]["uid"] for pod in node_pods}
         return [
             pod
             for pod in pods
-            if pod["metadata"]["uid"] in self._residents[pod["spec"]["nodeName"]]
+            if pod["metadata"]["uid"] in self._initial_pods[pod["spec"]["nodeName"]]
             or not tolerates_cordon(pod)
         ]
 
@@ -151,21 +161,21 @@ class Drain:
                 refusals[name_of(pod)] = error
         return refusals
 
-    async def _asking(self, ask: Callable[[], Awaitable[T]]) -> T:
-        """Once a pod is known to be protected, losing the API server is no way round that."""
+    async def _with_retries(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Retry a call. Once an eviction has been refused, an outage no longer skips the drain."""
         began, failures = time.monotonic(), 0
         while not self._undrainable:
-            # The cloud says where the API server is, and its faults say nothing about that server.
-            borne = ("throttled", "conflict", "transient", "internal")
+            # This call goes to the cloud, so its errors do not mean that the API server is down.
+            retried = ("throttled", "conflict", "transient", "internal")
             try:
                 await self._cluster.api_server()
-                borne = ("throttled", "conflict", "invalid", "quota")
-                return await ask()
+                retried = ("throttled", "conflict", "invalid", "quota")
+                return await call()
             except NoApiServer:
                 break
             except CloudError as error:
                 cause, failures = error.info, failures + 1
-                if self._refusals or cause.class_ in borne:
+                if self._refusals or cause.class_ in retried:
                     await self._pause(None, error)
                     began, failures = time.monotonic(), 0
                 elif failures < TRIES and time.monotonic() - began < PATIENCE:

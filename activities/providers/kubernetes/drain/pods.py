@@ -3,7 +3,7 @@
 import asyncio
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of, selector_of
-from moorage.activities.providers.kubernetes.objects import annotation, holds, is_going
+from moorage.activities.providers.kubernetes.objects import annotation, holds, is_deleting
 from moorage.activities.providers.kubernetes.readiness import GPU
 from moorage.model.base import Json
 
@@ -11,19 +11,19 @@ _MIRROR = "kubernetes.io/config.mirror"
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 
-def name_of(tracked: Json) -> str:
+def name_of(obj: Json) -> str:
     """`NAMESPACE/NAME`, or a node's name."""
-    metadata = tracked["metadata"]
+    metadata = obj["metadata"]
     return "/".join(metadata[part] for part in ("namespace", "name") if part in metadata)
 
 
 async def pods_on(cluster: Cluster, nodes: list[Json]) -> list[Json]:
-    """Without DaemonSet, mirror and finished pods, which `kubectl drain` skips too."""
+    """The nodes' pods, except DaemonSet, mirror and finished ones, as in `kubectl drain`."""
 
     async def of(node: Json) -> list[Json]:
         pods = await cluster.items(path_of("v1", "pods"), fields=f"spec.nodeName={name_of(node)}")
         # Only its kubelet can confirm that a pod has stopped, and a dead node has none.
-        return [p for p in pods if _must_move(p) and (holds(node, "Ready") or not is_going(p))]
+        return [p for p in pods if _must_move(p) and (holds(node, "Ready") or not is_deleting(p))]
 
     return [pod for pods in await asyncio.gather(*map(of, nodes)) for pod in pods]
 

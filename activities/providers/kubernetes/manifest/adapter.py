@@ -1,4 +1,4 @@
-"""Objects in a cluster. The thing that the engine sees is their inventory."""
+"""The `kubernetes.manifest` adapter. The engine tracks the objects through their inventory."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -18,7 +18,7 @@ from moorage.activities.providers.kubernetes.manifest.apply import ManagedObject
 from moorage.activities.providers.kubernetes.manifest.inventory import INVENTORY_LABEL, Inventory
 from moorage.activities.providers.kubernetes.manifest.prune import prune, release
 from moorage.activities.providers.kubernetes.manifest.rollouts import Unready, unready
-from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, ObjectRef, is_going
+from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, ObjectRef, is_deleting
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
@@ -36,8 +36,12 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
     def search_scope(self, spec: Manifest, identity: CloudIdentity) -> SearchScope:
         if not isinstance(spec.cluster, OutsideCluster):
             return SearchScope()
-        where = outside(spec.cluster, identity).replace(namespace=_inventory_namespace(spec))
-        return SearchScope() if any(references(where.as_json())) else SearchScope(clusters=[where])
+        location = outside(spec.cluster, identity).replace(namespace=_inventory_namespace(spec))
+        return (
+            SearchScope()
+            if any(references(location.as_json()))
+            else SearchScope(clusters=[location])
+        )
 
     def known_outputs(self, desired: DesiredResource[Manifest], generation: int) -> Json:
         return {"name": _known_ref(desired).name, "namespace": desired.spec.namespace}
@@ -92,13 +96,16 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         observed = Observation(ref=own, phase="ready", delivered=True, inherits=inventory.inherits)
         if desired and inventory.ownership and inventory.ownership.stack == desired.stack:
             observed.outputs = self.known_outputs(desired, 1)
-            observed.changes = _moves(ref, _known_ref(desired))
+            observed.changes = _replacements(ref, _known_ref(desired))
             if not observed.changes:
                 await self._compare(observed, inventory, desired)
         return observed
 
     async def create(self, desired: DesiredResource[Manifest], ref: ResourceRef) -> None:
-        """The objects follow as changes."""
+        """Create only the inventory.
+
+        The objects then show up as changes, which `update` applies.
+        """
         assert ref.ownership
         await Inventory.create(self.cloud.cluster(ref.location), ref, ref.ownership)
 
@@ -111,9 +118,11 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         everything = await self._compared(desired, inventory.owner)
         due = [managed for managed in everything if managed.changes]
         if any(
-            c.effect != "harmless" and c not in observed.changes for p in due for c in p.changes
+            c.effect != "harmless" and c not in observed.changes
+            for each in due
+            for c in each.changes
         ):
-            return []  # The engine must first see it, as it may lack consent.
+            return []  # The engine must observe this change first, as it may need approval.
         due = [managed for managed in due if managed.obj.kind in FOUNDATIONS] or due
         await _require_kinds(due, everything)
 
@@ -152,7 +161,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
                 await inventory.delete()
 
     async def delete_orphans(self, ref: ResourceRef) -> None:
-        """Strike what has been pruned off the list."""
+        """Remove the pruned objects from the inventory."""
         with suppress(NoSuchCluster):
             if (inventory := await self._inventory(ref)) and inventory.is_ours:
                 await inventory.write(await inventory.owned(inventory.objects))
@@ -160,9 +169,9 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
     async def _inventory(self, ref: ResourceRef) -> Inventory | None:
         return await Inventory.read(self.cloud.cluster(ref.location), ref)
 
-    async def _inventories(self, where: Location) -> list[ResourceRef]:
-        cluster = self.cloud.cluster(where)
-        path = path_of("v1", "configmaps", where.namespace)
+    async def _inventories(self, location: Location) -> list[ResourceRef]:
+        cluster = self.cloud.cluster(location)
+        path = path_of("v1", "configmaps", location.namespace)
         try:
             found = await cluster.items(path, INVENTORY_LABEL)
         except CloudError as error:
@@ -201,7 +210,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         kept = {managed.obj for managed in everything}
         dropped = await _dropped(inventory, kept, desired)
         applies = [change for managed in everything for change in managed.changes]
-        prunes = [_pruning(obj) for obj, live in dropped.items() if not is_going(live)]
+        prunes = [_pruning(obj) for obj, live in dropped.items() if not is_deleting(live)]
         observed.changes, observed.note = (
             applies + prunes,
             f"{len(kept)} object{'s' * (len(kept) > 1)}",
@@ -210,10 +219,14 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
             return
         # What serves now is pruned only once what takes its place has rolled out.
         observed.changes_wait = bool(prunes)
-        observations = (unready(p.cluster, p.obj, p.live, p.body) for p in everything if p.live)
-        waits = [wait for wait in await asyncio.gather(*observations) if wait]
+        checks = (
+            unready(each.cluster, each.obj, each.live, each.body)
+            for each in everything
+            if each.live
+        )
+        waits = [wait for wait in await asyncio.gather(*checks) if wait]
         waits += [] if prunes else [Unready(f"{obj} to be deleted") for obj in dropped]
-        if worst := min(waits, key=_most_telling, default=None):
+        if worst := min(waits, key=_errors_first, default=None):
             observed.phase, observed.waiting_for, observed.error = (
                 "pending",
                 worst.waiting_for,
@@ -223,7 +236,10 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
     async def _awaiting_adoption(
         self, ref: ResourceRef, desired: DesiredResource[Manifest] | None
     ) -> Observation | None:
-        """Were they taken over by a create, they would be deleted if that attempt failed."""
+        """Report existing objects as adoptable.
+
+        If a create took them, its failure would delete them.
+        """
         if ref.ownership:
             return None
         unlisted = ref.model_copy(update={"awaits_adoption": True})
@@ -240,8 +256,8 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
 
 def _known_ref(desired: DesiredResource[Manifest]) -> ResourceRef:
     name = desired.spec.name or f"moorage-{default_name(desired.stack, desired.key, limit=55)}"
-    where = cluster_of(desired).replace(namespace=_inventory_namespace(desired.spec))
-    return ResourceRef(kind=_KIND, name=name, location=where)
+    location = cluster_of(desired).replace(namespace=_inventory_namespace(desired.spec))
+    return ResourceRef(kind=_KIND, name=name, location=location)
 
 
 def _inventory_namespace(spec: Manifest) -> str:
@@ -250,7 +266,7 @@ def _inventory_namespace(spec: Manifest) -> str:
     return "default" if spec.namespace in made else spec.namespace
 
 
-def _moves(ref: ResourceRef, known_ref: ResourceRef) -> list[Change]:
+def _replacements(ref: ResourceRef, known_ref: ResourceRef) -> list[Change]:
     if ref.address == known_ref.address:
         return []
     before, after = (
@@ -275,12 +291,12 @@ def _pruning(obj: ObjectRef) -> Change:
     return Change(field=str(obj), before="present", effect="disruptive", deletes=True)
 
 
-def _most_telling(wait: Unready) -> tuple[bool, bool]:
+def _errors_first(wait: Unready) -> tuple[bool, bool]:
     return (wait.error is None, wait.error is None or wait.error.class_ != "invalid")
 
 
 async def _require_kinds(due: list[ManagedObject], everything: list[ManagedObject]) -> None:
-    """A kind that the manifest itself defines is worth waiting for. Any other is a slip."""
+    """Wait for a kind that the manifest itself defines. Any other unknown kind is a mistake."""
     defined = [
         managed.live["spec"]["names"]["kind"]
         for managed in everything

@@ -1,4 +1,4 @@
-"""One object of a manifest: how it stands against the cluster, and putting it there."""
+"""Compares one object of a manifest with the cluster, and applies it."""
 
 import copy
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from moorage.activities.providers.kubernetes.objects import (
     WORKLOADS,
     ObjectRef,
     annotation,
-    is_going,
+    is_deleting,
 )
 from moorage.model.base import Json, digest
 from moorage.model.errors import CloudError
@@ -46,7 +46,7 @@ class ManagedObject:
     def require_free(self, stack: str, *, adopt: bool) -> None:
         """An object may move between the manifests of one stack."""
         holder = self.owner.partition("/")[0]
-        if self.live is None or is_going(self.live) or holder == stack or (adopt and not holder):
+        if self.live is None or is_deleting(self.live) or holder == stack or (adopt and not holder):
             return
         whose = f"belongs to the stack `{holder}`" if holder else "is not this stack's"
         remedy = "have that stack release it" if holder else "set `adopt: true` to take it over"
@@ -77,7 +77,7 @@ class ManagedObject:
         name, live = str(self.obj), self.live
         if live is None:
             return [Change(field=name, after="created")]
-        if is_going(live):
+        if is_deleting(live):
             return []
         try:
             applied = await self._send(await self._request(owner), dry_run=True)
@@ -85,7 +85,7 @@ class ManagedObject:
             is_fixed = any(words in error.info.message for words in _FIXED_FIELD)
             if not is_fixed or self.obj.kind in _HOLD_DATA:
                 raise
-            await self._require_valid_afresh(owner)
+            await self._require_recreatable(owner)
             return [Change(field=name, after=_REMADE, effect="disruptive", deletes=True)]
         if applied["metadata"].get("resourceVersion") != live["metadata"]["resourceVersion"]:
             return None
@@ -96,8 +96,11 @@ class ManagedObject:
             changes.append(taken)
         return changes
 
-    async def _require_valid_afresh(self, owner: str) -> None:
-        """A slip can read as a change of a fixed field, and must not cost what is serving."""
+    async def _require_recreatable(self, owner: str) -> None:
+        """Check that the object could be recreated.
+
+        A typo can read as an immutable field's change.
+        """
         if self.obj.kind in WORKLOADS:
             name = f"x{digest(self.obj.name)}"
             body = self.body | {"metadata": self.body["metadata"] | {"name": name}}

@@ -51,7 +51,7 @@ def _walk(path: str, before: Any, after: Any) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _members(value: Any) -> Json | None:
-    """Of a mapping, or of a list whose items go by name, as containers and variables do."""
+    """The members of a mapping, or of a list of named items such as containers."""
     if value is None or isinstance(value, dict):
         return value or {}
     if isinstance(value, list) and all(isinstance(i, dict) and "name" in i for i in value):

@@ -1,4 +1,4 @@
-"""The ConfigMap that carries a manifest's mark and lists its objects.
+"""The ConfigMap that has a manifest's ownership labels and lists its objects.
 
 An object is listed before it is applied, so whatever a crash leaves behind can be found.
 """
@@ -59,7 +59,7 @@ class Inventory:
         return "inherits" in self.live.get("data", {})
 
     async def owned(self, objects: Iterable[ObjectRef]) -> dict[ObjectRef, Json]:
-        """Those that exist and are still its own: a name can pass to someone else."""
+        """The objects that exist and still belong to this inventory, as a name can be reused."""
         objects = list(objects)
         found = await asyncio.gather(*(obj.read(self.cluster) for obj in objects))
         pairs = zip(objects, found, strict=True)

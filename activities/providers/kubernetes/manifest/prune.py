@@ -3,7 +3,12 @@
 from collections.abc import Mapping
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
-from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, OWNER, ObjectRef, is_going
+from moorage.activities.providers.kubernetes.objects import (
+    FOUNDATIONS,
+    OWNER,
+    ObjectRef,
+    is_deleting,
+)
 from moorage.model.base import Json
 
 _WORTH_KEEPING = {
@@ -15,9 +20,9 @@ _IN_EVERY_NAMESPACE = "kube-root-ca.crt"
 
 
 async def prune(cluster: Cluster, objects: Mapping[ObjectRef, Json]) -> list[ObjectRef]:
-    """Take the next step, and give those that it dealt with. Foundations come last.
+    """Delete the next batch of objects, and return it. Namespaces and CRDs come last.
 
-    One that still holds anything would take that with it, so it is let go instead.
+    A namespace or CRD that still has objects is released instead, as deleting it would delete them.
     """
     due = [obj for obj in objects if obj.kind not in FOUNDATIONS] or list(objects)
     for obj in due:
@@ -34,13 +39,13 @@ async def release(cluster: Cluster, obj: ObjectRef) -> None:
 
 
 async def _holds_something(cluster: Cluster, obj: ObjectRef, live: Json) -> bool:
-    if obj.kind not in FOUNDATIONS or is_going(live):
+    if obj.kind not in FOUNDATIONS or is_deleting(live):
         return False
     for path in _collections(obj, live):
         for each in await cluster.items(path):
             metadata = each["metadata"]
             incidental = metadata.get("ownerReferences") or metadata["name"] == _IN_EVERY_NAMESPACE
-            if not (incidental or is_going(each)):
+            if not (incidental or is_deleting(each)):
                 return True
     return False
 

@@ -9,13 +9,13 @@ from moorage.activities.providers.kubernetes.objects import (
     annotation,
     condition,
     holds,
-    is_going,
+    is_deleting,
 )
 from moorage.model.base import Json
 from moorage.model.errors import ErrorInfo, error_info
 
 _STARTING = ("ContainerCreating", "PodInitializing")
-_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_TERMINAL_REASONS = ("InvalidImageName", "ErrImageNeverPull")
 _CRASHES = 5
 """Restarts after which a crash loop is not waited out. The kubelet takes minutes over them."""
 _REVISION = "deployment.kubernetes.io/revision"
@@ -29,7 +29,7 @@ class Unready:
 
 async def unready(cluster: Cluster, obj: ObjectRef, live: Json, asked: Json) -> Unready | None:
     """`asked` is the object as the stack file has it."""
-    if is_going(live):
+    if is_deleting(live):
         return Unready(f"the old {obj} to go")
     if obj.kind == "CustomResourceDefinition":
         return None if holds(live, "Established") else Unready(f"{obj} to be established")
@@ -39,8 +39,8 @@ async def unready(cluster: Cluster, obj: ObjectRef, live: Json, asked: Json) -> 
         return None
     pods = [live] if obj.kind == "Pod" else await _newest_pods(cluster, obj, live)
     overdue = condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded"
-    troubles = (_pod_trouble(pod, overdue) for pod in pods if not is_going(pod))
-    error = _own_trouble(live) or min(filter(None, troubles), key=_worst_first, default=None)
+    pod_errors = (_pod_error(pod, overdue) for pod in pods if not is_deleting(pod))
+    error = _workload_error(live) or min(filter(None, pod_errors), key=_worst_first, default=None)
     awaited = f"{obj} to {'finish' if obj.kind == 'Job' else 'be ready'}"
     if error is None:
         return Unready(awaited)
@@ -62,7 +62,7 @@ def _has_rolled_out(kind: str, live: Json, asked: Json) -> bool:
         desired = status.get("desiredNumberScheduled", 0)
         updated = by_hand or status.get("updatedNumberScheduled", 0) >= desired
         return bool(updated and status.get("numberAvailable", 0) >= desired)
-    # What an autoscaler wants beyond the file's count is not moorage's to wait for.
+    # Replicas that an autoscaler adds beyond the file's count are not awaited.
     enough = min(spec["replicas"], asked.get("spec", {}).get("replicas") or 1)
     old = status.get("replicas", 0) - status.get("updatedReplicas", 0)
     updated = by_hand or old <= strategy.get("rollingUpdate", {}).get("partition", 0)
@@ -77,7 +77,7 @@ def _is_observed(live: Json) -> bool:
 
 
 async def _newest_pods(cluster: Cluster, obj: ObjectRef, live: Json) -> list[Json]:
-    """An update is not to blame for the pods that it replaces."""
+    """The pods of the latest revision. Errors of the pods being replaced do not count."""
     if obj.kind != "Job" and not _is_observed(live):
         return []
     labels = selector_of(live["spec"]["selector"])
@@ -95,7 +95,7 @@ async def _newest_pods(cluster: Cluster, obj: ObjectRef, live: Json) -> list[Jso
     return await cluster.items(path_of("v1", "pods", obj.namespace), labels)
 
 
-def _own_trouble(live: Json) -> ErrorInfo | None:
+def _workload_error(live: Json) -> ErrorInfo | None:
     if holds(live, "Failed"):
         return error_info("invalid", f"it failed: {condition(live, 'Failed').get('message')}")
     if live.get("status", {}).get("phase") == "Failed":
@@ -109,7 +109,7 @@ def _own_trouble(live: Json) -> ErrorInfo | None:
     return None
 
 
-def _pod_trouble(pod: Json, overdue: bool) -> ErrorInfo | None:
+def _pod_error(pod: Json, overdue: bool) -> ErrorInfo | None:
     name, status = pod["metadata"]["name"], pod.get("status", {})
     scheduling = condition(pod, "PodScheduled")
     if scheduling.get("reason") == "Unschedulable":
@@ -125,7 +125,7 @@ def _pod_trouble(pod: Json, overdue: bool) -> ErrorInfo | None:
                 message += f": it last ended with {ended.get('reason')}, code {ended['exitCode']}"
             elif waiting.get("message"):
                 message += f": {waiting['message']}"
-            final = overdue or reason in _HOPELESS or container["restartCount"] >= _CRASHES
+            final = overdue or reason in _TERMINAL_REASONS or container["restartCount"] >= _CRASHES
             return error_info("invalid" if final else "not_ready", message)
     return None
 
