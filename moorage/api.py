@@ -27,13 +27,13 @@ def load(
 ) -> Loaded:
     """Check a stack: a file, a folder, or the file's content as a mapping.
 
-    Raises `InvalidStack`, with every fault that was found.
+    Raises `InvalidStack`, with every problem that was found.
     """
     variables = {k: v if isinstance(v, str) else json.dumps(v) for k, v in variables.items()}
     if isinstance(source, Mapping):
         document = {**source, **({"name": name} if name else {})}
-        return checked(document, [], name=None, variables=variables, check=_against_the_sdks())
-    return loader.load([source], name=name, variables=variables, check=_against_the_sdks())
+        return checked(document, [], name=None, variables=variables, check=_sdk_check())
+    return loader.load([source], name=name, variables=variables, check=_sdk_check())
 
 
 async def up(
@@ -41,7 +41,7 @@ async def up(
 ) -> Report:
     """Make the cloud match the stack. Called again, it joins or resumes the run.
 
-    Without `yes`, a plan that needs consent is left held, with the outcome `needs_approval`.
+    Without `yes`, a plan that needs approval is left waiting, with the outcome `needs_approval`.
     """
     if not isinstance(stack, Loaded):
         raise TypeError("`up` takes what `moorage.load` returns")
@@ -65,7 +65,7 @@ async def down(
         return await _follow(session, run, on_progress, leave_held=False)
 
 
-def _against_the_sdks() -> Check:
+def _sdk_check() -> Check:
     registry = Registry(os.environ)
     return lambda resource: registry.adapter(resource.kind).check(resource)
 
@@ -91,7 +91,7 @@ async def _follow(
                 on_progress(report)
             if leave_held and report.outcome == "needs_approval":
                 return report
-    if not session.is_client:  # Nobody else would remove the losers.
+    if not session.is_client:  # No other worker would delete the leftovers.
         async for latest in session.stacks.follow_clean_up(report):
             report = latest
     return report

@@ -1,4 +1,4 @@
-"""What a policy can be told. Times are seconds."""
+"""The settings of a policy. Times are in seconds."""
 
 import math
 from typing import Any, Literal, Self
@@ -14,7 +14,7 @@ _DEFAULTS_BY_POLICY: dict[str, dict[str, float]] = {
 
 
 class Settings(BaseModel):
-    """What is left out, or None, takes the policy's own default."""
+    """A field that is left out, or None, takes the policy's own default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

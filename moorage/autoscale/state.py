@@ -12,7 +12,7 @@ Peaks = tuple[tuple[float, int], ...]
 @dataclass(frozen=True)
 class State:
     wanted: int
-    """The last answer."""
+    """The replica count that was last decided."""
     ready: int
     rose_at: float
     progressed_at: float
@@ -23,7 +23,7 @@ class State:
     panic_peak: int = 0
     peaks: Peaks = ()
     reason: str = ""
-    """Why the last answer was what it was."""
+    """The reason for the last decision."""
 
     @property
     def panicking(self) -> bool:

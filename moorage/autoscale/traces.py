@@ -38,15 +38,15 @@ class BadTrace(ValueError):
 
 def draw(shape: str, seed: int = 0) -> list[Request]:
     """Poisson arrivals, with log-normal lengths that average 1,000 tokens in and 200 out."""
-    rate, dice = SHAPES[shape], random.Random(seed)
+    rate, generator = SHAPES[shape], random.Random(seed)
     highest = max(map(rate, range(_HOUR)))
 
     def tokens(mean: float, spread: float = 0.7) -> int:
-        return round(dice.lognormvariate(math.log(mean) - spread**2 / 2, spread))
+        return round(generator.lognormvariate(math.log(mean) - spread**2 / 2, spread))
 
     requests, at = [], 0.0
-    while (at := at + dice.expovariate(highest)) < _HOUR:
-        if dice.random() * highest < rate(at):
+    while (at := at + generator.expovariate(highest)) < _HOUR:
+        if generator.random() * highest < rate(at):
             requests.append(Request(at, tokens(1000), tokens(200)))
     return requests
 

@@ -125,7 +125,7 @@ def kubeconfig(stack: str) -> int:
 @click.argument("stack")
 @options.as_json
 def approve(stack: str, as_json: bool) -> int:
-    """Let the plan that is waiting for consent go ahead."""
+    """Let the plan that is waiting for approval go ahead."""
     from moorage.cli.commands import approve
 
     return approve.approve(stack, as_json)

@@ -13,7 +13,7 @@ from rich.console import Console, RenderableType
 from moorage.cli.views.format import text
 
 _UNWRAPPED = 100_000
-"""A width for logs, which have their own way with long lines."""
+"""The width for output that is not a terminal, so that long lines are not wrapped."""
 
 
 class Screen:
@@ -59,7 +59,7 @@ class Screen:
             yield
 
     async def confirm(self, question: str) -> bool:
-        """Workers go on while it waits, and Ctrl-C is not held up by the reading."""
+        """Read the answer in a thread, so that workers keep running and Ctrl-C still works."""
         loop = asyncio.get_running_loop()
         answers = asyncio.Queue[str]()
 

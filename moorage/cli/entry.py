@@ -38,7 +38,7 @@ class Program(click.Group):
 
 
 def _exit_at_once(status: int) -> NoReturn:
-    """Python would wait for threads that are in a cloud call, or reading an answer."""
+    """Exit without waiting for threads that are in a cloud call or reading standard input."""
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)

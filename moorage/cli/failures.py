@@ -1,4 +1,4 @@
-"""Telling why a command could not do its job."""
+"""Reports why a command failed."""
 
 import logging
 import sys
@@ -22,24 +22,24 @@ class Interrupted(Exception):
 
 def report_failure(error: Exception, *, as_json: bool) -> Exit:
     screen = Screen(as_json)
-    status, why = _explain(error)
+    status, info = _explain(error)
     problems = error.problems if isinstance(error, InvalidStack) else []
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         error.show()
     elif status == Exit.INTERRUPTED:
-        screen.note(" ".join(filter(None, ["Interrupted.", why.advice])), "yellow")
+        screen.note(" ".join(filter(None, ["Interrupted.", info.advice])), "yellow")
     elif problems:
         for problem in problems:
             screen.tell(error_line(str(problem), severity=problem.severity))
     else:
-        for line in why.message.split("\n") if isinstance(error, BadInput) else [why.message]:
-            screen.tell(error_line(line, why.advice))
+        for line in info.message.split("\n") if isinstance(error, BadInput) else [info.message]:
+            screen.tell(error_line(line, info.advice))
     screen.document(
         {
             "stack": getattr(error, "stack", None),
             "outcome": None if status == Exit.INTERRUPTED else "failed",
             "resources": {},
-            "error": why.model_dump(),
+            "error": info.model_dump(),
             "problems": [vars(problem) for problem in problems],
         }
     )

@@ -25,11 +25,11 @@ class Finisher:
     warned: Collection[str] = ()
 
     async def await_cleanup(self, report: Report) -> Report:
-        """Embedded, nobody else would remove the losers."""
+        """Wait for the clean-up in embedded mode, where no other worker would finish it."""
         if self.session.is_client or not report.cleanup:
             return report
-        losers = count(len(report.cleanup), "loser")
-        self.screen.note(f"Staying to remove {losers}, which could otherwise be billed.", "dim")
+        leftovers = count(len(report.cleanup), "leftover")
+        self.screen.note(f"Staying to remove {leftovers}, which could otherwise be billed.", "dim")
         try:
             return await self._watch(report)
         except asyncio.CancelledError:
@@ -48,7 +48,9 @@ class Finisher:
             self.screen.tell(error_line(report.error.message, report.error.advice))
             self.screen.document(report)
             return
-        fresh = [w for w in report.warnings if not any(seen.endswith(w) for seen in self.warned)]
+        fresh = [
+            w for w in report.warnings if not any(warning.endswith(w) for warning in self.warned)
+        ]
         view = summary(
             report.model_copy(update={"warnings": fresh}),
             time.time(),

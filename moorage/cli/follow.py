@@ -1,4 +1,4 @@
-"""Staying with a run: its plan, its consent and its progress."""
+"""Follows a run: shows its plan, asks for approval and shows progress."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ class Follower:
     screen: Screen
     run: "Run"
     yes: bool = False
-    """The run has consent to anything, so it is held for a moment at most."""
+    """The run was approved in advance, so it waits for approval only briefly."""
     detach: bool = False
     """Leave as soon as the run has a plan that needs nothing more from the user."""
     throwaway: bool = False
@@ -56,11 +56,11 @@ class Follower:
 
     async def follow(self) -> Exit:
         report = await self.watch()
-        closing = Finisher(self.session, self.screen, self.throwaway, self.warned)
+        finisher = Finisher(self.session, self.screen, self.throwaway, self.warned)
         if report.finished and not self.detach:
-            report = await closing.await_cleanup(report)
-        closing.present(report)
-        return Exit.FAILED if closing.is_stuck(report) else BY_OUTCOME[report.outcome]
+            report = await finisher.await_cleanup(report)
+        finisher.present(report)
+        return Exit.FAILED if finisher.is_stuck(report) else BY_OUTCOME[report.outcome]
 
     async def watch(self) -> Report:
         try:
@@ -81,7 +81,7 @@ class Follower:
                 await self._await_server(progress)
 
     async def _await_server(self, progress: Progress) -> None:
-        """It may never come back, as when a full disk has stopped `serve`."""
+        """Wait for the server, up to a limit: it may be gone for good, as after a full disk."""
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             await asyncio.sleep(1)
@@ -101,14 +101,14 @@ class Follower:
                 await self._show_plan(report)
                 progress.update(report)
                 if is_held(report):
-                    if not await self._settle_consent(report, progress):
+                    if not await self._ask_for_approval(report, progress):
                         break
                 elif self.detach and (report.plan or report.waiting_for):
                     break
         return progress.report
 
     async def _show_plan(self, report: Report) -> None:
-        """The first plan, and any other that asks for consent."""
+        """Show the first plan, and any later one that needs approval."""
         plan = report.plan
         if plan is None or not (is_held(report) or (self.shows_plan and not self._shown)):
             return
@@ -119,8 +119,8 @@ class Follower:
             await asyncio.to_thread(lambda: self.screen.tell(plan_view(plain)))
             self.screen.note("")
 
-    async def _settle_consent(self, report: Report, progress: Progress) -> bool:
-        """False if the run is to be left held."""
+    async def _ask_for_approval(self, report: Report, progress: Progress) -> bool:
+        """Returns False if the run must be left waiting for approval."""
         assert report.plan
         if self.yes or report.plan.digest in self.answered:
             return True
@@ -128,8 +128,8 @@ class Follower:
             return False
         self.answered.add(report.plan.digest)
         with progress.paused():
-            consents = await self.screen.confirm("Apply this plan?")
-        if consents:
+            approved = await self.screen.confirm("Apply this plan?")
+        if approved:
             await self.run.approve(report.plan)
         else:
             self.detach = False

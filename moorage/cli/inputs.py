@@ -60,7 +60,7 @@ def read_stack(source: Source, screen: Screen) -> Loaded:
 
 
 def read_name_or_stack(source: Source, screen: Screen) -> str | Json:
-    """A lone word that could name a stack does, unless it is a file."""
+    """A single argument is a stack's name if it is a valid name and not a file."""
     word, *others = source.files
     plain = not (others or source.name or source.variables)
     if plain and word == valid_name(word) and not Path(word).is_file():

@@ -55,7 +55,7 @@ def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document on standard output."
 )
-yes = click.option("--yes", "-y", is_flag=True, help="Consent to deleting and replacing.")
+yes = click.option("--yes", "-y", is_flag=True, help="Approve deleting and replacing.")
 replace = click.option(
     "--replace",
     multiple=True,

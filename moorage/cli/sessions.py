@@ -38,7 +38,7 @@ def in_session(
 
 
 async def report_of(session: "Session", stack: str, advice: str | None = None) -> "Report":
-    """The report of a stack that must be known."""
+    """The stack's report. Raises `BadInput` if there is no record of the stack."""
     if report := await session.stacks.status(stack):
         return report
     hints = [did_you_mean(stack, await session.stacks.names()), advice]

@@ -2,7 +2,7 @@
 
 
 class Unavailable(Exception):
-    """Temporal, or a worker, cannot be had."""
+    """Temporal, or a worker, is not available."""
 
     def __init__(self, message: str, advice: str | None = None) -> None:
         super().__init__(message)

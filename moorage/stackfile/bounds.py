@@ -13,8 +13,8 @@ RESOURCES = 500
 CANDIDATES = 200
 """For one resource, once lists are expanded."""
 DAYS = 366
-FAULTS = 100
-"""Explained for one resource. Any more show once these are mended."""
+PROBLEMS = 100
+"""The most problems reported for one resource. Any others show once these are fixed."""
 
 PLAN_CHANGES = 25_000
 """A plan with more is abridged, or a workflow task could take too long to read it."""
@@ -27,7 +27,7 @@ ROWS_BYTES = 2_000_000
 ROWS_PACKED_BYTES = 400_000
 """Likewise, compressed."""
 MESSAGE_CHARACTERS = 4000
-"""Of one text that quotes the cloud."""
+"""The longest text that quotes the cloud."""
 
 TOO_DEEP = f"values are nested deeper than the limit of {DEPTH} levels"
 

@@ -89,6 +89,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _decoded(data: bytes, file: str) -> str:
+    """YAML and JSON detect UTF-8, UTF-16 and UTF-32 alike, with or without a byte order mark."""
     try:
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:

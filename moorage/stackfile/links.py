@@ -1,4 +1,4 @@
-"""Faults between the resources of a stack."""
+"""Problems between the resources of a stack."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
@@ -13,11 +13,11 @@ from moorage.stackfile.resource import Resource
 from moorage.stackfile.suggestions import choose_from, shown
 
 Kinds = Mapping[str, str | None]
-"""The kind of every key in the stack, valid or not. None where the kind itself is at fault."""
+"""The kind of every key in the stack, valid or not. None where the kind itself is invalid."""
 
 
 def link_problems(written: dict[str, Any], kind: str, kinds: Kinds) -> Iterator[Problem]:
-    """Read from the resource as written, so that they show beside its other faults."""
+    """Check the resource as written, so that these show even if it has other problems."""
     for path, key, output in references(written):
         yield from _reference_problems(path, key, output, kinds)
     after = written.get("after")

@@ -22,7 +22,7 @@ def load(
     variables: Mapping[str, str] = {},
     check: Check | None = None,
 ) -> Loaded:
-    """Read files, folders or `-`. Raises `InvalidStack` with every fault, each at its line."""
+    """Read files, folders or `-`. Raises `InvalidStack` with every problem, each at its line."""
     problems: list[Problem] = []
     documents = files.read_documents(sources, problems)
     if not any(map(is_foreign, documents)):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from moorage.stackfile.bounds import FAULTS
+from moorage.stackfile.bounds import PROBLEMS
 from moorage.stackfile.problems import Path, Problem
 from moorage.stackfile.suggestions import choose_from, did_you_mean, shown
 
@@ -27,37 +27,40 @@ _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less tha
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _TracedError:
     error: ErrorDetails
     path: Path
     fields: dict[str, Any]
-    """Those of the innermost model."""
+    """The fields of the innermost model."""
     branch: bool
     """It says only that the value is not one of the forms that its field allows."""
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]:
-    faults = [_trace(details, model) for details in error.errors(include_url=False)[:FAULTS]]
-    entered = {fault.path[:end] for fault in faults for end in range(len(fault.path))}
-    as_scalars = {fault.path for fault in faults if fault.error["type"] != "model_type"}
-    understood = {fault.path for fault in faults if fault.error["type"] == "value_error"}
+    errors = [_trace(details, model) for details in error.errors(include_url=False)[:PROBLEMS]]
+    entered = {traced.path[:end] for traced in errors for end in range(len(traced.path))}
+    as_scalars = {traced.path for traced in errors if traced.error["type"] != "model_type"}
+    understood = {traced.path for traced in errors if traced.error["type"] == "value_error"}
     misspelt = {
-        (fault.path[:-1], did_you_mean(str(fault.path[-1]), fault.fields))
-        for fault in faults
-        if fault.error["type"] == "extra_forbidden"
+        (traced.path[:-1], did_you_mean(str(traced.path[-1]), traced.fields))
+        for traced in errors
+        if traced.error["type"] == "extra_forbidden"
     }
-    for fault in faults:
-        kind, path = fault.error["type"], fault.path
-        if fault.branch and (path in entered or (kind == "model_type" and path in as_scalars)):
+    for traced in errors:
+        kind, path = traced.error["type"], traced.path
+        if traced.branch and (path in entered or (kind == "model_type" and path in as_scalars)):
             continue
-        if fault.branch and kind == "string_type" and path in understood:
+        if traced.branch and kind == "string_type" and path in understood:
             continue
-        if kind == "missing" and (path[:-1], did_you_mean(str(path[-1]), fault.fields)) in misspelt:
+        if (
+            kind == "missing"
+            and (path[:-1], did_you_mean(str(path[-1]), traced.fields)) in misspelt
+        ):
             continue
-        yield Problem(path, *_words(fault))
+        yield Problem(path, *_words(traced))
 
 
-def _trace(error: ErrorDetails, model: type[BaseModel]) -> _Fault:
+def _trace(error: ErrorDetails, model: type[BaseModel]) -> _TracedError:
     """Follow the error through the types, as its location also names the branches of unions."""
     path: Path = ()
     fields: dict[str, Any] = {}
@@ -75,7 +78,7 @@ def _trace(error: ErrorDetails, model: type[BaseModel]) -> _Fault:
             forms = _forms(fields[str(part)].annotation if part in fields else Any)
         else:
             forms = _forms((get_args(forms[0]) or [Any])[-1])
-    return _Fault(error, path, fields, branch)
+    return _TracedError(error, path, fields, branch)
 
 
 def _forms(annotation: Any) -> list[Any]:
@@ -90,12 +93,12 @@ def _is_model(annotation: Any) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, BaseModel)
 
 
-def _words(fault: _Fault) -> tuple[str, str | None]:
-    kind, value, context = fault.error["type"], fault.error["input"], fault.error.get("ctx", {})
+def _words(traced: _TracedError) -> tuple[str, str | None]:
+    kind, value, context = traced.error["type"], traced.error["input"], traced.error.get("ctx", {})
     if kind == "missing":
-        return "this field is required", f"add `{fault.path[-1]}:` with a value"
+        return "this field is required", f"add `{traced.path[-1]}:` with a value"
     if kind == "extra_forbidden":
-        return "unknown field", _instead_of(str(fault.path[-1]), fault.fields)
+        return "unknown field", _instead_of(str(traced.path[-1]), traced.fields)
     if kind == "literal_error":
         allowed = re.findall(r"'([^']*)'", context["expected"])
         return f"{shown(value)} is not allowed here", choose_from(str(value), allowed)
@@ -108,8 +111,8 @@ def _words(fault: _Fault) -> tuple[str, str | None]:
         return f"must be {_BOUNDS[bound]} {context[bound]:g}, not {shown(value)}", None
     if kind.endswith(("_type", "_parsing", "_number", "_from_float")):
         expected = _EXPECTED.get(kind.partition("_")[0], "another type")
-        return f"expected {expected}, not {shown(value)}", _mend(expected, value)
-    return fault.error["msg"][:1].lower() + fault.error["msg"][1:], None
+        return f"expected {expected}, not {shown(value)}", _fix_for(expected, value)
+    return traced.error["msg"][:1].lower() + traced.error["msg"][1:], None
 
 
 def _instead_of(key: str, fields: dict[str, Any]) -> str | None:
@@ -120,7 +123,7 @@ def _instead_of(key: str, fields: dict[str, Any]) -> str | None:
     return choose_from(key, fields)
 
 
-def _mend(expected: str, value: object) -> str | None:
+def _fix_for(expected: str, value: object) -> str | None:
     if isinstance(value, str) and "${" in value:
         return "only `${var.name}` can stand here, as outputs are text"
     if expected == "text" and not isinstance(value, dict | list):

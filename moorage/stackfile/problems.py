@@ -24,7 +24,7 @@ class Problem:
 
 
 class InvalidStack(Exception):
-    """Bad input, with every fault that was found."""
+    """Bad input, with every problem that was found."""
 
     def __init__(self, problems: list[Problem]) -> None:
         super().__init__("\n".join(str(problem) for problem in problems))

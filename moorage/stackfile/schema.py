@@ -91,7 +91,7 @@ class _AsWritten(GenerateJsonSchema):
         if function is to_seconds:
             return dict(_DURATION)
         inner = schema["schema"]
-        # What a model does to one of its own fields, before reading it, is to respell it.
+        # A model's own before-validator on a field only normalises its spelling.
         respells = hasattr(function, "__self__") and not _wraps_fields(inner)
         outer, self._any_spelling = self._any_spelling, self._any_spelling or respells
         found = self.generate_inner(inner)
@@ -99,7 +99,7 @@ class _AsWritten(GenerateJsonSchema):
         return _either(found, found["items"]) if function is listed else found
 
     def tagged_union_schema(self, schema: core.TaggedUnionSchema) -> Schema:
-        """Chosen by `kind`, so that an editor reports the faults of that kind alone."""
+        """Chosen by `kind`, so that an editor reports the problems of that kind alone."""
         branches = [
             {
                 "if": {"properties": {"kind": {"const": kind}}, "required": ["kind"]},

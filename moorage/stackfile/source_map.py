@@ -98,7 +98,7 @@ def quoted(value: Any, where: Callable[[Word], bool] = lambda word: True) -> Any
 
 
 def locate(root: Any, path: Path) -> Place:
-    """Where the field was written, or else the nearest thing that holds it."""
+    """Where the field was written, or else its nearest enclosing mapping or list."""
     node, place = root, place_of(root)
     for part in path:
         if isinstance(node, dict) and part in node:

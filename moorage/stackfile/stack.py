@@ -26,13 +26,13 @@ def _plain(text: str) -> str:
 
 
 def valid_name(text: str) -> str:
-    """The nearest thing to `text` that can name a stack."""
+    """The valid stack name that is closest to `text`."""
     name = re.sub(r"[^a-z0-9]+", "-", _plain(text)).strip("-")
     return (name if name[:1].isalpha() else f"stack-{name}")[:NAME_LENGTH].rstrip("-")
 
 
 def valid_key(text: str) -> str:
-    """The nearest thing to `text` that can be a resource's key."""
+    """The valid resource key that is closest to `text`."""
     key = re.sub(r"[^a-z0-9_-]+", "-", _plain(text))[:KEY_LENGTH].strip("-_") or "resource"
     return f"{key}-1" if key in RESERVED_KEYS else key
 
@@ -51,13 +51,13 @@ def key_problem(key: str) -> Problem | None:
 
 class Limits(Spec):
     gpus: int | None = Field(default=None, ge=0)
-    """The most GPUs that moorage may ask for at once, racers and losers included."""
+    """The most GPUs that moorage may ask for at once, racing and abandoned attempts included."""
 
 
 class Watch(Spec):
     every: Duration = Field(gt=0)
     repair: bool = False
-    """Also apply what needs no consent, rather than only report drift."""
+    """Also apply what needs no approval, rather than only report drift."""
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +99,7 @@ class Stack(Spec):
     watch: Watch | None = None
     """Check for drift on an interval. A bare duration means `{every: that}`."""
     notify: Notify | None = None
-    """Where to post news of the stack. A bare URL means `{url: that}`."""
+    """Where to post the stack's events. A bare URL means `{url: that}`."""
 
     @field_validator("name")
     @classmethod

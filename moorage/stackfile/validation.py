@@ -1,4 +1,4 @@
-"""From a document to a `Stack`, with every fault found in one go."""
+"""From a document to a `Stack`, with every problem found in one pass."""
 
 import json
 import math
@@ -89,14 +89,14 @@ def _stack(document: dict[str, Any], check: Check | None, problems: list[Problem
 def _resources(
     written: dict[str, Any], check: Check | None, problems: list[Problem]
 ) -> dict[str, Resource]:
-    """Those that are valid. Each is checked alone, so that one's faults hide no other's."""
+    """The valid resources. Each is checked alone, so that its problems hide no other's."""
     kinds = {key: _kind(key, fields, problems) for key, fields in written.items()}
     valid: dict[str, Resource] = {}
     for key, kind in kinds.items():
         if kind is None:
             continue
         broken = links.link_problems(written[key], kind, kinds)
-        problems += _under(key, islice(broken, bounds.FAULTS))
+        problems += _under(key, islice(broken, bounds.PROBLEMS))
         resource = _validated(MODELS[kind], written[key], ("resources", key), problems)
         if resource and (excess := _candidate_excess(resource)):
             problems += _under(key, [excess])

@@ -22,7 +22,7 @@ _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|s
 _JSON_ESCAPE = re.compile(r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 _ODD_SPACE = r"[\u00a0\u2000-\u200b\u202f\u3000]"
 _RETYPE = "the line holds an unusual space, as text from web pages does: retype it"
-_SLIPS = {
+_COMMON_MISTAKES = {
     r"^ *\t": "YAML cannot be indented with tabs: use spaces",
     _ODD_SPACE: _RETYPE,
     r"[\u201c\u201d\u2018\u2019]": "the line holds curly quotes: use straight ones",
@@ -36,7 +36,7 @@ _SLIPS = {
 
 
 def read(text: str, file: str, problems: list[Problem], first_line: int = 1) -> list[Any]:
-    """The documents that are not empty. Faults that reading can get past go to `problems`."""
+    """The documents that are not empty. Problems that do not stop the reading go to `problems`."""
     if unreadable := yaml.reader.Reader.NON_PRINTABLE.search(text):
         line = first_line + text.count("\n", 0, unreadable.start())
         message = f"the control character {shown(unreadable[0])} is not allowed"
@@ -65,7 +65,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str, first: in
     if error.context and numbers[-1] != numbers[0]:
         message += f" {error.context} that starts on line {first + numbers[-1]}"
     for number in numbers:
-        for pattern, advice in _SLIPS.items():
+        for pattern, advice in _COMMON_MISTAKES.items():
             if re.search(pattern, lines[number][:500]):
                 return Problem((), message, advice, file=file, line=first + number)
     # `key:` and an unusual space is not a key, which the parser learns only on the next line.

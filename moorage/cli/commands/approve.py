@@ -23,7 +23,7 @@ def approve(stack: str, as_json: bool) -> Exit:
         runs = [run for run in await session.stacks.runs(stack) if run.handle.id == report.run]
         if not (runs and report.plan and is_held(report)):
             advice = f"`moorage status {stack}` shows how it stands"
-            raise BadInput(f"no plan of `{stack}` is waiting for consent", advice)
+            raise BadInput(f"no plan of `{stack}` is waiting for approval", advice)
         screen.tell(plan_view(report.plan))
         session.announce(stack)
         await runs[0].approve(report.plan)
@@ -53,9 +53,9 @@ def cancel(stack: str, as_json: bool) -> Exit:
         session.work_on(stack)
         for run in reversed(runs):
             report = await Follower(session, screen, run, yes=True, shows_plan=False).watch()
-        closing = Finisher(session, screen)
-        report = await closing.await_cleanup(report)
-        closing.present(report)
-        return Exit.FAILED if closing.is_stuck(report) else Exit.DONE
+        finisher = Finisher(session, screen)
+        report = await finisher.await_cleanup(report)
+        finisher.present(report)
+        return Exit.FAILED if finisher.is_stuck(report) else Exit.DONE
 
     return in_session(screen, job)

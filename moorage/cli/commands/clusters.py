@@ -1,4 +1,4 @@
-"""`nodes` and `kubeconfig`: looking into a stack's Kubernetes clusters."""
+"""`nodes` and `kubeconfig`, which read a stack's Kubernetes clusters."""
 
 import shlex
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def nodes(stack: str, as_json: bool) -> Exit:
         listed = [each.model_dump(mode="json", exclude={"authority"}) for each in clusters]
         screen.result(Group(*tables), {"stack": stack, "clusters": listed})
 
-    return _look(screen, ClustersTask(stack=stack, nodes=True), show)
+    return _view_clusters(screen, ClustersTask(stack=stack, nodes=True), show)
 
 
 def kubeconfig(stack: str) -> Exit:
@@ -43,7 +43,7 @@ def kubeconfig(stack: str) -> Exit:
         if found := [each for each in managed if not each.error]:
             print(yaml.safe_dump(kubeconfig_of(found), sort_keys=False), end="")
 
-    return _look(Screen(), ClustersTask(stack=stack), show)
+    return _view_clusters(Screen(), ClustersTask(stack=stack), show)
 
 
 def kubeconfig_of(clusters: list[ClusterView]) -> Json:
@@ -67,7 +67,9 @@ def kubeconfig_of(clusters: list[ClusterView]) -> Json:
     return config
 
 
-def _look(screen: Screen, task: ClustersTask, show: Callable[[list[ClusterView]], None]) -> Exit:
+def _view_clusters(
+    screen: Screen, task: ClustersTask, show: Callable[[list[ClusterView]], None]
+) -> Exit:
     check_name(task.stack)
 
     async def job(session: "Session") -> Exit:

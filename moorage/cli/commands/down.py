@@ -25,7 +25,7 @@ from moorage.stackfile.stack import valid_key
 if TYPE_CHECKING:
     from moorage.runtime.client.session import Session
 
-_GIVE_THE_FILE = "give its stack file, and what it made is found by its marks"
+_GIVE_THE_FILE = "give its stack file, and what it made is found by its ownership labels"
 
 
 def down(source: Source, yes: bool, as_json: bool) -> Exit:
@@ -76,7 +76,7 @@ async def _plan_deletion(session: "Session", screen: Screen, target: str | Json)
 async def _ask_first(
     session: "Session", screen: Screen, target: str | Json, *, running: bool
 ) -> Exit | None:
-    """None to go ahead."""
+    """Ask before deleting. Returns None to go ahead, or else the exit status."""
     plan = await _plan_deletion(session, screen, target)
     if not (plan.pending or running):
         return None
@@ -120,24 +120,24 @@ def reap(projects: Sequence[str], regions: Sequence[str], yes: bool, as_json: bo
     if not (projects or regions):
         raise BadInput("say where to look, with --project or --region")
     screen = Screen(as_json)
-    reach = SearchScope.of(projects=sorted(set(projects)), regions=sorted(set(regions)))
+    scope = SearchScope.of(projects=sorted(set(projects)), regions=sorted(set(regions)))
 
     async def job(session: "Session") -> Exit:
         with screen.busy("Looking for expired stacks"):
-            reaping = await session.stacks.reap(reach, delete=False, queue=session.private_queue())
+            reaping = await session.stacks.reap(scope, delete=False, queue=session.private_queue())
         if yes and reaping.stacks:
             with screen.busy(f"Deleting {', '.join(each.stack for each in reaping.stacks)}"):
-                reaping = await _delete_expired(session, reach, reaping)
-        if why := reaping.error:
-            raise CloudError(why.class_, why.message, why.advice)
+                reaping = await _delete_expired(session, scope, reaping)
+        if error := reaping.error:
+            raise CloudError(error.class_, error.message, error.advice)
         screen.result(reaping_view(reaping, time.time()), reaping)
         return _reaping_status(reaping, yes)
 
     return in_session(screen, job)
 
 
-async def _delete_expired(session: "Session", reach: SearchScope, listed: Reaping) -> Reaping:
-    """`Reap` looks again, so it may also start on a stack that has expired since."""
+async def _delete_expired(session: "Session", scope: SearchScope, listed: Reaping) -> Reaping:
+    """`Reap` searches again, so it may also delete a stack that has expired since."""
     from moorage.runtime.worker.serve import serving_runs
 
     for expired in listed.stacks:
@@ -145,7 +145,7 @@ async def _delete_expired(session: "Session", reach: SearchScope, listed: Reapin
         session.work_on(expired.stack)
     queue = session.private_queue()
     async with serving_runs(session, queue):
-        return await session.stacks.reap(reach, delete=True, queue=queue)
+        return await session.stacks.reap(scope, delete=True, queue=queue)
 
 
 def _reaping_status(reaping: Reaping, yes: bool) -> Exit:

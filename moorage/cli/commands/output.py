@@ -39,9 +39,9 @@ def output(source: Source, as_json: bool) -> Exit:
 
 def outputs_of(report: Report) -> dict[str, Json]:
     return {
-        key: row.outputs
-        for key, row in report.resources.items()
-        if row.outputs and row.state not in ("deleted", "released")
+        key: status.outputs
+        for key, status in report.resources.items()
+        if status.outputs and status.state not in ("deleted", "released")
     }
 
 

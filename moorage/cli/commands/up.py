@@ -82,8 +82,8 @@ def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool)
 
         run = await start_up(session, request.document, request.options, screen.notice)
         if detach and not session.is_client:
-            keeper = await start_daemon(run.stack, session.environ)
-            screen.note(f"A background worker (process {keeper}) stays while it is needed.", "dim")
+            pid = await start_daemon(run.stack, session.environ)
+            screen.note(f"A background worker (process {pid}) stays while it is needed.", "dim")
         else:
             session.work_on(run.stack)
         # Anywhere but a terminal, the line may end in a log that others read.

@@ -17,7 +17,7 @@ class Inputs:
             case "plan":
                 rest = self._source()
             case "up":
-                rest = [*self._consent(), *self._source()]
+                rest = [*self._approval_flags(), *self._source()]
             case "down":
                 rest = ["--yes", *self._source()]
             case "reap":
@@ -39,7 +39,7 @@ class Inputs:
             return files
         raise BadInput(f"`{self.command}` needs the input `file`")
 
-    def _consent(self) -> list[str]:
+    def _approval_flags(self) -> list[str]:
         match self._text("consent").lower():
             case "true":
                 return ["--yes"]

@@ -53,7 +53,9 @@ def _of_plan(inputs: Inputs, plan: Plan) -> Result:
 
 
 def _of_report(inputs: Inputs, report: Report) -> Result:
-    problems = _at_their_lines(inputs, {key: row.error for key, row in report.resources.items()})
+    problems = _at_their_lines(
+        inputs, {key: status.error for key, status in report.resources.items()}
+    )
     if report.error:
         problems.append(_problem(report.error))
     if report.outcome == "needs_approval":
@@ -66,14 +68,14 @@ def _of_report(inputs: Inputs, report: Report) -> Result:
     return Result(summary(report, time.time(), throwaway=True, with_plan=True), problems, outputs)
 
 
-def _at_their_lines(inputs: Inputs, faults: Mapping[str, ErrorInfo | None]) -> list[Problem]:
-    """Each resource's fault, with the file's own warnings."""
-    problems = [_problem(fault, "resources", key) for key, fault in faults.items() if fault]
+def _at_their_lines(inputs: Inputs, errors: Mapping[str, ErrorInfo | None]) -> list[Problem]:
+    """Each resource's error at its line in the stack file, plus the file's own warnings."""
+    problems = [_problem(error, "resources", key) for key, error in errors.items() if error]
     with contextlib.suppress(InvalidStack):  # `down` also takes a stack's name for its file.
         loaded = inputs.load()
         problems = [*loaded.warnings, *(source_map.at(loaded.locate(p.path), p) for p in problems)]
     return problems
 
 
-def _problem(fault: ErrorInfo, *path: str) -> Problem:
-    return Problem(path, fault.message, fault.advice)
+def _problem(error: ErrorInfo, *path: str) -> Problem:
+    return Problem(path, error.message, error.advice)

@@ -85,11 +85,11 @@ def candidate(fields: Mapping[str, object]) -> str:
     )
 
 
-def scope(where: CloudIdentity) -> str:
+def scope(identity: CloudIdentity) -> str:
     parts = [
-        where.project and f"project {where.project}",
-        where.account and f"AWS account {where.account}",
-        where.simulated and "simulated",
+        identity.project and f"project {identity.project}",
+        identity.account and f"AWS account {identity.account}",
+        identity.simulated and "simulated",
     ]
     return ", ".join(part for part in parts if part)
 

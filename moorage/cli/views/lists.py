@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from moorage.cli.views.format import count, duration, error_line, grid, joined, scope, text
-from moorage.cli.views.rows import spoken, tally
+from moorage.cli.views.rows import humanised, tally
 from moorage.model.messages import Expired, Reaping
 from moorage.model.report import Report
 from moorage.model.stockouts import Stockout
@@ -24,7 +24,7 @@ def stacks_view(reports: list[Report], now: float, paused: Collection[str]) -> R
 
 
 def _stack_cells(report: Report, now: float, paused: bool) -> list[Text]:
-    state = spoken(report.outcome or ("paused" if paused else "running"))
+    state = humanised(report.outcome or ("paused" if paused else "running"))
     when = report.finished or report.started
     notes = [
         tally(report),
@@ -70,13 +70,13 @@ def reaping_view(reaping: Reaping, now: float) -> RenderableType:
 
 def _expired_cells(expired: Expired, now: float) -> list[Text]:
     report = expired.report or Report(stack=expired.stack)
-    faults = [report.error, *(row.error for row in report.resources.values())]
-    errors = [error_line(fault.message, fault.advice) for fault in faults if fault]
+    failures = [report.error, *(status.error for status in report.resources.values())]
+    errors = [error_line(error.message, error.advice) for error in failures if error]
     state = {None: "expired", "ready": "renewed"}.get(report.outcome, report.outcome or "")
     return [
         text(expired.stack, "bold"),
         text(f"{duration(now - expired.expires)} ago"),
-        text(spoken(state)),
+        text(humanised(state)),
         joined(text(", ".join(expired.names)), *errors, by="\n"),
     ]
 

@@ -10,7 +10,7 @@ from moorage.cli.views.format import candidate, count, error_line, grid, joined,
 from moorage.model.plan import Plan, Step
 from moorage.model.resource import Change
 
-_LOOKS = {
+_STYLES = {
     "create": ("+", "green"),
     "adopt": ("<", "cyan"),
     "update": ("~", "yellow"),
@@ -32,7 +32,7 @@ def plan_view(plan: Plan, title: str = "Plan") -> RenderableType:
 
 
 def _cells(step: Step) -> list[Text]:
-    symbol, style = _LOOKS[step.action]
+    symbol, style = _STYLES[step.action]
     action = {"none": "no change", "unknown": "blocked"}.get(step.action, step.action)
     return [
         joined(text(symbol, style), text(step.key, "bold")),
@@ -44,7 +44,7 @@ def _cells(step: Step) -> list[Text]:
 def _details(step: Step) -> Iterator[Text]:
     flags = {
         "[drift]": step.drift,
-        "[needs consent]": step.needs_consent,
+        "[needs approval]": step.needs_consent,
         "[deletes first]": step.deletes_first,
     }
     yield joined(
@@ -92,5 +92,5 @@ def _gpus(plan: Plan) -> str:
     if not plan.gpus_wanted:
         return ""
     races = plan.gpus_wanted < plan.gpus_racing < plan.gpus_peak
-    racing = f"{plan.gpus_racing} with racers, " if races else ""
+    racing = f"{plan.gpus_racing} while racing, " if races else ""
     return f"GPUs: {plan.gpus_wanted} wanted, {racing}{plan.gpus_peak} at most."

@@ -10,7 +10,7 @@ from moorage.cli.views.format import candidate, duration, grid, joined, text
 from moorage.model.report import Leftover, Operation, Report, ResourceStatus
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_LOOKS = {  # In order of the claim to a place on a crowded screen.
+_STYLES = {  # In order of priority when not all rows fit on the screen.
     "failed": ("✗", "red"),
     "no_capacity": ("✗", "yellow"),
     "creating": ("", "cyan"),
@@ -39,59 +39,64 @@ def live_view(report: Report, now: float, height: int) -> RenderableType:
     )
     rows = [cells(key, report.resources[key], now) for key in keys]
     rows += [_leftover_cells(leftover, now) for leftover in leftovers]
-    for row in rows:
-        row[-1].no_wrap, row[-1].overflow = len(rows) * 3 > height, "ellipsis"
+    for line in rows:
+        line[-1].no_wrap, line[-1].overflow = len(rows) * 3 > height, "ellipsis"
     hidden = len(report.resources) + len(report.cleanup) - len(rows)
     return Group(heading, grid(rows), *([text(f"  and {hidden} more", "dim")] if hidden else []))
 
 
 def tally(report: Report) -> str:
-    states = Counter(row.state for row in report.resources.values())
-    return ", ".join(f"{number} {spoken(state)}" for state, number in states.most_common())
+    states = Counter(status.state for status in report.resources.values())
+    return ", ".join(f"{number} {humanised(state)}" for state, number in states.most_common())
 
 
-def spoken(state: str) -> str:
+def humanised(state: str) -> str:
     return state.replace("_", " ")
 
 
-def cells(key: str, row: ResourceStatus, now: float) -> list[Text]:
-    symbol, style = _LOOKS[row.state]
-    spent = duration((row.finished or now) - row.started) if row.started else ""
+def cells(key: str, status: ResourceStatus, now: float) -> list[Text]:
+    symbol, style = _STYLES[status.state]
+    spent = duration((status.finished or now) - status.started) if status.started else ""
     return [
         joined(text(symbol or _spinner(now), style), text(key, "bold")),
-        text(spoken(row.state), style),
+        text(humanised(status.state), style),
         text(spent, "dim"),
-        joined(*map(text, details(row)), by="\n"),
+        joined(*map(text, details(status)), by="\n"),
     ]
 
 
-def details(row: ResourceStatus) -> list[str]:
-    if row.error:
-        return [f"{spoken(row.error.class_)}: {row.error.message}"]
-    if row.finished or row.state == "ready":
-        return [row.note]
-    lines = [line for line in map(_doing, row.trying) if line]
-    if row.waiting_for and not any(row.waiting_for in line for line in lines):
-        lines.append(f"waiting for {row.waiting_for}")
-    if failed := [each for each in row.attempts if each.outcome not in ("placed", "superseded")]:
+def details(status: ResourceStatus) -> list[str]:
+    if status.error:
+        return [f"{humanised(status.error.class_)}: {status.error.message}"]
+    if status.finished or status.state == "ready":
+        return [status.note]
+    lines = [line for line in map(_doing, status.trying) if line]
+    if status.waiting_for and not any(status.waiting_for in line for line in lines):
+        lines.append(f"waiting for {status.waiting_for}")
+    if failed := [each for each in status.attempts if each.outcome not in ("placed", "superseded")]:
         more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-        lines.append(f"after {spoken(failed[-1].outcome)}: {candidate(failed[-1].candidate)}{more}")
-    return lines or [row.note]
+        lines.append(
+            f"after {humanised(failed[-1].outcome)}: {candidate(failed[-1].candidate)}{more}"
+        )
+    return lines or [status.note]
 
 
 def news(before: Report, after: Report) -> Iterator[str]:
-    """A line for each thing that has changed."""
+    """A line for each change between two reports."""
     if after.waiting_for and after.waiting_for != before.waiting_for:
         yield f"{after.stack}: waiting for {after.waiting_for}"
-    for key, row in after.resources.items():
-        old = before.resources.get(key, ResourceStatus(kind=row.kind))
-        for attempt in row.attempts:
+    for key, status in after.resources.items():
+        old = before.resources.get(key, ResourceStatus(kind=status.kind))
+        for attempt in status.attempts:
             if attempt not in old.attempts and attempt.outcome != "placed":
-                parts = [key, spoken(attempt.outcome), candidate(attempt.candidate)]
+                parts = [key, humanised(attempt.outcome), candidate(attempt.candidate)]
                 yield ": ".join(filter(None, [*parts, attempt.message]))
-        if row.state != "pending" and (row.state, details(row)) != (old.state, details(old)):
-            said = "; ".join(details(row))
-            state = "" if said.startswith(row.state) else spoken(row.state)
+        if status.state != "pending" and (status.state, details(status)) != (
+            old.state,
+            details(old),
+        ):
+            said = "; ".join(details(status))
+            state = "" if said.startswith(status.state) else humanised(status.state)
             yield ": ".join(filter(None, [key, state, said]))
     was, left = ({(x.key, x.name): x for x in report.cleanup} for report in (before, after))
     for (key, name), leftover in left.items():
@@ -108,9 +113,9 @@ def removal(leftover: Leftover) -> str:
     return f"{what}: waiting for {leftover.waiting_for}" if leftover.waiting_for else what
 
 
-def _doing(activity: Operation) -> str:
-    waiting = activity.waiting_for and f"waiting for {activity.waiting_for}"
-    return ": ".join(filter(None, [candidate(activity.candidate), waiting]))
+def _doing(operation: Operation) -> str:
+    waiting = operation.waiting_for and f"waiting for {operation.waiting_for}"
+    return ": ".join(filter(None, [candidate(operation.candidate), waiting]))
 
 
 def _leftover_cells(leftover: Leftover, now: float) -> list[Text]:
@@ -122,12 +127,12 @@ def _spinner(now: float) -> str:
     return _SPINNER[int(now * 8) % len(_SPINNER)]
 
 
-def _that_fit(rows: dict[str, ResourceStatus], lines: int) -> list[str]:
-    order = list(_LOOKS)
+def _that_fit(statuses: dict[str, ResourceStatus], lines: int) -> list[str]:
+    order = list(_STYLES)
     chosen = set()
-    for key in sorted(rows, key=lambda key: order.index(rows[key].state)):
-        lines -= len(details(rows[key]))
+    for key in sorted(statuses, key=lambda key: order.index(statuses[key].state)):
+        lines -= len(details(statuses[key]))
         if lines < 0:
             break
         chosen.add(key)
-    return [key for key in rows if key in chosen]
+    return [key for key in statuses if key in chosen]

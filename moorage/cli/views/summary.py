@@ -1,4 +1,4 @@
-"""How a stack stands: the close of a run, and `status`."""
+"""A stack's summary, shown at the end of a run and by `status`."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +9,7 @@ from moorage.cli.views import format
 from moorage.cli.views.decisions import decisions_view
 from moorage.cli.views.format import candidate, duration, error_line, grid, joined, text
 from moorage.cli.views.plans import plan_view
-from moorage.cli.views.rows import cells, removal, spoken
+from moorage.cli.views.rows import cells, humanised, removal
 from moorage.model.authority import Authority
 from moorage.model.report import AttemptResult, Report, ResourceStatus
 
@@ -45,7 +45,7 @@ def summary(
 ) -> RenderableType:
     """`kept`: a worker will stay running. `paused`: none is running now."""
     held = report.outcome == "needs_approval" and report.finished is None
-    rows = [] if held else [_cells(key, row, now) for key, row in report.resources.items()]
+    rows = [] if held else [_cells(key, status, now) for key, status in report.resources.items()]
     sections: list[Iterable[RenderableType]] = [
         [_verdict(report, now, paused), *([grid(rows)] if rows else [])],
         [plan_view(report.plan)] if held and with_plan and report.plan else [],
@@ -53,7 +53,7 @@ def summary(
         _attempts(report),
         decisions_view(report, now),
         _destroyed(report),
-        _faults(report),
+        _errors(report),
         _cleanup(report),
         _kept(report),
         [plan_view(report.drift, "Drift")] if report.drift else [],
@@ -70,7 +70,7 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
         sentence, style = "… {} is paused, as no worker is running", "yellow"
     if report.finished and report.outcome == "needs_approval":
         sentence = "- {} was left as it was, as its plan had no approval"
-    if {row.state for row in report.resources.values()} == {"released"}:
+    if {status.state for status in report.resources.values()} == {"released"}:
         sentence = "✓ {} has let go"
     took = duration((report.finished or now) - report.started) if report.started else ""
     return joined(
@@ -82,16 +82,19 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
     )
 
 
-def _cells(key: str, row: ResourceStatus, now: float) -> list[Text]:
-    *first, details = cells(key, row, now)
-    return [*first, text(spoken(row.error.class_)) if row.error else details]  # In full below.
+def _cells(key: str, status: ResourceStatus, now: float) -> list[Text]:
+    *first, details = cells(key, status, now)
+    return [
+        *first,
+        text(humanised(status.error.class_)) if status.error else details,
+    ]  # In full below.
 
 
 def _outputs(report: Report) -> Iterator[RenderableType]:
     rows = []
-    for key, row in report.resources.items():
-        given = [pair for pair in row.outputs.items() if pair[1] not in (None, "", [], {})]
-        for index, (name, output) in enumerate(given if row.state == "ready" else []):
+    for key, status in report.resources.items():
+        given = [pair for pair in status.outputs.items() if pair[1] not in (None, "", [], {})]
+        for index, (name, output) in enumerate(given if status.state == "ready" else []):
             label = text("" if index else key, "bold")
             rows.append([label, text(name, "dim"), text(format.value(output))])
     if rows:
@@ -100,12 +103,12 @@ def _outputs(report: Report) -> Iterator[RenderableType]:
 
 
 def _attempts(report: Report) -> Iterator[RenderableType]:
-    """For each resource that did not simply take its first choice."""
+    """The attempts of each resource that did not get its first candidate."""
     rows = [
         _attempt_cells(key, attempt)
-        for key, row in report.resources.items()
-        if any(attempt.outcome != "placed" for attempt in row.attempts)
-        for attempt in row.attempts
+        for key, status in report.resources.items()
+        if any(attempt.outcome != "placed" for attempt in status.attempts)
+        for attempt in status.attempts
     ]
     if rows:
         yield text("Attempts", "bold")
@@ -119,7 +122,7 @@ def _attempt_cells(key: str, attempt: AttemptResult) -> list[Text]:
         text(f"→ {attempt.advice}" if attempt.advice else "", "cyan"),
         by="\n",
     )
-    outcome = text(spoken(attempt.outcome), _ATTEMPT_STYLES.get(attempt.outcome, "yellow"))
+    outcome = text(humanised(attempt.outcome), _ATTEMPT_STYLES.get(attempt.outcome, "yellow"))
     return [text(key, "bold"), outcome, text(duration(attempt.seconds), "dim"), said]
 
 
@@ -146,13 +149,15 @@ def _kept(report: Report) -> Iterator[Text]:
         )
 
 
-def _faults(report: Report) -> Iterator[Text]:
-    warnings = [f"{key}: {each}" for key, row in report.resources.items() for each in row.warnings]
+def _errors(report: Report) -> Iterator[Text]:
+    warnings = [
+        f"{key}: {each}" for key, status in report.resources.items() for each in status.warnings
+    ]
     for warning in dict.fromkeys([*report.warnings, *warnings]):
         yield error_line(warning, severity="warning")
-    for key, row in report.resources.items():
-        if row.error:
-            yield error_line(f"{key}: {row.error.message}", row.error.advice)
+    for key, status in report.resources.items():
+        if status.error:
+            yield error_line(f"{key}: {status.error.message}", status.error.advice)
     if report.error:
         yield error_line(report.error.message, report.error.advice)
 
@@ -182,7 +187,7 @@ def _timers(report: Report, now: float, kept: bool) -> Iterator[Text]:
 
 def _next_steps(report: Report, paused: bool) -> Iterator[Text]:
     stack = report.stack
-    commands = [line for row in report.resources.values() for line in row.commands]
+    commands = [line for status in report.resources.values() for line in status.commands]
     if report.finished is None and report.outcome == "needs_approval":
         commands = [f"moorage approve {stack}", f"moorage cancel {stack}"]
     elif report.outcome is None:
@@ -194,7 +199,7 @@ def _next_steps(report: Report, paused: bool) -> Iterator[Text]:
         commands.append("moorage capacity  # then add candidates, or set placement.wait")
     if report.finished and report.cleanup:
         commands.append(f"moorage cancel {stack}  # finishes the clean-up")
-    if report.finished and any(row.state == "ready" for row in report.resources.values()):
+    if report.finished and any(status.state == "ready" for status in report.resources.values()):
         commands.append(f"moorage down {stack}  # deletes it all")
     if commands:
         yield text("Next", "bold")

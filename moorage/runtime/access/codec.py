@@ -9,7 +9,7 @@ from temporalio.converter import PayloadCodec
 from moorage.runtime.access.keys import PURPOSE, Keys, null
 
 sealing_for: ContextVar[str] = ContextVar("sealing_for", default="")
-"""The purpose of payloads that name none, as an activity's results and heartbeats cannot."""
+"""The default purpose to seal with. An activity's results and heartbeats cannot set one."""
 opened_for: ContextVar[tuple[str, ...]] = ContextVar("opened_for", default=())
 """The purposes of the payloads that this task has decoded. An activity sees only their values."""
 
@@ -17,8 +17,9 @@ opened_for: ContextVar[tuple[str, ...]] = ContextVar("opened_for", default=())
 class Sealing(PayloadCodec):
     """Encrypts what `inner` has encoded.
 
-    A decoded payload has its purpose in its metadata. A stranger's decodes to a null with no
-    purpose, and is refused where it would be used: raising here would stall the run for good.
+    A decoded payload has its purpose in its metadata. One that was not sealed with this key decodes
+    to a null with no purpose, and is refused where it is used: raising here would stall the run for
+    good.
     """
 
     def __init__(self, keys: Keys, inner: PayloadCodec) -> None:

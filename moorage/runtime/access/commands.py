@@ -45,7 +45,7 @@ class Commands:
         return signal >= _CANCELS
 
     def signed(self, commands: Iterable[WorkflowCommand]) -> list[WorkflowCommand]:
-        """With a signal for each cancel."""
+        """Sign the commands, and add a signed signal for each cancel among them."""
         commands, signals = list(commands), []
         for command in commands:
             kind = command.WhichOneof("variant") or ""

@@ -45,7 +45,7 @@ class Signature:
     """When the message was signed, in nanoseconds. A continued run inherits its first run's."""
 
     def purposes(self, count: int) -> list[str]:
-        """Those of the message's arguments, which are of no use in another message or order."""
+        """The purposes of the message's arguments. They bind each to this message and position."""
         return [f"argument {self.nonce} {place}" for place in range(count)]
 
 
@@ -71,7 +71,7 @@ class Keys:
         return Payload(metadata={"encoding": ENCODING, PURPOSE: label}, data=data)
 
     def open(self, payload: Payload) -> tuple[Payload, str] | None:
-        """The payload and its purpose, or None if a stranger made it."""
+        """The payload and its purpose, or None if it was not sealed with this key."""
         if payload.metadata.get("encoding") != ENCODING:
             return None
         label, data = payload.metadata.get(PURPOSE, b""), payload.data
@@ -84,7 +84,7 @@ class Keys:
     def sign(
         self, subject: Subject, count: int, since: int | None = None
     ) -> tuple[Signature, Payload]:
-        """For a message with `count` arguments. Gives the value of its header too."""
+        """Sign a message with `count` arguments. Returns the signature and its header."""
         signature = Signature(secrets.token_hex(12), since or time.time_ns())
         text = f'"{signature.nonce} {signature.since} {self._mac(subject, signature, count)}"'
         return signature, Payload(metadata={"encoding": b"json/plain"}, data=text.encode())
@@ -119,5 +119,5 @@ class Keys:
 
 
 def null() -> Payload:
-    """Stands in for a stranger's payload, which is never parsed."""
+    """Replaces a payload that was not sealed with this key, so that it is never parsed."""
     return Payload(metadata={"encoding": b"binary/null"})

@@ -30,21 +30,21 @@ class Nonces:
     def use(self, nonce: str, place: str) -> bool:
         """Whether `place` is the first to use the nonce. A replay gets the same answer."""
         find = "SELECT place FROM used WHERE nonce = ?"
-        if (first := self._ask(find, nonce)) is None:
-            self._ask("INSERT OR IGNORE INTO used VALUES (?, ?)", nonce, place)
-            first = self._ask(find, nonce)
+        if (first := self._execute(find, nonce)) is None:
+            self._execute("INSERT OR IGNORE INTO used VALUES (?, ?)", nonce, place)
+            first = self._execute(find, nonce)
         return bool(first == place)
 
     def start(self, nonce: str, run: str) -> bool:
         """As `use`, for the signature that starts a run, which is then known as the owner's."""
         if (is_first := self.use(nonce, run)) and not self.is_owners(run):
-            self._ask("INSERT OR IGNORE INTO runs VALUES (?)", run)
+            self._execute("INSERT OR IGNORE INTO runs VALUES (?)", run)
         return is_first
 
     def is_owners(self, run: str) -> bool:
-        return bool(self._ask("SELECT 1 FROM runs WHERE run = ?", run))
+        return bool(self._execute("SELECT 1 FROM runs WHERE run = ?", run))
 
-    def _ask(self, statement: str, *values: object) -> Any:
+    def _execute(self, statement: str, *values: object) -> Any:
         with self._lock, self._database as database:
             rows = database.execute(statement, values).fetchall()
         return rows[0][0] if rows else None

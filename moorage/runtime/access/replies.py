@@ -38,7 +38,7 @@ def check_reply(keys: Keys, request: Any, reply: Message, nonce: str) -> None:
 
 
 def open_reply(keys: Keys, reply: Message, *, for_display: bool) -> None:
-    """In place. A stranger's payloads, and those of runs older than the key, are only displayed."""
+    """Decrypt a reply in place. Payloads not sealed with this key are kept only for display."""
     for payload in messages.payloads_in(reply):
         opened = keys.open(payload)
         if opened is None and not for_display:

@@ -12,7 +12,7 @@ from moorage.runtime.access.keys import ENCODING, Keys, Subject
 
 
 def seal_request(keys: Keys, request: Message) -> str:
-    """In place. Gives the nonce of the start or the query, if the request holds one."""
+    """Sign and encrypt a request in place. Returns the nonce if it is a start or a query."""
     nonce = _sign(keys, request)
     for payload in messages.payloads_in(request):
         if payload.metadata.get("encoding") != ENCODING:

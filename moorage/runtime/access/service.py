@@ -1,4 +1,4 @@
-"""The owner's connection to the embedded server: it seals all that goes, and opens what returns."""
+"""The owner's connection to the embedded server: it seals requests and opens replies."""
 
 import asyncio
 import contextlib
@@ -22,9 +22,9 @@ _log = logging.getLogger(__name__)
 
 
 class SealedService(ServiceClient):
-    """A stranger's workflow is terminated when it is met, and reads as one that does not exist.
+    """Terminates any workflow that the owner did not start, and reports it as not found.
 
-    Left alone, one on a task queue that nobody serves would hold its id for good.
+    Otherwise such a workflow, on a task queue that nobody serves, would hold its id for good.
     """
 
     def __init__(self, plain: ServiceClient, keys: Keys, *, for_display: bool = False) -> None:
@@ -46,12 +46,12 @@ class SealedService(ServiceClient):
             return await self._cancel(req)
         request = copy.deepcopy(req)  # The SDK sends some requests twice.
         nonce = seal_request(self.keys, request)
-        reply = await self._past_strangers(
+        reply = await self._send_checking_owner(
             request, lambda: self.plain._rpc_call(rpc, request, resp_type, **options)
         )
         self._note_start(reply, nonce)
         if not self._for_display:
-            await self._hide_strangers(request, reply)
+            await self._hide_foreign_runs(request, reply)
             check_reply(self.keys, request, reply, nonce)
         open_reply(self.keys, reply, for_display=self._for_display)
         return reply
@@ -59,7 +59,7 @@ class SealedService(ServiceClient):
     async def _cancel(
         self, request: api.RequestCancelWorkflowExecutionRequest
     ) -> api.RequestCancelWorkflowExecutionResponse:
-        """Workers heed only the signal. Temporal's own request gives the usual answer."""
+        """Workers obey only the signed signal. Temporal's own request is sent for its reply."""
         try:
             signal = cancelling_signal(request)
             await self.workflow_service.signal_workflow_execution(signal, retry=True)
@@ -70,12 +70,12 @@ class SealedService(ServiceClient):
         return await service.request_cancel_workflow_execution(request, retry=True)
 
     def _note_start(self, reply: Any, nonce: str) -> None:
-        """At once, or a copy could use the signature of a run that no worker has seen."""
+        """Use up the start's nonce now, or a copy could use it before any worker sees the run."""
         if nonce and getattr(reply, "started", False):
             self.keys.nonces.start(nonce, reply.run_id)
 
-    async def _past_strangers(self, request: Any, send: Callable[[], Awaitable[Any]]) -> Any:
-        """Only a call that fails or is slow has its workflow looked at, so most cost no more."""
+    async def _send_checking_owner(self, request: Any, send: Callable[[], Awaitable[Any]]) -> Any:
+        """Check who started the workflow, but only if the call fails or is slow."""
         match request:
             case api.StartWorkflowExecutionRequest():
                 target = WorkflowExecution(workflow_id=request.workflow_id)
@@ -88,7 +88,7 @@ class SealedService(ServiceClient):
             await asyncio.wait([sending], timeout=_SUSPICIOUS_SECONDS)
             if sending.done() and not _is_suspicious(sending.exception()):
                 return sending.result()
-            if not await self._holds_strangers(request.namespace, target):
+            if not await self._is_held_by_foreign_run(request.namespace, target):
                 return await sending
         finally:
             sending.cancel()
@@ -96,25 +96,29 @@ class SealedService(ServiceClient):
             raise _not_found()
         return await send()
 
-    async def _holds_strangers(self, namespace: str, target: WorkflowExecution) -> bool:
+    async def _is_held_by_foreign_run(self, namespace: str, target: WorkflowExecution) -> bool:
         request = api.DescribeWorkflowExecutionRequest(namespace=namespace, execution=target)
         with contextlib.suppress(RPCError):
             found = await self.plain.workflow_service.describe_workflow_execution(request)
-            return await self._is_strangers(namespace, found.workflow_execution_info)
+            return await self._terminate_if_foreign(namespace, found.workflow_execution_info)
         return False
 
-    async def _hide_strangers(self, request: Any, reply: Any) -> None:
+    async def _hide_foreign_runs(self, request: Any, reply: Any) -> None:
         if isinstance(reply, api.ListWorkflowExecutionsResponse):
             for place, found in reversed(list(enumerate(reply.executions))):
-                if found.status == _RUNNING and await self._is_strangers(request.namespace, found):
+                if found.status == _RUNNING and await self._terminate_if_foreign(
+                    request.namespace, found
+                ):
                     del reply.executions[place]
         elif isinstance(reply, api.DescribeWorkflowExecutionResponse):
             found = reply.workflow_execution_info
-            if found.status == _RUNNING and await self._is_strangers(request.namespace, found):
+            if found.status == _RUNNING and await self._terminate_if_foreign(
+                request.namespace, found
+            ):
                 raise _not_found()
 
-    async def _is_strangers(self, namespace: str, found: Any) -> bool:
-        """If so it is terminated."""
+    async def _terminate_if_foreign(self, namespace: str, found: Any) -> bool:
+        """Whether the owner did not start the run. If so, and it is running, terminate it."""
         execution = found.execution
         if self.keys.nonces.is_owners(execution.run_id) or await self._is_signed(namespace, found):
             return False
@@ -130,7 +134,7 @@ class SealedService(ServiceClient):
         return True
 
     async def _is_signed(self, namespace: str, found: Any) -> bool:
-        """For a run that no worker has seen yet."""
+        """Check the start signature of a run that no worker has seen yet."""
         execution = found.execution
         request = api.GetWorkflowExecutionHistoryRequest(
             namespace=namespace, execution=execution, maximum_page_size=1

@@ -58,7 +58,7 @@ class _Checked(WorkflowInstance):
     def __init__(self, inner: WorkflowInstance, info: Info, keys: Keys) -> None:
         self._inner, self._info, self._keys = inner, info, keys
         self._commands = Commands(keys, info)
-        self._heard: set[str] = set()
+        self._used_nonces: set[str] = set()
         self._is_owners = self._is_cancelled = False
 
     def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
@@ -99,7 +99,7 @@ class _Checked(WorkflowInstance):
                 failed = QueryResult(query_id=query.query_id, failed=_REFUSAL)
                 replies.append(WorkflowCommand(respond_to_query=failed))
                 return False
-            case "do_update":  # No workflow has any, whoever asks.
+            case "do_update":  # No workflow defines an update, so all are rejected.
                 update = job.do_update
                 no = UpdateResponse(
                     protocol_instance_id=update.protocol_instance_id, rejected=_REFUSAL
@@ -147,9 +147,9 @@ class _Checked(WorkflowInstance):
         signature = self._verify(kind, name, job, arguments)
         if signature is None:
             return False
-        if signature.nonce in self._heard:
+        if signature.nonce in self._used_nonces:
             return False
-        self._heard.add(signature.nonce)
+        self._used_nonces.add(signature.nonce)
         in_time = signature.since > self._commands.since - _RACE_NANOSECONDS
         return in_time and self._keys.nonces.use(signature.nonce, self._info.run_id)
 

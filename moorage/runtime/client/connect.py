@@ -53,7 +53,7 @@ async def open_session(
         return EmbeddedServer(folder, environ, progress)
 
     with contextlib.ExitStack() as held:
-        # The SDK has the last word on settings, but importing it takes as long as a server's start.
+        # The SDK decides the settings, but is slow to import, so start the server meanwhile.
         server = None if _may_have_cluster(environ) else held.enter_context(embedded())
         if settings := cluster_settings(environ):
             server = None
@@ -68,7 +68,7 @@ async def open_session(
         tracing = {"interceptors": held.enter_context(telemetry.recording(environ, command))}
         if server:
             client = await connect_embedded(server, **tracing)
-            await _replace_keepers(server)
+            await _restart_daemons(server)
         else:
             client = await _connect_as_set({**(settings or {}), **tracing}, environ)
         async with Session(client, environ, server) as session:
@@ -97,11 +97,11 @@ def _own_server(environ: Mapping[str, str], target: str) -> tuple[Path, str] | N
     return None
 
 
-async def _replace_keepers(server: EmbeddedServer) -> None:
+async def _restart_daemons(server: EmbeddedServer) -> None:
     for stack, environ in server.stopped_daemons:
         from moorage.runtime.embedded.daemon import start_daemon
 
-        # It keeps its credentials, and runs this command's code.
+        # The new daemon keeps the old one's credentials, and runs this command's code.
         paths = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
         await start_daemon(stack, environ | paths | {"MOORAGE_HOME": str(server.folder.parent)})
 

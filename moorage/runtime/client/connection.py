@@ -141,17 +141,17 @@ async def pollers(client: Client) -> dict[str, float]:
 
 
 async def _answers(client: Client) -> bool:
-    """Only a worker can answer a query. The shared stockouts are there to ask, and harmless."""
+    """Whether a worker answers a query. The Stockouts workflow is a harmless one to ask."""
     with contextlib.suppress(RPCError, TimeoutError):
         async with asyncio.timeout(_ANSWER_SECONDS):
-            memory = await client.start_workflow(
+            stockouts = await client.start_workflow(
                 "Stockouts",
                 [],
                 id=STOCKOUTS_ID,
                 task_queue=TASK_QUEUE,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             )
-            await memory.query("stockouts")
+            await stockouts.query("stockouts")
             return True
     return False
 

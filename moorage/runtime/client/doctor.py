@@ -42,7 +42,7 @@ async def diagnose(session: Session, clouds: tuple[str, ...]) -> AsyncIterator[C
     yield Check(name="workers", state="ok", message=workers)
     optional = not clouds and any(access.identity for access in diagnosis.access)
     for access in diagnosis.access:
-        yield _judge(access, optional)
+        yield _credentials_check(access, optional)
 
 
 def _describe_server(session: Session) -> str:
@@ -72,16 +72,16 @@ async def _ask_a_worker(session: Session, clouds: tuple[str, ...]) -> Diagnosis:
     return diagnosis
 
 
-def _judge(access: Access, optional: bool) -> Check:
-    if why := access.error:
+def _credentials_check(access: Access, optional: bool) -> Check:
+    if error := access.error:
         return Check(
             name=access.cloud,
             state="warning" if optional else "failed",
-            message=why.message,
-            advice=why.advice,
+            message=error.message,
+            advice=error.advice,
         )
     assert access.identity
-    scope = access.identity
-    place = f"account {scope.account}" if scope.account else f"project {scope.project}"
-    world = " (simulated)" if scope.simulated else ""
+    identity = access.identity
+    place = f"account {identity.account}" if identity.account else f"project {identity.project}"
+    world = " (simulated)" if identity.simulated else ""
     return Check(name=access.cloud, state="ok", message=f"credentials for {place}{world}")

@@ -1,6 +1,6 @@
 """Keeping a report to a size that Temporal stores, however much the cloud had to say.
 
-Each resource's own workflow keeps its row in full, and the web UI shows it there.
+Each resource's own workflow keeps its status in full, and the web UI shows it there.
 """
 
 import zlib
@@ -27,43 +27,50 @@ def storable(value: Any) -> Any:
         return value.model_copy(update={"report": storable(value.report)})
     if isinstance(value, Report) and not _fits(list(value.resources.values())):
         share = bounds.ROWS_PACKED_BYTES // len(value.resources)
-        rows = {key: _abridged(row, share) for key, row in value.resources.items()}
-        return value.model_copy(update={"resources": rows})
+        statuses = {key: _abridged(status, share) for key, status in value.resources.items()}
+        return value.model_copy(update={"resources": statuses})
     return value
 
 
-def _fits(rows: list[ResourceStatus]) -> bool:
-    size = sum(map(_size, rows))
+def _fits(statuses: list[ResourceStatus]) -> bool:
+    size = sum(map(_size, statuses))
     if size <= bounds.ROWS_PACKED_BYTES:
         return True
     return size <= bounds.ROWS_BYTES and (
-        len(zlib.compress(to_json(rows), 1)) <= bounds.ROWS_PACKED_BYTES
+        len(zlib.compress(to_json(statuses), 1)) <= bounds.ROWS_PACKED_BYTES
     )
 
 
-def _size(row: ResourceStatus) -> int:
-    """Of the parts that grow with what the cloud says."""
-    texts = [row.waiting_for, row.note, *row.warnings, *(each.waiting_for for each in row.trying)]
-    texts += [text for each in row.attempts for text in (each.message, each.advice or "")]
-    texts += [row.error.message, row.error.advice or ""] if row.error else []
-    return sum(map(len, texts)) + _ATTEMPT_BYTES * len(row.attempts)
+def _size(status: ResourceStatus) -> int:
+    """The size of the fields that grow with the cloud's messages."""
+    texts = [
+        status.waiting_for,
+        status.note,
+        *status.warnings,
+        *(each.waiting_for for each in status.trying),
+    ]
+    texts += [text for each in status.attempts for text in (each.message, each.advice or "")]
+    texts += [status.error.message, status.error.advice or ""] if status.error else []
+    return sum(map(len, texts)) + _ATTEMPT_BYTES * len(status.attempts)
 
 
-def _abridged(row: ResourceStatus, share: int) -> ResourceStatus:
+def _abridged(status: ResourceStatus, share: int) -> ResourceStatus:
     """The error gets the most room, and then the latest attempts."""
-    if _size(row) <= share:
-        return row
+    if _size(status) <= share:
+        return status
     line = min(share // 4, 300)
     lines = share // 4 // line
     short: dict[str, Any] = {
-        "waiting_for": excerpt(row.waiting_for, line),
-        "note": excerpt(row.note, line),
-        "trying": [_cut(each, line // 2, "waiting_for") for each in row.trying],
-        "attempts": [_cut(each, line // 2, "message", "advice") for each in row.attempts[-lines:]],
-        "error": row.error and _cut(row.error, share // 2, "message", "advice"),
+        "waiting_for": excerpt(status.waiting_for, line),
+        "note": excerpt(status.note, line),
+        "trying": [_cut(each, line // 2, "waiting_for") for each in status.trying],
+        "attempts": [
+            _cut(each, line // 2, "message", "advice") for each in status.attempts[-lines:]
+        ],
+        "error": status.error and _cut(status.error, share // 2, "message", "advice"),
     }
-    warnings = [excerpt(each, line) for each in row.warnings if each != _ABRIDGED]
-    return row.model_copy(update={**short, "warnings": [*warnings[: 2 * lines], _ABRIDGED]})
+    warnings = [excerpt(each, line) for each in status.warnings if each != _ABRIDGED]
+    return status.model_copy(update={**short, "warnings": [*warnings[: 2 * lines], _ABRIDGED]})
 
 
 def _cut(model: Any, most: int, *fields: str) -> Any:

@@ -1,7 +1,7 @@
 """One command's use of Temporal, and its share of the work.
 
-Against a cluster, or beside `moorage serve`, a command is only a client. Otherwise it works, but
-only on what it was asked to: looking at one stack never resumes another's writes, or its own.
+Against a cluster, or beside `moorage serve`, a command is only a client. Otherwise it runs workers,
+but only for the stacks that it changes: a read-only command never resumes any writes.
 """
 
 import asyncio
@@ -29,10 +29,10 @@ from moorage.runtime.worker.pool import WorkerPool
 
 SERVING = "serving"
 _WATCH_SECONDS = 0.5
-_SWEEP_SECONDS = 5
+_PURGE_SECONDS = 5
 
 
-def keeping(stack: str) -> str:
+def daemon_role(stack: str) -> str:
     """The role of a stack's background worker."""
     return f"keeping.{stack}"
 
@@ -47,26 +47,26 @@ class Session:
         self.ui = WebUi(server) if server else None
         self.workers = WorkerPool(client, self._spawn, embedded=server is not None)
         self.stacks = Stacks(client, lambda stack: self._queue(stack_queue(stack)))
-        self._duties: dict[str, Registry | None] = {}
+        self._wanted_queues: dict[str, Registry | None] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: BaseException | None = None
 
     async def __aenter__(self) -> Self:
         self._owner = asyncio.current_task()
-        self._chores = []
+        self._background = []
         if self.server and self.ui:
-            self._chores += [self._spawn(self._watch(self.server))]
-            self._chores += [self._spawn(self.ui.host(self.client))]
+            self._background += [self._spawn(self._watch(self.server))]
+            self._background += [self._spawn(self.ui.host(self.client))]
         if isinstance(self.client.service_client, SealedService):
-            self._chores += [self._spawn(self._sweep())]
+            self._background += [self._spawn(self._purge_foreign_runs())]
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self._owner = None
-        for chore in self._chores:
-            chore.cancel()
+        for task in self._background:
+            task.cancel()
         await self.workers.stop(*self.workers.queues)
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        await asyncio.gather(*self._background, return_exceptions=True)
         if self.ui:
             self.ui.close()
         if self._failure:
@@ -82,9 +82,9 @@ class Session:
         return self.server is None or self.server.presence.others(SERVING)
 
     async def attend(self) -> None:
-        """Make sure that the stacks' records can answer."""
+        """Make sure that a worker is running to answer queries to the stacks' records."""
         if self.server:
-            self._take(TASK_QUEUE, None)
+            self._serve_queue(TASK_QUEUE, None)
         else:
             await require_worker(self.client)
 
@@ -94,13 +94,13 @@ class Session:
             self.server.presence.enter(f"working.{stack}")
 
     def work_on(self, stack: str) -> None:
-        """From here on, whatever the stack has under way resumes."""
-        self._take(stack_queue(stack), self.registry)
+        """Serve the stack's task queue, which resumes any of its unfinished work."""
+        self._serve_queue(stack_queue(stack), self.registry)
 
     def private_queue(self) -> str:
         """A queue for reading the cloud, on which there is no write to resume."""
         queue = self._queue(f"{TASK_QUEUE}:look-{uuid.uuid4().hex[:8]}")
-        self._take(queue, self.registry)
+        self._serve_queue(queue, self.registry)
         return queue
 
     def is_unattended(self, stack: str) -> bool:
@@ -110,10 +110,12 @@ class Session:
 
     def will_be_kept(self, stack: str) -> bool:
         """Whether a worker stays for the stack once this command has gone."""
-        return self.is_client or bool(self.server and self.server.presence.others(keeping(stack)))
+        return self.is_client or bool(
+            self.server and self.server.presence.others(daemon_role(stack))
+        )
 
     async def open_runs(self, stack: str) -> list[Run]:
-        """Those in the stack's record, then any that stopped before they could reach it."""
+        """The runs in the stack's record, then any that stalled before they could register."""
         runs = {run.handle.id: run for run in await self.stacks.runs(stack)}
         query = "WorkflowType IN ('Up', 'Down', 'Reconcile') AND ExecutionStatus = 'Running'"
         async for found in self.client.list_workflows(query):
@@ -133,13 +135,13 @@ class Session:
     def _queue(self, own: str) -> str:
         return TASK_QUEUE if self.is_client else own
 
-    def _take(self, queue: str, registry: Registry | None) -> None:
-        self._duties.setdefault(queue, registry)
-        self._do_duties()
+    def _serve_queue(self, queue: str, registry: Registry | None) -> None:
+        self._wanted_queues.setdefault(queue, registry)
+        self._start_workers()
 
-    def _do_duties(self) -> None:
-        if self._duties.keys() - self.workers.queues and not self.is_client:
-            for queue, registry in self._duties.items():
+    def _start_workers(self) -> None:
+        if self._wanted_queues.keys() - self.workers.queues and not self.is_client:
+            for queue, registry in self._wanted_queues.items():
                 self.workers.start(queue, registry)
 
     async def _watch(self, server: EmbeddedServer) -> None:
@@ -153,12 +155,15 @@ class Session:
                 await await_server(server)
                 if server.address != self.client.service_client.config.target_host:
                     raise Unavailable("the server died and lost its port; run the command again")
-            self._do_duties()
+            self._start_workers()
 
-    async def _sweep(self) -> None:
-        """Listing terminates strangers' workflows, which may hold an id that a child needs."""
+    async def _purge_foreign_runs(self) -> None:
+        """List workflows, which terminates unsigned ones.
+
+        They could hold an id that a child needs.
+        """
         while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
+            await asyncio.sleep(_PURGE_SECONDS)
             if self.workers.queues:
                 with contextlib.suppress(RPCError):
                     async for _ in self.client.list_workflows("ExecutionStatus = 'Running'"):
@@ -171,7 +176,7 @@ class Session:
         return task
 
     def _ended(self, task: asyncio.Task[None]) -> None:
-        """A command must not go on waiting for work that nobody is doing."""
+        """Cancel the command if a background task fails, or it would wait for ever."""
         self._tasks.remove(task)
         with contextlib.suppress(asyncio.CancelledError):
             if (failure := task.exception()) and self._owner and not self._failure:

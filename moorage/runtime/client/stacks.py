@@ -1,4 +1,4 @@
-"""Starting, following and looking at runs: the client's side of the workflows."""
+"""Starts, follows and queries runs: the client's side of the workflows."""
 
 import asyncio
 import contextlib
@@ -44,12 +44,12 @@ from moorage.stackfile.problems import InvalidStack, Problem
 
 T = TypeVar("T")
 
-_LOOK_SECONDS = 0.3
+_POLL_SECONDS = 0.3
 _CHANGES_READ_A_SECOND = 4000
-"""Each look carries the whole plan, and reading a long one too often starves the worker."""
+"""Each poll returns the whole plan, and reading a long one too often starves the worker."""
 _TASK_SECONDS = 10
 """Temporal's default for a workflow task."""
-_LOOKS_BETWEEN_CHECKS = 10
+_POLLS_BETWEEN_CHECKS = 10
 _RECORD_NOTICES_WITHIN = 60
 _START_WITHIN = 60
 
@@ -83,13 +83,13 @@ class Run:
             while True:
                 interval = min(max((time.monotonic() - began) * 0.02, 0.25), 2)
                 interval = max(interval, _changes_in(last) / _CHANGES_READ_A_SECOND)
-                look = asyncio.create_task(self._look(after=interval))
-                await asyncio.wait([result, look], return_when=asyncio.FIRST_COMPLETED)
+                poll = asyncio.create_task(self._poll(after=interval))
+                await asyncio.wait([result, poll], return_when=asyncio.FIRST_COMPLETED)
                 if result.done():
-                    look.cancel()
+                    poll.cancel()
                     yield result.result()
                     return
-                if (report := look.result()) and report != last:
+                if (report := poll.result()) and report != last:
                     yield (last := report)
         finally:
             result.cancel()
@@ -108,10 +108,10 @@ class Run:
                 while (report := await self.stacks.status(self.stack)) is not None:
                     if report.run != self.handle.id or report.finished:
                         return report if report.run == self.handle.id else None
-                    await asyncio.sleep(_LOOK_SECONDS)
+                    await asyncio.sleep(_POLL_SECONDS)
         return None
 
-    async def _look(self, after: float) -> Report | None:
+    async def _poll(self, after: float) -> Report | None:
         await asyncio.sleep(after)
         # The run outlives a restart of the server or a worker, so the view does too.
         with contextlib.suppress(RPCError):
@@ -199,27 +199,27 @@ class Stacks:
 
     async def status(self, stack: str) -> Report | None:
         """The live or last report; None for a stack with no record."""
-        report: Report | None = await self._ask(record_id(stack), StateHandlers.report)
+        report: Report | None = await self._query(record_id(stack), StateHandlers.report)
         if report and report.finished:
-            for key, row in report.resources.items():
-                workflow = row.kind == autoscaling.KIND and row.outputs.get("workflow")
+            for key, status in report.resources.items():
+                workflow = status.kind == autoscaling.KIND and status.outputs.get("workflow")
                 if workflow and (running := await autoscalers.find(self.client, workflow)):
                     report.decisions[key] = running.checkpoint.decisions
         return report
 
     async def follow_clean_up(self, report: Report) -> AsyncGenerator[Report, None]:
         """The report again and again, until each leftover is gone, is kept or cannot be removed."""
-        for look in itertools.count(1):
+        for poll in itertools.count(1):
             if all(leftover.error for leftover in report.cleanup):
                 return
-            await asyncio.sleep(_LOOK_SECONDS)
-            if look % _LOOKS_BETWEEN_CHECKS == 0:
+            await asyncio.sleep(_POLL_SECONDS)
+            if poll % _POLLS_BETWEEN_CHECKS == 0:
                 await resume_clean_up(self.client, report.stack)
             with contextlib.suppress(RPCError):  # The server may be restarting.
                 latest = await self.status(report.stack) or Report(stack=report.stack)
-                news = {"cleanup": latest.cleanup, "kept": latest.kept}
+                progress = {"cleanup": latest.cleanup, "kept": latest.kept}
                 ours = {"destroyed": latest.destroyed} if latest.run == report.run else {}
-                yield (report := report.model_copy(update=news | ours))
+                yield (report := report.model_copy(update=progress | ours))
 
     async def hold_back_expiry(self, run: Run) -> None:
         """An expiry that fell due while no worker ran must not get ahead of this run."""
@@ -232,13 +232,13 @@ class Stacks:
                 )
 
     async def owns_nothing(self, stack: str) -> bool:
-        """For a stack that has a report. Its record ends when there is nothing left to keep."""
+        """Whether the stack's record has ended, as it does once empty. The record must exist."""
         record = await self.client.get_workflow_handle(record_id(stack)).describe()
         return record.status == WorkflowExecutionStatus.COMPLETED
 
     async def runs(self, stack: str) -> list[Run]:
         """The run that holds the stack, then those queued behind it."""
-        refs: list[RunRef] = await self._ask(record_id(stack), StateHandlers.runs) or []
+        refs: list[RunRef] = await self._query(record_id(stack), StateHandlers.runs) or []
         return [Run(self, stack, self._handle(ref.workflow_id), joined=True) for ref in refs]
 
     async def names(self) -> list[str]:
@@ -247,7 +247,7 @@ class Stacks:
         return sorted(found)
 
     async def stockouts(self) -> list[Stockout]:
-        known = await self._ask(STOCKOUTS_ID, StockoutHandlers.stockouts) or []
+        known = await self._query(STOCKOUTS_ID, StockoutHandlers.stockouts) or []
         return recent(known, time.time())
 
     async def _start(self, workflow: str, stack: str | Json, options: RunOptions) -> Run:
@@ -272,7 +272,7 @@ class Stacks:
     def _handle(self, workflow_id: str, run_id: str | None = None) -> WorkflowHandle[Any, Report]:
         return self.client.get_workflow_handle(workflow_id, run_id=run_id, result_type=Report)
 
-    async def _ask(self, workflow_id: str, query: Callable[[Any], T]) -> T | None:
+    async def _query(self, workflow_id: str, query: Callable[[Any], T]) -> T | None:
         return await if_found(self.client.get_workflow_handle(workflow_id).query(query))
 
 

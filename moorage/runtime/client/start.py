@@ -16,7 +16,7 @@ Tell = Callable[[str], object]
 async def start_up(
     session: Session, document: Json, options: RunOptions, tell: Tell = lambda _: None
 ) -> Run:
-    """An interrupted run of another file hands over to this one before a worker can resume it."""
+    """Start `Up`. An interrupted run of another file is cancelled before a worker resumes it."""
     stack = document["name"]
     session.announce(stack)
     earlier = await session.open_runs(stack)
@@ -66,7 +66,7 @@ async def cancel_all(runs: Collection[Run], reason: str = "") -> None:
 
 
 async def _go_before_expiry(session: Session, run: Run) -> None:
-    """With a worker that stays, no timer is ever overdue."""
+    """Keep an overdue expiry from running first. One is overdue only if no worker was running."""
     if session.is_unattended(run.stack):
         await session.stacks.hold_back_expiry(run)
 

@@ -12,17 +12,17 @@ from temporalio.service import RPCError
 from moorage.activities.state.recovery import resume_clean_up
 from moorage.runtime import logs, signals
 from moorage.runtime.client.connect import open_session
-from moorage.runtime.client.session import Session, keeping
+from moorage.runtime.client.session import Session, daemon_role
 from moorage.runtime.embedded.disk import DiskFull, await_room
 from moorage.runtime.embedded.home import state_folder
 from moorage.runtime.errors import Unavailable
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 
 
 async def start_daemon(stack: str, environ: Mapping[str, str]) -> int:
-    """Gives its process id, once it holds its share of the server."""
-    keeper = subprocess.Popen(
+    """Start the daemon, and return its process id once it has joined the server."""
+    daemon = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, stack],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -30,16 +30,16 @@ async def start_daemon(stack: str, environ: Mapping[str, str]) -> int:
         env=environ,
         start_new_session=True,
     )
-    assert keeper.stdout
-    with keeper.stdout:
-        if not await asyncio.to_thread(keeper.stdout.readline):
+    assert daemon.stdout
+    with daemon.stdout:
+        if not await asyncio.to_thread(daemon.stdout.readline):
             advice = "run the same command without --detach to carry on"
             raise Unavailable("the background worker did not start", advice)
-    return keeper.pid
+    return daemon.pid
 
 
-async def _keep(stack: str) -> None:
-    """Nobody would read its error, and the stack's timers need it, so it waits out a full disk."""
+async def _run(stack: str) -> None:
+    """Run the daemon. It waits out a full disk, as the stack's timers depend on it."""
     folder, started = state_folder(os.environ), asyncio.Event()
     while True:
         try:
@@ -53,18 +53,18 @@ async def _work(stack: str, started: asyncio.Event) -> None:
     async with open_session(os.environ) as session:
         assert session.server
         presence = session.server.presence
-        if started.is_set() and presence.others(keeping(stack)):
+        if started.is_set() and presence.others(daemon_role(stack)):
             return
-        presence.enter(keeping(stack))
+        presence.enter(daemon_role(stack))
         session.announce(stack)
         await session.attend()
         session.work_on(stack)
         if not started.is_set():
             print("ready", flush=True)
             started.set()
-        # A later keeper has the fresher credentials.
-        while presence.is_latest(keeping(stack)) and await _is_needed(session, stack):
-            await asyncio.sleep(_LOOK_SECONDS)
+        # Give way to a later daemon, which has fresher credentials.
+        while presence.is_latest(daemon_role(stack)) and await _is_needed(session, stack):
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 async def _is_needed(session: Session, stack: str) -> bool:
@@ -79,4 +79,4 @@ async def _is_needed(session: Session, stack: str) -> bool:
 
 if __name__ == "__main__":
     logs.silence()
-    signals.run(_keep(sys.argv[1]))
+    signals.run(_run(sys.argv[1]))

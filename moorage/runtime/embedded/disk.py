@@ -37,18 +37,21 @@ class DiskWatch:
         self._read = log.stat().st_size if log.exists() else 0
 
     def check(self) -> None:
-        """The log is on the same disk, so its silence proves nothing."""
+        """Raise `DiskFull`.
+
+        The disk is tried too, as a full one may keep the error out of the log.
+        """
         require_room(self._log.parent)
-        news = self._news()
-        if cause := next((error for error in _SQLITE_ERRORS if error in news), None):
+        text = self._new_log_text()
+        if cause := next((error for error in _SQLITE_ERRORS if error in text), None):
             raise DiskFull(self._log.parent, cause)
 
-    def _news(self) -> str:
+    def _new_log_text(self) -> str:
         with contextlib.suppress(FileNotFoundError), self._log.open("rb") as log:
             restarted = os.fstat(log.fileno()).st_size < self._read
             log.seek(0 if restarted else self._read)
-            news, self._read = log.read(), log.tell()
-            return news.decode(errors="replace")
+            text, self._read = log.read(), log.tell()
+            return text.decode(errors="replace")
         return ""
 
 

@@ -37,7 +37,7 @@ def fetched(
 
 
 def _fetch(root: Path, packages: Sequence[str]) -> None:
-    """In place, as an environment cannot be moved. It counts only once it is marked complete."""
+    """Install in place, as an environment cannot be moved. A `complete` file records success."""
     if (root / "complete").exists():
         return
     shutil.rmtree(root, ignore_errors=True)

@@ -17,7 +17,7 @@ class Presence:
         self._folder.mkdir(exist_ok=True)
         self._held: dict[Path, BaseFileLock] = {}
         self.turn = FileLock(folder / "turn.lock")
-        """Held while looking or changing, as a look briefly takes the locks that it tests."""
+        """Held for every read or change, as a read briefly takes the locks that it tests."""
 
     def enter(self, role: str) -> None:
         with self.turn:

@@ -158,7 +158,7 @@ class EmbeddedServer:
             raise Unavailable(f"cannot run {self._binary}: {error.strerror}") from None
 
     def _kill(self) -> None:
-        """Its writes are already committed, and a polite stop takes seconds."""
+        """Kill the server. Its writes are already committed, and a graceful stop takes seconds."""
         self._process = self._process if self.is_running() else self._find()
         if self._process:
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -175,7 +175,7 @@ class EmbeddedServer:
             file.unlink(missing_ok=True)
 
     def _stop_pages(self) -> None:
-        """A command that was killed leaves their server behind."""
+        """Stop the web UI's page server, which a killed command leaves behind."""
         if self._pages_log.exists():
             for process in psutil.process_iter():
                 with contextlib.suppress(psutil.Error):
@@ -185,7 +185,7 @@ class EmbeddedServer:
 
 
 def noted_ports(folder: Path) -> Ports | None:
-    """The note is written before a server starts, and removed only once it has stopped."""
+    """The ports file is written before a server starts, and removed only once it has stopped."""
     try:
         return Ports(json.loads((folder / _NOTE).read_text())["grpc"])
     except (OSError, ValueError, TypeError, KeyError):
@@ -201,13 +201,13 @@ def _await_release(port: int) -> None:
         time.sleep(0.02)
 
 
-def free_port(wish: int = 0) -> int:
-    with listen(wish) as listener:
+def free_port(port: int = 0) -> int:
+    with listen(port) as listener:
         return int(listener.getsockname()[1])
 
 
 def listen(port: int) -> socket.socket:
-    """On that port if it is free, else on any."""
+    """Listen on `port` if it is free, and otherwise on any port."""
     try:
         return socket.create_server((HOST, port))
     except OSError:

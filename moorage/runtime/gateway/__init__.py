@@ -1,1 +1,1 @@
-"""The owner's ways in for Temporal's own tools: the `temporal` CLI and the web UI."""
+"""Gateways that give the owner access from the `temporal` CLI and the web UI."""

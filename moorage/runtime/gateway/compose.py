@@ -24,7 +24,7 @@ async def run_gateway(
     ports: tuple[int, int],
     ready: Callable[[], object],
 ) -> None:
-    """Until it is cancelled. The token is kept in `folder`, where the workers read it."""
+    """Serve until cancelled. The token is kept in `folder`, where the workers read it."""
     _, token = read_profile(folder) or ("", secrets.token_hex(24))
     try:
         write_profile(folder, f"127.0.0.1:{ports[0]}", token)

@@ -14,7 +14,7 @@ from moorage.runtime.embedded.server import HOST, EmbeddedServer, listen
 
 UI_PORT = 8233
 _HOSTING = "hosting"
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class WebUi:
@@ -36,11 +36,11 @@ class WebUi:
     async def host(self, client: Client) -> None:
         """Nothing is imported or started until a browser comes, which most commands never see."""
         while not (listener := self._listener or self._take_over()):
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         with selectors.DefaultSelector() as visitors:
             visitors.register(listener, selectors.EVENT_READ)
             while not visitors.select(0):
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
 
         from moorage.runtime.gateway.pages import Pages
         from moorage.runtime.gateway.web import serving_web

@@ -36,24 +36,23 @@ async def call(
     service: ServiceClient, method: MethodDescriptor, request: Any, **options: Any
 ) -> Any:
     """Raises `RPCError`. The reply's payloads are inflated, as Temporal's tools cannot do that."""
-    if isinstance(service, SealedService) and (why := _objection(method, request)):
-        raise RPCError(why, RPCStatusCode.FAILED_PRECONDITION, b"")
+    if isinstance(service, SealedService) and (refusal := _refusal_reason(method, request)):
+        raise RPCError(refusal, RPCStatusCode.FAILED_PRECONDITION, b"")
     is_operator = method.containing_service.name == "OperatorService"
     calls = service.operator_service if is_operator else service.workflow_service
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", method.name).lower()
     reply = await getattr(calls, name)(request, **options)
     for payload in payloads_in(reply):
-        with contextlib.suppress(
-            ValueError, ZstdError, DecodeError
-        ):  # A stranger's is shown as is.
+        # A payload that cannot be inflated is shown as it is.
+        with contextlib.suppress(ValueError, ZstdError, DecodeError):
             [inflated] = await Compression().decode([payload])
             if inflated is not payload:
                 payload.CopyFrom(inflated)
     return reply
 
 
-def _objection(method: MethodDescriptor, request: Any) -> str | None:
-    """The server would act later and unsigned, so workers would refuse it without a word."""
+def _refusal_reason(method: MethodDescriptor, request: Any) -> str | None:
+    """Why a call is refused: the server would act on it unsigned, and workers would ignore that."""
     if _WORKERS.fullmatch(method.name):
         return "a worker needs the key: give it the MOORAGE_HOME of `moorage serve`"
     is_batch = method.name == "StartBatchOperation"

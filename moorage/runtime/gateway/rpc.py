@@ -30,7 +30,7 @@ _NO_TOKEN = "this is moorage's gateway: export the lines that it printed, which 
 
 @contextlib.asynccontextmanager
 async def serving_rpc(backend: Backend, token: str, host: str, port: int) -> AsyncIterator[int]:
-    """Gives the port, which is any free one for 0."""
+    """Serve, and yield the port. Port 0 takes any free one."""
     server = grpc.aio.server(handlers=[_Handler(backend, token)], options=_OPTIONS)
     try:
         port = server.add_insecure_port(f"{host}:{port}")

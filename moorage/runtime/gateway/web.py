@@ -151,7 +151,7 @@ class _Gateway:
 
 
 def _is_own(host: str) -> bool:
-    """On any port, as a tunnel or a container may have changed it."""
+    """Whether the Host header is local. Any port will do, as a tunnel may have changed it."""
     with contextlib.suppress(ValueError):
         return urlsplit(f"//{host}").hostname in _OWN_HOSTS
     return False

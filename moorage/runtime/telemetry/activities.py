@@ -105,10 +105,10 @@ def _count_attempt(task: ConvergeTask, outcome: str) -> None:
         _attempts.add(1, about | {"moorage.outcome": outcome})
 
 
-def _time_resources(ending: RunResult) -> None:
-    plan = ending.report.plan
+def _time_resources(result: RunResult) -> None:
+    plan = result.report.plan
     for step in plan.pending if plan else []:
-        row = ending.report.resources.get(step.key)
-        if row and row.state == "ready" and row.started and row.finished:
-            about = {"moorage.kind": row.kind, "moorage.action": step.action}
-            _time_to_ready.record(row.finished - row.started, about)
+        status = result.report.resources.get(step.key)
+        if status and status.state == "ready" and status.started and status.finished:
+            about = {"moorage.kind": status.kind, "moorage.action": step.action}
+            _time_to_ready.record(status.finished - status.started, about)

@@ -16,9 +16,9 @@ from moorage.model.messages import ConvergeResult, ConvergeTask
 from moorage.model.report import Report
 
 _LONG_LIVED = ("Record", "Stockouts")
-"""They serve many runs, so they are part of no trace."""
-_NEWS = ("update_state", "release_lease")
-"""The messages by which a run tells its record of losers."""
+"""These workflows serve many runs, so they are part of no trace."""
+_STATE_SIGNALS = ("update_state", "release_lease")
+"""The signals by which a run tells its record what to clean up."""
 
 _tracer = trace.get_tracer("moorage")
 
@@ -31,8 +31,8 @@ class WorkflowTelemetry(client.Interceptor, worker.Interceptor):
 
 
 class _Inbound(worker.WorkflowInboundInterceptor):
-    informant: trace.Span = trace.INVALID_SPAN
-    """The span of the last run to bring news."""
+    last_sender: trace.Span = trace.INVALID_SPAN
+    """The span of the last run that sent one of those signals. A clean-up joins its trace."""
 
     def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
         super().init(_Outbound(outbound, self))
@@ -49,8 +49,8 @@ class _Inbound(worker.WorkflowInboundInterceptor):
             return result
 
     async def handle_signal(self, input: worker.HandleSignalInput) -> None:
-        if input.signal in _NEWS:
-            self.informant = trace.get_current_span()
+        if input.signal in _STATE_SIGNALS:
+            self.last_sender = trace.get_current_span()
         await super().handle_signal(input)
 
 
@@ -73,7 +73,7 @@ class _Outbound(worker.WorkflowOutboundInterceptor):
         self, input: worker.StartChildWorkflowInput
     ) -> workflow.ChildWorkflowHandle[Any, Any]:
         cleaning = input.workflow == "CleanUp"
-        with trace.use_span(self._inbound.informant if cleaning else trace.get_current_span()):
+        with trace.use_span(self._inbound.last_sender if cleaning else trace.get_current_span()):
             return await super().start_child_workflow(input)
 
 
@@ -88,8 +88,8 @@ def _end(span: trace.Span, handle: workflow.ActivityHandle[Any]) -> None:
 def _about(task: object = None) -> dict[str, str]:
     if not isinstance(task, ConvergeTask | ResourceTask):
         return {}
-    want = task.resource
-    about = {"stack": want.stack, "key": want.node.key, "kind": want.node.kind}
+    resource = task.resource
+    about = {"stack": resource.stack, "key": resource.node.key, "kind": resource.node.kind}
     if isinstance(task, ConvergeTask):
         about |= {
             f"candidate.{name}": str(value) for name, value in task.ref.candidate.as_json().items()
@@ -102,9 +102,9 @@ def _conclude(span: trace.Span, result: object) -> None:
         span.set_attributes({"moorage.stack": result.stack, "moorage.outcome": str(result.outcome)})
         if result.outcome in ("failed", "no_capacity"):
             span.set_status(trace.StatusCode.ERROR, result.outcome)
-    elif isinstance(why := getattr(result, "error", None), ErrorInfo):
-        span.set_attribute("moorage.outcome", why.class_)
-        span.set_status(trace.StatusCode.ERROR, why.message)
+    elif isinstance(error := getattr(result, "error", None), ErrorInfo):
+        span.set_attribute("moorage.outcome", error.class_)
+        span.set_status(trace.StatusCode.ERROR, error.message)
     elif isinstance(result, ConvergeResult):
         span.set_attribute("moorage.outcome", _outcome(result))
 

@@ -24,7 +24,7 @@ from moorage.runtime.worker.json_log import ActivityLog
 # Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
 RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
 
-# A waiter is a sleeping coroutine, so there are slots enough that waiters never starve a write.
+# A polling activity is only a sleeping coroutine. Have enough slots that none starves a write.
 _ACTIVITY_SLOTS = 10_000
 
 # Left to itself, the SDK makes an id by hashing every module that is loaded.
@@ -41,8 +41,9 @@ def build_worker(
 ) -> Worker:
     """A worker for one task queue. Without a registry it runs workflows and cannot reach a cloud.
 
-    An embedded worker sends each stack's activities to that stack's own queue. It has few waiters
-    and someone watching, so it can afford a short `heartbeat`; a fleet's worker has thousands.
+    An embedded worker sends each stack's activities to that stack's own queue. It runs few polling
+    activities and has a user watching, so it can afford a short `heartbeat`. A shared worker may
+    run thousands.
     """
     heartbeat = heartbeat or (5 if embedded else 20)
     router = Router(client, embedded=embedded, heartbeat=heartbeat)

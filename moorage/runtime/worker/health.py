@@ -28,8 +28,8 @@ def serving_health(session: Session, host: str, port: int) -> Iterator[None]:
         def do_GET(self) -> None:
             if self.path.partition("?")[0] != "/healthz":
                 self._reply(HTTPStatus.NOT_FOUND, "try /healthz")
-            elif ailment := _ask(session, loop):
-                self._reply(HTTPStatus.SERVICE_UNAVAILABLE, ailment)
+            elif problem := _ask(session, loop):
+                self._reply(HTTPStatus.SERVICE_UNAVAILABLE, problem)
             else:
                 self._reply(HTTPStatus.OK, "ok")
 
@@ -55,7 +55,7 @@ def serving_health(session: Session, host: str, port: int) -> Iterator[None]:
 
 
 def _ask(session: Session, loop: asyncio.AbstractEventLoop) -> str | None:
-    answer = asyncio.run_coroutine_threadsafe(_ailment(session), loop)
+    answer = asyncio.run_coroutine_threadsafe(_health_problem(session), loop)
     try:
         return answer.result(_ANSWER_SECONDS)
     except (RPCError, TimeoutError):
@@ -63,7 +63,7 @@ def _ask(session: Session, loop: asyncio.AbstractEventLoop) -> str | None:
         return "no answer from Temporal"
 
 
-async def _ailment(session: Session) -> str | None:
+async def _health_problem(session: Session) -> str | None:
     if not session.workers.is_polling(TASK_QUEUE):
         return "not polling"
     await pollers(session.client)

@@ -29,7 +29,7 @@ class ActivityLog(worker.Interceptor):
     """Logs the end of each activity."""
 
     def __init__(self) -> None:
-        logging.getLogger("temporalio.activity").addFilter(_is_news)
+        logging.getLogger("temporalio.activity").addFilter(_is_worth_logging)
 
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
@@ -37,7 +37,7 @@ class ActivityLog(worker.Interceptor):
         return _Entries(next)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """The SDK logs a traceback for each waiting activity whose workflow has ended without it."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
@@ -47,9 +47,9 @@ class _Entries(worker.ActivityInboundInterceptor):
         began, info = time.monotonic(), activity.info()
         result = await super().execute_activity(input)
         if not info.is_local:
-            why = getattr(result, "error", None)
-            ending = f"{why.class_}: {why.message}" if why else "done"
-            _log.info("%s after %.1fs: %s", info.activity_type, time.monotonic() - began, ending)
+            error = getattr(result, "error", None)
+            outcome = f"{error.class_}: {error.message}" if error else "done"
+            _log.info("%s after %.1fs: %s", info.activity_type, time.monotonic() - began, outcome)
         return result
 
 

@@ -33,7 +33,7 @@ class WorkerPool:
         return queue in self._workers and self._workers[queue].is_running
 
     def start(self, queue: str, registry: Registry | None) -> None:
-        from moorage.runtime.worker.build import build_worker  # A mere client never pays for it.
+        from moorage.runtime.worker.build import build_worker  # A client skips this slow import.
 
         if queue not in self._workers:
             worker = build_worker(

@@ -18,9 +18,8 @@ _RUNNING = "ExecutionStatus = 'Running'"
 
 
 async def begin_serving(session: Session) -> None:
-    if not isinstance(
-        session.client.service_client, SealedService
-    ):  # A home is migrated as it opens.
+    # An embedded home has already been migrated, when it was opened.
+    if not isinstance(session.client.service_client, SealedService):
         await migrate(session.client, session.client)
     session.workers.start(TASK_QUEUE, session.registry)
     if session.server:
@@ -43,18 +42,18 @@ async def keep_serving(session: Session) -> NoReturn:
 async def serving_runs(session: Session, queue: str) -> AsyncIterator[None]:
     """Work on each stack that has a run on `queue`, as they appear."""
 
-    async def look() -> NoReturn:
+    async def poll() -> NoReturn:
         while True:
             await asyncio.sleep(_LISTING_SECONDS)
             with contextlib.suppress(RPCError):
                 for stack in await _stacks(session.client, f"{_RUNNING} AND TaskQueue = '{queue}'"):
                     session.work_on(stack)
 
-    looking = asyncio.create_task(look())
+    polling = asyncio.create_task(poll())
     try:
         yield
     finally:
-        looking.cancel()
+        polling.cancel()
 
 
 async def _stacks(client: Client, query: str) -> set[str]:

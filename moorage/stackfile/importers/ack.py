@@ -49,7 +49,7 @@ def read(manifests: list[Manifest], hosting: Hosting, default_region: str | None
 
 
 def _region_of_images(manifests: list[Manifest]) -> str | None:
-    """SageMaker pulls images only from its own region, so theirs is the controller's."""
+    """SageMaker pulls images only from its own region, so the images reveal the controller's."""
     specs = [m.fields.peek("spec") for m in manifests if m.kind == "Model" and not _stated(m)]
     regions = set(_IMAGE_REGION.findall(str(specs)))
     return regions.pop() if len(regions) == 1 else None

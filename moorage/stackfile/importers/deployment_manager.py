@@ -46,7 +46,7 @@ class _Entry:
     fields: Fields
     kind: str | None
     name: str
-    """In the cloud."""
+    """The resource's name in the cloud."""
     key: str | None = None
 
 
@@ -181,7 +181,7 @@ def _resolver(
 
 
 def _project(properties: Fields) -> str | None:
-    """None where it is the stack's, which is the first that the files name."""
+    """The resource's project, or None if it is the stack's: the first that the files name."""
     parent = re.match(r"projects/([^/]+)", str(properties.peek("parent")))
     named = [parent and parent[1], properties.text("project"), properties.text("projectId")]
     project = next(filter(None, named), None)

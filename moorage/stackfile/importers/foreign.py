@@ -42,7 +42,7 @@ class Draft:
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
-        """Record the fault of one resource, and go on to the next."""
+        """Record one resource's problems, and go on to the next."""
         try:
             yield
         except InvalidStack as error:
@@ -158,7 +158,7 @@ class Fields:
             self.warn(name, f"not carried over: {reason}")
 
     def finish(self) -> None:
-        """Name all that is left, where there is no `api` for it to go to."""
+        """Warn about each remaining field. Use it where there is no `api` to carry them."""
         for name in self._left:
             self.draft.problems.append(self._problem((name,), _UNKNOWN, None, warning=True))
         for part in self._parts.values():

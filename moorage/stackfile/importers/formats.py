@@ -11,7 +11,7 @@ from moorage.stackfile.source_map import located, place_of, reworded
 from moorage.stackfile.suggestions import choose_from, shown
 
 _VARIABLES = ("project", "region")
-"""What these formats leave to their surroundings."""
+"""Settings that these formats take from their environment, so `--var` supplies them."""
 
 
 def is_foreign(document: Any) -> bool:

@@ -110,7 +110,7 @@ class Autoscaler(Resource):
         return Settings.model_validate(self.model_dump(include=_TUNING) | bounds)
 
     def manifest_key(self, resources: Mapping[str, Resource]) -> str | None:
-        """Of the stack's manifest that makes the workload."""
+        """The key of the stack's manifest that creates the workload."""
         for key, other in resources.items():
             if isinstance(other, Manifest) and other.cluster == self.cluster:
                 for body in other.objects:

@@ -15,7 +15,7 @@ from moorage.stackfile.suggestions import shown
 
 
 def spelled(pattern: str, noun: str) -> AfterValidator:
-    """Holds text to a pattern, unless it still has a reference in it."""
+    """Checks text against a pattern, unless it still has a reference in it."""
 
     def check(text: str) -> str:
         if not (REFERENCE.search(text) or re.fullmatch(pattern, text)):

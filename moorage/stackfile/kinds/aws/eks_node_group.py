@@ -135,11 +135,11 @@ class NodeGroup(EksResource, NodePoolSpec):
 
     def _region_problems(self, reachable: list[str]) -> Iterator[Problem]:
         named = [each.region or "" for each in self.candidates]
-        stray = [region for region in named if region and region not in reachable]
-        if stray and reachable and not any(map(REFERENCE.search, [*named, *reachable])):
+        outside = [region for region in named if region and region not in reachable]
+        if outside and reachable and not any(map(REFERENCE.search, [*named, *reachable])):
             yield Problem(
                 ("candidates",),
-                f"{', '.join(dict.fromkeys(stray))} can never be used, as a node group is in its "
+                f"{', '.join(dict.fromkeys(outside))} can never be used, as a node group is in its "
                 f"cluster's region ({' or '.join(reachable)})",
-                severity="error" if stray == named else "warning",
+                severity="error" if outside == named else "warning",
             )

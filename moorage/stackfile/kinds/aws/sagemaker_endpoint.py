@@ -127,7 +127,7 @@ class Offer:
     """One region and one type, or one region and its pools."""
 
     index: int
-    """Of the entry under `candidates`."""
+    """The index of the entry under `candidates`."""
     region: str
     types: tuple[str, ...]
     fleets: tuple[Fleet, ...]

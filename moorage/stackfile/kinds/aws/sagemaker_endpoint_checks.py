@@ -1,4 +1,4 @@
-"""Slips in an endpoint that can be seen without the SDK."""
+"""Checks of an endpoint that need no SDK."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -18,7 +18,7 @@ from moorage.stackfile.problems import Path, Problem
 MAX_VARIANTS = 10
 MAX_POOLS = 5
 MAX_TAGS = 40
-"""AWS allows 50, and the mark needs the rest."""
+"""AWS allows 50, and moorage's own tags need the rest."""
 
 _NAME = re.compile(rf"(?=.{{1,{NAME_LIMIT}}}$)[a-zA-Z0-9](-*[a-zA-Z0-9])*")
 _REGION = r"[a-z]{2,4}(?:-[a-z]+)+-\d+"
@@ -43,7 +43,7 @@ def endpoint_problems(spec: Endpoint) -> Iterator[Problem]:
         for index, fleet in enumerate(offer.fleets):
             place = ("variants", index, "model") if fleet.variant.model else ("model",)
             yield from _missing_parts(place, fleet.model)
-            yield from _strayed_parts(offer, fleet)
+            yield from _wrong_region_problems(offer, fleet)
     for field in ("download_timeout", "startup_timeout"):
         if (seconds := getattr(spec, field)) is not None and not 60 <= seconds <= 3600:
             yield Problem((field,), "must be between 1m and 1h")
@@ -166,7 +166,7 @@ def _missing_parts(path: Path, model: Model) -> Iterator[Problem]:
             yield Problem((*place, "image"), "is missing", "give the container image's URI")
 
 
-def _strayed_parts(offer: Offer, fleet: Fleet) -> Iterator[Problem]:
+def _wrong_region_problems(offer: Offer, fleet: Fleet) -> Iterator[Problem]:
     """An ECR address states its region. A bucket's name only hints at it."""
     path = ("candidates", offer.index, "region")
     for container in fleet.model.containers:

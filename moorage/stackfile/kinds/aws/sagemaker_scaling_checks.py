@@ -1,4 +1,4 @@
-"""Slips in autoscaling that can be seen without the SDK. AWS accepts several in silence."""
+"""Checks of autoscaling that need no SDK. AWS silently accepts several of these mistakes."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -36,7 +36,7 @@ def scaling_problems(spec: Scaling, resources: Mapping[str, Resource]) -> Iterat
         yield from _policy_problems(("policies", index), policy)
     for index, schedule in enumerate(spec.schedules):
         yield from _schedule_problems(("schedules", index), schedule)
-    yield from _rival_problems(spec, resources)
+    yield from _duplicate_target_problems(spec, resources)
     if not isinstance(spec.endpoint, str):
         yield from name_problems(("endpoint", "name"), spec.endpoint.name)
         if not REFERENCE.search(spec.endpoint.region):
@@ -75,10 +75,12 @@ def _policy_problems(path: Path, policy: Policy) -> Iterator[Problem]:
         yield Problem(path, "needs a `target` or `steps`")
 
 
-def _misplaced(path: Path, policy: Policy, fields: tuple[str, ...], home: str) -> Iterator[Problem]:
+def _misplaced(
+    path: Path, policy: Policy, fields: tuple[str, ...], needs: str
+) -> Iterator[Problem]:
     for field in fields:
         if getattr(policy, field) is not None:
-            yield Problem((*path, field), f"belongs to a policy with {home}")
+            yield Problem((*path, field), f"belongs to a policy with {needs}")
 
 
 def _step_problems(path: Path, policy: Policy) -> Iterator[Problem]:
@@ -105,8 +107,10 @@ def _schedule_problems(path: Path, schedule: Schedule) -> Iterator[Problem]:
         yield Problem((*path, "min"), f"{schedule.min} is above `max`, which is {schedule.max}")
 
 
-def _rival_problems(spec: Scaling, resources: Mapping[str, Resource]) -> Iterator[Problem]:
-    """Said on the later of the two. A variant left out is the endpoint's only one."""
+def _duplicate_target_problems(
+    spec: Scaling, resources: Mapping[str, Resource]
+) -> Iterator[Problem]:
+    """Report the later of two that scale one variant. An omitted variant means the only one."""
     for key, other in resources.items():
         if other is spec:
             return

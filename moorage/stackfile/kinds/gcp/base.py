@@ -13,7 +13,7 @@ from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
 MAX_GRANTS = 24
-"""As many as can be noted, beside the mark, in an account's 256-byte description."""
+"""The most grants that fit in an account's 256-byte description, beside its ownership."""
 
 _REGION = r"[a-z]+(-[a-z]+)+\d+"
 
@@ -23,7 +23,7 @@ def region_of(location: str) -> str:
 
 
 def shaped(pattern: str, expected: str) -> AfterValidator:
-    """Holds text to a pattern, once no reference is left in it."""
+    """Checks text against a pattern, once no reference is left in it."""
 
     def check(text: str) -> str:
         if REFERENCE.search(text) or re.fullmatch(pattern, text):
@@ -61,10 +61,12 @@ def name_problems(name: str | None, shortest: int, longest: int) -> Iterator[Pro
 
 
 def label_problems(labels: Mapping[str, str], key: str, value: str, rule: str) -> Iterator[Problem]:
-    """Holds labels to a pattern for keys and one for values, which `rule` puts in words."""
+    """Checks labels against a key pattern and a value pattern, which `rule` puts in words."""
     for name, text in labels.items():
         if name.startswith(LABEL_PREFIX):
-            yield Problem(("labels", name), f"labels that start with {LABEL_PREFIX} hold the mark")
+            yield Problem(
+                ("labels", name), f"labels that start with {LABEL_PREFIX} record ownership"
+            )
         elif not (re.fullmatch(key, name) and re.fullmatch(value, REFERENCE.sub("x", text))):
             yield Problem(("labels", name), f"{name}={text} is not a valid label", rule)
 

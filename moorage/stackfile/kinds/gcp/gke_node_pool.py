@@ -168,12 +168,12 @@ class NodePool(GoogleResource, NodePoolSpec):
 
     def _region_problems(self, reachable: list[str]) -> Iterator[Problem]:
         named = {region_of(zone) for each in self.candidates for zone in each.zones}
-        stray = named.difference(reachable)
-        if stray and not any(map(REFERENCE.search, [*named, *reachable])):
-            hopeless = stray == named and self.regions() is not None
+        outside = named.difference(reachable)
+        if outside and not any(map(REFERENCE.search, [*named, *reachable])):
+            hopeless = outside == named and self.regions() is not None
             yield Problem(
                 ("candidates",),
-                f"zones in {', '.join(sorted(stray))} can never be used, as a pool is in its "
+                f"zones in {', '.join(sorted(outside))} can never be used, as a pool is in its "
                 f"cluster's region ({' or '.join(reachable)})",
                 severity="error" if hopeless else "warning",
             )
