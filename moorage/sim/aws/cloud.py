@@ -1,13 +1,10 @@
 """AWS on one port: a request's signature says which service and region it is for."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from moorage.sim.aws.eks_things import NodeGroup
+from moorage.sim.aws.eks_resources import NodeGroup
 from moorage.sim.aws.endpoint import Endpoint
 from moorage.sim.aws.endpoints import update_endpoint_weights_and_capacities
 from moorage.sim.aws.errors import refused
@@ -17,9 +14,7 @@ from moorage.sim.aws.region import Region
 from moorage.sim.aws.services import SERVICES, Service
 from moorage.sim.aws.shapes import check, project
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
-
-if TYPE_CHECKING:
-    from moorage.sim.world import World
+from moorage.sim.world import World
 
 _SCOPE = re.compile(r"Credential=[^/]*/\d{8}/(?P<region>[^/]+)/(?P<service>[^/]+)/aws4_request")
 _READS = ("Describe", "List", "Get")
@@ -40,7 +35,7 @@ _TARGETS = (
     "AutoScalingGroupName",
     "InstanceId",
 )
-"""The parameters that say what a call is about, the most telling first."""
+"""The parameters that can name a call's target, the most specific first."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +94,8 @@ class AwsCloud:
     def scale(
         self, endpoint: str, count: int, *, variant: str | None = None, region: str | None = None
     ) -> None:
-        """Play the autoscaler on a variant, by default the first. It goes through Updating."""
-        with self._world.present():
+        """Resize a variant (by default the first) as the autoscaler would, through Updating."""
+        with self._world.locked():
             found = self._endpoint(endpoint, region)
             name = variant or found.config["ProductionVariants"][0]["VariantName"]
             wanted = [{"VariantName": name, "DesiredInstanceCount": count}]
@@ -113,23 +108,23 @@ class AwsCloud:
         self, endpoint: str, status: str, *, reason: str | None = None, region: str | None = None
     ) -> None:
         """Put an endpoint with no work under way in a status, and leave it there."""
-        with self._world.present():
+        with self._world.locked():
             self._endpoint(endpoint, region).force(status, reason)
 
     def seed_group(
         self, region: str, name: str, instances: int, tags: dict[str, str] | None = None
     ) -> list[str]:
         """Make or resize an Auto Scaling group that is not EKS's, and give its instances' ids."""
-        with self._world.present():
+        with self._world.locked():
             place = self._region(region)
-            new = Group(place, name, tags or {}, [f"{region}a"], ["m5.large"])
+            new = Group(place, place.groups, name, tags or {}, [f"{region}a"], ["m5.large"])
             group = place.groups.setdefault(name, new)
             group.resize({"maxSize": instances, "desiredSize": instances})
             return [machine.id for machine in group.machines]
 
     def autoscale(self, node_group: str, nodes: int) -> None:
-        """Play cluster-autoscaler."""
-        with self._world.present():
+        """Resize a node group as cluster-autoscaler would."""
+        with self._world.locked():
             self._node_group(node_group).resize({"desiredSize": nodes})
 
     def node_groups(self) -> list[NodeGroup]:

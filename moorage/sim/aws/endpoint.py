@@ -1,13 +1,13 @@
-"""The life of one SageMaker endpoint. What is asked of it here has already been accepted."""
+"""The lifecycle of one SageMaker endpoint. The handlers validate a request before it gets here."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from moorage.sim.aws import instances
-from moorage.sim.aws.errors import invalid
-from moorage.sim.aws.fleet import Fleet, check_quota, demand
-from moorage.sim.aws.models import containers
-from moorage.sim.aws.region import Region
+from moorage.sim.aws.context import RegionContext
+from moorage.sim.aws.errors import invalid, refused
+from moorage.sim.aws.fleet import Fleet, demand
 from moorage.sim.ledger import Resource
 from moorage.sim.wire import Json
 
@@ -17,13 +17,20 @@ NO_CAPACITY = (
 )
 IN_PROGRESS = ("Creating", "Updating", "SystemUpdating", "RollingBack", "Deleting")
 
-Ending = Callable[[str | None], None]
-"""Ends a piece of work, given the reason for its failure if it failed."""
+OnFinish = Callable[[str | None], None]
+"""Called when an operation ends, with the reason if it failed."""
 
 
 class Endpoint:
-    def __init__(self, region: Region, resource: Resource, config: Json) -> None:
+    def __init__(
+        self,
+        region: RegionContext,
+        region_endpoints: dict[str, "Endpoint"],
+        resource: Resource,
+        config: Json,
+    ) -> None:
         self._region = region
+        self._region_endpoints = region_endpoints
         self.resource = resource
         self.config = config
         self.fleets: dict[str, Fleet] = {}
@@ -56,7 +63,7 @@ class Endpoint:
             self._enter("Failed" if failure else "InService", failure)
 
         self._incoming = fleets
-        self._ask_for(fleets)
+        self._record_desired(fleets)
         self._enter("Creating")
         seconds = self._region.world.scenario.durations.endpoint
         self._provision("CreateEndpoint", fleets, seconds, end)
@@ -64,7 +71,7 @@ class Endpoint:
     def update(self, config: Json, fleets: list[Fleet], alarms: list[str]) -> None:
         def end(failure: str | None) -> None:
             failure = failure or self._alarm_failure(alarms)
-            self._ask_for(self.fleets.values() if failure else fleets)
+            self._record_desired(self.fleets.values() if failure else fleets)
             self._switch_fleets(failure)
             self.config = self.config if failure else config
             self._enter("InService", failure)
@@ -80,7 +87,7 @@ class Endpoint:
 
         def end(failure: str | None) -> None:
             if not failure:
-                self._ask_for(self.fleets.values())
+                self._record_desired(self.fleets.values())
             for fleet in changes:
                 outcome = fleet.current if failure else fleet.desired
                 fleet.current, fleet.desired = dict(outcome), dict(outcome)
@@ -95,7 +102,7 @@ class Endpoint:
             (fleet, max(0, change.get("InstanceCount", 0) - fleet.size))
             for fleet, change in changes.items()
         )
-        check_quota(self._region, growth)
+        check_quota(self._region, self._region_endpoints, growth)
         for fleet, change in changes.items():
             fleet.desired |= change
         self._enter("Updating")
@@ -105,10 +112,10 @@ class Endpoint:
     def delete(self) -> None:
         def vanish() -> None:
             self._release()
-            del self._region.endpoints[self.resource.name.lower()]
+            del self._region_endpoints[self.resource.name.lower()]
             self._region.erase(self.resource)
 
-        self._region.world.records.lose(self.resource)
+        self._region.world.records.record_loss(self.resource)
         self._enter("Deleting")
         self._after(self._region.world.scenario.durations.delete, vanish)
 
@@ -123,11 +130,11 @@ class Endpoint:
     def _update_seconds(self) -> float:
         return self._region.world.scenario.durations.update
 
-    def _ask_for(self, fleets: Iterable[Fleet]) -> None:
+    def _record_desired(self, fleets: Iterable[Fleet]) -> None:
         count = sum(fleet.desired["InstanceCount"] for fleet in fleets)
-        self._region.world.records.ask(self.resource, count)
+        self._region.world.records.set_desired(self.resource, count)
 
-    def _provision(self, call: str, fleets: list[Fleet], seconds: float, end: Ending) -> None:
+    def _provision(self, call: str, fleets: list[Fleet], seconds: float, end: OnFinish) -> None:
         """Wait for stock, then spend `seconds` on starting the containers."""
         if failure := self._injected_failure(call):
             self._after(seconds, lambda: end(failure))
@@ -237,3 +244,27 @@ class Endpoint:
             "PendingDeploymentSummary": self._pending
             and {**self._pending, "ProductionVariants": incoming},
         }
+
+
+def containers(model: Json) -> list[Json]:
+    return [model["PrimaryContainer"]] if "PrimaryContainer" in model else model["Containers"]
+
+
+def check_quota(
+    region: RegionContext, endpoints: Mapping[str, Endpoint], wanted: Counter[str]
+) -> None:
+    """Refuse more instances than quota has room for beside the region's `endpoints`."""
+    for instance_type, delta in wanted.items():
+        limit = region.world.market.quota(instance_type, region.name)
+        if limit is None:
+            continue
+        fleets = (fleet for endpoint in endpoints.values() for fleet in endpoint.all_fleets)
+        used = demand((fleet, fleet.size) for fleet in fleets)[instance_type]
+        if used + delta > limit:
+            raise refused(
+                "ResourceLimitExceeded",
+                f"The account-level service limit '{instance_type} for endpoint usage' is {limit}"
+                f" Instances, with current utilization of {used} Instances and a request delta of"
+                f" {delta} Instances. Please contact AWS support to request an increase for this"
+                " limit.",
+            )

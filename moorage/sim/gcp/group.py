@@ -3,14 +3,15 @@
 import itertools
 import random
 import secrets
+from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
 from moorage.sim.gcp import quota
 from moorage.sim.gcp.catalog import region_of
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import COMPUTE_URL
 from moorage.sim.gcp.shape import Shape
-from moorage.sim.gcp.state import Project
 
 STOCKOUT = "GCE_STOCKOUT"
 OVER_QUOTA = "GCE_QUOTA_EXCEEDED"
@@ -44,7 +45,7 @@ class Owner(Protocol):
 
 
 class Group:
-    def __init__(self, project: Project, zone: str, stem: str, owner: Owner) -> None:
+    def __init__(self, project: ProjectContext, zone: str, stem: str, owner: Owner) -> None:
         self.zone = zone
         self.base_name = f"{stem}-{secrets.token_hex(4)}"
         self.name = f"{self.base_name}-grp"
@@ -57,17 +58,17 @@ class Group:
         """How much of the target has passed quota."""
         self.instances: list[Instance] = []
         self.deleting: list[Instance] = []
-        """They have left the target, and hold their stock and quota until they have gone."""
+        """These no longer count toward the target, but use stock and quota until they are gone."""
         self.cause: Cause | None = None
-        self.cause_seen_at = 0.0
+        self.cause_visible_at = 0.0
         self.broken = False
         """Set by an injected failure, after which no instance comes."""
         self._project = project
         self._owner = owner
         self._trying = False
         self._serial = itertools.count()
-        self._unmade: list[str] = []
-        project.groups[zone, self.name] = self
+        self._pending_names: list[str] = []
+        project.quota_users.append(self)
 
     @property
     def running(self) -> int:
@@ -78,12 +79,22 @@ class Group:
         return self.target - len(self.instances)
 
     @property
-    def unmade(self) -> list[str]:
+    def pending_names(self) -> list[str]:
         """The names under which the missing instances are listed."""
-        while len(self._unmade) < self.missing:
-            self._unmade.append(f"{self.base_name}-x{next(self._serial):03x}")
-        del self._unmade[self.missing :]
-        return list(self._unmade)
+        while len(self._pending_names) < self.missing:
+            self._pending_names.append(f"{self.base_name}-x{next(self._serial):03x}")
+        del self._pending_names[self.missing :]
+        return list(self._pending_names)
+
+    def quota_usage(self, region: str) -> Counter[str]:
+        instances = self.admitted + len(self.deleting)
+        return Counter(
+            {
+                metric: each * instances
+                for metric, each in self.shape.quota.items()
+                if metric == quota.ALL_GPUS or region_of(self.zone) == region
+            }
+        )
 
     def resize(self, target: int) -> None:
         self.target = target
@@ -91,15 +102,15 @@ class Group:
         self.lose(len(self.instances) - target)
 
     def delete_instances(self, names: set[str]) -> None:
-        """Give up just these instances, made or not, and lower the target by as many."""
+        """Delete these instances, created or pending, and lower the target by as many."""
         self._owner.note_shrink(len(names))
         for name in names:
             self._delete_instance(name)
 
     def _delete_instance(self, name: str) -> None:
         world = self._project.world
-        if name in self.unmade:
-            self._unmade.remove(name)
+        if name in self.pending_names:
+            self._pending_names.remove(name)
         else:
             instance = next(each for each in self.instances if each.name == name)
             offer = self.shape.offer(self.zone)
@@ -108,25 +119,25 @@ class Group:
 
             def gone() -> None:
                 self.deleting.remove(instance)
-                world.market.give_back(offer, 1)
+                world.market.release(offer, 1)
                 self._owner.recount()
 
             world.clock.after(self._project.durations.delete, gone)
         self.resize(self.target - 1)
 
     def lose(self, count: int) -> None:
-        """Give up instances at random, whatever runs on them, then try to reach the target."""
+        """Delete instances at random, whatever runs on them, then try to reach the target."""
         for _ in range(min(count, len(self.instances))):
             booting = [each for each in self.instances if not each.running]
             self.instances.remove(random.choice(booting or self.instances))
-            self._project.world.market.give_back(self.shape.offer(self.zone), 1)
+            self._project.world.market.release(self.shape.offer(self.zone), 1)
         if not self._trying and not self._fill():
             self._trying = True
             self._project.world.clock.keep_trying(self._fill)
         self._owner.recount()
 
     def rebuild(self) -> None:
-        """Recreate every instance. Those given up may not be there to take again."""
+        """Recreate every instance. The released stock may be gone when it is needed again."""
         target = self.target
         self.resize(0)
         self.shape = self._owner.shape
@@ -134,7 +145,7 @@ class Group:
 
     def delete(self) -> None:
         self.resize(0)
-        del self._project.groups[self.zone, self.name]
+        self._project.quota_users.remove(self)
 
     def _fill(self) -> bool:
         if not self.broken:
@@ -179,5 +190,5 @@ class Group:
         if cause and not self.cause:
             hidden = not self._project.settings.shortage_shows_early
             delay = self._project.durations.stockout if hidden else 0
-            self.cause_seen_at = self._project.world.clock.now + delay
+            self.cause_visible_at = self._project.world.clock.now + delay
         self.cause = cause

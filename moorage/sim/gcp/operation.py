@@ -4,10 +4,10 @@ import re
 import uuid
 from collections.abc import Callable
 
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import timestamp
 from moorage.sim.gcp.errors import Explained, failed_precondition
 from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT
-from moorage.sim.gcp.state import Project
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal
 
@@ -43,11 +43,11 @@ def condition_of(failure: Failure) -> Json:
 
 class Operation:
     def __init__(
-        self, project: Project, kind: str, location: str, cluster: str, pool: str | None
+        self, project: ProjectContext, kind: str, location: str, cluster: str, pool: str | None
     ) -> None:
         self.kind = kind
         self.pool = pool
-        """The one pool that it holds, or None if it holds the whole cluster."""
+        """The pool that the operation locks, or None if it locks the whole cluster."""
         self._cluster = cluster
         self._clock = project.world.clock
         self.name = f"operation-{int(self._clock.now * 1000)}-{uuid.uuid4()}"
@@ -84,7 +84,7 @@ class Operation:
     def finish_after(
         self, seconds: float, failure: Failure | None, ended: Callable[[bool], None]
     ) -> Json:
-        """End in due course, telling `ended` whether it worked. Returns the caller's reply."""
+        """Finish after `seconds` and tell `ended` whether it worked. Returns the API's reply."""
 
         def end() -> None:
             ended(failure is None)

@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Callable
 
+from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.group import OVER_QUOTA, Cause, Group
 from moorage.sim.gcp.operation import condition_of, tag_of
 from moorage.sim.gcp.pool_spec import PoolSpec
-from moorage.sim.gcp.state import Project
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
 
@@ -24,7 +24,7 @@ def set_status(resource: Resource, status: str, failure: Failure | None = None) 
 
 
 class Pool:
-    def __init__(self, project: Project, cluster: Resource, spec: PoolSpec) -> None:
+    def __init__(self, project: ProjectContext, cluster: Resource, spec: PoolSpec) -> None:
         self.name: str = spec.body["name"]
         self.body = spec.body
         self.body["selfLink"] = f"{cluster.body['selfLink']}/nodePools/{self.name}"
@@ -43,13 +43,13 @@ class Pool:
 
     def resize(self, nodes: dict[str, int], failure: Failure | None = None) -> None:
         """Aim for so many nodes in each of these zones, and leave any other zone."""
-        self._project.world.records.ask(self.resource, sum(nodes.values()))
+        self._project.world.records.set_desired(self.resource, sum(nodes.values()))
         for zone in self.groups.keys() - nodes:
             self.groups.pop(zone).delete()
         for zone, count in nodes.items():
             if zone not in self.groups:
                 self.groups[zone] = Group(self._project, zone, self._stem, self)
-            _foretell(self.groups[zone], failure)
+            _apply_injected_failure(self.groups[zone], failure)
             self.groups[zone].resize(count)
         self.body["locations"] = list(nodes)
         self.resource.place = ",".join(nodes)
@@ -58,14 +58,14 @@ class Pool:
     def note_shrink(self, count: int) -> None:
         target = sum(group.target for group in self.groups.values())
         if count:
-            self._project.world.records.ask(self.resource, target - count)
+            self._project.world.records.set_desired(self.resource, target - count)
 
     def growth(self, nodes: dict[str, int]) -> dict[str, int]:
         admitted = {zone: group.admitted for zone, group in self.groups.items()}
         return {zone: count - admitted.get(zone, 0) for zone, count in nodes.items()}
 
     def recreate_nodes(self) -> None:
-        self._project.world.records.lose(self.resource, "recreate", self.resource.asked)
+        self._project.world.records.record_loss(self.resource, "recreate", self.resource.asked)
         self.resource.recreations += 1
         for group in self.groups.values():
             group.rebuild()
@@ -109,7 +109,7 @@ class Pool:
             self.body["instanceGroupUrls"] = [group.url for group in self.groups.values()]
 
 
-def _foretell(group: Group, failure: Failure | None) -> None:
+def _apply_injected_failure(group: Group, failure: Failure | None) -> None:
     """Make a group agree with the failure injected into its operation."""
     # Nodes that fail to register do run; any other failure keeps them from starting.
     group.broken = failure is not None and "registered" not in failure.message
@@ -118,7 +118,7 @@ def _foretell(group: Group, failure: Failure | None) -> None:
 
 
 def await_nodes(
-    project: Project,
+    project: ProjectContext,
     pools: list[Pool],
     seconds: float,
     injected: Failure | None,
@@ -148,14 +148,14 @@ def await_nodes(
     clock.keep_trying(settled)
 
 
-def _shortage(project: Project, groups: list[Group], waited: float) -> Failure:
+def _shortage(project: ProjectContext, groups: list[Group], waited: float) -> Failure:
     reports = [_report(project, group, waited) for group in groups]
     if len(reports) > 1:
         reports = [f"({number}) {report}" for number, report in enumerate(reports, 1)]
     return Failure(message="\n".join(reports))
 
 
-def _report(project: Project, group: Group, waited: float) -> str:
+def _report(project: ProjectContext, group: Group, waited: float) -> str:
     prefix, errors, cause = "Google Compute Engine", ".", group.cause
     if cause and cause.tag == OVER_QUOTA:
         prefix = "Insufficient quota to satisfy the request"

@@ -3,27 +3,24 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from moorage.sim.gcp.project import Project
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Request
 
-if TYPE_CHECKING:
-    from moorage.sim.gcp.state import Project
-
 
 @dataclass(frozen=True)
-class Ask:
+class ApiCall:
     """A call as its handler sees it."""
 
     request: Request
     path: dict[str, str]
     body: Json
     failure: Callable[[], Failure | None]
-    """To be asked once, on accepting work: does the scenario want it to fail?"""
+    """Returns the failure to inject, if any. Call it once, on accepting the work."""
 
 
-Handler = Callable[["Project", Ask], Json]
+Handler = Callable[[Project, ApiCall], Json]
 
 
 @dataclass(frozen=True)

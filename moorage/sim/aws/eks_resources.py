@@ -1,10 +1,10 @@
-"""The lives of EKS's clusters and node groups."""
+"""The lifecycles of EKS clusters and node groups."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from moorage.sim.aws.context import RegionContext
 from moorage.sim.aws.group import Group, Machine
-from moorage.sim.aws.region import Region
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
 from moorage.sim.wire import Json, Refusal
@@ -19,8 +19,8 @@ def absent(message: str) -> Refusal:
 
 
 @dataclass(eq=False)
-class Thing:
-    region: Region
+class EksResource:
+    region: RegionContext
     resource: Resource
     updates: dict[str, Json] = field(default_factory=dict)
 
@@ -37,7 +37,7 @@ class Thing:
         self.body["health"] = {"issues": [{"code": c, "message": m} for c, m in issues]}
 
     def later(self, seconds: float, event: Callable[[], object]) -> None:
-        """Unless its status has moved by then."""
+        """Run `event` after `seconds`, unless the status has changed by then."""
         status = self.status
         self.region.world.clock.after(seconds, lambda: self.status == status and event())
 
@@ -69,25 +69,27 @@ class Thing:
             self.region.erase(self.resource)
 
         if self.status != "DELETING":
-            self.region.world.records.lose(self.resource)
+            self.region.world.records.record_loss(self.resource)
             self.become("DELETING")
             self.later(self.region.world.scenario.durations.delete, end)
 
 
 @dataclass(eq=False)
-class NodeGroup(Thing):
+class NodeGroup(EksResource):
     group: Group | None = None
-    """It is made a moment after the node group."""
+    """The Auto Scaling group, which EKS creates shortly after the node group."""
 
     @property
     def running(self) -> list[Machine]:
         return self.group.running if self.group else []
 
-    def begin(self, zones: list[str]) -> None:
+    def begin(self, zones: list[str], region_groups: dict[str, Group]) -> None:
         durations, failure = self.region.world.scenario.durations, self.failure("CreateNodegroup")
-        self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
+        self.region.world.records.set_desired(
+            self.resource, self.body["scalingConfig"]["desiredSize"]
+        )
         self.become("CREATING")
-        self.later(durations.node_pool / 4, lambda: self._make_group(zones))
+        self.later(durations.node_pool / 4, lambda: self._make_group(zones, region_groups))
         if failure:
             issue = (failure.code or "NodeCreationFailure", failure.message)
             self.later(durations.node_pool, lambda: self.become("CREATE_FAILED", issue))
@@ -97,7 +99,9 @@ class NodeGroup(Thing):
     def resize(self, sizes: Json) -> None:
         assert self.group
         self.body["scalingConfig"] |= sizes
-        self.region.world.records.ask(self.resource, self.body["scalingConfig"]["desiredSize"])
+        self.region.world.records.set_desired(
+            self.resource, self.body["scalingConfig"]["desiredSize"]
+        )
         self.group.resize(self.body["scalingConfig"])
         self.later(self.region.world.scenario.durations.stockout, self._degrade_if_short)
 
@@ -105,7 +109,7 @@ class NodeGroup(Thing):
         if self.group:
             self.group.close()
 
-    def _make_group(self, zones: list[str]) -> None:
+    def _make_group(self, zones: list[str], region_groups: dict[str, Group]) -> None:
         body = self.body
         cluster, name = body["clusterName"], body["nodegroupName"]
         tags = {
@@ -117,6 +121,7 @@ class NodeGroup(Thing):
         }
         group = Group(
             self.region,
+            region_groups,
             f"eks-{name}-{self.region.new_id()}",
             tags,
             zones,
@@ -124,7 +129,7 @@ class NodeGroup(Thing):
             "spot" if body["capacityType"] == "SPOT" else "on-demand",
             self.resource,
         )
-        self.group = self.region.groups[group.name] = group
+        self.group = region_groups[group.name] = group
         body["resources"] = {"autoScalingGroups": [{"name": group.name}]}
         group.resize(body["scalingConfig"])
 
@@ -142,18 +147,20 @@ class NodeGroup(Thing):
         self.region.world.clock.keep_trying(attempt)
 
     def _fail_if_short(self) -> None:
-        if self.group and self.group.trouble:
+        if self.group and self.group.launch_error:
             symptom = ("NodeCreationFailure", "Instances failed to join the kubernetes cluster")
-            self.become("CREATE_FAILED", symptom, ("AsgInstanceLaunchFailures", self.group.trouble))
+            self.become(
+                "CREATE_FAILED", symptom, ("AsgInstanceLaunchFailures", self.group.launch_error)
+            )
 
     def _degrade_if_short(self) -> None:
-        if self.status == "ACTIVE" and self.group and self.group.trouble:
-            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.group.trouble))
+        if self.status == "ACTIVE" and self.group and self.group.launch_error:
+            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.group.launch_error))
             self._activate_when_full("DEGRADED")
 
 
 @dataclass(eq=False)
-class Cluster(Thing):
+class Cluster(EksResource):
     node_groups: dict[str, NodeGroup] = field(default_factory=dict)
 
     def begin(self) -> None:
@@ -170,7 +177,10 @@ class Cluster(Thing):
         self.later(self.region.world.scenario.durations.cluster, end)
 
     def _access(self) -> Json:
-        """Where its Kubernetes API is. Without a link, nothing answers there."""
+        """The cluster's API endpoint.
+
+        It answers only if the scenario has a `kubernetes` section.
+        """
         if link := self.region.world.scenario.kubernetes:
             return {"endpoint": link.server, "certificateAuthority": {"data": link.authority}}
         endpoint = f"https://{self.region.new_id()}.eks.invalid"
