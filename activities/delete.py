@@ -60,10 +60,9 @@ class Deleter:
             await self._poller.until_written(self._step, pending, address, resumable=resumable)
 
     async def _step(self) -> bool | None:
-        may_land = self._task.unacknowledged and self._poller.waited("late") < self._adapter.lag
         observed = await self._adapter.observe(self._ref, None)
         if observed is None:
-            return await self._when_absent(may_land)
+            return await self._when_absent()
         if self._has_lost_its_labels(observed):
             raise Refused(labels_are_gone(self._ref))
         if not self._is_the_same_resource(observed):
@@ -90,10 +89,11 @@ class Deleter:
             await self._poller.begin("conflict", "its creation to end, as that cannot be cancelled")
             await self._watch(observed, "conflict")
 
-    async def _when_absent(self, may_land: bool) -> bool | None:
+    async def _when_absent(self) -> bool | None:
         """An attempt that could not say how it ended may still have a create on its way."""
         self._poller.restart("sent")
-        if may_land:
+        may_land = self._task.unacknowledged and not self._checkpoint.observed
+        if may_land and self._poller.waited("absent") < self._adapter.lag:
             await self._poller.pause("absent", "a create that may still land")
             return None
         await self._adapter.delete_orphans(self._ref)

@@ -24,11 +24,11 @@ async def apply_plan(
     skip: Collection[str] = (),
 ) -> "Apply":
     """The keys in `skip` are left as they are. Nothing that works is deleted yet."""
-    apply = Apply(run, planned, expires)
-    apply.fill_in_report(skip)
-    await run.update_state(apply.opening_update(approved=approved))
-    await apply.converge()
-    return apply
+    applied = Apply(run, planned, expires)
+    applied.fill_in_report(skip)
+    await run.update_state(applied.opening_update(approved=approved))
+    await applied.converge()
+    return applied
 
 
 class Apply:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
 from moorage.activities.converge import converge
 from moorage.activities.stack_state import await_clean_up
@@ -60,17 +61,24 @@ class Attempt:
         has_seen_it = self.result is not None and self.result.leaves == "something"
         if role == "abandoned" or self._old or not has_seen_it:
             await workflow.wait_condition(self._running.done)
-        writing = self._writing
-        if writing and writing.done() and not (writing.cancelled() or writing.exception()):
-            self.result = writing.result()
-        unknown = writing is not None and (self.result is None or self.result.leaves == "unknown")
         ref, self.recorded = self.recorded, None
+        if ref is None:
+            return []
         inherited = role == "abandoned" and self._start.inherited
-        return (
-            [TrackedResource(ref=ref, role=role, unacknowledged=unknown, inherited=inherited)]
-            if ref
-            else []
-        )
+        unseen = self._may_have_created_unseen()
+        return [TrackedResource(ref=ref, role=role, unacknowledged=unseen, inherited=inherited)]
+
+    def _may_have_created_unseen(self) -> bool:
+        writing = self._writing
+        if writing is None:
+            return self._start.resumes is not None
+        result = self.result
+        if writing.done() and not writing.cancelled():
+            if (error := writing.exception()) is None:
+                result = writing.result()
+            elif isinstance(retry := error.__cause__, ApplicationError) and retry.details:
+                return retry.details[0] is not False
+        return result is None or result.leaves == "unknown"
 
     def operation(self) -> Operation:
         operation = Operation(candidate=self.offering.candidate.as_json(), region=self._task.region)

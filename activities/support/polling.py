@@ -34,13 +34,15 @@ class RetryActivity(ApplicationError):
     """Ends one try of an activity, so that the web UI shows the retry count and the error.
 
     The next try starts at once and does the waiting, as only a running activity can answer a
-    cancel with what it knows.
+    cancel with what it knows. A cancel that meets this error ends the activity with it, so its one
+    detail says whether a create may have taken effect unseen.
     """
 
-    def __init__(self, message: str, class_: str | None) -> None:
+    def __init__(self, error: ErrorInfo, checkpoint: Checkpoint) -> None:
         super().__init__(
-            message,
-            type=class_,
+            error.message,
+            checkpoint.unacknowledged,
+            type=error.class_,
             next_retry_delay=timedelta(milliseconds=1),
             category=ApplicationErrorCategory.BENIGN,
         )
@@ -178,7 +180,7 @@ class Poller:
         self._checkpoint.resume_at = time.time() + after
         self._checkpoint.ended_attempt = activity.info().attempt
         activity.heartbeat(self._checkpoint)
-        raise RetryActivity(error.message, error.class_)
+        raise RetryActivity(error, self._checkpoint)
 
     async def _delay_after(self, error: ErrorInfo) -> float:
         """Raises if the error is not worth another try."""

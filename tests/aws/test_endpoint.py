@@ -1,5 +1,6 @@
 import pytest
 
+from moorage.model.candidate import Candidate
 from moorage.model.resource import Ownership
 from moorage.sim.rules import QuotaRule, StockRule
 from tests.aws.driver import (
@@ -35,11 +36,18 @@ async def scale_to(aws, count):
 
 
 async def test_from_nothing_to_serving_and_back(aws, sim):
-    seen = await aws.converge(want(endpoint(instances=2)))
-    assert (seen.phase, seen.delivered, seen.note) == ("ready", True, "2 of 2 instances running")
-    assert (seen.handle.candidate, seen.handle.gpus) == ({"region": EAST, "instance_type": G5}, 2)
-    assert (seen.outputs["gpu"], seen.outputs["variant"]) == ("nvidia-a10g", "AllTraffic")
-    assert "invoke-endpoint --region us-east-1 --endpoint-name demo-chat" in seen.commands[0]
+    observed = await aws.converge(want(endpoint(instances=2)))
+    assert (observed.phase, observed.delivered, observed.note) == (
+        "ready",
+        True,
+        "2 of 2 instances running",
+    )
+    assert (observed.ref.candidate.as_json(), observed.ref.gpus) == (
+        {"region": EAST, "instance_type": G5},
+        2,
+    )
+    assert (observed.outputs["gpu"], observed.outputs["variant"]) == ("nvidia-a10g", "AllTraffic")
+    assert "invoke-endpoint --region us-east-1 --endpoint-name demo-chat" in observed.commands[0]
     assert len(sim.ledger.created()) == 3
 
     stateless = Driver(sim)
@@ -51,15 +59,15 @@ async def test_from_nothing_to_serving_and_back(aws, sim):
 async def test_a_stockout_is_quiet_and_then_failed(aws, sim):
     sim.scenario.stock.append(StockRule(type=G5))
     sim.scenario.durations.visibility = 0
-    wanted = want(endpoint())
-    handle = await aws.first_option(wanted)
-    await aws.endpoints.create(wanted, handle)
-    for seen in [await aws.endpoints.observe(handle, wanted) for _ in range(2)]:
-        assert (seen.phase, seen.quiet, seen.delivered) == ("pending", True, False)
-        assert seen.status == await aws.endpoints.watch(handle, 0)
+    desired = want(endpoint())
+    ref = await aws.first_option(desired)
+    await aws.endpoints.create(desired, ref)
+    for observed in [await aws.endpoints.observe(ref, desired) for _ in range(2)]:
+        assert (observed.phase, observed.quiet, observed.delivered) == ("pending", True, False)
+        assert observed.status == await aws.endpoints.watch(ref, 0)
     with raising("conflict"):
-        await aws.endpoints.delete(handle)
-    assert (await aws.converge(wanted)).error.class_ == "stockout"
+        await aws.endpoints.delete(ref)
+    assert (await aws.converge(desired)).error.class_ == "stockout"
 
 
 async def test_a_refused_create_leaves_parts_that_are_found_and_swept(aws, sim):
@@ -67,18 +75,18 @@ async def test_a_refused_create_leaves_parts_that_are_found_and_swept(aws, sim):
     with raising("quota"):
         await aws.converge(want(endpoint(name="exact")))
     (orphan,) = await Driver(sim).endpoints.discover(TERRITORY, "demo")
-    await aws.endpoints.sweep(orphan.with_ownership(Ownership(stack="rival", key="chat")))
+    await aws.endpoints.delete_orphans(orphan.with_ownership(Ownership(stack="rival", key="chat")))
     assert len(sim.ledger.live()) == 2
-    await aws.endpoints.sweep(orphan)
+    await aws.endpoints.delete_orphans(orphan)
     assert sim.ledger.live() == []
 
 
 async def test_preflight_refuses_only_what_is_plainly_over_quota(aws, sim):
     sim.scenario.quota.append(QuotaRule(metric=G5, place=EAST, limit=1))
-    wanted = want(endpoint(instances=2, candidates=[on(G5, G6), on(G5, region=WEST)]))
+    desired = want(endpoint(instances=2, candidates=[on(G5, G6), on(G5, region=WEST)]))
 
     async def refused():
-        return [bool(option.refusal) for option in await aws.endpoints.offerings(wanted, 1)]
+        return [bool(option.refusal) for option in await aws.endpoints.offerings(desired, 1)]
 
     assert await refused() == [True, False, False]
     sim.inject("*:ListServiceQuotas", error=OUTAGE)
@@ -87,29 +95,29 @@ async def test_preflight_refuses_only_what_is_plainly_over_quota(aws, sim):
 
 @pytest.mark.parametrize("call", ["ListEndpoints", "DescribeEndpoint", "ListTags"])
 async def test_a_failed_read_is_never_absence(aws, sim, call):
-    seen = await aws.converge(want(endpoint()))
+    observed = await aws.converge(want(endpoint()))
     sim.inject(f"sagemaker:{call}", error=OUTAGE)
     with raising("internal"):
-        await Driver(sim).endpoints.observe(seen.handle, want(endpoint()))
+        await Driver(sim).endpoints.observe(observed.ref, want(endpoint()))
 
 
 async def test_a_new_image_keeps_the_scaled_count_but_an_edited_count_holds(aws, sim):
     await aws.converge(want(endpoint(instances=2)))
     await scale_to(aws, 4)
     rollout = {"strategy": "rolling"}
-    seen = await aws.converge(want(endpoint(instances=2, model=NEW_MODEL, rollout=rollout)))
-    assert seen.note == "4 of 4 instances running"
+    observed = await aws.converge(want(endpoint(instances=2, model=NEW_MODEL, rollout=rollout)))
+    assert observed.note == "4 of 4 instances running"
     assert "RollingUpdatePolicy" in aws.body("sagemaker.endpoint")["LastDeploymentConfig"]
     assert len(sim.ledger.live()) == 3
 
     edited = want(endpoint(instances=3, model=NEW_MODEL))
-    assert effects(await aws.endpoints.observe(seen.handle, edited)) == {"instances": "disruptive"}
+    assert effects(await aws.endpoints.observe(observed.ref, edited)) == {"instances": "disruptive"}
     assert (await aws.converge(edited)).note == "3 of 3 instances running"
 
 
 async def test_each_edit_is_named_as_in_the_file_and_takes_effect(aws):
     fields = {"variants": [A], "candidates": on("ml.m5.large")}
-    handle = (await aws.converge(want(endpoint(**fields)))).handle
+    ref = (await aws.converge(want(endpoint(**fields)))).ref
     for edit, field, effect in [
         ({"model": NEW_MODEL}, "model.image", "harmless"),
         ({"model": NEW_MODEL | {"data": "s3://m/w/"}}, "model.data", "harmless"),
@@ -128,9 +136,9 @@ async def test_each_edit_is_named_as_in_the_file_and_takes_effect(aws):
         ({"variants": [B | {"weight": 3}]}, "variants.a", "disruptive"),
     ]:
         fields |= edit
-        wanted = want(endpoint(**fields))
-        assert effects(await aws.endpoints.observe(handle, wanted)) == {field: effect}
-        assert (await aws.converge(wanted)).changes == []
+        desired = want(endpoint(**fields))
+        assert effects(await aws.endpoints.observe(ref, desired)) == {field: effect}
+        assert (await aws.converge(desired)).changes == []
     assert aws.body("sagemaker.endpoint")["ProductionVariants"][0]["CurrentWeight"] == 3
 
 
@@ -138,48 +146,52 @@ async def test_a_rollback_is_a_fault_that_the_next_update_forgets(aws, sim):
     await aws.converge(want(endpoint()))
     serving = aws.names(CONFIG)
     sim.scenario.aws.broken_images.append("*:2")
-    seen = await aws.converge(want(endpoint(model=NEW_MODEL)))
-    assert (seen.phase, seen.error.class_) == ("ready", "invalid")
+    observed = await aws.converge(want(endpoint(model=NEW_MODEL)))
+    assert (observed.phase, observed.error.class_) == ("ready", "invalid")
     assert aws.names(CONFIG) == serving
 
-    assert (await aws.endpoints.observe(seen.handle, want(endpoint(tags={"a": "b"})))).error is None
+    assert (
+        await aws.endpoints.observe(observed.ref, want(endpoint(tags={"a": "b"})))
+    ).error is None
     assert (await aws.converge(want(endpoint(instances=2)))).changes == []
 
 
 async def test_a_sweep_spares_what_is_being_deployed(aws, sim):
-    handle = (await aws.converge(want(endpoint()))).handle
+    ref = (await aws.converge(want(endpoint()))).ref
     sim.scenario.durations.visibility = 0
-    wanted = want(endpoint(model=NEW_MODEL))
-    seen = await aws.endpoints.observe(handle, wanted)
-    await aws.endpoints.update(wanted, seen, seen.changes)
-    await aws.endpoints.sweep(handle)
+    desired = want(endpoint(model=NEW_MODEL))
+    observed = await aws.endpoints.observe(ref, desired)
+    await aws.endpoints.update(desired, observed, observed.changes)
+    await aws.endpoints.delete_orphans(ref)
     assert len(sim.ledger.live()) == 5
-    seen = await aws.endpoints.observe(handle, wanted)
-    assert (seen.phase, seen.changes) == ("pending", [])
+    observed = await aws.endpoints.observe(ref, desired)
+    assert (observed.phase, observed.changes) == ("pending", [])
 
 
 async def test_it_stays_while_among_the_candidates_and_is_retyped_in_place_once_pinned(aws):
-    handle = (await aws.converge(want(endpoint()))).handle
+    ref = (await aws.converge(want(endpoint()))).ref
 
     async def changes(*candidates):
-        wanted = want(endpoint(candidates=list(candidates)))
-        return effects(await aws.endpoints.observe(handle, wanted))
+        desired = want(endpoint(candidates=list(candidates)))
+        return effects(await aws.endpoints.observe(ref, desired))
 
     assert await changes(on(G6, region=WEST), on(G6, G5)) == {}
     assert await changes(on(G6)) == {"instance_type": "replace"}
     assert await changes(on(G5, region=WEST)) == {"region": "replace"}
 
-    pinned = want(endpoint(candidates=on(G6)), candidate={"region": EAST, "instance_type": G6})
-    seen = await aws.endpoints.observe(handle, pinned)
-    assert [(c.effect, c.suspends) for c in seen.changes] == [("disruptive", True)]
-    assert seen.handle.candidate["instance_type"] == G5
+    pinned = want(
+        endpoint(candidates=on(G6)), candidate=Candidate(region=EAST, instance_types=[G6])
+    )
+    observed = await aws.endpoints.observe(ref, pinned)
+    assert [(c.effect, c.suspends) for c in observed.changes] == [("disruptive", True)]
+    assert observed.ref.candidate.instance_types == (G5,)
     assert (await aws.converge(pinned)).outputs["instance_type"] == G6
 
 
 async def test_pools_report_the_type_that_won(aws, sim):
     sim.scenario.stock.append(StockRule(type=G5))
-    seen = await aws.converge(want(endpoint(candidates=on(G5, G6, pooled=True))))
-    assert seen.outputs["instance_type"] == G6
+    observed = await aws.converge(want(endpoint(candidates=on(G5, G6, pooled=True))))
+    assert observed.outputs["instance_type"] == G6
 
 
 async def test_adoption_compares_content_and_spares_what_is_not_ours(aws, sim):
@@ -195,24 +207,24 @@ async def test_adoption_compares_content_and_spares_what_is_not_ours(aws, sim):
     await aws.call("sagemaker", "CreateEndpoint", EndpointName="old", Tags=theirs, **config)
     sim.skip(700)
 
-    wanted = want(endpoint(name="old"))
-    (home,) = await aws.endpoints.homes(wanted, 1)
-    seen = await aws.endpoints.observe(home, wanted)
-    assert (seen.handle.mark, seen.changes) == (None, [])
-    for mark in (
+    desired = want(endpoint(name="old"))
+    (home,) = await aws.endpoints.known_refs(desired, 1)
+    observed = await aws.endpoints.observe(home, desired)
+    assert (observed.ref.ownership, observed.changes) == (None, [])
+    for ownership in (
         Ownership(stack="demo", key="chat", protect=True),
         Ownership(stack="demo", key="chat"),
     ):
-        await aws.endpoints.mark(home, mark)
-        assert (await aws.endpoints.observe(home, None)).handle.mark == mark
-    await aws.remove((await aws.converge(want(endpoint(name="old", model=NEW_MODEL)))).handle)
+        await aws.endpoints.set_ownership(home, ownership)
+        assert (await aws.endpoints.observe(home, None)).ref.ownership == ownership
+    await aws.remove((await aws.converge(want(endpoint(name="old", model=NEW_MODEL)))).ref)
     assert aws.names("*") == ["c", "m"]
 
 
 async def test_what_is_released_keeps_its_parts(aws, sim):
-    handle = (await aws.converge(want(endpoint(tags={"team": "ml"})))).handle
-    await aws.endpoints.mark(handle, None)
+    ref = (await aws.converge(want(endpoint(tags={"team": "ml"})))).ref
+    await aws.endpoints.set_ownership(ref, None)
     assert aws.body("sagemaker.endpoint")["Tags"] == [{"Key": "team", "Value": "ml"}]
-    await aws.remove(handle)
+    await aws.remove(ref)
     assert len(sim.ledger.live()) == 2
     assert await aws.endpoints.discover(TERRITORY, None) == []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from moorage.activities.providers.base import DesiredResource
+from moorage.model.candidate import Candidate
 from tests.aws.driver import (
     BURST,
     CPU,
@@ -141,7 +142,7 @@ async def test_candidate(chat):
 
     pooled = chat.edited(candidates=on(M5, C5, pooled=True))
     assert (await chat.plan(candidates=pooled.spec.candidates))["instance_type"] == "replace"
-    candidate = {"region": EAST, "instance_type": f"{M5},{C5}"}
+    candidate = Candidate(region=EAST, instance_types=[M5, C5])
     await chat.aws.converge(want(pooled.spec, candidate=candidate))
     assert [pool["InstanceType"] for pool in chat.variant["InstancePools"]] == [M5, C5]
 

@@ -28,7 +28,7 @@ ADDRESS = {
 
 @pytest.fixture
 async def scale(aws):
-    """Makes what is wanted of a scaling resource on an endpoint that serves."""
+    """Makes what is desired of a scaling resource on an endpoint that serves."""
     parent = (await aws.converge(want(endpoint()))).outputs
     return lambda **fields: want(scaling(**fields), "scale", parent=parent)
 
@@ -38,8 +38,8 @@ def existing(name="demo-chat", region=EAST, **fields):
 
 
 async def test_everything_is_made_and_is_removed_with_no_stored_state(aws, sim, scale):
-    wanted = scale(policies=[LOAD, CPU, BURST], schedules=NIGHT)
-    await aws.converge(wanted)
+    desired = scale(policies=[LOAD, CPU, BURST], schedules=NIGHT)
+    await aws.converge(desired)
     assert aws.names("scaling.policy") == ["burst", "cpu", "load"]
     alarm = aws.body("cloudwatch.alarm")
     assert alarm["AlarmActions"][0].endswith("policyName/burst")
@@ -47,7 +47,7 @@ async def test_everything_is_made_and_is_removed_with_no_stored_state(aws, sim, 
 
     stateless = Driver(sim)
     (found,) = await stateless.scaling.discover(TERRITORY, "demo")
-    assert (await stateless.scaling.observe(found, wanted)).changes == []
+    assert (await stateless.scaling.observe(found, desired)).changes == []
     sim.scenario.aws.deregistered_target_lingers = True
     await stateless.scaling.delete(found)
     assert await stateless.scaling.observe(found, None) is None
@@ -56,20 +56,20 @@ async def test_everything_is_made_and_is_removed_with_no_stored_state(aws, sim, 
 
 
 async def test_an_empty_read_back_is_not_yet_and_a_second_create_is_refused(aws, sim, scale):
-    wanted = scale(policies=LOAD)
-    handle = await aws.first_option(wanted)
-    await aws.scaling.create(wanted, handle)
-    seen = await aws.scaling.observe(handle, wanted)
-    assert (seen.phase, seen.status) == ("pending", await aws.scaling.watch(handle, 0))
-    assert (await aws.scaling.observe(handle, None)).handle.mark == handle.mark
+    desired = scale(policies=LOAD)
+    ref = await aws.first_option(desired)
+    await aws.scaling.create(desired, ref)
+    observed = await aws.scaling.observe(ref, desired)
+    assert (observed.phase, observed.status) == ("pending", await aws.scaling.watch(ref, 0))
+    assert (await aws.scaling.observe(ref, None)).ref.ownership == ref.ownership
     with raising("already_exists"):
-        await Driver(sim).scaling.create(wanted, handle)
-    assert (await aws.converge(wanted)).handle.mark == handle.mark
+        await Driver(sim).scaling.create(desired, ref)
+    assert (await aws.converge(desired)).ref.ownership == ref.ownership
 
 
 async def test_each_edit_is_named_as_in_the_file_and_takes_effect(aws, sim, scale):
     fields = {"policies": [LOAD]}
-    handle = (await aws.converge(scale(**fields))).handle
+    ref = (await aws.converge(scale(**fields))).ref
     renamed, stepped = LOAD | {"name": "busy"}, BURST | {"name": "busy"}
     paused = {"SuspendedState": {"DynamicScalingInSuspended": True}}
     zoned = NIGHT | {"timezone": "Asia/Tokyo", "api": {"StartTime": "2030-01-01T09:00:00+09:00"}}
@@ -89,61 +89,63 @@ async def test_each_edit_is_named_as_in_the_file_and_takes_effect(aws, sim, scal
     ]:
         fields |= edit
         sim.skip(400)
-        seen = await Driver(sim).scaling.observe(handle, scale(**fields))
-        assert effects(seen) == expected
-        await aws.scaling.update(scale(**fields), seen, seen.changes)
-    assert (await aws.scaling.observe(handle, scale(**fields))).changes == []
+        observed = await Driver(sim).scaling.observe(ref, scale(**fields))
+        assert effects(observed) == expected
+        await aws.scaling.update(scale(**fields), observed, observed.changes)
+    assert (await aws.scaling.observe(ref, scale(**fields))).changes == []
     assert len(sim.ledger.live()) == 4
 
 
 async def test_others_policies_are_left_and_a_deleted_one_of_ours_is_drift(aws, sim, scale):
-    handle = (await aws.converge(scale(policies=LOAD))).handle
+    ref = (await aws.converge(scale(policies=LOAD))).ref
     steps = [{"MetricIntervalLowerBound": 0, "ScalingAdjustment": 1}]
     theirs = {"AdjustmentType": "ChangeInCapacity", "StepAdjustments": steps}
     request = {"PolicyName": "theirs", "StepScalingPolicyConfiguration": theirs}
     await aws.call(AAS, "PutScalingPolicy", **request, **ADDRESS)
     await aws.call(AAS, "DeleteScalingPolicy", PolicyName="load", **ADDRESS)
     sim.skip(60)
-    seen = await aws.scaling.observe(handle, scale(policies=LOAD))
-    assert effects(seen) == {"policies.load": "harmless"}
+    observed = await aws.scaling.observe(ref, scale(policies=LOAD))
+    assert effects(observed) == {"policies.load": "harmless"}
     await aws.converge(scale(policies=LOAD))
     assert aws.names("scaling.policy") == ["load", "theirs"]
 
 
 async def test_a_removal_that_is_held_back_stays_noted(aws, scale):
-    handle = (await aws.converge(scale(policies=LOAD))).handle
-    seen = await aws.scaling.observe(handle, scale(max=5))
-    await aws.scaling.update(scale(max=5), seen, [c for c in seen.changes if c.field == "max"])
-    seen = await aws.scaling.observe(handle, scale(max=5))
-    assert effects(seen) == {"policies.load": "disruptive"}
+    ref = (await aws.converge(scale(policies=LOAD))).ref
+    observed = await aws.scaling.observe(ref, scale(max=5))
+    await aws.scaling.update(
+        scale(max=5), observed, [c for c in observed.changes if c.field == "max"]
+    )
+    observed = await aws.scaling.observe(ref, scale(max=5))
+    assert effects(observed) == {"policies.load": "disruptive"}
 
 
 async def test_a_bound_that_a_schedule_moved_is_no_difference_but_an_edit_is(aws, scale):
-    handle = (await aws.converge(scale(schedules=NIGHT))).handle
+    ref = (await aws.converge(scale(schedules=NIGHT))).ref
     await aws.call(AAS, "RegisterScalableTarget", MinCapacity=2, **ADDRESS)
-    assert effects(await aws.scaling.observe(handle, scale(schedules=NIGHT))) == {}
+    assert effects(await aws.scaling.observe(ref, scale(schedules=NIGHT))) == {}
     edited = scale(schedules=NIGHT, min=3)
-    assert effects(await aws.scaling.observe(handle, edited)) == {"min": "harmless"}
+    assert effects(await aws.scaling.observe(ref, edited)) == {"min": "harmless"}
     aws.sim.skip(400)
     assert (await aws.converge(scale(schedules=NIGHT, max=5))).note == "scales between 2 and 5"
 
 
 async def test_another_place_is_a_replacement(aws, scale):
-    handle = (await aws.converge(scale())).handle
-    seen = await aws.scaling.observe(handle, existing("other", WEST, variant="b"))
-    assert effects(seen) == dict.fromkeys(["region", "endpoint", "variant"], "replace")
+    ref = (await aws.converge(scale())).ref
+    observed = await aws.scaling.observe(ref, existing("other", WEST, variant="b"))
+    assert effects(observed) == dict.fromkeys(["region", "endpoint", "variant"], "replace")
 
 
 async def test_alarms_that_outlive_their_endpoint_are_found_and_swept(aws, sim, scale):
     await aws.converge(scale(policies=BURST))
-    await aws.remove((await aws.converge(want(endpoint()))).handle)
+    await aws.remove((await aws.converge(want(endpoint()))).ref)
     (orphan,) = await aws.scaling.discover(TERRITORY, "demo")
-    await aws.scaling.sweep(orphan)
+    await aws.scaling.delete_orphans(orphan)
     assert sim.ledger.live() == []
 
 
 async def test_release_unmarks_the_target_and_its_alarms(aws, scale):
-    await aws.scaling.mark((await aws.converge(scale(policies=BURST))).handle, None)
+    await aws.scaling.set_ownership((await aws.converge(scale(policies=BURST))).ref, None)
     assert not aws.body("scaling.target")["Tags"]
     assert not aws.body("cloudwatch.alarm")["Tags"]
 
@@ -171,7 +173,7 @@ async def test_twenty_endpoints_with_a_policy_each_take_about_two_hundred_calls(
     sim.scenario.durations.visibility = 0
 
     async def bring_up(kind, wanteds):
-        handles = [await aws.first_option(wanted) for wanted in wanteds]
+        handles = [await aws.first_option(desired) for desired in wanteds]
 
         def observe():
             return asyncio.gather(*map(kind.observe, handles, wanteds))
@@ -179,14 +181,14 @@ async def test_twenty_endpoints_with_a_policy_each_take_about_two_hundred_calls(
         await asyncio.gather(kind.discover(TERRITORY, "demo"), observe())  # The survey.
         await observe()
         await asyncio.gather(*map(kind.create, wanteds, handles))
-        if (seen := await observe())[0].phase == "ready":
-            return seen
+        if (observed := await observe())[0].phase == "ready":
+            return observed
         sim.skip(700)
-        await asyncio.gather(*(kind.watch(handle, 0) for handle in handles))
+        await asyncio.gather(*(kind.watch(ref, 0) for ref in handles))
         return await observe()
 
     served = await bring_up(aws.endpoints, [want(endpoint(), f"chat{n}") for n in range(20)])
     wanteds = [want(scaling(policies=LOAD), parent=each.outputs) for each in served]
     scaled = await bring_up(aws.scaling, wanteds)
-    assert all(seen.phase == "ready" and not seen.changes for seen in served + scaled)
+    assert all(observed.phase == "ready" and not observed.changes for observed in served + scaled)
     assert len(sim.ledger.calls) <= 200

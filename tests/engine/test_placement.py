@@ -164,7 +164,7 @@ async def test_the_gpu_limit_bounds_racers_and_losers(world):
 async def test_a_recent_stockout_reorders_another_stacks_candidates_but_drops_none(world):
     world.set(stock=out(A))
     await world.ready(stack("first", main=cluster(), gpus=pool([A, B])))
-    assert [stockout.market for stockout in await world.stacks.stockouts()] == [
+    assert [stockout.capacity_pool for stockout in await world.stacks.stockouts()] == [
         f"gcp/{A}/nvidia-l4/on-demand"
     ]
 

@@ -12,19 +12,20 @@ ADAPTERS = (
     "activities/providers/aws/",
     "activities/providers/gcp/",
     "activities/providers/kubernetes/",
+    "activities/providers/node_pools.py",
     "activities/autoscaler/",
 )
 METHODS = {"delete", "update", "rollback", "remove_nodes", "scale"}
 """The methods of `ResourceAdapter` and `Fleet` that can cost a machine or data."""
 DELETING_REQUEST = re.compile(r"DELETE|(Delete|Deregister|Terminate)(?!Tags|Check)\w*|delete_\w+")
 
-HELPERS = {"deregister", "prune", "_empty", "apply", "_clear_the_way"}
+HELPERS = {"deregister", "resize", "prune", "_empty", "apply", "_clear_the_way"}
 HELPERS |= {"delete_instances", "terminate_instance", "empty", "_evict_from", "_evict", "evict"}
 """Parts of those methods. Calling one counts as deleting."""
 HARMLESS = {
     "activities/providers/aws/autoscaling/alarms.py:remove": "alarms hold nothing",
     "moorage/runtime/client/stacks.py:_start": "the word is in a workflow's summary",
-    "activities/providers/aws/sagemaker/client.py:sweep": "it takes unused models and configs",
+    "activities/providers/aws/sagemaker/client.py:delete_orphans": "only unused parts",
     "activities/autoscaler/adapter.py:set_ownership": "a release leaves the target as it is",
     "activities/providers/gcp/gke/cluster.py:set_ownership": "it writes labels",
     "activities/providers/gcp/gke/cluster.py:edit_labels": "it writes labels",

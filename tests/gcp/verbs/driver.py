@@ -79,8 +79,8 @@ class Driver:
     async def look(self, observed, desired=None):
         return await self.kind(observed.ref).observe(observed.ref, desired)
 
-    async def mark(self, observed, mark):
-        await self.do(self.kind(observed.ref).set_ownership, observed.ref, mark)
+    async def set_ownership(self, observed, ownership):
+        await self.do(self.kind(observed.ref).set_ownership, observed.ref, ownership)
         self.sim.skip(10)
         return await self.settle(observed.ref, None)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from moorage.activities.providers.gcp.documents import dig
+from moorage.decisions.action import decide
 from moorage.decisions.plan import plan_step
 from moorage.model.graph import ResourceNode
 from moorage.model.messages import ObservedState
@@ -45,8 +46,8 @@ class Thing:
     async def plan(self, **edit):
         """The action and whether it needs consent, and the fields that differ."""
         observed = await self.google.look(self.observed, self.desired(**edit))
-        node = ResourceNode.model_construct(key="it", kind=self.kind, redeploys=False)
-        step = plan_step(node, ObservedState(current=observed))
+        node = ResourceNode.model_construct(key="it", kind=self.kind)
+        step = plan_step(node, ObservedState(current=observed, action=decide(observed)))
         return (step.action, step.needs_consent), [change.field for change in step.changes]
 
     async def change(self, verdict, *fields, **edit):
@@ -323,9 +324,14 @@ async def test_a_spread_pool_in_a_regional_cluster_counts_its_nodes_in_all(googl
 async def test_a_zone_that_two_candidates_share_is_tried_once(google, pool):
     desired = pool.desired(candidates=[*on(zones=C), "l4"])
 
-    options = await google.kind(desired).offerings(desired, 1)
+    offerings = await google.kind(desired).offerings(desired, 1)
 
-    assert [each.ref.candidate["zone"] for each in options] == [C, B, A, "us-central1-f"]
+    assert [zone for each in offerings for zone in each.candidate.zones] == [
+        C,
+        B,
+        A,
+        "us-central1-f",
+    ]
 
 
 async def test_a_cpu_pool_has_every_output(pool):
