@@ -38,11 +38,11 @@ class RetryActivity(ApplicationError):
     detail says whether a create may have taken effect unseen.
     """
 
-    def __init__(self, error: ErrorInfo, checkpoint: Checkpoint) -> None:
+    def __init__(self, message: str, class_: str | None, unacknowledged: bool) -> None:
         super().__init__(
-            error.message,
-            checkpoint.unacknowledged,
-            type=error.class_,
+            message,
+            unacknowledged,
+            type=class_,
             next_retry_delay=timedelta(milliseconds=1),
             category=ApplicationErrorCategory.BENIGN,
         )
@@ -180,7 +180,7 @@ class Poller:
         self._checkpoint.resume_at = time.time() + after
         self._checkpoint.ended_attempt = activity.info().attempt
         activity.heartbeat(self._checkpoint)
-        raise RetryActivity(error, self._checkpoint)
+        raise RetryActivity(error.message, error.class_, self._checkpoint.unacknowledged)
 
     async def _delay_after(self, error: ErrorInfo) -> float:
         """Raises if the error is not worth another try."""

@@ -107,7 +107,9 @@ class _Results(worker.ActivityInboundInterceptor):
         try:
             return redacted(truncated(await super().execute_activity(input)), self._secrets)
         except RetryActivity as retry:
-            raise RetryActivity(_prose(retry.message, self._secrets), retry.type) from None
+            raise RetryActivity(
+                _prose(retry.message, self._secrets), retry.type, *retry.details
+            ) from None
         except Exception as error:
             trace = "".join(traceback.format_exception(error))
             if self._secrets.hide(trace) == trace:
