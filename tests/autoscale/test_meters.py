@@ -10,6 +10,7 @@ from moorage.activities.autoscaler.metrics.servers import signal_of
 from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.autoscaler.targets.workloads import workload_ref
 from moorage.model.errors import CloudError
+from moorage.model.location import Location
 from moorage.stackfile.kinds.autoscaler import Pods, Prometheus
 from tests.autoscale.servers import Pages, vector, vllm
 from tests.support.kubernetes import deployment, kubeconfig
@@ -55,8 +56,8 @@ def fleet_of(tmp_path):
     """Reads pods through a stand-in for the API server's proxy, which refuses loopback pods."""
     with Pages(None) as api:
         (tmp_path / "config").write_text(kubeconfig({"server": api.url}, {"token": "fake"}))
-        handle = workload_ref({"context": "test"}, "default", "Deployment", "chat")
-        workload = Platforms({"KUBECONFIG": str(tmp_path / "config")}).fleet(handle)
+        ref = workload_ref(Location(context="test"), "default", "Deployment", "chat")
+        workload = Platforms({"KUBECONFIG": str(tmp_path / "config")}).fleet(ref)
 
         def fleet_of(size, page_of, metric="concurrency"):
             status = {"podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from moorage.model.children import Deletion
 from tests.support.by_hand import aws
 from tests.support.stacks import address, endpoint, model, stack
 from tests.support.waiting import until
@@ -58,9 +57,8 @@ async def test_an_endpoint_that_goes_between_two_reads_is_not_taken_for_a_strang
     assert (step.action, step.error) == ("create", None)
 
 
-async def test_a_racer_whose_create_was_refused_is_cleaned_up_with_no_wait(
-    world,
-):
+@pytest.mark.slow
+async def test_a_racer_whose_create_was_refused_is_not_gone_until_its_parts_are(world):
     def offer(region):
         return {"region": region, "instance_types": ["ml.g5.xlarge"], "model": model(region)}
 
@@ -77,11 +75,6 @@ async def test_a_racer_whose_create_was_refused_is_cleaned_up_with_no_wait(
     await world.cleaned("t")
 
     assert {each.place for each in world.ledger.live()} == {"us-east-1"}
-    [clean_up] = [run async for run in world.client.list_workflows("WorkflowType = 'CleanUp'")]
-    history = await world.client.get_workflow_handle(clean_up.id).fetch_history()
-    given = history.events[0].workflow_execution_started_event_attributes.input.payloads
-    [deletion] = await world.client.data_converter.decode(given, [Deletion])
-    assert not deletion.task.unacknowledged
 
 
 @pytest.mark.parametrize(

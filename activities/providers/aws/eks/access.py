@@ -73,9 +73,12 @@ class EksAccess(ClusterHost["Aws"]):
 
     async def name_pools(self, cloud: "Aws", view: ClusterView, nodes: list[Json]) -> None:
         """Auto Scaling also knows self-managed groups, whose nodes carry no label."""
-        for shown, node in zip(view.nodes, nodes, strict=True):
-            instance = node["spec"].get("providerID", "").rpartition("/")[2]
-            found = await cloud.group_of(view.location.region, instance)
+        region = view.location.region
+        instances = [node["spec"].get("providerID", "").rpartition("/")[2] for node in nodes]
+        # One new listing, if a node has joined since the last.
+        await cloud.groups(region).snapshot(lambda known: known.by_instance.keys() >= {*instances})
+        for shown, instance in zip(view.nodes, instances, strict=True):
+            found = await cloud.group_of(region, instance)
             if found.group and found.group.serves(view.location.cluster):
                 shown.pool = found.node_group or found.group.name
             if found.stale and _STALE not in view.warnings:
