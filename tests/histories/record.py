@@ -9,6 +9,8 @@ import lzma
 import sys
 from pathlib import Path
 
+from temporalio.client import WorkflowHistory
+
 from moorage.model.clusters import ClustersTask
 from moorage.model.location import SearchScope
 from moorage.sim import Scenario, Simulator
@@ -21,8 +23,13 @@ from tests.support.world import World
 FOLDER = Path(__file__).parent
 
 
-def stored(path):
-    return json.loads(lzma.decompress(path.read_bytes()))
+def histories(path):
+    stored = json.loads(lzma.decompress(path.read_bytes()))
+    return [WorkflowHistory.from_json(each["id"], each["history"]) for each in stored]
+
+
+def type_of(history):
+    return history.events[0].workflow_execution_started_event_attributes.workflow_type.name
 
 
 async def play(world, snapshot):
@@ -59,7 +66,7 @@ async def play(world, snapshot):
 
     await world.ready(stack("brief", {"ttl": "1s"}, ingress=address()))
     await world.report_when("brief", lambda report: report.outcome == "deleted")
-    await world.stacks.reap(SearchScope(projects=["demo-project"]), delete=True)
+    await world.stacks.reap(SearchScope.of(projects=["demo-project"]), delete=True)
 
     world.set(durations={"delete": 600})
     run = await world.stacks.down("t")
@@ -95,22 +102,22 @@ async def play_the_rest(world, snapshot):
 
 
 async def record():
-    histories = {}
+    taken = {}
 
     async def snapshot():
         async for found in world.client.list_workflows():
-            if (found.run_id, found.history_length) in histories:
+            if (found.run_id, found.history_length) in taken:
                 continue
             handle = world.client.get_workflow_handle(found.id, run_id=found.run_id)
             history = await handle.fetch_history()
             events = _without_machine_details(history.to_json_dict())
-            histories[found.run_id, len(history.events)] = {"id": found.id, "history": events}
+            taken[found.run_id, len(history.events)] = {"id": found.id, "history": events}
 
     with TemporalServer() as temporal, Simulator(Scenario.quick()) as sim:
         async with World(temporal, sim) as world:
             await play(world, snapshot)
             await play_the_rest(world, snapshot)
-    return list(histories.values())
+    return list(taken.values())
 
 
 def _without_machine_details(value):

@@ -1,45 +1,37 @@
-"""What a release stored must replay under today's code."""
+"""Histories of the present format must replay. Those of earlier formats are migrated instead."""
 
-import pytest
 from temporalio import workflow
 from temporalio.client import WorkflowHistory
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
+from moorage.runtime.client.connection import data_converter
 from moorage.runtime.worker.build import RUNNER
 from moorage.runtime.worker.catalog import WORKFLOWS
-from tests.histories.record import FOLDER, stored
+from tests.histories.record import FOLDER, histories, type_of
 
-RELEASES = sorted(FOLDER.glob("*.json.xz"))
-NAMES = {workflow._Definition.must_from_class(each).name for each in WORKFLOWS}
-
-
-def histories(release):
-    """Each as it was taken, and cut short where a worker could have stopped half-way."""
-    for each in stored(release):
-        whole = WorkflowHistory.from_json(each["id"], each["history"])
-        yield whole
-        idle = [
-            index
-            for index, event in enumerate(whole.events)
-            if event.HasField("workflow_task_started_event_attributes")
-        ]
-        if idle:
-            yield WorkflowHistory(whole.workflow_id, whole.events[: idle[len(idle) // 2] + 1])
+HISTORIES = histories(FOLDER / "0.2.json.xz")
 
 
-def type_of(history):
-    return history.events[0].workflow_execution_started_event_attributes.workflow_type.name
+def cut_short(whole):
+    """As it was when a worker could have stopped half-way."""
+    idle = [
+        index
+        for index, event in enumerate(whole.events)
+        if event.HasField("workflow_task_started_event_attributes")
+    ]
+    return WorkflowHistory(
+        whole.workflow_id, whole.events[: idle[len(idle) // 2] + 1] if idle else whole.events
+    )
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-async def test_stored_histories_replay(release):
+async def test_stored_histories_replay():
     async def each():
-        for history in histories(release):
+        for history in HISTORIES:
             yield history
+            yield cut_short(history)
 
     replayer = Replayer(
-        workflows=WORKFLOWS, data_converter=pydantic_data_converter, workflow_runner=RUNNER
+        workflows=WORKFLOWS, data_converter=data_converter(), workflow_runner=RUNNER
     )
     results = await replayer.replay_workflows(each(), raise_on_replay_failure=False)
 
@@ -47,4 +39,10 @@ async def test_stored_histories_replay(release):
 
 
 def test_every_workflow_has_a_stored_history():
-    assert {type_of(history) for release in RELEASES for history in histories(release)} == NAMES
+    names = {workflow._Definition.must_from_class(each).name for each in WORKFLOWS}
+    assert set(map(type_of, HISTORIES)) == names
+
+
+def test_no_workflow_takes_updates():
+    """moorage/handlers/state.py says why."""
+    assert [each for each in WORKFLOWS if workflow._Definition.must_from_class(each).updates] == []

@@ -1,11 +1,17 @@
 """Finding out whether there is anything to migrate. It imports little, as every start asks."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from datetime import timedelta
 from pathlib import Path
 
 from filelock import AsyncFileLock
 from temporalio.client import Client, WorkflowExecution
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
 
-from moorage.model.ids import TASK_QUEUE
+from moorage.model.ids import TASK_QUEUE, memo
 from moorage.runtime.access.files import UPGRADING
 
 _STORED = (
@@ -13,6 +19,8 @@ _STORED = (
     " OR (WorkflowType = 'Record' AND ExecutionStatus != 'ContinuedAsNew')"
 )
 """`status` queries a record even when it has ended."""
+_LOCK = "moorage:migration"
+_LOCK_LIMIT = timedelta(minutes=5)
 
 
 async def migrate_home(plain: Client, owner: Client, folder: Path) -> None:
@@ -21,16 +29,40 @@ async def migrate_home(plain: Client, owner: Client, folder: Path) -> None:
     if flag.exists():
         async with AsyncFileLock(folder / "upgrade.lock"):
             if flag.exists():
-                await migrate(plain, owner)
+                await _carry_over(plain, owner, await _old_workflows(plain))
                 flag.unlink()
 
 
-async def migrate(reader: Client, writer: Client) -> None:
-    """Call it before any worker starts. It can be repeated, and run by several workers at once."""
-    if old := await _old_workflows(reader):
-        from moorage.runtime.migration.restart import Restart
+async def migrate_cluster(client: Client) -> None:
+    """Every worker calls it before it starts. One that is killed halfway leaves it to the next."""
+    if old := await _old_workflows(client):
+        async with _one_at_a_time(client):
+            await _carry_over(client, client, old)
 
-        await Restart(reader, writer).carry_over(old)
+
+async def _carry_over(reader: Client, writer: Client, old: list[WorkflowExecution]) -> None:
+    from moorage.runtime.migration.restart import Restart
+
+    await Restart(reader, writer).carry_over(old)
+
+
+@contextlib.asynccontextmanager
+async def _one_at_a_time(client: Client) -> AsyncIterator[None]:
+    """The lock is a workflow id. No worker serves its queue, and it times out if we are killed."""
+    while True:
+        try:
+            lock = await client.start_workflow(
+                "Migration", id=_LOCK, task_queue=_LOCK, execution_timeout=_LOCK_LIMIT, memo=memo()
+            )
+            break
+        except WorkflowAlreadyStartedError:
+            await asyncio.sleep(1)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(RPCError):
+            ours = client.get_workflow_handle(_LOCK, run_id=lock.result_run_id)
+            await ours.terminate(reason="the migration has ended")
 
 
 async def _old_workflows(client: Client) -> list[WorkflowExecution]:

@@ -11,7 +11,7 @@ from temporalio.service import RPCError
 from moorage.model.ids import TASK_QUEUE, stack_queue
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.client.session import SERVING, Session
-from moorage.runtime.migration.needed import migrate
+from moorage.runtime.migration.needed import migrate_cluster
 
 _LISTING_SECONDS = 1
 _RUNNING = "ExecutionStatus = 'Running'"
@@ -20,7 +20,7 @@ _RUNNING = "ExecutionStatus = 'Running'"
 async def begin_serving(session: Session) -> None:
     # An embedded home has already been migrated, when it was opened.
     if not isinstance(session.client.service_client, SealedService):
-        await migrate(session.client, session.client)
+        await migrate_cluster(session.client)
     session.workers.start(TASK_QUEUE, session.registry)
     if session.server:
         session.server.presence.enter(SERVING)

@@ -1,38 +1,18 @@
-"""Homes that version 0.1 really wrote, with plain payloads."""
+"""Upgrading while processes of version 0.1 still run on the home."""
 
-import io
 import json
 import signal
-import subprocess
-import tarfile
 import time
 
 import pytest
 
 from moorage.activities.providers.aws.client import Aws
 from tests.access.served import events, is_refused, live, start_copy, stranger
-from tests.support.checkout import ROOT
 from tests.support.cli import finish
 from tests.support.stacks import address, endpoint, stack
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
-
-RELEASE = "91650e6"
-
-
-@pytest.fixture(scope="module")
-def older(tmp_path_factory):
-    """The variables that make a command run the released code."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False
-    )
-    if archive.returncode:
-        pytest.skip(f"this clone has no commit {RELEASE}")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return {"PYTHONPATH": str(folder)}
 
 
 def report(cli, *arguments, **environ):
@@ -81,7 +61,6 @@ async def test_old_runs_carry_on_and_strangers_gain_nothing(cli, sim, older):
     serving.terminate()
     finish(serving)
 
-    # A new worker replays histories that are part plain and part sealed.
     assert report(cli, "status", "held")["outcome"] == "ready"
     assert sorted(each.name for each in sim.ledger.live()) == ["held-kept", "slow-ip"]
 
