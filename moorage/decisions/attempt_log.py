@@ -56,6 +56,11 @@ class AttemptLog:
         refusal = self._refusal_of(offering)
         return refusal.error if refusal else None
 
+    def was_crowded_out(self, offering: Offering) -> bool:
+        """Whether it has been refused for quota, but only with the stack's own attempts about."""
+        refusal = self._refusal_of(offering)
+        return refusal is not None and refusal.error.class_ == "quota" and not refusal.uncrowded
+
     def verdict(self) -> ErrorInfo:
         return verdict([(each.candidate, each.error) for each in self._state.refusals])
 

@@ -227,6 +227,8 @@ class _Transition:
                 self._refuse(
                     offering, offering.refusal, crowded=state.crowded or self._is_crowded()
                 )
+            elif self._log.was_crowded_out(offering) and self._is_crowded():
+                break  # Only a try on its own shows whether quota really lacks.
             elif self._fits(offering):
                 state.queue.remove(offering)
                 self._start(offering)
