@@ -123,7 +123,7 @@ class _Transition:
         attempt = self._state.attempts[event.address]
         attempt.stalled, attempt.shortage = True, event.shortage
         if event.shortage:
-            self._refuse(attempt.offering, event.shortage, attempt=attempt)
+            self._refuse(attempt.offering, event.shortage, crowded=attempt.crowded, attempt=attempt)
 
     def _delivered(self, event: Delivered) -> None:
         state = self._state
@@ -313,7 +313,9 @@ class _Transition:
             state.pending_deletion.append(attempt.offering.ref)
             self._commands.append(Stop(address))
             if attempt.shortage:
-                self._log.refused(attempt.offering, attempt.shortage, attempt=attempt)
+                self._log.refused(
+                    attempt.offering, attempt.shortage, crowded=attempt.crowded, attempt=attempt
+                )
             else:
                 self._log.superseded(attempt, reason)
         state.attempts = {}
