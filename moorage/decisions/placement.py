@@ -142,10 +142,10 @@ class _Transition:
         attempt = state.attempts.pop(event.address)
         if event.left_behind:
             state.pending_deletion.append(attempt.offering.ref)
-        if event.retry and attempt.tries < _TRIES:
+        state.stopped |= event.stops_placement
+        if event.retry and attempt.tries < _TRIES and not state.stopped:
             self._start(attempt.offering, earlier=attempt)
             return
-        state.stopped |= event.stops_placement
         crowded = event.crowded or attempt.crowded
         self._refuse(attempt.offering, event.error, crowded=crowded, attempt=attempt)
 
