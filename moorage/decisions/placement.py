@@ -297,7 +297,7 @@ class _Transition:
         attempt = LiveAttempt(offering=offering, began=self._now, crowded=self._is_crowded())
         if earlier:
             attempt.began, attempt.result = earlier.began, earlier.result
-            attempt.tries = earlier.tries + 1
+            attempt.tries, attempt.stalled = earlier.tries + 1, earlier.stalled
         for other in state.attempts.values():
             other.crowded = True
         state.attempts[offering.address] = attempt
