@@ -294,18 +294,20 @@ class _Transition:
         earlier: LiveAttempt | None = None,
     ) -> None:
         state = self._state
+        # The attempt waits for a leftover of its name to go, so the two never exist at once.
+        namesakes = [ref for ref in state.pending_deletion if ref.address == offering.address]
+        state.pending_deletion = [ref for ref in state.pending_deletion if ref not in namesakes]
         attempt = LiveAttempt(offering=offering, began=self._now, crowded=self._is_crowded())
+        if state.allowance:  # Until then, the attempt's own GPUs do not cover a larger one.
+            state.pending_deletion += [ref for ref in namesakes if ref.gpus > offering.ref.gpus]
         if earlier:
             attempt.began, attempt.result = earlier.began, earlier.result
             attempt.tries, attempt.stalled = earlier.tries + 1, earlier.stalled
         for other in state.attempts.values():
             other.crowded = True
         state.attempts[offering.address] = attempt
-        # The attempt waits for a leftover of its name to go, so the two never exist at once.
-        elsewhere = [ref for ref in state.pending_deletion if ref.address != offering.address]
-        name_in_use, state.pending_deletion = elsewhere != state.pending_deletion, elsewhere
         inherited = resumes is not None and resumes.id in state.inherited
-        self._commands.append(Start(offering, resumes, inherited, name_in_use))
+        self._commands.append(Start(offering, resumes, inherited, name_in_use=bool(namesakes)))
 
     def stop_attempts(self, reason: str = "") -> None:
         state = self._state
