@@ -344,12 +344,15 @@ class _Transition:
         return True
 
     def _over_quota(self) -> list[tuple[Offering, ErrorInfo]]:
+        """Those that preemption could help. Our own attempts and leftovers will be gone by then."""
+        allowance = self._state.allowance
         return [
             (offering, error)
             for offering in self._state.offerings
             if (error := self._log.last_error(offering)) and error.class_ == "quota"
             if offering.candidate not in self._state.preempted_for
-            if offering.ref.gpus > 0 and self._fits(offering)
+            if offering.ref.gpus > 0
+            if allowance is None or budget.fits(allowance, offering.ref, [])
         ]
 
     def _is_crowded(self) -> bool:
