@@ -53,12 +53,13 @@ def demand(node: ResourceNode | None, existing: ObservedState, regions_raced: in
 
 def fits(allowance: Allowance, new: ResourceRef, others: list[ResourceRef]) -> bool:
     """Whether an attempt may start beside the resource's other attempts and leftovers."""
-    held, asked = allowance.retired + sum(ref.gpus for ref in others), new.gpus
-    if (old := allowance.replaced) and old.address != new.address:
+    old, held = allowance.replaced, allowance.retired
+    if old and (allowance.in_place or old.address != new.address):
         held += old.gpus
-    elif old and allowance.in_place:
-        held, asked = held + old.gpus, _redeployed(asked, allowance.scaled_by)
-    return held + asked <= allowance.gpus
+    for ref in [new, *others]:
+        redeploys = old and allowance.in_place and ref.address == old.address
+        held += _redeployed(ref.gpus, allowance.scaled_by) if redeploys else ref.gpus
+    return held <= allowance.gpus
 
 
 def _redeployed(gpus: int, scaled_by: float) -> int:
