@@ -127,11 +127,12 @@ class _Transition:
 
     def _delivered(self, event: Delivered) -> None:
         state = self._state
-        address = event.winner.address if event.winner else event.address
-        if attempt := state.attempts.pop(address, None):
+        ref = event.winner or state.attempts[event.address].offering.ref
+        if attempt := state.attempts.pop(ref.address, None):
             winner = attempt.offering
-        else:
-            winner = next(each for each in state.offerings if each.address == address)
+        else:  # There are no offerings if the last listing failed.
+            listed = (each for each in state.offerings if each.address == ref.address)
+            winner = next(listed, Offering(ref=ref))
         self.stop_attempts("another candidate delivered first")
         self._log.placed(winner, attempt)
         state.phase = "done"
