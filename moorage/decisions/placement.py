@@ -123,15 +123,16 @@ class _Transition:
         attempt = self._state.attempts[event.address]
         attempt.stalled, attempt.shortage = True, event.shortage
         if event.shortage:
-            self._refuse(attempt.offering, event.shortage, attempt=attempt)
+            self._refuse(attempt.offering, event.shortage, crowded=attempt.crowded, attempt=attempt)
 
     def _delivered(self, event: Delivered) -> None:
         state = self._state
-        address = event.winner.address if event.winner else event.address
-        if attempt := state.attempts.pop(address, None):
+        ref = event.winner or state.attempts[event.address].offering.ref
+        if attempt := state.attempts.pop(ref.address, None):
             winner = attempt.offering
-        else:
-            winner = next(each for each in state.offerings if each.address == address)
+        else:  # There are no offerings if the last listing failed.
+            listed = (each for each in state.offerings if each.address == ref.address)
+            winner = next(listed, Offering(ref=ref))
         self.stop_attempts("another candidate delivered first")
         self._log.placed(winner, attempt)
         state.phase = "done"
@@ -142,10 +143,10 @@ class _Transition:
         attempt = state.attempts.pop(event.address)
         if event.left_behind:
             state.pending_deletion.append(attempt.offering.ref)
-        if event.retry and attempt.tries < _TRIES:
+        state.stopped |= event.stops_placement
+        if event.retry and attempt.tries < _TRIES and not state.stopped:
             self._start(attempt.offering, earlier=attempt)
             return
-        state.stopped |= event.stops_placement
         crowded = event.crowded or attempt.crowded
         self._refuse(attempt.offering, event.error, crowded=crowded, attempt=attempt)
 
@@ -227,6 +228,8 @@ class _Transition:
                 self._refuse(
                     offering, offering.refusal, crowded=state.crowded or self._is_crowded()
                 )
+            elif self._log.was_crowded_out(offering) and self._is_crowded():
+                break  # Only a try on its own shows whether quota really lacks.
             elif self._fits(offering):
                 state.queue.remove(offering)
                 self._start(offering)
@@ -292,18 +295,20 @@ class _Transition:
         earlier: LiveAttempt | None = None,
     ) -> None:
         state = self._state
+        # The attempt waits for a leftover of its name to go, so the two never exist at once.
+        namesakes = [ref for ref in state.pending_deletion if ref.address == offering.address]
+        state.pending_deletion = [ref for ref in state.pending_deletion if ref not in namesakes]
         attempt = LiveAttempt(offering=offering, began=self._now, crowded=self._is_crowded())
+        if state.allowance:  # Until then, the attempt's own GPUs do not cover a larger one.
+            state.pending_deletion += [ref for ref in namesakes if ref.gpus > offering.ref.gpus]
         if earlier:
             attempt.began, attempt.result = earlier.began, earlier.result
-            attempt.tries = earlier.tries + 1
+            attempt.tries, attempt.stalled = earlier.tries + 1, earlier.stalled
         for other in state.attempts.values():
             other.crowded = True
         state.attempts[offering.address] = attempt
-        # The attempt waits for a leftover of its name to go, so the two never exist at once.
-        elsewhere = [ref for ref in state.pending_deletion if ref.address != offering.address]
-        name_in_use, state.pending_deletion = elsewhere != state.pending_deletion, elsewhere
         inherited = resumes is not None and resumes.id in state.inherited
-        self._commands.append(Start(offering, resumes, inherited, name_in_use))
+        self._commands.append(Start(offering, resumes, inherited, name_in_use=bool(namesakes)))
 
     def stop_attempts(self, reason: str = "") -> None:
         state = self._state
@@ -311,7 +316,9 @@ class _Transition:
             state.pending_deletion.append(attempt.offering.ref)
             self._commands.append(Stop(address))
             if attempt.shortage:
-                self._log.refused(attempt.offering, attempt.shortage, attempt=attempt)
+                self._log.refused(
+                    attempt.offering, attempt.shortage, crowded=attempt.crowded, attempt=attempt
+                )
             else:
                 self._log.superseded(attempt, reason)
         state.attempts = {}
@@ -338,12 +345,15 @@ class _Transition:
         return True
 
     def _over_quota(self) -> list[tuple[Offering, ErrorInfo]]:
+        """Those that preemption could help. Our own attempts and leftovers will be gone by then."""
+        allowance = self._state.allowance
         return [
             (offering, error)
             for offering in self._state.offerings
             if (error := self._log.last_error(offering)) and error.class_ == "quota"
             if offering.candidate not in self._state.preempted_for
-            if offering.ref.gpus > 0 and self._fits(offering)
+            if offering.ref.gpus > 0
+            if allowance is None or budget.fits(allowance, offering.ref, [])
         ]
 
     def _is_crowded(self) -> bool:
