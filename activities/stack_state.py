@@ -13,12 +13,12 @@ from moorage.model.report import Report
 from moorage.model.state import LeaseRequest, Record, RunRef, RunResult, TrackedResource
 
 
-@activity.defn
+@activity.defn(name="claim")  # The name of its span, which dashboards may rely on.
 async def acquire_lease(request: LeaseRequest) -> Record:
     return await await_lease(context().store, request)
 
 
-@activity.defn
+@activity.defn(name="finish")  # As for `claim`.
 async def release_lease(result: RunResult) -> Report:
     return await context().store.release_lease(result)
 

@@ -47,7 +47,8 @@ class RegionFailover(Driver):
         self._home, self._group, self._shared = home, group, home.shared
         self._run, self._nodes = home.shared.run, home.shared.run.graph.nodes
         self._share = regions_within_limit(group, self._nodes, home.shared.planned.allowances)
-        limited = {"race": self._share, "patience": None} if self._share else {}
+        is_limited = self._share is not None and self._share < len(group.regions)
+        limited = {"race": self._share, "patience": None} if is_limited else {}
         may_preempt = any(self._nodes[key].preempt for key in group.children)
         policy = group.policy.model_copy(update=limited)
         super().__init__(PlacementState(policy=policy, began=now(), may_preempt=may_preempt))

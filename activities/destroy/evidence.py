@@ -35,7 +35,7 @@ class DeleteCheck:
     async def prepare(
         cls, registry: Registry, store: StateStore, task: DeleteTask, observed: Observation
     ) -> "DeleteCheck":
-        """Most losers are empty, and need no look at the record."""
+        """Most leftovers are empty, so the record need not be read."""
         needed = task.leftover and observed.in_use
         record = await store.read(task.stack) if needed else Record(stack=task.stack)
         return cls(registry, store, task, record)
@@ -109,7 +109,7 @@ class DeleteCheck:
         return tracked.mandate if tracked else self.task.mandate
 
     async def _winners(self, leftover: Observation) -> list[Observation]:
-        """Where a run ended with no winner, the racer that delivered first is the winner."""
+        """Where a run ended with no winner, the attempt that delivered first is the winner."""
         ours = self.record.find(leftover.ref) or TrackedResource(ref=leftover.ref, role="kept")
         winners = [await self._observe(ref) for ref in self.record.winners(ours)]
         if any(winners):

@@ -35,7 +35,7 @@ class Refused(CloudError):
             "denied" if error.class_ in RETRYABLE else error.class_, error.message, error.advice
         )
         self.weighed = list(weighed)
-        """What the record offered for deleting a loser."""
+        """What the record offered for deleting a leftover."""
 
 
 class Destroyer:
@@ -223,7 +223,7 @@ async def scale(
     if replicas < status.replicas:
         change = Change(field="replicas", before=status.replicas, after=replicas)
         change.effect = "disruptive"
-        # The handle's `protect` is about the autoscaler itself, and not about the count.
+        # The ref's `protect` is about the autoscaler itself, and not about the count.
         target = Observation(ref=ref.with_ownership(None), phase="ready", delivered=True)
         _require(authorize(target, change, [Policy(least)]))
     await fleet.scale(status, replicas)

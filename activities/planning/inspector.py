@@ -39,13 +39,13 @@ class Inspector:
     stack: str
     identity: CloudIdentity
     known: Sequence[ResourceRef]
-    """The stack's things, from the record and from their marks."""
+    """The stack's resources, from the record and from their ownership labels."""
     recorded: Collection[str]
     """The addresses that the record calls current."""
     pending_deletion: Collection[str] = ()
     """Ids."""
     overridden: Collection[str] = ()
-    """The ids of things whose size is another stack's to decide."""
+    """The ids of the pools whose size is another stack's to decide."""
     specs: Mapping[str, Resource] = field(default_factory=dict)
     unfinished: Collection[str] = ()
     """The addresses of this install's own attempts, which no run has called current."""

@@ -124,7 +124,7 @@ class Planner:
         )
 
     async def _will_be_kept(self, leftover: TrackedResource) -> bool:
-        """A loser that has filled may stay, and then the plan must count it in."""
+        """A leftover that has filled may stay, and then the plan must count it in."""
         identity, ref = self._graph.identity, leftover.ref
         task = DeleteTask(stack=self._record.stack, identity=identity, ref=ref, leftover=True)
         check = DeleteCheck(self._registry, self._store, task, self._record)

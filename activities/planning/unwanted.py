@@ -36,7 +36,7 @@ class Unwanted:
         for ref in self.inspector.known:
             node = desired.get(ref.key)
             if ref.address not in kept and (node is None or ref.kind not in node.kinds):
-                # A key that has changed kind stands for two things until the old one is gone.
+                # A key that has changed kind stands for two resources until the old one is gone.
                 self._refs[f"{ref.key}.old" if node else ref.key].append(ref)
         await asyncio.gather(*map(self._look_at, self._refs))
         if self.down:

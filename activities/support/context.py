@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 from moorage.activities.providers.registry import Registry, WrongWorld
 from moorage.activities.state.store import StateStore
 from moorage.model.base import Data
+from moorage.model.messages import Checkpoint
 
 D = TypeVar("D", bound=Data)
 
@@ -66,7 +67,9 @@ class _Inbound(worker.ActivityInboundInterceptor):
             raise
         except Exception as error:
             # A bug of our own would otherwise be retried for ever, and look like a hang.
-            if activity.info().attempt < _TRIES_ON_A_BUG:
+            checkpoints = (e for e in self._context.heartbeat_details if isinstance(e, Checkpoint))
+            cloud_retries = max((each.ended_attempt for each in checkpoints), default=0)
+            if activity.info().attempt - cloud_retries < _TRIES_ON_A_BUG:
                 raise
             raise ApplicationError(repr(error), type="internal", non_retryable=True) from error
         finally:

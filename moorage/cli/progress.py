@@ -10,7 +10,7 @@ from rich.live import Live
 
 from moorage.cli.console import Screen
 from moorage.cli.views.format import duration, text
-from moorage.cli.views.rows import live_view, news
+from moorage.cli.views.rows import changed_lines, live_view
 from moorage.model.report import Report
 
 
@@ -46,7 +46,7 @@ class Progress:
         before, self.report = self.report, report
         if not self._live:
             elapsed = duration(time.time() - (report.started or time.time()))
-            for line in news(before, report):
+            for line in changed_lines(before, report):
                 self._screen.tell(text(f"{elapsed:>7}  {line}"))
 
     def _view(self) -> RenderableType:

@@ -84,7 +84,7 @@ def _added(held: int, changes: list[Change], largest: int) -> int:
 def share(limit: int, demands: Mapping[str, Demand]) -> dict[str, int] | None:
     """Split the limit: everyone's least first, then what is spare in the file's order.
 
-    The split is fixed for the run, so no resource's racers can starve another's only attempt.
+    The split is fixed for the run, so no resource's race can starve another's only attempt.
     """
     shares = {key: demand.least for key, demand in demands.items()}
     spare = limit - sum(shares.values())

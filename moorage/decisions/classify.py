@@ -20,7 +20,7 @@ class Evidence:
     keys: Collection[str] = ()
     """Every key in the stack file."""
     children: Sequence[Observation] = field(default=())
-    """The stack's own things that live in any of `seen`."""
+    """The stack's own resources that live in any of `observed`."""
     unfinished: Collection[str] = ()
     """The addresses of this install's own attempts, which no run has called current."""
 
@@ -64,7 +64,7 @@ def classify(
         if observed is current:
             continue
         if observed in working:
-            spare = current is not None and _is_spare_racer(node, observed, current, evidence)
+            spare = current is not None and _is_spare_attempt(node, observed, current, evidence)
             (existing.leftovers if spare else existing.retired).append(observed.ref)
         elif observed.phase == "pending" and observed.fits and not action.keeps_current:
             existing.resumable.append(observed.ref)
@@ -92,7 +92,7 @@ def _working(own: list[Observation], evidence: Evidence) -> list[Observation]:
 
 
 def is_working(observed: Observation, recorded: Collection[str]) -> bool:
-    """Whether giving it up needs consent."""
+    """Whether giving it up needs approval."""
     if observed.phase == "deleting":
         return False
     guarded = bool(observed.ref.ownership and observed.ref.ownership.adopted)
@@ -137,20 +137,20 @@ def _rank(observed: Observation, evidence: Evidence) -> tuple[object, ...]:
     )
 
 
-def _gpus_inside(host: Observation, evidence: Evidence) -> tuple[int, int]:
+def _gpus_inside(parent: Observation, evidence: Evidence) -> tuple[int, int]:
     """Those that have been delivered, and those on their way with no sign of a shortage."""
-    inside = [child for child in evidence.children if host.ref.holds(child.ref)]
+    inside = [child for child in evidence.children if parent.ref.holds(child.ref)]
     coming = [child for child in inside if child.phase == "pending" and child.error is None]
-    delivered = _working_children(host, evidence)
+    delivered = _working_children(parent, evidence)
     return sum(each.ref.gpus for each in delivered), sum(each.ref.gpus for each in coming)
 
 
-def _is_spare_racer(
+def _is_spare_attempt(
     node: ResourceNode, observed: Observation, winner: Observation, evidence: Evidence
 ) -> bool:
     """It lost a race that no run saw to its end.
 
-    With a record, a filled stranger is rather another install's winner, and is not ours to drop.
+    With a record, a filled resource that is not in it is another install's winner, and stays.
     """
     raced = node.placement.race > 1 or node.placement.patience is not None or not node.redeploys
     ours = not {observed.ref.address, winner.ref.address}.isdisjoint(evidence.unfinished)
@@ -173,8 +173,8 @@ def _was_moving(current: Observation, own: Sequence[Observation], evidence: Evid
     return current in places and len(places) > 1 and not _working_children(current, evidence)
 
 
-def _working_children(host: Observation, evidence: Evidence) -> list[Observation]:
-    inside = (child for child in evidence.children if host.ref.holds(child.ref))
+def _working_children(parent: Observation, evidence: Evidence) -> list[Observation]:
+    inside = (child for child in evidence.children if parent.ref.holds(child.ref))
     return [child for child in inside if is_working(child, ())]
 
 

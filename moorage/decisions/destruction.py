@@ -61,7 +61,7 @@ def authorize(
     """The authority for a change that is not harmless or, with None, for deleting it; or why not.
 
     `protect` overrides every authority. It guards what has worked, so it does not stop an attempt
-    that never delivered from being cleared away, nor a spare racer whose winner is protected.
+    that never delivered from being cleared away, nor a spare attempt whose winner is protected.
     """
     rulings = [_rule(observed, change, each) for each in grounds]
     granted = [ruling for ruling in rulings if not isinstance(ruling, ErrorInfo)]
@@ -114,7 +114,7 @@ def _rule_on_attempt(observed: Observation, grounds: Abandonment) -> Authority |
 
 
 def _winners(leftover: Observation, grounds: Abandonment) -> list[Observation]:
-    """Those that work, and run all their machines or at least as many as the loser."""
+    """Those that work, and run all their machines or at least as many as the leftover."""
     return [
         winner
         for winner in grounds.winners

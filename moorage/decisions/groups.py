@@ -66,10 +66,15 @@ def _group(nodes: Nodes, parent: str) -> Group | None:
 
 
 def regions_within_limit(group: Group, nodes: Nodes, allowances: Mapping[str, int]) -> int | None:
-    """How many regions can ask for their GPUs at once under `limits.gpus`. None for any number."""
+    """How many regions may ask for their GPUs at once under `limits.gpus`. None with no limit."""
     room = [
         allowances[key] // largest
         for key in group.children
         if key in allowances and (largest := max(nodes[key].gpus, default=0))
     ]
-    return max(min(*room, group.policy.race), 1) if room else None
+    if not room:
+        return None
+    everywhere = len(group.regions)
+    if group.policy.patience is not None and min(room) >= everywhere:
+        return everywhere  # Patience can bring in every region.
+    return max(min(*room, group.policy.race, everywhere), 1)

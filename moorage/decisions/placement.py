@@ -104,7 +104,10 @@ class _Transition:
         state.queue = [each for each in state.offerings if each.ref not in live]
         resumable, state.resumable = state.resumable, []
         for ref in resumable:
-            self._resume(ref)
+            if event.error and not state.stopped:  # A failed listing rules nothing out.
+                self._start(Offering(ref=ref.with_ownership(None)), resumes=ref)
+            else:
+                self._resume(ref)
         if deferred := [each.candidate for each in state.deferred]:
             state.queue = [each for each in state.queue if each.candidate in deferred]
         state.deferred = []
@@ -165,6 +168,7 @@ class _Transition:
         self.stop_attempts("another candidate delivered first")
         state.attempts[address], state.offerings = ours, [ours.offering]
         state.queue, state.deferred = [], []
+        state.refusals = [r for r in state.refusals if r.candidate == ours.offering.candidate]
 
     def _cleared(self, event: Cleared) -> None:
         state, error = self._state, event.error

@@ -5,8 +5,8 @@ from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.state import Record, RunResult, TrackedResource
 
 
-def note(record: Record, tracked: TrackedResource, now: float, *, run: str, surveyed: bool) -> None:
-    """`run` holds the lease. `surveyed`: the news comes from its plan's fresh look."""
+def note(record: Record, tracked: TrackedResource, now: float, *, run: str, planned: bool) -> None:
+    """`run` holds the lease. `planned`: the role comes from its plan's fresh observation."""
     known = record.find(tracked.ref)
     if tracked.role == "gone":
         if known:
@@ -17,7 +17,7 @@ def note(record: Record, tracked: TrackedResource, now: float, *, run: str, surv
         record.resources[tracked.ref.address] = tracked
     elif known.role == "pending_deletion" and tracked.role == "pending_deletion":
         known.mandate = known.mandate or tracked.mandate
-    elif known.role != "pending_deletion" or surveyed or tracked.role == "kept":
+    elif known.role != "pending_deletion" or planned or tracked.role == "kept":
         _change_role(record, known, tracked)
 
 
@@ -42,7 +42,7 @@ def _forget(record: Record, gone: TrackedResource) -> None:
 
 
 def reconsider_kept(record: Record) -> None:
-    """A loser that was kept is doomed again once there are new grounds, such as a winner."""
+    """A leftover that was kept is to be deleted once there are new grounds, such as a winner."""
     for tracked in record.resources.values():
         if tracked.role == "kept" and not set(record.grounds(tracked)) <= set(tracked.weighed):
             tracked.role, tracked.stuck, tracked.waiting_for = "pending_deletion", None, ""
@@ -55,7 +55,7 @@ def extend_mandate(record: Record, mandate: Mandate) -> None:
 
 
 def settle_unfinished(record: Record, result: RunResult | None) -> None:
-    """Decide on what a run leaves half made. With no ending, the run was terminated."""
+    """Decide on what a run leaves half made. With no result, the run was terminated."""
     stopped = result and result.stopped
     for tracked in record.resources.values():
         if tracked.role in ("attempt", "provisional"):

@@ -36,7 +36,7 @@ def apply_update(state: StackState, update: StateUpdate, now: float) -> None:
             roles.extend_mandate(record, update.intent.mandate)
     holder = state.runs[0].run_id if state.runs else ""
     for tracked in update.resources:
-        roles.note(record, tracked, now, run=holder, surveyed=update.opens_run)
+        roles.note(record, tracked, now, run=holder, planned=update.opens_run)
     if update.resources:
         roles.reconsider_kept(record)
     state.destroyed += [entry for entry in update.destroyed if entry not in state.destroyed]
@@ -232,7 +232,7 @@ def _replace_report(state: StackState, report: Report) -> None:
 
 
 def _override(state: StackState, update: StateUpdate, now: float) -> None:
-    """An override lasts only as long as the thing that it is about."""
+    """An override lasts only as long as the pool that it is about."""
     record = state.record
     if not (record.overrides or update.overrides):
         return

@@ -8,7 +8,7 @@ from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.report import Outcome, ResourceStatus
 
 Refusal = tuple[Candidate, ErrorInfo]
-"""A candidate, and the last thing that went wrong with it."""
+"""A candidate, and its last error."""
 
 
 def state_for(error: ErrorInfo) -> Literal["no_capacity", "failed"]:

@@ -42,7 +42,7 @@ class AutoscalerCheckpoint(Data):
 
 class AutoscalerConfig(Data):
     ref: ResourceRef
-    """The target, with the autoscaler's mark."""
+    """The target, with the autoscaler's ownership labels."""
     identity: CloudIdentity
     spec: Json
     token: str

@@ -25,5 +25,5 @@ def record_id(stack: str) -> str:
 
 
 def clean_up_id(stack: str, leftover: ResourceRef, reprieves: int = 0) -> str:
-    """A loser that was spared and is doomed again gets a new id: its last clean-up may be open."""
+    """A leftover that was once spared gets a new id, as its last clean-up may still be open."""
     return f"{stack}/{leftover.key}/clean-up/{leftover.id}" + (f"-{reprieves}" if reprieves else "")

@@ -117,7 +117,7 @@ class Offerings(Data):
     offerings: list[Offering] = []
     """In the order to try them."""
     crowded: bool = False
-    """The stack's own racers or leftovers are using quota."""
+    """The stack's other attempts or leftovers are using quota."""
     error: ErrorInfo | None = None
 
 
@@ -191,7 +191,7 @@ class ConvergeResult(Data):
     cleanup_warning: str = ""
     """Set if deleting orphaned parts after a change failed."""
     crowded: bool = False
-    """The stack's own racers or leftovers were using quota."""
+    """The stack's other attempts or leftovers were using quota."""
     checkpoint: Checkpoint = Checkpoint()
 
 

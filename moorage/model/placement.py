@@ -36,7 +36,7 @@ class LiveAttempt(Data):
     crowded: bool = False
     """It has run beside other attempts or leftovers, which may have used its quota."""
     result: AttemptResult | None = None
-    """Its line in the log, which later news replaces."""
+    """Its line in the log, which a later result replaces."""
 
 
 class Refusal(Data):

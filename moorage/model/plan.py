@@ -28,7 +28,7 @@ class Step(Data):
     deletes_first: bool = False
     """Its exact name leaves no room to make the new one before the old one goes."""
     removes: list[ResourceRef] = []
-    """Working things that go once everything else is ready."""
+    """Working resources that are deleted once everything else is ready."""
     takes_along: list[str] = Field(default=[], exclude_if=lambda names: not names)
     """What no stack owns, and would go with what is deleted."""
     victims: list[str] = []
@@ -45,9 +45,9 @@ class Plan(Data):
     """A digest of the stack that was planned."""
     gpus_wanted: int = 0
     gpus_racing: int = 0
-    """With the racers that start at once, and what is being replaced."""
+    """With the attempts that start at once, and what is being replaced."""
     gpus_peak: int = 0
-    """The most that can exist at once: also if every loser fills before it can be deleted."""
+    """The most that can exist at once: also if every leftover fills before it can be deleted."""
     warnings: list[str] = []
 
     @property
@@ -64,7 +64,7 @@ class Plan(Data):
 
     @property
     def digest(self) -> str:
-        """Equal for two plans exactly when consent to one is consent to the other."""
+        """Equal for two plans exactly when approving one approves the other."""
         substance = {"key", "action", "name", "changes", "deletes_first", "takes_along"}
         implied = {"changes": {"__all__": {"deletes"}}}
         steps = [

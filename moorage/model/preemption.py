@@ -1,4 +1,4 @@
-"""Quota that one stack lends to another."""
+"""Preemption: one stack takes quota by shrinking another's pools."""
 
 from moorage.model.base import Data
 from moorage.model.candidate import Candidate
@@ -14,7 +14,7 @@ SIZE_FIELDS = ("nodes", "autoscaling")
 
 
 def domain_of(ref: ResourceRef, identity: CloudIdentity) -> str:
-    """The project or account whose quota a thing uses."""
+    """The project or account whose quota a resource uses."""
     return ref.location.project or identity.account or ""
 
 
@@ -35,7 +35,7 @@ class SizeOverride(Data):
     nodes: int
     had: int
     each: Amounts
-    """What one node draws."""
+    """The quota that one node uses."""
     by: str
     """The preemptor, as `stack/key`."""
     priority: int
@@ -53,7 +53,7 @@ class VictimShrink(Data):
     override: SizeOverride
     nodes_before: int
     earlier: SizeOverride | None = None
-    """What to go back to if the cut is called off."""
+    """What to go back to if the shrink is called off."""
 
 
 class DryRunTask(Data):
@@ -62,7 +62,7 @@ class DryRunTask(Data):
     refusals: dict[str, ErrorInfo] = {}
     """Why each was refused, by address."""
     among: list[str] | None = None
-    """Consider only the things at these addresses."""
+    """Consider only the pools at these addresses."""
 
 
 class Shortfall(Data):
@@ -78,7 +78,7 @@ class DryRun(Data):
     cuts: list[VictimShrink] = []
     shortfalls: list[Shortfall] = []
     warnings: list[str] = []
-    """From making the cuts, such as that a victim could not be drained."""
+    """From shrinking the victims, such as that a victim could not be drained."""
 
 
 class Preemption(Data):

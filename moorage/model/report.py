@@ -26,7 +26,7 @@ class AttemptResult(Data):
 
 
 class Operation(Data):
-    """One thing that a resource is doing now. Racers have one each."""
+    """What a resource is doing now. In a race, each attempt has one."""
 
     address: str = ""
     candidate: Json = {}
@@ -56,7 +56,7 @@ class ResourceStatus(Data):
 
 
 class Leftover(Data):
-    """A loser that is still being removed."""
+    """An abandoned attempt that is still being deleted."""
 
     key: str
     kind: str

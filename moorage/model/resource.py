@@ -85,11 +85,19 @@ class ResourceRef(Data):
     def uid(self) -> str:
         return self.ownership.uid if self.ownership else ""
 
+    @property
+    def is_a_parent(self) -> bool:
+        """Whether resources of its kind can have children."""
+        return self._noun in Location.model_fields
+
+    @property
+    def _noun(self) -> str:
+        return self.kind.rpartition(".")[2]
+
     def holds(self, other: "ResourceRef") -> bool:
         """Whether `other` is its child. A pool's location has a `cluster`, which names one."""
-        noun = self.kind.rpartition(".")[2]
-        is_a_parent = noun in Location.model_fields
-        return is_a_parent and self.location.replace(**{noun: self.name}).contains(other.location)
+        inside = {self._noun: self.name}
+        return self.is_a_parent and self.location.replace(**inside).contains(other.location)
 
     def with_ownership(self, ownership: Ownership | None) -> Self:
         return self.model_copy(update={"ownership": ownership})

@@ -46,7 +46,7 @@ class TrackedResource(Data):
     reprieves: int = 0
     """How often it has been pending deletion and then spared."""
     weighed: list[str] = []
-    """While it is kept: the mandate and the winners' ids that clean-up found not to be enough."""
+    """While it is kept: the `Record.grounds` that clean-up found not to be enough."""
     waiting_for: str = ""
     stuck: ErrorInfo | None = None
     """Why it could not be deleted, or is kept."""
@@ -113,7 +113,11 @@ class Record(Data):
 
     def grounds(self, tracked: TrackedResource) -> list[str]:
         """All that the record can offer for deleting it."""
-        return [*filter(None, [tracked.mandate]), *(each.id for each in self.winners(tracked))]
+        grounds = [*filter(None, [tracked.mandate]), *(each.id for each in self.winners(tracked))]
+        children = (each for each in self.resources.values() if tracked.ref.holds(each.ref))
+        if tracked.ref.is_a_parent and all(each.role == "pending_deletion" for each in children):
+            grounds.append("its children are given up")
+        return grounds
 
     def refs(self, *roles: Role, key: str | None = None) -> list[ResourceRef]:
         return [
@@ -127,14 +131,14 @@ class Record(Data):
         return bool(override and override.ref.id == ref.id and not override.is_only_notice)
 
     def crowding(self, kind: str) -> list[TrackedResource]:
-        """Losers and racers: they use quota now that will be free later."""
+        """Leftovers and racing attempts, which use quota now that will be free later."""
         resources = [tracked for tracked in self.resources.values() if tracked.ref.kind == kind]
-        racers = Counter(tracked.ref.key for tracked in resources if tracked.role == "attempt")
+        attempts = Counter(tracked.ref.key for tracked in resources if tracked.role == "attempt")
         return [
             tracked
             for tracked in resources
             if tracked.role == "pending_deletion"
-            or (tracked.role == "attempt" and racers[tracked.ref.key] > 1)
+            or (tracked.role == "attempt" and attempts[tracked.ref.key] > 1)
         ]
 
 
@@ -143,11 +147,11 @@ class LeaseRequest(Data):
     run: RunRef
     route: Route
     closed: RunRef | None = None
-    """A run that the claimant has seen end."""
+    """Another run, which this one has seen end."""
     supersedes: bool = False
-    """A person started the claimant, so a run that only waits for capacity gives way to it."""
+    """A person started this run, so a run that only waits for capacity gives way to it."""
     by_name: bool = False
-    """The claimant has no stack file, so it needs the places of a record that has ended."""
+    """This run has no stack file, so it needs the places of a record that has ended."""
 
 
 class Lease(Data):
@@ -166,7 +170,7 @@ class Intent(Data):
     webhook: Webhook | None = None
     deleting: bool = False
     mandate: Mandate | None = None
-    """For what is doomed already."""
+    """For what is pending deletion already."""
 
 
 class DesiredStack(Data):
@@ -177,7 +181,7 @@ class DesiredStack(Data):
 
 
 class StateUpdate(Data):
-    """News from a run, applied as one change."""
+    """Changes from a run, which are applied together."""
 
     resources: list[TrackedResource] = []
     entries: dict[str, Entry | None] = {}
@@ -192,7 +196,7 @@ class StateUpdate(Data):
 
     @property
     def opens_run(self) -> bool:
-        """Whether it follows from a run's plan, and so from a fresh look at everything."""
+        """Whether it follows from a run's plan, and so from a fresh observation of everything."""
         return self.report is not None and self.intent is not None
 
 

@@ -47,7 +47,7 @@ async def test_a_record_that_continues_as_new_stays_the_owners(world):
     first = (await record.describe()).run_id
 
     async def has_continued():
-        await asyncio.gather(*(record.signal("post", {}) for _ in range(50)))
+        await asyncio.gather(*(record.signal("update_state", {}) for _ in range(50)))
         return (await record.describe()).run_id != first
 
     await until(has_continued, timeout=200)

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from temporalio.api.workflowservice import v1 as api
 from temporalio.client import WorkflowUpdateFailedError
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from tests.access.served import events, is_refused, start_copy, stranger
@@ -37,15 +38,27 @@ async def test_a_stranger_neither_deploys_nor_deletes_nor_reads(served, client):
         assert not any(b"confidential" in event.SerializeToString() for event in history.events)
 
 
+async def test_a_stranger_cannot_read_what_the_cloud_says_to_a_retried_call(served, client):
+    outage = {"status": 503, "message": "confidential"}
+    served.sim.inject("globalAddresses.insert", error=outage)
+    run = client.get_workflow_handle(served.up(stack("eight", ip=address()))["run"])
+
+    [child] = await events(run, "child_workflow_execution_started")
+    child = client.get_workflow_handle(child.workflow_execution.workflow_id)
+    [retry] = [each for each in await events(child, "activity_task_started") if each.attempt > 1]
+    assert retry.last_failure.application_failure_info.type == "transient"
+    assert b"confidential" not in retry.SerializeToString()
+
+
 async def test_a_held_run_and_its_record_ignore_a_stranger(served, client):
     run = client.get_workflow_handle(served.hold("two"))
     record = client.get_workflow_handle("two:record")
 
-    for name in ("approve", "consent", "give_way", "__moorage_cancel"):
+    for name in ("approve", "approve_all", "give_way", "__moorage_cancel"):
         await run.signal(name)
     await run.cancel()
-    for junk in ([], ["junk"], [{"things": 1}]):
-        await record.signal("post", args=junk)
+    for junk in ([], ["junk"], [{"resources": 1}]):
+        await record.signal("update_state", args=junk)
         with pytest.raises(WorkflowUpdateFailedError):
             await record.execute_update("finish", args=junk)
     await record.cancel()
@@ -120,10 +133,16 @@ async def test_workflows_that_take_a_stacks_ids_do_not_stop_its_commands(served,
     document = stack("five", ip=address())
     run = served.up(document)["run"]
     served.run("down", "five", "--yes")
+    record = client.get_workflow_handle("five:record")
+
+    async def has_ended():
+        return (await record.describe()).close_time
+
+    await until(has_ended)
 
     async def squat():
         for workflow, kind in ((run, "Up"), ("five:record", "Record"), ("junk", "Up")):
-            with contextlib.suppress(RPCError):
+            with contextlib.suppress(WorkflowAlreadyStartedError):
                 await client.start_workflow(
                     kind, id=workflow, task_queue="nobody", memo={"stack": {"not": "text"}}
                 )

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from moorage.cli.views.format import candidate, clean, duration
 from moorage.cli.views.plans import plan_view
-from moorage.cli.views.rows import live_view, news
+from moorage.cli.views.rows import changed_lines, live_view
 from moorage.cli.views.summary import summary
 from moorage.model.errors import error_info
 from moorage.model.graph import CloudIdentity
@@ -111,7 +111,7 @@ def test_plain_lines_tell_only_what_changed():
     after = report(
         a=still, b=ResourceStatus(kind=POOL, state="ready", note="2 nodes", attempts=[lost])
     )
-    assert list(news(before, after)) == [
+    assert list(changed_lines(before, after)) == [
         "b: stockout: us-central1-a nvidia-l4: none left",
         "b: ready: 2 nodes",
         "b: removed b-1",

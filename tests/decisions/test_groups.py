@@ -170,3 +170,18 @@ def test_no_more_regions_race_than_fit_the_gpu_limit(allowances, regions):
     [group] = groups_of(nodes)
 
     assert regions_within_limit(group, by_key(nodes), allowances) == regions
+
+
+@table(
+    "policy, allowance, regions",
+    {
+        "a `race` above the number of regions": ({"race": 5}, 80, 3),
+        "patience, with room for every region": ({"patience": 60}, 12, 3),
+        "patience, with room for fewer": ({"patience": 60}, 11, 1),
+    },
+)
+def test_the_limit_is_shared_by_the_regions_that_can_run_at_once(policy, allowance, regions):
+    nodes = [cluster(**policy), pool()]
+    [group] = groups_of(nodes)
+
+    assert regions_within_limit(group, by_key(nodes), {"gpus": allowance}) == regions

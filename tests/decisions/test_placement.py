@@ -204,6 +204,14 @@ WAIT = [
 
 GROUP = [
     script(
+        "a group that can no longer move does not wait for another region's stock",
+        (listed(A, B), "start a"),
+        (failed(A, STOCKOUT), "start b"),
+        (Committed(B.address), ""),
+        (failed(B, INTERNAL), "finish with internal"),
+        wait=60,
+    ),
+    script(
         "a group that has GPUs stops the other regions, and waits for the rest",
         (listed(A, B, C), "start a, start b"),
         (Committed(B.address), "stop a"),

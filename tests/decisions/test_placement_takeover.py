@@ -27,6 +27,12 @@ SAME_NAME_AS_A = offering("a2", name="a")
 
 RESUMED = [
     script(
+        "a listing that fails does not cost it its head start",
+        (listed(error=TRANSIENT), "resume a"),
+        (delivered(A), "finish on a"),
+        resumable=[created(A)],
+    ),
+    script(
         "an earlier run's attempt goes ahead of the queue",
         (listed(A, B), "take over b"),
         (failed(B, STOCKOUT), "start a"),

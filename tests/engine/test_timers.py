@@ -6,6 +6,7 @@ from moorage.model.location import SearchScope
 from moorage.sim import Scenario, Simulator
 from tests.support.by_hand import aws, google
 from tests.support.cli import Cli
+from tests.support.eks import eks_cluster, node_group
 from tests.support.stacks import ZONES, address, cluster, endpoint, out, pool, scaling, stack
 from tests.support.waiting import until
 from tests.support.world import actions
@@ -131,3 +132,20 @@ async def test_a_cluster_held_by_a_loser_gets_its_expiry_late_without_holding_up
 
     assert "when the cloud allows" in report.warnings[0]
     await until(lambda: int(marked()) == report.expires)
+
+
+async def test_an_eks_group_is_held_too_and_says_that_no_nodes_prove_nothing(world):
+    def minimum():
+        return world.ledger.live("eks.node_group")[0].body["scalingConfig"]["minSize"]
+
+    bounds = {"min": 0, "max": 4}
+    held = node_group(nodes=2, autoscaling=bounds, hold="6s")
+    report = await world.ready(stack(main=eks_cluster(), gpus=held))
+    assert (report.timers, minimum()) == (["hold"], 2)
+
+    await world.report_when("t", lambda report: not report.timers)
+    assert minimum() == 0
+
+    empty = node_group(nodes=0, autoscaling=bounds)
+    report = await world.ready(stack("empty", main=eks_cluster(), gpus=empty))
+    assert "prove" in report.resources["gpus"].note

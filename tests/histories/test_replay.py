@@ -19,9 +19,8 @@ def cut_short(whole):
         for index, event in enumerate(whole.events)
         if event.HasField("workflow_task_started_event_attributes")
     ]
-    return WorkflowHistory(
-        whole.workflow_id, whole.events[: idle[len(idle) // 2] + 1] if idle else whole.events
-    )
+    end = idle[len(idle) // 2] + 1 if idle else None
+    return WorkflowHistory(whole.workflow_id, whole.events[:end])
 
 
 async def test_stored_histories_replay():

@@ -45,6 +45,10 @@ class WebUi:
             page.get_by_role("button", name="Start Workflow").click()
         page.goto(f"{self._workflows}/{quote(workflow_id, safe='')}")
 
+    def open_running(self, id_prefix):
+        self.page.goto(self._workflows)
+        self.page.get_by_role("link", name=id_prefix).first.click()
+
     def details(self, words):
         """The frame of the run's current details, refreshed until it has these words."""
         self.page.get_by_role("tab", name="User Metadata").click()
@@ -61,7 +65,7 @@ class WebUi:
         self.page.get_by_role("menuitem", name="Send a Signal").click()
         dialog = self.page.get_by_role("dialog")
         dialog.get_by_role("button", name="Select a signal").click()
-        dialog.get_by_role("option", name=name).click()
+        dialog.get_by_role("option", name=name, exact=True).click()
         dialog.get_by_role("button", name="Submit").click()
 
     def cancel(self):

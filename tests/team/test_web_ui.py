@@ -86,6 +86,21 @@ def test_the_live_table_keeps_a_clouds_words_as_text_and_the_run_is_cancelled(ui
 
 
 @in_a_browser
+def test_a_failing_cloud_call_shows_as_a_retry_with_the_clouds_words(ui, cloud):
+    outage = {"status": 503, "message": "The backend is having a bad day"}
+    cloud.inject("globalAddresses.insert", target="retry", error=outage, times=10_000)
+    ui.start("Up", "retried", stack("retry", ingress=address()))
+    ui.details("bad day")
+
+    ui.open_running("retry/ingress/")
+    ui.page.get_by_role("tab", name="Pending Activities").click()
+
+    expect(ui.page.get_by_role("main")).to_contain_text(outage["message"])
+    expect(ui.page.get_by_role("main")).not_to_contain_text("Encoded failure")
+    ui.page.screenshot(path="/tmp/t/retry.png")
+
+
+@in_a_browser
 def test_a_mistake_is_named_on_the_runs_page(ui):
     ui.start("Up", "fourth", stack("typo", main=cluster(verison="1.33")))
 

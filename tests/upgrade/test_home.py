@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from moorage.sim import Scenario
 from tests.support.by_hand import google
 from tests.support.cli import finish
 from tests.support.eks import eks_cluster, node_group
@@ -46,14 +47,14 @@ async def test_ttl_watch_and_hold_carry_on(sim, old, new):
         return bounds.get("totalMinNodeCount", 0) + bounds.get("minNodeCount", 0)
 
     def names():
-        return sorted(each.name for each in sim.ledger.live("compute.address"))
+        return sorted(each.name for each in sim.ledger.live("gcp.address"))
 
     lasting = old.give("up", stack("lasting", {"ttl": "8h"}, ip=address()))
     held = pool(nodes=2, autoscaling={"min": 0, "max": 4}, hold="20s")
     old.give("up", stack("held", main=cluster(), gpus=held))
     old.give("up", stack("watched", {"watch": {"every": "5s", "repair": True}}, ip=address()))
     old.give("up", stack("brief", {"ttl": "5s"}, ip=address()))
-    google(sim, "DELETE", "regions/us-central1/addresses/watched-ip", api="compute")
+    google(sim, "DELETE", "global/addresses/watched-ip", api="compute")
     await until(lambda: names() == ["brief-ip", "lasting-ip"])
     assert minimum() == 2
 
@@ -72,9 +73,7 @@ def test_a_preempted_pool_stays_shrunk_and_gets_its_nodes_back(sim, old, new):
     def sizes():
         return {name.split("-")[0]: gpus for name, gpus in running(sim).items()}
 
-    sim.scenario.quota = sim.scenario.model_validate(
-        {"quota": [{"metric": "NVIDIA_L4_GPUS", "limit": 4}]}
-    ).quota
+    sim.scenario.quota = Scenario(quota=[{"metric": "NVIDIA_L4_GPUS", "limit": 4}]).quota
     low = team("low", 1, yields={"grace": "0s"})
     old.give("up", stack("platform", main=cluster(name="shared")))
     old.give("up", low)
@@ -131,10 +130,7 @@ def test_a_held_plan_can_still_be_approved(sim, old, new):
     held = old.give("up", stack(kept=address()), status=4)
 
     status = new.give("status", "t")
-    assert (status["outcome"], status["plan"]["digest"]) == (
-        "needs_approval",
-        held["plan"]["digest"],
-    )
+    assert (status["outcome"], status["run"]) == ("needs_approval", held["run"])
     assert deletes(sim) == []
 
     assert new.give("approve", "t")["outcome"] == "ready"

@@ -59,7 +59,9 @@ def _of_report(inputs: Inputs, report: Report) -> Result:
     if report.error:
         problems.append(_problem(report.error))
     if report.outcome == "needs_approval":
-        problems.append(Problem((), "the plan needs a yes", "review it, then set `consent: true`"))
+        problems.append(
+            Problem((), "the plan needs approval", "review it, then set `consent: true`")
+        )
     outputs = {
         "stack": report.stack,
         "outcome": str(report.outcome),

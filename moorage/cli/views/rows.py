@@ -81,7 +81,7 @@ def details(status: ResourceStatus) -> list[str]:
     return lines or [status.note]
 
 
-def news(before: Report, after: Report) -> Iterator[str]:
+def changed_lines(before: Report, after: Report) -> Iterator[str]:
     """A line for each change between two reports."""
     if after.waiting_for and after.waiting_for != before.waiting_for:
         yield f"{after.stack}: waiting for {after.waiting_for}"

@@ -39,10 +39,13 @@ def memo(workflow_id: str, field: str) -> str:
 
 
 def payloads_in(message: Message) -> Iterator[Payload]:
-    """All but the headers and search attributes, which stay plain."""
-    if isinstance(message, Payload):
-        yield message
-    elif not isinstance(message, Header | SearchAttributes):
+    return (part for part in parts_of(message) if isinstance(part, Payload))
+
+
+def parts_of(message: Message) -> Iterator[Message]:
+    """It and all that it nests, but for the headers and search attributes, which stay plain."""
+    yield message
+    if not isinstance(message, Payload | Header | SearchAttributes):
         for field, value in message.ListFields():
             if (kind := field.message_type) is None:
                 continue
@@ -52,7 +55,7 @@ def payloads_in(message: Message) -> Iterator[Payload]:
                 items = [value] if isinstance(value, Message) else value
             for item in items:
                 if isinstance(item, Message):
-                    yield from payloads_in(item)
+                    yield from parts_of(item)
 
 
 def text(words: str) -> Payload:

@@ -1,10 +1,13 @@
 """Opening the server's replies, and checking that each value is the one that was asked for."""
 
+import contextlib
+import json
 from typing import Any
 
 from google.protobuf.message import Message
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import EventType
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode
@@ -45,6 +48,17 @@ def open_reply(keys: Keys, reply: Message, *, for_display: bool) -> None:
             payload.CopyFrom(null())
         elif opened and opened[0] is not payload:
             payload.CopyFrom(opened[0])
+    if for_display:
+        for failure in [part for part in messages.parts_of(reply) if isinstance(part, Failure)]:
+            _restore_text(failure)
+
+
+def _restore_text(failure: Failure) -> None:
+    """The web UI would otherwise show only "Encoded failure"."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):  # It has none, or a stranger's.
+        text = json.loads(failure.encoded_attributes.data)
+        failure.message, failure.stack_trace = text["message"], text["stack_trace"]
+        failure.ClearField("encoded_attributes")
 
 
 def purpose_in(keys: Keys, sealed: Payload) -> str:

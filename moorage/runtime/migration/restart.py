@@ -1,6 +1,7 @@
 """Replacing each workflow of an earlier format with one of this format, or ending it."""
 
 import json
+import math
 import time
 from collections.abc import Sequence
 from datetime import timedelta
@@ -94,6 +95,7 @@ class Restart:
         result = RunResult(stack=state.record.stack, run=old, report=state.report)
         if successor and is_running:
             if state.runs[0] == old:
+                _credit_attempts(state, successor.run_id)
                 result.stopped = "superseded"
                 roles.settle_unfinished(state.record, result)
             state.runs[state.runs.index(old)] = old.model_copy(update={"run_id": successor.run_id})
@@ -101,6 +103,7 @@ class Restart:
         if state.runs[0] == old and _was_cancelled(
             await self._history(old.workflow_id, old.run_id)
         ):
+            _credit_attempts(state, old.run_id)
             result.stopped = "cancelled"
             roles.settle_unfinished(state.record, result)
             state.report.outcome, state.report.finished = "cancelled", time.time()
@@ -130,6 +133,13 @@ class Restart:
         workflow = self._reader.get_workflow_handle(workflow_id, run_id=run_id)
         history = await if_found(workflow.fetch_history())
         return list(history.events) if history else []
+
+
+def _credit_attempts(state: StackState, run_id: str) -> None:
+    """A cancel may delete only what the cancelled run began, and a successor is the same run."""
+    for tracked in state.record.resources.values():
+        if tracked.role == "attempt" and tracked.since >= (state.report.started or math.inf):
+            tracked.started_by = run_id
 
 
 def _has_begun(events: Sequence[HistoryEvent]) -> bool:

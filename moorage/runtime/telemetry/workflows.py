@@ -110,4 +110,4 @@ def _conclude(span: trace.Span, result: object) -> None:
 
 
 def _outcome(result: ConvergeResult) -> str:
-    return "interrupted" if result.stopped else "lingering" if result.stalled else "ready"
+    return "interrupted" if result.stopped else "stalled" if result.stalled else "ready"

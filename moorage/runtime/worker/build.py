@@ -5,6 +5,7 @@ from datetime import timedelta
 from importlib.metadata import version
 
 from temporalio.client import Client
+from temporalio.converter import DefaultFailureConverterWithEncodedAttributes
 from temporalio.worker import Interceptor, Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
@@ -79,6 +80,10 @@ def _with_sealing_codec(client: Client, service: SealedService) -> Client:
     config, converter = client.config(), client.data_converter
     assert converter.payload_codec
     codec = Sealing(service.keys, converter.payload_codec)
-    config["data_converter"] = dataclasses.replace(converter, payload_codec=codec)
+    # A failure's text can quote the cloud, so it goes into a payload, which is sealed.
+    failures = DefaultFailureConverterWithEncodedAttributes
+    config["data_converter"] = dataclasses.replace(
+        converter, payload_codec=codec, failure_converter_class=failures
+    )
     config["service_client"] = service.plain
     return Client(**config)
