@@ -97,7 +97,6 @@ def test_a_failing_cloud_call_shows_as_a_retry_with_the_clouds_words(ui, cloud):
 
     expect(ui.page.get_by_role("main")).to_contain_text(outage["message"])
     expect(ui.page.get_by_role("main")).not_to_contain_text("Encoded failure")
-    ui.page.screenshot(path="/tmp/t/retry.png")
 
 
 @in_a_browser

@@ -34,3 +34,15 @@ async def test_workers_that_start_together_migrate_once(tmp_path, sim, temporal,
         await client.get_workflow_handle(held).result()
         assert sorted(each.name for each in sim.ledger.live()) == ["lasting-ip", "t-kept"]
         assert (await runs_of_the_held_plan()).count("TERMINATED") == 1
+
+
+async def test_a_run_that_waits_for_the_first_worker_is_not_taken_for_an_old_one(
+    tmp_path, sim, temporal
+):
+    client = await temporal.namespace()
+    cluster = {"TEMPORAL_ADDRESS": temporal.address, "TEMPORAL_NAMESPACE": client.namespace}
+    run = await client.start_workflow("Up", stack(ip=address()), id="up", task_queue="moorage")
+
+    with Home(tmp_path, sim, **cluster) as home:
+        Worker(home)
+        assert (await run.result())["outcome"] == "ready"

@@ -8,7 +8,12 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.client import (
+    Client,
+    WorkflowExecution,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+)
 from temporalio.common import WorkflowIDConflictPolicy
 
 from moorage.activities.state.recovery import if_found, record_options
@@ -33,12 +38,17 @@ class Restart:
     async def carry_over(self, old: Sequence[WorkflowExecution]) -> None:
         """Records go last, since each must name the restarted runs that hold its lease."""
         for listed in sorted(old, key=lambda run: run.workflow_type == "Record"):
-            # The list can lag, and another worker may have got here first.
-            run = await if_found(self._reader.get_workflow_handle(listed.id).describe())
-            if run and is_old(run):
-                await self._replace(run, await self._history(run.id, run.run_id))
+            if run := await self._if_old(listed.id):  # The list can lag.
+                events = await self._history(run.id, run.run_id)
+                # A run that a person has just started gets its format from its first task.
+                if await self._if_old(run.id):
+                    await self._replace(run, events)
 
-    async def _replace(self, run: Any, events: list[HistoryEvent]) -> None:
+    async def _if_old(self, workflow_id: str) -> WorkflowExecutionDescription | None:
+        run = await if_found(self._reader.get_workflow_handle(workflow_id).describe())
+        return run if run and is_old(run) else None
+
+    async def _replace(self, run: WorkflowExecutionDescription, events: list[HistoryEvent]) -> None:
         if run.workflow_type == "Record":
             return await self._restart_record(run, format1.stack_state(events))
         if run.status != WorkflowExecutionStatus.RUNNING:
@@ -67,12 +77,16 @@ class Restart:
         stack, options, *_ = [*format1.arguments_of(events), None, None]
         if _was_cancelled(events) or (isinstance(options, dict) and options.get("errand")):
             return await self._terminate(run)  # A timer's run is started again by its timer.
+        if self._reader is self._writer and not _has_begun(events):
+            return None  # It is only an input so far, and needs no signature.
         if any(name == "consent" for name, _, _ in format1.messages_in(events)):
             options = (options or {}) | {"yes": True}
         name = stack.get("name") if isinstance(stack, dict) else stack
         return await self._start(run, [stack, options], memo(name))
 
-    async def _restart_autoscaler(self, run: Any, events: list[HistoryEvent]) -> None:
+    async def _restart_autoscaler(
+        self, run: WorkflowExecutionDescription, events: list[HistoryEvent]
+    ) -> None:
         task = format1.upgraded(AutoscaleTask, format1.arguments_of(events)[0])
         for pending in run.raw_description.pending_activities:
             for beat in pending.heartbeat_details.payloads:
