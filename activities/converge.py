@@ -30,7 +30,7 @@ from moorage.model.preemption import SIZE_FIELDS
 from moorage.model.report import Operation, Working
 from moorage.model.resource import Change, Observation, ResourceRef
 from moorage.model.state import Progress
-from moorage.model.stockouts import StockReport
+from moorage.model.stockout_memory import StockReport
 
 _RESEND_AFTER = 150
 """Seconds after which a write that no read has shown is taken to be lost. IAM can lag over 60."""

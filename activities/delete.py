@@ -44,10 +44,9 @@ class Deleter:
         except Refused as refusal:
             if not self._task.leftover:
                 return Done(error=refusal.info)
-            error, weighed = refusal.info, refusal.weighed
-            return Done(
-                kept=[TrackedResource(ref=self._ref, role="kept", stuck=error, weighed=weighed)]
-            )
+            kept = TrackedResource(ref=self._ref, role="kept", stuck=refusal.info)
+            kept.rejected_grounds = refusal.rejected_grounds
+            return Done(kept=[kept])
         except CloudError as error:
             return Done(error=error.info, warnings=self._destroyer.warnings)
         return Done(warnings=self._destroyer.warnings, destroyed=self._checkpoint.destroyed)

@@ -9,7 +9,7 @@ from moorage.activities.providers.desired import desired_from
 from moorage.activities.providers.registry import Registry
 from moorage.activities.support.context import context
 from moorage.activities.support.polling import with_retries
-from moorage.decisions.stockouts import reorder
+from moorage.decisions.stockout_memory import reorder
 from moorage.model.errors import CloudError
 from moorage.model.messages import Offerings, OfferingsTask
 from moorage.model.offering import Offering

@@ -9,9 +9,9 @@ from moorage.model.children import ResourceResult
 from moorage.model.messages import PlanResult
 from moorage.model.report import ResourceStatus
 from moorage.model.state import Entry, Intent, StateUpdate, TrackedResource
-from moorage.workflows._failover import RegionFailover
+from moorage.workflows._region_failover import RegionFailover
 from moorage.workflows._run import Run
-from moorage.workflows._site import Shared, Site
+from moorage.workflows._site import ApplyContext, Site
 from moorage.workflows._temporal import await_all, now
 
 
@@ -34,17 +34,17 @@ async def apply_plan(
 class Apply:
     def __init__(self, run: Run, planned: PlanResult, expires: int | None) -> None:
         self.run, self.nodes = run, run.graph.nodes
-        self._shared = Shared(run, planned, expires)
-        self._steps = self._shared.steps
-        self.home = Site(self._shared, dict(planned.states))
+        self._context = ApplyContext(run, planned, expires)
+        self._steps = self._context.steps
+        self.primary = Site(self._context, dict(planned.states))
         """Where the stack ends up."""
 
     def fill_in_report(self, skip: Collection[str]) -> None:
         """A resource that needs no change is settled here, with no workflow of its own."""
         statuses = self.run.report.resources = {}
         for key, node in self.nodes.items():
-            existing, results = self.home.states[key], self.home.results
-            open_needs = [need for need in node.needs if not self.home.is_ready(need)]
+            existing, results = self.primary.states[key], self.primary.results
+            open_needs = [need for need in node.needs if not self.primary.is_ready(need)]
             status = waiting_status(node, open_needs, now())
             is_unchanged = self._steps[key].action == "none" and not open_needs
             if existing.current and (key in skip or is_unchanged):
@@ -66,15 +66,15 @@ class Apply:
     def opening_update(self, *, approved: bool) -> StateUpdate:
         """Bring the record into line with the plan, which is also how a lost one is rebuilt."""
         run, nodes = self.run, self.nodes
-        update = StateUpdate(report=run.report, intent=self.intent(self._shared.expires))
+        update = StateUpdate(report=run.report, intent=self.intent(self._context.expires))
         for key, entry in run.record.entries.items():
             if key not in self._steps:
                 update.entries[key] = None
             elif key in nodes and entry.digest != nodes[key].digest:
                 update.entries[key] = entry.model_copy(update={"digest": ""})
-        outputs = {key: result.status.outputs for key, result in self.home.results.items()}
+        outputs = {key: result.status.outputs for key, result in self.primary.results.items()}
         mandate = run.mandate if approved else None
-        for key, existing in self.home.states.items():
+        for key, existing in self.primary.states.items():
             current = existing.current
             update.resources += [
                 *(TrackedResource(ref=ref, role="gone") for ref in existing.gone),
@@ -105,13 +105,16 @@ class Apply:
         )
 
     async def converge(self) -> None:
-        home = self.home
+        primary = self.primary
         groups = [
             group
-            for group in movable_groups(self.nodes, self._steps, home.states)
-            if not any(key in home.results for key in group.children)
+            for group in movable_groups(self.nodes, self._steps, primary.states)
+            if not any(key in primary.results for key in group.children)
         ]
         moving = {key for group in groups for key in group.members}
-        staying = [key for key in self.nodes if key not in home.results and key not in moving]
-        jobs = [home.settle(staying), *(RegionFailover(home, group).run() for group in groups)]
+        staying = [key for key in self.nodes if key not in primary.results and key not in moving]
+        jobs = [
+            primary.bring_up(staying),
+            *(RegionFailover(primary, group).run() for group in groups),
+        ]
         await await_all([asyncio.create_task(job) for job in jobs])

@@ -23,7 +23,7 @@ from moorage.workflows.delete import delete_and_record
 
 
 @dataclass(frozen=True)
-class Race:
+class AttemptContext:
     """What an attempt needs of its placement."""
 
     task: ResourceTask
@@ -35,9 +35,9 @@ class Race:
 
 
 class Attempt:
-    def __init__(self, race: Race, start: Start, old: Observation | None) -> None:
+    def __init__(self, context: AttemptContext, start: Start, old: Observation | None) -> None:
         """`old` is the resource that is being replaced, if it has this offering's name."""
-        self._race, self._task, self._start, self._old = race, race.task, start, old
+        self._context, self._task, self._start, self._old = context, context.task, start, old
         self.offering, self.address = start.offering, start.offering.address
         self.recorded: ResourceRef | None = None
         """What it has put in the record, and must give up if it loses."""
@@ -89,12 +89,12 @@ class Attempt:
         return operation
 
     async def _run(self) -> None:
-        self._race.report(self, await self._try())
+        self._context.report(self, await self._try())
 
     async def _try(self) -> Event:
         ref, old = self.offering.ref, self._old
         if old and self._task.existing.action.strategy == "in_place":
-            await self._race.record([])
+            await self._context.record([])
             return await self._converge(ref.with_ownership(old.ref.ownership), "redeploy")
         if old and (error := await self._delete_first(old.ref)):
             return Failed(self.address, error)
@@ -102,7 +102,7 @@ class Attempt:
             return obstacle
         ref = self.recorded = self._start.resumes or ref.with_ownership(self._new_ownership())
         inherited = self._start.inherited
-        await self._race.record([TrackedResource(ref=ref, role="attempt", inherited=inherited)])
+        await self._context.record([TrackedResource(ref=ref, role="attempt", inherited=inherited)])
         return await self._converge(ref, "create")
 
     async def _converge(self, ref: ResourceRef, mode: Literal["create", "redeploy"]) -> Event:
@@ -117,7 +117,7 @@ class Attempt:
             inherited=self._start.inherited,
             capacity_pool=self.offering.capacity_pool,
             attached=task.attached if mode == "redeploy" else [],
-            rivals=[address for address in self._race.addresses() if address != self.address],
+            rivals=[address for address in self._context.addresses() if address != self.address],
             return_early=["shortage", "patience"] if mode == "create" else [],
         )
         summary = f"Create `{ref.name}` {ref.candidate}".strip()
@@ -127,7 +127,7 @@ class Attempt:
             result = self.result = self._writing.result()
             if not result.stalled:
                 break
-            self._race.report(self, Stalled(self.address, result.error))
+            self._context.report(self, Stalled(self.address, result.error))
             request.return_early = [] if result.error else ["shortage"]
             request.checkpoint = result.checkpoint
         if result.error is None:
@@ -144,7 +144,7 @@ class Attempt:
             reason = error_info("conflict", "it did not become ready, but it runs or may hold data")
             tracked = TrackedResource(ref=result.observed.ref, role="kept", stuck=reason)
         if recorded:
-            await self._race.record([tracked])
+            await self._context.record([tracked])
         return Failed(
             self.address,
             error,
@@ -186,12 +186,12 @@ class Attempt:
             if done.error:
                 return done.error
         self._waiting_for = ""
-        self._race.report(self, OldDeleted())
+        self._context.report(self, OldDeleted())
         return None
 
     async def _show_waiting(self, waiting_for: str) -> None:
         self._waiting_for = waiting_for
-        await self._race.record([])
+        await self._context.record([])
 
     def _new_ownership(self) -> Ownership:
         task, node = self._task, self._task.resource.node

@@ -35,7 +35,7 @@ from moorage.model.placement import (
 )
 from moorage.model.resource import Observation
 from moorage.model.state import Entry, Role, StateUpdate, TrackedResource
-from moorage.workflows._attempt import Attempt, Race
+from moorage.workflows._attempt import Attempt, AttemptContext
 from moorage.workflows._driver import Driver
 from moorage.workflows._preemption import Preemptor
 from moorage.workflows._temporal import now, read_activity, shielded, update_state
@@ -48,7 +48,7 @@ class Placement(Driver):
         super().__init__(task.placement or _first_state(task))
         self._task, self._status, self._node = task, task.status, task.resource.node
         self._preemptor = Preemptor(task, inbox, self._show_waiting)
-        self._race = Race(task, self._addresses, self._hear, self._record)
+        self._context = AttemptContext(task, self._addresses, self._on_attempt_event, self._record)
         self._attempts: dict[str, Attempt] = {}
         self._first_choice: Offering | None = None
         self._has_paused = False
@@ -60,7 +60,7 @@ class Placement(Driver):
         except (asyncio.CancelledError, FailureError):
             placement.cancel(self.state, now())
             self.abandoned = await shielded(self._stop(list(self._attempts), "abandoned"))
-            await self._preemptor.settle(placed=False)
+            await self._preemptor.release_quota(placed=False)
             raise
         # A cancel that comes now must not hide a winner from the run.
         return await shielded(self._conclude(finish))
@@ -68,31 +68,30 @@ class Placement(Driver):
     async def carry_out(self, commands: list[Command]) -> None:
         if stopping := [command.address for command in commands if isinstance(command, Stop)]:
             await shielded(self._stop(stopping, "pending_deletion"))
+            if workflow.cancellation_reason() is not None:
+                raise asyncio.CancelledError
         for command in commands:
             match command:
                 case ListOfferings():
                     self._shorten_history()
-                    self._answer(await self._list())
+                    self.events.append(await self._list())
                 case Start():
                     self._start(command)
                 case Discard(ref):
                     await self._record([TrackedResource(ref=ref, role="pending_deletion")])
                 case AwaitCleanUp():
-                    self._answer(await self._await_clean_up())
+                    self.events.append(await self._await_clean_up())
                 case Preempt(refused):
-                    self._answer(await self._preemptor.ask(refused))
+                    self.events.append(await self._preemptor.ask(refused))
                 case ReturnQuota(had_quota):
-                    await self._preemptor.settle(placed=False)
-                    self._answer(QuotaReturned(had_quota))
+                    await self._preemptor.release_quota(placed=False)
+                    self.events.append(QuotaReturned(had_quota))
                 case Pause(seconds, deadline):
                     self.wake_at, self._status.waits_until = now() + seconds, deadline
                     self._has_paused = True
                     await self._show_waiting("capacity to come back")
         if not (commands or self.events):  # Each attempt that starts shows itself.
             await self._record([])
-
-    def _answer(self, event: Event) -> None:
-        self.events.append(event)
 
     async def _list(self) -> Listed:
         task = self._task
@@ -111,14 +110,14 @@ class Placement(Driver):
 
     def _start(self, start: Start) -> None:
         old, address = self._task.existing.current, start.offering.address
-        attempt = Attempt(self._race, start, old if old and old.ref.address == address else None)
+        attempt = Attempt(self._context, start, old if old and old.ref.address == address else None)
         self._attempts[address] = attempt
         self.supervise(attempt.start())
 
     def _addresses(self) -> list[str]:
         return [offering.address for offering in self.state.offerings]
 
-    def _hear(self, attempt: Attempt, event: Event) -> None:
+    def _on_attempt_event(self, attempt: Attempt, event: Event) -> None:
         if isinstance(event, OldDeleted):
             self._task.existing.current = None
         if self._attempts.get(attempt.address) is attempt:
@@ -157,7 +156,7 @@ class Placement(Driver):
         if finish.winner:
             await self._accept(finish.winner, result)
         await self._stop(list(self._attempts), "pending_deletion")
-        await self._preemptor.settle(placed=finish.winner is not None)
+        await self._preemptor.release_quota(placed=finish.winner is not None)
         if old and finish.error:
             status.warnings.append(f"`{old.ref.name}` stays as it was")
         finish_status(status, result.observed, finish.error, now())

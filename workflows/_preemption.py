@@ -13,7 +13,7 @@ from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.offering import Offering
 from moorage.model.placement import Preempted
 from moorage.model.preemption import DryRunTask, Preemption, Shortfall, domain_of
-from moorage.workflows.preemption import PreemptWorkflow, take_turn
+from moorage.workflows.preemption import PreemptWorkflow, start_when_free
 
 
 class Preemptor:
@@ -38,7 +38,7 @@ class Preemptor:
             domain_of(refs[0], resource.identity),
             Preemption(route=route, task=task),
         )
-        self._preempt = await take_turn(route, domain, PreemptWorkflow.run, preemption)
+        self._preempt = await start_when_free(route, domain, PreemptWorkflow.run, preemption)
 
         await workflow.wait_condition(lambda: self._is_answered() or bool(inbox.victims))
         if not self._is_answered():
@@ -56,7 +56,7 @@ class Preemptor:
         victims = self._inbox.victims if self._preempt else []
         return [f"took quota from {', '.join(victims)}"] if victims else []
 
-    async def settle(self, *, placed: bool) -> None:
+    async def release_quota(self, *, placed: bool) -> None:
         """After a failure, wait for the victims to regrow: an embedded worker ends with the run."""
         preempt, self._preempt = self._preempt, None
         if preempt is None:

@@ -24,7 +24,7 @@ _ATTEMPTS_CARRIED = 3
 class RegionSite(Site):
     """It keeps its cluster between rounds, so that waiting rebuilds nothing."""
 
-    home: Site
+    primary: Site
     group: Group
     region: str
     on_ready: Callable[["RegionSite", str], None]
@@ -35,7 +35,7 @@ class RegionSite(Site):
     stopped: bool = False
 
     def result_of(self, key: str) -> ResourceResult | None:
-        return (self.results if key in self.group.members else self.home.results).get(key)
+        return (self.results if key in self.group.members else self.primary.results).get(key)
 
     @property
     def has_parent(self) -> bool:
@@ -46,11 +46,11 @@ class RegionSite(Site):
         return any(ref.gpus for ref in self.refs())
 
     def refs(self) -> list[ResourceRef]:
-        """Of all that it has brought up."""
+        """The resources that this region has brought up."""
         return [result.observed.ref for result in self.results.values() if result.observed]
 
-    async def take_turn(self) -> None:
-        await self.settle([key for key in self.group.members if not self.is_ready(key)])
+    async def try_region(self) -> None:
+        await self.bring_up([key for key in self.group.members if not self.is_ready(key)])
 
     def failure(self, address: str) -> Failed | None:
         """What the last turn means for the group's placement. None if every member is ready."""
@@ -83,14 +83,14 @@ class RegionSite(Site):
         node.preempt &= self.may_preempt
         task = super()._task_for(resource)
         task.region, task.provisional = self.region, self.provisional
-        task.status.attempts = self.shared.attempts.get(node.key, [])[-_ATTEMPTS_CARRIED:]
+        task.status.attempts = self.context.attempts.get(node.key, [])[-_ATTEMPTS_CARRIED:]
         if task.allowance is not None:
             task.allowance //= self.share
         return task
 
     async def _record_result(self, key: str, result: ResourceResult) -> None:
         self.results[key] = result
-        status, run = result.status, self.shared.run
+        status, run = result.status, self.context.run
         if self.stopped:
             return
         if status.state == "cancelled" and workflow.cancellation_reason() is not None:
@@ -110,11 +110,11 @@ def undecided(
     return status.model_copy(update={**waiting, "error": None, "finished": None, "note": ""})
 
 
-def states_in(region: str, group: Group, home: Site) -> dict[str, ObservedState]:
+def states_in(region: str, group: Group, primary: Site) -> dict[str, ObservedState]:
     """What an earlier run left of the group in that region."""
     states = {}
     for key in group.members:
-        existing = home.states[key]
+        existing = primary.states[key]
         is_here = {at: found == region for at, found in existing.regions.items()}
         resumable = [ref for ref in existing.resumable if is_here[ref.address]]
         if existing.current and not is_here[existing.current.ref.address]:

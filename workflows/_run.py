@@ -35,7 +35,7 @@ from moorage.workflows._temporal import (
     update_state,
 )
 from moorage.workflows.notify import notify_and_wait
-from moorage.workflows.preemption import RestoreWorkflow, take_turn
+from moorage.workflows.preemption import RestoreWorkflow, start_when_free
 
 In = TypeVar("In")
 T = TypeVar("T")
@@ -140,7 +140,9 @@ class Run(RunHandlers):
         ]
         for domain in dict.fromkeys(domains):
             restoration = Restoration(route=self.route, identity=identity, domain=domain)
-            if restoring := await take_turn(self.route, domain, RestoreWorkflow.run, restoration):
+            if restoring := await start_when_free(
+                self.route, domain, RestoreWorkflow.run, restoration
+            ):
                 await workflow.wait_condition(restoring.done)
 
     def fail(self, error: ErrorInfo) -> RunEnded:

@@ -22,7 +22,7 @@ from moorage.workflows._temporal import await_all, now
 from moorage.workflows.resource import ResourceWorkflow
 
 
-class Shared:
+class ApplyContext:
     """What all the sites of one run share."""
 
     def __init__(self, run: Run, planned: PlanResult, expires: int | None) -> None:
@@ -41,15 +41,15 @@ class Shared:
 class Site:
     """One layout of a stack's resources. Region failover adds one for each region that it tries."""
 
-    shared: Shared
+    context: ApplyContext
     states: dict[str, ObservedState]
     results: dict[str, ResourceResult] = field(default_factory=dict)
 
-    async def settle(self, keys: Collection[str]) -> None:
+    async def bring_up(self, keys: Collection[str]) -> None:
         """Bring each key to ready or to an error, however often it has been tried before."""
         for key in keys:
             self.results.pop(key, None)
-        await await_all([asyncio.create_task(self._settle(key)) for key in keys])
+        await await_all([asyncio.create_task(self._bring_up(key)) for key in keys])
 
     def result_of(self, key: str) -> ResourceResult | None:
         return self.results.get(key)
@@ -58,8 +58,8 @@ class Site:
         result = self.result_of(key)
         return result is not None and result.status.state == "ready"
 
-    async def _settle(self, key: str) -> None:
-        graph = self.shared.run.graph
+    async def _bring_up(self, key: str) -> None:
+        graph = self.context.run.graph
         node = graph.nodes[key]
         needs = await self._await_needs(node)
         if blocker := next((n for n in needs if not self._can_build_on(n, needs[n], node)), None):
@@ -71,59 +71,64 @@ class Site:
         await self._record_result(key, result)
 
     async def _record_result(self, key: str, result: ResourceResult) -> None:
-        self.shared.run.report.resources[key] = result.status
+        self.context.run.report.resources[key] = result.status
         if result.status.state == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
         self.results[key] = result
-        await self.shared.run.show(key, result.status)
+        await self.context.run.show(key, result.status)
 
     async def _await_needs(self, node: ResourceNode) -> dict[str, ResourceResult]:
+        """One need that has failed ends the wait, as the others may never come."""
+
         def open_needs() -> list[str]:
-            return [need for need in node.needs if self.result_of(need) is None]
+            results = {need: self.result_of(need) for need in node.needs}
+            if any(r and not self._can_build_on(need, r, node) for need, r in results.items()):
+                return []
+            return [need for need, result in results.items() if result is None]
 
         while waiting := open_needs():
             # Only the first few are named, so only their ends are worth an update.
             await workflow.wait_condition(lambda: open_needs()[:3] != waiting[:3])
             if still := open_needs():
-                since = self.shared.run.report.started or 0
-                await self.shared.run.show(node.key, waiting_status(node, still, since))
+                since = self.context.run.report.started or 0
+                await self.context.run.show(node.key, waiting_status(node, still, since))
         return {need: result for need in node.needs if (result := self.result_of(need))}
 
     def _can_build_on(self, need: str, result: ResourceResult, node: ResourceNode) -> bool:
         """A child that was taken off for its parent's update is put back even if that failed."""
         still_works = need == node.parent and result.observed and result.observed.phase == "ready"
-        is_new = self.shared.steps[node.key].action == "create"
+        is_new = self.context.steps[node.key].action == "create"
         return result.status.state == "ready" or bool(still_works and not is_new)
 
     async def _converge(self, resource: ResolvedResource) -> ResourceResult:
-        shared, key = self.shared, resource.node.key
+        context, key = self.context, resource.node.key
         task = self._task_for(resource)
         current = task.existing.current
-        if current and shared.steps[key].action == "none" and not task.stale:
+        if current and context.steps[key].action == "none" and not task.stale:
             entry = Entry.of(resource, task.digest, current.revisit)
-            await shared.run.update_state(StateUpdate(entries={key: entry}))
+            await context.run.update_state(StateUpdate(entries={key: entry}))
             status = finish_status(task.status, current, None, now())
             return ResourceResult(status=status, observed=current, entry=entry)
 
-        shared.touched.add(key)
+        context.touched.add(key)
         summary, carried = f"Bring up {key}, a {resource.node.kind}", len(task.status.attempts)
         try:
-            result = await shared.run.child(ResourceWorkflow.run, task, key, summary)
+            result = await context.run.child(ResourceWorkflow.run, task, key, summary)
         except ChildWorkflowError as failure:
             error = error_info("internal", f"its workflow ended early: {failure.cause}")
             return ResourceResult(status=finish_status(task.status, None, error, now()))
-        elsewhere = [r for r in shared.pending_deletion[key] if r not in task.pending_deletion]
-        shared.pending_deletion[key] = [*elsewhere, *result.pending_deletion]
-        attempts = [*shared.attempts.get(key, []), *result.status.attempts[carried:]]
-        shared.attempts[key] = attempts[-ATTEMPTS_SHOWN:]
+        elsewhere = [r for r in context.pending_deletion[key] if r not in task.pending_deletion]
+        context.pending_deletion[key] = [*elsewhere, *result.pending_deletion]
+        attempts = [*context.attempts.get(key, []), *result.status.attempts[carried:]]
+        context.attempts[key] = attempts[-ATTEMPTS_SHOWN:]
         self.states[key] = _state_after(task, result)
         return result
 
     def _task_for(self, resource: ResolvedResource) -> ResourceTask:
-        shared, node, key = self.shared, resource.node, resource.node.key
-        run, step = shared.run, shared.steps[key]
+        context, node, key = self.context, resource.node, resource.node.key
+        run, step = context.run, context.steps[key]
         existing = self.states.get(key, ObservedState())
-        created_by_this_run = step.action == "create" and key in shared.touched
+        created_by_this_run = step.action == "create" and key in context.touched
         resource.handed_over = existing.handed_over
         return ResourceTask(
             route=run.route,
@@ -131,7 +136,7 @@ class Site:
             digest=run.graph.nodes[key].digest,
             existing=existing,
             status=ResourceStatus(kind=node.kind, warnings=list(existing.warnings)),
-            stale=existing.inputs != resource.digest or node.parent in shared.touched,
+            stale=existing.inputs != resource.digest or node.parent in context.touched,
             approved=created_by_this_run or (step.needs_consent and step.action != "none"),
             approved_fields=None if created_by_this_run else self._approved_fields(key),
             takes_along=step.takes_along,
@@ -143,22 +148,22 @@ class Site:
                 if state.current and other in run.graph.nodes
                 if run.graph.nodes[other].parent == key
             ],
-            pending_deletion=shared.pending_deletion[key],
-            allowance=shared.planned.allowances.get(key),
-            expires=shared.expires,
+            pending_deletion=context.pending_deletion[key],
+            allowance=context.planned.allowances.get(key),
+            expires=context.expires,
         )
 
     def _approved_fields(self, key: str) -> list[str] | None:
         """None where the plan showed a replacement, or that there may be one."""
-        step, planned = self.shared.steps[key], self.shared.planned.states[key]
+        step, planned = self.context.steps[key], self.context.planned.states[key]
         if step.action == "replace" or (planned.current and planned.inputs is None):
             return None
         return [change.field for change in step.changes]
 
     def _has_new_target(self, node: ResourceNode) -> bool:
         """Whether any machines that the plan did not count for it are this run's own work."""
-        actions = {self.shared.steps[need].action for need in node.needs} - {"none"}
-        planned = self.shared.planned.states[node.key]
+        actions = {self.context.steps[need].action for need in node.needs} - {"none"}
+        planned = self.context.planned.states[node.key]
         counted = planned.inputs is not None and not planned.side_effects
         return bool(actions) and (counted or actions == {"create"})
 

@@ -25,7 +25,7 @@ from moorage.workflows.delete import DeleteWorkflow
 
 async def delete_retired(applied: Apply) -> None:
     """After an apply. Nothing that works is deleted until what takes its place is ready."""
-    nodes, statuses, states = applied.nodes, applied.run.report.resources, applied.home.states
+    nodes, statuses, states = applied.nodes, applied.run.report.resources, applied.primary.states
     retired = {key: existing.retired for key, existing in states.items() if existing.retired}
     going = {}
     for key, refs in retired.items():

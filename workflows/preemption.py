@@ -140,7 +140,7 @@ class RestoreWorkflow(QuotaHandlers):
         await _restore(restoration)
 
 
-async def take_turn(
+async def start_when_free(
     route: Route,
     domain: str,
     run: Callable[[Any, In], Awaitable[None]],

@@ -23,7 +23,7 @@ from moorage.model.state import RunRef, StackState, TrackedResource
 from moorage.workflows._temporal import child_options, now, read_activity
 from moorage.workflows.delete import CleanUpWorkflow
 from moorage.workflows.notify import notify
-from moorage.workflows.preemption import RestoreWorkflow, take_turn
+from moorage.workflows.preemption import RestoreWorkflow, start_when_free
 from moorage.workflows.reconcile import ReconcileWorkflow
 
 In = TypeVar("In")
@@ -150,7 +150,7 @@ class StackStateWorkflow(StateHandlers):
         ]
 
     def _clean_up_id(self, tracked: TrackedResource) -> str:
-        return clean_up_id(self._state.record.stack, tracked.ref, tracked.reprieves)
+        return clean_up_id(self._state.record.stack, tracked.ref, tracked.times_spared)
 
     async def _start_clean_up(self, tracked: TrackedResource) -> None:
         record, ref, clean_up = self._state.record, tracked.ref, self._clean_up_id(tracked)
@@ -204,7 +204,7 @@ class StackStateWorkflow(StateHandlers):
         )
         for domain in dict.fromkeys(domain_of(each.ref, identity) for each in overrides):
             restoration = Restoration(route=state.route, identity=identity, domain=domain)
-            await take_turn(state.route, domain, RestoreWorkflow.run, restoration, wait=False)
+            await start_when_free(state.route, domain, RestoreWorkflow.run, restoration, wait=False)
 
     async def _start(
         self, run: Callable[[Any, In], Awaitable[Any]], task: In, workflow_id: str, summary: str

@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 class Refused(CloudError):
     """There is no authority for it. Waiting does not help, so it is never retried."""
 
-    def __init__(self, error: ErrorInfo, weighed: Sequence[str] = ()) -> None:
+    def __init__(self, error: ErrorInfo, rejected_grounds: Sequence[str] = ()) -> None:
         super().__init__(
             "denied" if error.class_ in RETRYABLE else error.class_, error.message, error.advice
         )
-        self.weighed = list(weighed)
+        self.rejected_grounds = list(rejected_grounds)
         """What the record offered for deleting a leftover."""
 
 

@@ -159,8 +159,8 @@ class Planner:
             step.needs_consent = True  # A timer's stack file may be older than the labels.
         self._states[node.key], self._steps[node.key] = existing, step
         if existing.current and self._record.is_overridden(existing.current.ref):
-            lent = self._record.overrides[node.key]
-            step.note = f"shrunk to {lent.nodes} of {lent.had} nodes for `{lent.by}`"
+            override = self._record.overrides[node.key]
+            step.note = f"shrunk to {override.nodes} of {override.had} nodes for `{override.by}`"
         if existing.current and step.action == "none" and entry and entry.digest != node.digest:
             await self._plan_orphans(existing.current.ref, step, node.timeout)
 

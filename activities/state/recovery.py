@@ -69,6 +69,6 @@ async def resume_clean_up(client: Client, stack: str) -> None:
         workflow = client.get_workflow_handle(record_id(stack))
         for tracked in (await workflow.query(StateHandlers.record)).resources.values():
             if tracked.role == "pending_deletion":
-                clean_up = clean_up_id(stack, tracked.ref, tracked.reprieves)
+                clean_up = clean_up_id(stack, tracked.ref, tracked.times_spared)
                 if await status_of(client.get_workflow_handle(clean_up)) in _CUT_SHORT:
                     await workflow.signal(StateHandlers.restart_clean_up, clean_up)

@@ -17,14 +17,14 @@ from temporalio.service import RPCError
 from moorage.activities.state.recovery import if_found, status_of
 from moorage.handlers.preemption import QuotaHandlers
 from moorage.handlers.state import StateHandlers
-from moorage.handlers.stockouts import StockoutHandlers
+from moorage.handlers.stockout_memory import StockoutHandlers
 from moorage.model.authority import Destroyed
 from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo, record_id
 from moorage.model.preemption import QuotaHold, turn_id
 from moorage.model.report import Report
 from moorage.model.resource import ResourceRef
 from moorage.model.state import Progress, Record, RunRef, RunResult, StateUpdate
-from moorage.model.stockouts import Stockout, StockReport
+from moorage.model.stockout_memory import Stockout, StockReport
 
 
 class StateStore:

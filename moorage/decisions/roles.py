@@ -29,7 +29,7 @@ def _change_role(record: Record, known: TrackedResource, tracked: TrackedResourc
     if tracked.role == "pending_deletion" and known.role == "abandoned":
         tracked.unacknowledged = known.unacknowledged
     tracked.since, tracked.started_by = known.since, known.started_by
-    tracked.reprieves = known.reprieves + (known.role == "pending_deletion")
+    tracked.times_spared = known.times_spared + (known.role == "pending_deletion")
     record.resources[tracked.ref.address] = tracked
 
 
@@ -43,8 +43,8 @@ def _forget(record: Record, gone: TrackedResource) -> None:
 
 def reconsider_kept(record: Record) -> None:
     """A leftover that was kept is to be deleted once there are new grounds, such as a winner."""
-    for tracked in record.resources.values():
-        if tracked.role == "kept" and not set(record.grounds(tracked)) <= set(tracked.weighed):
+    for tracked in (each for each in record.resources.values() if each.role == "kept"):
+        if not set(record.grounds(tracked)) <= set(tracked.rejected_grounds):
             tracked.role, tracked.stuck, tracked.waiting_for = "pending_deletion", None, ""
 
 

@@ -24,6 +24,7 @@ def record_id(stack: str) -> str:
     return f"{stack}:record"
 
 
-def clean_up_id(stack: str, leftover: ResourceRef, reprieves: int = 0) -> str:
+def clean_up_id(stack: str, leftover: ResourceRef, times_spared: int = 0) -> str:
     """A leftover that was once spared gets a new id, as its last clean-up may still be open."""
-    return f"{stack}/{leftover.key}/clean-up/{leftover.id}" + (f"-{reprieves}" if reprieves else "")
+    suffix = f"-{times_spared}" if times_spared else ""
+    return f"{stack}/{leftover.key}/clean-up/{leftover.id}{suffix}"

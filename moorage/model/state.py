@@ -43,9 +43,9 @@ class TrackedResource(Data):
     """The id of the run that began it."""
     mandate: Mandate | None = None
     """What allows clean-up to delete it even if it runs and has no winner beside it."""
-    reprieves: int = 0
+    times_spared: int = 0
     """How often it has been pending deletion and then spared."""
-    weighed: list[str] = []
+    rejected_grounds: list[str] = []
     """While it is kept: the `Record.grounds` that clean-up found not to be enough."""
     waiting_for: str = ""
     stuck: ErrorInfo | None = None

@@ -3,10 +3,10 @@ from hypothesis import strategies as st
 
 from moorage.decisions.backoff import cycle_pause, poll_interval, rationed
 from moorage.decisions.budget import Demand, share
-from moorage.decisions.stockouts import FADES_AFTER, reorder
+from moorage.decisions.stockout_memory import FADES_AFTER, reorder
 from moorage.model.offering import Offering
 from moorage.model.resource import ResourceRef
-from moorage.model.stockouts import Stockout
+from moorage.model.stockout_memory import Stockout
 
 OFFERINGS = [
     Offering(ref=ResourceRef(kind="k", name=m, location={}), capacity_pool=m) for m in "abcde"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stacks import cluster, out, pool, stack
+from tests.support.stacks import address, cluster, out, pool, stack
 from tests.support.waiting import until
 from tests.support.world import outcomes
 
@@ -140,3 +140,43 @@ async def test_a_cancel_keeps_the_gpus_that_a_move_has_won(world):
 
     assert (clusters(world), world.ledger.gpus) == ([EAST], 1)
     assert report.resources["main"].outputs["location"] == EAST
+
+
+async def test_a_cancel_keeps_a_pool_that_delivered_after_the_move_was_decided(world):
+    world.set(stock=[*out("us-central1"), *out("*", type="nvidia-tesla-v100")])
+    late = pool([WEST, EAST], after=["gpus"])
+    never = pool([WEST, EAST], gpu="nvidia-tesla-v100", after=["late"], placement={"wait": "1h"})
+    run = await world.start(movable(gpus=pool([WEST, EAST]), late=late, never=never))
+    await world.row_when("t", "late", lambda row: row.state == "ready")
+
+    await run.cancel()
+    await run.result()
+    await world.cleaned("t")
+
+    assert (clusters(world), world.ledger.gpus) == ([EAST], 2)
+
+
+async def test_a_failed_cluster_does_not_hang_a_pool_that_waits_for_more(world):
+    stockout = {"code": "RESOURCE_EXHAUSTED", "message": "GCE_STOCKOUT"}
+    world.sim.inject("clusters.create", place=WEST, fail=stockout)
+    document = movable(gpus=pool([WEST, EAST], after=["ip"]))
+    document["resources"]["ip"] = address(after=["main"])
+
+    await world.ready(document)
+    await world.cleaned("t")
+
+    assert (clusters(world), world.ledger.gpus) == ([EAST], 1)
+
+
+@pytest.mark.slow
+async def test_an_edit_that_rules_out_a_region_gives_up_the_cluster_there(world):
+    world.set(stock=out("*"))
+    waiting = await world.start(movable(gpus=pool([WEST, EAST], placement={"wait": "1h"})))
+    await world.row_when("t", "gpus", lambda row: row.waits_until)
+
+    world.set(stock=out(WEST))
+    await world.ready(movable(gpus=pool([EAST])))
+    await waiting.result()
+    await world.cleaned("t")
+
+    assert (clusters(world), world.ledger.gpus) == ([EAST], 1)

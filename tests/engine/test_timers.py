@@ -121,7 +121,7 @@ async def test_hold_keeps_an_autoscaled_pool_at_its_size_for_a_time(world):
 
 
 @pytest.mark.slow
-async def test_a_cluster_held_by_a_loser_gets_its_expiry_late_without_holding_up_the_run(world):
+async def test_a_cluster_held_by_a_leftover_gets_its_expiry_late_without_holding_up_the_run(world):
     world.set(stock=out(ZONES[0]), durations={"stockout": 2100})
 
     report = await world.ready(stack(top={"ttl": "1h"}, main=cluster(), gpus=pool(ZONES)))
@@ -130,7 +130,7 @@ async def test_a_cluster_held_by_a_loser_gets_its_expiry_late_without_holding_up
     def marked():
         return world.ledger.live("gke.cluster")[0].body["resourceLabels"]["moorage-expires"]
 
-    assert "when the cloud allows" in report.warnings[0]
+    assert "expiry labels are still being updated" in report.warnings[0]
     await until(lambda: int(marked()) == report.expires)
 
 

@@ -58,7 +58,7 @@ async def test_a_run_outlives_its_worker_in_one_connected_trace(cli, sim, collec
     assert {tuple(ancestry(span)[:2]) for span in spans} == {(CI_SPAN, "moorage up")}
     for span in collector.spans("sagemaker CreateEndpointConfig") + collector.spans("wait making"):
         assert ancestry(span)[1:4] == ["moorage up", "Up", "Resource"]
-        assert ancestry(span)[-2] in ("converge", "remove")
+        assert ancestry(span)[-2] in ("converge", "delete")
     assert outcomes(collector.spans("converge")) == {"stockout", "ready"}
     # The command's polling adds nothing.
     assert [span.name for span in spans if len(ancestry(span)) == 3] == ["Up"]

@@ -135,3 +135,34 @@ def test_a_held_plan_can_still_be_approved(sim, old, new):
 
     assert new.give("approve", "t")["outcome"] == "ready"
     assert [each.name for each in sim.ledger.live()] == ["t-kept"]
+
+
+async def test_a_replacement_that_is_done_is_not_repeated(sim, old, new):
+    old.give("up", stack(main=cluster(), gpus=pool()))
+    sim.scenario.durations.address = 3600
+    edited = stack(main=cluster(), gpus=pool(), ip=address(after=["gpus"]))
+    old.start("up", old.write(edited), "--replace", "gpus", "--yes")
+    await until(lambda: sim.ledger.live("gcp.address"))
+    old.lose()
+    sim.skip(3600)
+
+    new.start("serve")
+
+    await until(lambda: new.give("status", "t")["outcome"] == "ready")
+    assert list(running(sim)) == [gpu_pools(sim)[1].name]
+    assert len(gpu_pools(sim)) == 2
+
+
+async def test_a_saved_plan_that_was_half_applied_is_finished(sim, old, new):
+    sim.scenario.durations.node_pool = 3600
+    file = old.write(stack(main=cluster(), gpus=pool()))
+    old.run("plan", file, "--out", "saved.json")
+    old.start("up", "--plan", "saved.json")
+    await until(lambda: gpu_pools(sim))
+    old.lose()
+    sim.skip(3600)
+
+    new.start("serve")
+
+    await until(lambda: new.give("status", "t")["outcome"] == "ready")
+    assert (len(gpu_pools(sim)), deletes(sim)) == (1, [])

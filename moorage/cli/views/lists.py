@@ -10,7 +10,7 @@ from moorage.cli.views.format import count, duration, error_line, grid, joined, 
 from moorage.cli.views.rows import humanised, tally
 from moorage.model.messages import Expired, Reaping
 from moorage.model.report import Report
-from moorage.model.stockouts import Stockout
+from moorage.model.stockout_memory import Stockout
 
 if TYPE_CHECKING:
     from moorage.sim import Ledger

@@ -23,7 +23,7 @@ from temporalio.converter import DataConverter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
-from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE
+from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo
 from moorage.runtime.access.keys import Keys
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.client.compression import Compression, Converter
@@ -150,6 +150,7 @@ async def _answers(client: Client) -> bool:
                 id=STOCKOUTS_ID,
                 task_queue=TASK_QUEUE,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                memo=memo(),
             )
             await stockouts.query("stockouts")
             return True

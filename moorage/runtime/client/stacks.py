@@ -24,10 +24,10 @@ from temporalio.service import RPCError
 from moorage.activities.autoscaler import runs as autoscalers
 from moorage.activities.state.recovery import if_found, resume_clean_up, resume_record
 from moorage.decisions.backoff import silence_allowed
-from moorage.decisions.stockouts import recent
-from moorage.handlers.runs import ApprovalHandlers
+from moorage.decisions.stockout_memory import recent
+from moorage.handlers.approval import ApprovalHandlers
 from moorage.handlers.state import StateHandlers
-from moorage.handlers.stockouts import StockoutHandlers
+from moorage.handlers.stockout_memory import StockoutHandlers
 from moorage.model import autoscaling
 from moorage.model.base import Json, digest
 from moorage.model.clusters import Clusters, ClustersTask, ClusterView
@@ -39,7 +39,7 @@ from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
 from moorage.model.report import Report
 from moorage.model.state import RunRef
-from moorage.model.stockouts import Stockout
+from moorage.model.stockout_memory import Stockout
 from moorage.stackfile.problems import InvalidStack, Problem
 
 T = TypeVar("T")

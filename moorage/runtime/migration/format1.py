@@ -13,9 +13,9 @@ from temporalio.api.common.v1 import Payloads
 from temporalio.api.history.v1 import HistoryEvent
 
 from moorage.decisions import state as transitions
-from moorage.decisions.stockouts import with_report
+from moorage.decisions.stockout_memory import with_report
 from moorage.model.state import LeaseRequest, Progress, RunRef, RunResult, StackState, StateUpdate
-from moorage.model.stockouts import Stockout, StockReport
+from moorage.model.stockout_memory import Stockout, StockReport
 
 M = TypeVar("M", bound=BaseModel)
 

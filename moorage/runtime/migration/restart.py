@@ -74,6 +74,7 @@ class Restart:
 
     async def _restart_run(self, run: WorkflowExecution, events: list[HistoryEvent]) -> None:
         """It plans afresh. A plan that was held is held again, under the same digest."""
+        options: Any
         stack, options, *_ = [*format1.arguments_of(events), None, None]
         if _was_cancelled(events) or (isinstance(options, dict) and options.get("errand")):
             return await self._terminate(run)  # A timer's run is started again by its timer.
@@ -81,6 +82,10 @@ class Restart:
             return None  # It is only an input so far, and needs no signature.
         if any(name == "consent" for name, _, _ in format1.messages_in(events)):
             options = (options or {}) | {"yes": True}
+        if isinstance(options, dict) and (begun := _keys_begun(events)):
+            # Its own work has outdated a saved plan, and what it replaced must not go again.
+            replace = [key for key in options.get("replace") or [] if key not in begun]
+            options = options | {"reviewed": None, "replace": replace}
         name = stack.get("name") if isinstance(stack, dict) else stack
         return await self._start(run, [stack, options], memo(name))
 
@@ -154,6 +159,13 @@ def _credit_attempts(state: StackState, run_id: str) -> None:
     for tracked in state.record.resources.values():
         if tracked.role == "attempt" and tracked.since >= (state.report.started or math.inf):
             tracked.started_by = run_id
+
+
+def _keys_begun(events: Sequence[HistoryEvent]) -> set[str]:
+    """The resources that a run has started a workflow for. Its id is `stack/key/number`."""
+    started = (e.start_child_workflow_execution_initiated_event_attributes for e in events)
+    children = [each for each in started if each.workflow_type.name in ("Resource", "Remove")]
+    return {each.workflow_id.split("/")[1] for each in children}
 
 
 def _has_begun(events: Sequence[HistoryEvent]) -> bool:

@@ -32,7 +32,7 @@ from moorage.workflows.reap import ReapWorkflow
 from moorage.workflows.reconcile import ReconcileWorkflow
 from moorage.workflows.resource import ResourceWorkflow
 from moorage.workflows.stack_state import StackStateWorkflow
-from moorage.workflows.stockouts import StockoutsWorkflow
+from moorage.workflows.stockout_memory import StockoutsWorkflow
 from moorage.workflows.up import UpWorkflow
 
 WORKFLOWS: list[type] = [

@@ -2,8 +2,8 @@
 
 from temporalio import workflow
 
-from moorage.decisions.stockouts import with_report
-from moorage.model.stockouts import Stockout, StockReport
+from moorage.decisions.stockout_memory import with_report
+from moorage.model.stockout_memory import Stockout, StockReport
 
 
 class StockoutHandlers:

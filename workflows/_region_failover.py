@@ -43,10 +43,10 @@ from moorage.workflows._temporal import now, shielded, stop
 
 
 class RegionFailover(Driver):
-    def __init__(self, home: Site, group: Group) -> None:
-        self._home, self._group, self._shared = home, group, home.shared
-        self._run, self._nodes = home.shared.run, home.shared.run.graph.nodes
-        self._share = regions_within_limit(group, self._nodes, home.shared.planned.allowances)
+    def __init__(self, primary: Site, group: Group) -> None:
+        self._primary, self._group, self._context = primary, group, primary.context
+        self._run, self._nodes = primary.context.run, primary.context.run.graph.nodes
+        self._share = regions_within_limit(group, self._nodes, primary.context.planned.allowances)
         is_limited = self._share is not None and self._share < len(group.regions)
         limited = {"race": self._share, "patience": None} if is_limited else {}
         may_preempt = any(self._nodes[key].preempt for key in group.children)
@@ -57,12 +57,12 @@ class RegionFailover(Driver):
         self._chosen: RegionSite | None = None
         self._giving_up: asyncio.Task[None] | None = None
         self._given_up: set[str] = set()
-        self._early_parent = home.results.get(group.parent)
+        self._early_parent = primary.results.get(group.parent)
         """The cluster whose outputs the resources outside the group were given."""
+        self._existing = primary.states[group.parent]
         self._history_used = _history_used()
 
     async def run(self) -> None:
-        parent = self._group.parent
         self.state.resumable = [self._offering(region).ref for region in self._unfinished()]
         try:
             await self.drive()
@@ -71,15 +71,25 @@ class RegionFailover(Driver):
             await asyncio.shield(self._giving_up)
         except asyncio.CancelledError:
             await stop(*self._turns.values())
-            if self._giving_up:
-                await shielded(self._giving_up)
-            if self._sites and (site := self._chosen or self._best()).has_parent:
-                self._run.report.resources[parent] = site.results[parent].status
+            await shielded(self._wind_up())
             raise
         finally:
             for turn in self._turns.values():
                 turn.cancel()
         await self._publish(self._chosen or self._best())
+
+    async def _wind_up(self) -> None:
+        """After a cancel. All that the chosen region has delivered stays."""
+        if self._chosen and self._giving_up:
+            await self._giving_up
+            await self._run.update_state(StateUpdate(resources=self._roles(self._chosen)))
+        parent, statuses = self._group.parent, self._run.report.resources
+        staying = (s for s in self._sites.values() if s.has_parent and not s.provisional)
+        site = self._chosen or next(staying, None)
+        if site and site.has_parent:
+            statuses[parent] = site.results[parent].status
+        elif statuses[parent].state == "ready":
+            statuses[parent] = undecided(statuses[parent], "")
 
     async def carry_out(self, commands: list[Command]) -> None:
         for command in commands:
@@ -114,7 +124,7 @@ class RegionFailover(Driver):
 
     def _unfinished(self) -> list[str]:
         """The regions in which an earlier run left the cluster, that of the one it keeps first."""
-        existing = self._home.states[self._group.parent]
+        existing = self._existing
         refs = [*([existing.current.ref] if existing.current else []), *existing.resumable]
         regions = dict.fromkeys(existing.regions[ref.address] for ref in refs)
         return [region for region in regions if region in self._group.regions]
@@ -123,18 +133,18 @@ class RegionFailover(Driver):
         region, group = offering.region, self._group
         if region not in self._sites:
             self._sites[region] = RegionSite(
-                self._shared,
-                states_in(region, group, self._home),
-                home=self._home,
+                self._context,
+                states_in(region, group, self._primary),
+                primary=self._primary,
                 group=group,
                 region=region,
                 on_ready=self._member_is_ready,
                 share=self._share or 1,
             )
         site = self._sites[region]
-        if not site.has_parent:  # One cluster is the stack's own, and outlives a cancel.
+        if not site.has_parent:  # Only one cluster is not provisional, and a cancel keeps that.
             site.provisional = any(self._keeps_a_cluster(other) for other in self._others(site))
-        self._turns[region] = asyncio.create_task(self._take_turn(site, offering.address))
+        self._turns[region] = asyncio.create_task(self._try_region(site, offering.address))
         self.supervise(self._turns[region])
 
     def _keeps_a_cluster(self, site: RegionSite) -> bool:
@@ -143,10 +153,10 @@ class RegionFailover(Driver):
     def _others(self, site: RegionSite) -> list[RegionSite]:
         return [other for other in self._sites.values() if other is not site]
 
-    async def _take_turn(self, site: RegionSite, address: str) -> None:
+    async def _try_region(self, site: RegionSite, address: str) -> None:
         impatience = asyncio.create_task(self._stall_after_patience(address))
         try:
-            await site.take_turn()
+            await site.try_region()
         finally:
             impatience.cancel()
         site.may_preempt = False
@@ -162,15 +172,17 @@ class RegionFailover(Driver):
             self.events.append(Stalled(address))
 
     def _member_is_ready(self, site: RegionSite, key: str) -> None:
-        home = self._home
-        if key == self._group.parent and key not in home.results:
+        primary = self._primary
+        if key == self._group.parent and key not in primary.results:
             # What needs only the cluster starts now, and is brought up again if that loses.
-            home.results[key] = self._early_parent = site.results[key]
+            primary.results[key] = self._early_parent = site.results[key]
         if site.has_gpus and self._chosen is None:
             self._choose(site)
             self.events.append(Committed(self._offering(site.region).address))
         if site is self._chosen:
-            home.results |= {key: each for key, each in site.results.items() if site.is_ready(key)}
+            primary.results |= {
+                key: each for key, each in site.results.items() if site.is_ready(key)
+            }
 
     def _choose(self, site: RegionSite) -> None:
         if self._chosen is None:
@@ -202,6 +214,10 @@ class RegionFailover(Driver):
             for ref in site.refs()
             if ref.id not in self._given_up
         ]
+        if (old := self._existing.current) and chosen.has_parent:
+            is_ruled_out = self._existing.regions[old.ref.address] not in self._sites
+            if is_ruled_out and old.ref.id not in self._given_up:  # By an edit, since it was made.
+                roles.append(TrackedResource(ref=old.ref, role="pending_deletion"))
         self._given_up |= {each.ref.id for each in roles if each.role == "pending_deletion"}
         return roles
 
@@ -222,10 +238,10 @@ class RegionFailover(Driver):
 
     async def _publish(self, chosen: RegionSite) -> None:
         """Make the chosen region's results the run's."""
-        home, members = self._home, self._group.members
+        primary, members = self._primary, self._group.members
         statuses = {key: self._final_status(key, chosen) for key in members}
-        home.results |= chosen.results
-        home.states |= chosen.states
+        primary.results |= chosen.results
+        primary.states |= chosen.states
         self._run.report.resources.update(statuses)
         self._run.display()
         entries = {key: result.entry for key, result in chosen.results.items() if result.entry}
@@ -237,7 +253,7 @@ class RegionFailover(Driver):
     def _final_status(self, key: str, chosen: RegionSite) -> ResourceStatus:
         status, parent = chosen.results[key].status, self._group.parent
         status.attempts = sorted(
-            self._shared.attempts.get(key, []), key=lambda a: a.outcome == "placed"
+            self._context.attempts.get(key, []), key=lambda a: a.outcome == "placed"
         )
         if status.error:
             # A region that has no cluster failed for the cluster's reason.
@@ -255,11 +271,14 @@ class RegionFailover(Driver):
 
     async def _bring_up_again(self) -> None:
         """What lies outside the group may have used the outputs of a cluster that lost."""
-        group, home = self._group, self._home
+        group, primary = self._group, self._primary
         waited = {*group.members, *descendants(self._nodes, *group.children)}
         early = [key for key in descendants(self._nodes, group.parent) if key not in waited]
-        await workflow.wait_condition(lambda: all(key in home.results for key in early))
-        await home.settle([key for key in early if home.results[key].status.error is None])
+        await workflow.wait_condition(lambda: all(key in primary.results for key in early))
+        users = [key for key in descendants(self._nodes, *early) if key in group.children]
+        # A pool that has won its GPUs is never put at risk for this.
+        again = [*early, *(key for key in users if not self._nodes[key].gpus)]
+        await primary.bring_up([key for key in again if primary.results[key].status.error is None])
 
 
 def _history_used() -> float:

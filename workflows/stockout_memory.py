@@ -2,9 +2,9 @@
 
 from temporalio import workflow
 
-from moorage.decisions.stockouts import recent
-from moorage.handlers.stockouts import StockoutHandlers
-from moorage.model.stockouts import Stockout
+from moorage.decisions.stockout_memory import recent
+from moorage.handlers.stockout_memory import StockoutHandlers
+from moorage.model.stockout_memory import Stockout
 from moorage.workflows._temporal import now
 
 _HISTORY_LIMIT = 1000

@@ -1,7 +1,7 @@
 """What recent stockouts mean for the order of candidates."""
 
 from moorage.model.offering import Offering
-from moorage.model.stockouts import Stockout, StockReport
+from moorage.model.stockout_memory import Stockout, StockReport
 
 FADES_AFTER = 45 * 60
 """Longer than one slow stockout takes, or the first would be forgotten before the second ends."""
