@@ -131,8 +131,10 @@ class Inspector:
         )
 
         current = select_current(node, evidence)
+        unlabelled = self.unlabelled(known, observed)
         if isinstance(current, ErrorInfo):
-            return ObservedState(error=current, needs=node.needs)
+            error = labels_are_gone(unlabelled[0]) if unlabelled else current
+            return ObservedState(error=error, needs=node.needs)
         action = decide(
             current,
             requested=replace,
@@ -143,7 +145,7 @@ class Inspector:
         existing = classify(node, evidence, current, action)
         existing.inputs, existing.handed_over = resource.digest if resource else None, handed_over
 
-        if current is None and (unlabelled := self.unlabelled(known, observed)):
+        if current is None and unlabelled:
             existing.error = labels_are_gone(unlabelled[0])
         if named and not (existing.error or (current and current.fits)):
             side_effects = self.registry.adapter(named[0].kind).side_effects
