@@ -52,12 +52,11 @@ class Attempt:
     def cancel(self) -> None:
         self._running.cancel()
 
-    async def stop(self, role: Role) -> list[TrackedResource]:
-        """Stop, and only then give up what was created, so that no create can follow its delete.
+    async def give_up(self, role: Role) -> list[TrackedResource]:
+        """After `cancel`. It waits for the attempt to stop, so that no create can follow a delete.
 
         An attempt that has seen its resource creates nothing more, and holds up no winner.
         """
-        self.cancel()
         has_seen_it = self.result is not None and self.result.leaves == "something"
         if role == "abandoned" or self._old or not has_seen_it:
             await workflow.wait_condition(self._running.done)
@@ -132,9 +131,9 @@ class Attempt:
             request.checkpoint = result.checkpoint
         if result.error is None:
             return Delivered(self.address, result.observed.ref if result.observed else None)
-        return await self._give_up(result, result.error)
+        return await self._fail(result, result.error)
 
-    async def _give_up(self, result: ConvergeResult, error: ErrorInfo) -> Failed:
+    async def _fail(self, result: ConvergeResult, error: ErrorInfo) -> Failed:
         recorded, self.recorded = self.recorded, None
         tracked = TrackedResource(ref=result.ref, role="pending_deletion")
         tracked.unacknowledged = result.leaves == "unknown"

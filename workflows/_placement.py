@@ -127,10 +127,11 @@ class Placement(Driver):
             self._task.note_failed_cleanup(attempt.result.cleanup_warning)
 
     async def _stop(self, addresses: list[str], role: Role) -> list[TrackedResource]:
-        stopping = [self._attempts.pop(address).stop(role) for address in addresses]
-        for address in addresses:
-            self.forget(address)
-        given_up = [tracked for each in await asyncio.gather(*stopping) for tracked in each]
+        stopping = [self._attempts.pop(address) for address in addresses]
+        for attempt in stopping:
+            attempt.cancel()
+            self.forget(attempt.address)
+        given_up = [tracked for attempt in stopping for tracked in await attempt.give_up(role)]
         await self._record(given_up)
         return given_up
 

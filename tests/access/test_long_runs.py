@@ -58,7 +58,7 @@ async def test_a_record_that_continues_as_new_stays_the_owners(world):
 
 
 @pytest.mark.slow
-async def test_a_stockout_is_shared_and_its_loser_is_removed(world):
+async def test_a_stockout_is_shared_and_its_leftover_is_removed(world):
     world.set(stock=out(ZONES[0]))
 
     await world.ready(stack(main=cluster(), gpus=pool(ZONES[:2])))

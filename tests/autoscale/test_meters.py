@@ -3,12 +3,12 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from moorage.activities.autoscaler.connection import Platforms
 from moorage.activities.autoscaler.metrics.meters import QueryMeter, Reading
 from moorage.activities.autoscaler.metrics.pods import SAMPLE, PodMeter
 from moorage.activities.autoscaler.metrics.servers import signal_of
 from moorage.activities.autoscaler.targets.base import FleetStatus
 from moorage.activities.autoscaler.targets.workloads import workload_ref
+from moorage.activities.providers.registry import Registry
 from moorage.model.errors import CloudError
 from moorage.model.location import Location
 from moorage.stackfile.kinds.autoscaler import Pods, Prometheus
@@ -57,7 +57,9 @@ def fleet_of(tmp_path):
     with Pages(None) as api:
         (tmp_path / "config").write_text(kubeconfig({"server": api.url}, {"token": "fake"}))
         ref = workload_ref(Location(context="test"), "default", "Deployment", "chat")
-        workload = Platforms({"KUBECONFIG": str(tmp_path / "config")}).fleet(ref)
+        workload = (
+            Registry({"KUBECONFIG": str(tmp_path / "config")}).client("autoscaler").fleet(ref)
+        )
 
         def fleet_of(size, page_of, metric="concurrency"):
             status = {"podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}

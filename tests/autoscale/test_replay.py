@@ -40,6 +40,7 @@ def test_on_the_production_trace_the_default_halves_the_shortfall_at_little_cost
     assert ours.gpu_hours <= 1.15 * max(each.gpu_hours for each in rivals)
 
 
+@pytest.mark.slow
 def test_the_command_gives_a_table_a_document_and_a_plot(tmp_path):
     trace, plot = tmp_path / "a $^$ trace.csv", tmp_path / "plot.svg"
     trace.write_text(HEADER + "".join(f"{at / 4},100,200\n" for at in range(400, 0, -1)))

@@ -57,6 +57,7 @@ async def test_without_leave_to_read_auto_scaling_eks_own_word_decides(world):
     assert [each.body["capacityType"] for each in world.ledger.live("eks.node*")] == ["ON_DEMAND"]
 
 
+@pytest.mark.slow
 async def test_a_region_that_is_out_moves_the_cluster(world):
     world.set(stock=out(EAST, type=G6))
     document = stack(main=eks_cluster(locations=[location(), location(WEST)]), gpus=node_group())

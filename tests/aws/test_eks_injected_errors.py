@@ -55,7 +55,7 @@ async def test_a_passing_fault_is_waited_out_in_place(world, name):
         ("asg-type-not-in-zone", "gpus", [EAST, "us-east-1b"]),
     ],
 )
-async def test_a_shortage_falls_over(world, name, key, places):
+async def test_a_shortage_fails_over(world, name, key, places):
     case = inject(world, name)
 
     report = await world.ready(DOCUMENT)

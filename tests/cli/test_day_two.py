@@ -11,7 +11,7 @@ from tests.support.stacks import ZONES, address, cluster, endpoint, out, pool, s
 pytestmark = pytest.mark.slow
 
 
-def test_a_saved_plan_is_consent_for_exactly_that_plan(cli, sim):
+def test_a_saved_plan_is_approval_for_exactly_that_plan(cli, sim):
     assert cli.run("up", cli.write(stack(old=address(), kept=address()))).returncode == 0
     file = cli.write(stack(kept=address()))
     assert cli.run("plan", file, "--out", "plan.json", "--exit-code").returncode == 4

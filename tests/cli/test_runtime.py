@@ -62,6 +62,7 @@ async def test_a_cluster_needs_a_live_worker(cli, temporal):
     assert_one_line(cli.run("status"), "no worker")
 
 
+@pytest.mark.slow
 async def test_commands_share_a_server_and_the_last_stops_it(cli, sim):
     serving = cli.start("serve")
     read_until(serving, "Serving")

@@ -2,8 +2,12 @@ import pytest
 
 
 @pytest.fixture(
-    params=[(False, True), (False, False), (True, True), (True, False)],
-    ids=["parallel-early", "parallel-silent", "blocking-early", "blocking-silent"],
+    params=[
+        pytest.param((False, True), id="parallel-early"),
+        pytest.param((False, False), id="parallel-silent", marks=pytest.mark.slow),
+        pytest.param((True, True), id="blocking-early", marks=pytest.mark.slow),
+        pytest.param((True, False), id="blocking-silent"),
+    ]
 )
 def any_gke(request, world):
     """What is unverified about GKE, each way."""

@@ -126,6 +126,7 @@ async def test_the_parts_of_what_it_began_to_delete_go_when_another_is_made(worl
     assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
 
 
+@pytest.mark.slow
 async def test_an_account_that_is_cleared_before_its_create_is_answered_can_be_made_again(world):
     document = stack(nodes=account())
     answered = threading.Event()
@@ -168,6 +169,7 @@ async def test_a_create_that_was_sent_again_does_not_bring_back_what_the_cancel_
     assert [each.state for each in world.ledger.created()] == ["deleted"]
 
 
+@pytest.mark.slow
 async def test_an_attempt_that_has_yet_to_hear_the_cancel_does_not_make_what_was_cleared(world):
     sim, cleared = world.sim, threading.Event()
     sim.inject("sagemaker:CreateEndpoint", error_after={"status": 502, "message": "Bad Gateway"})

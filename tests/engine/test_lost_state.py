@@ -24,6 +24,7 @@ A, B, C = ZONES
 THROTTLE = {"status": 429, "message": "Rate Limit Exceeded"}
 
 
+@pytest.mark.slow
 async def test_a_fresh_install_finds_the_fall_back_winners_and_can_remove_everything(world):
     world.set(stock=[*out(A), *out("us-east-1", type="ml.g5.xlarge")])
     document = every_kind()
@@ -98,7 +99,8 @@ async def test_two_installs_racing_one_stack_agree_on_the_winner(world):
     assert len(winners) == len(world.ledger.created("sagemaker.endpoint")) == 1
 
 
-async def test_twenty_ups_at_once_make_each_thing_once(world):
+@pytest.mark.slow
+async def test_twenty_ups_at_once_make_each_resource_once(world):
     document = stack(ingress=address(), main=cluster(), gpus=pool())
 
     async def from_another_client(number):
@@ -148,6 +150,7 @@ async def test_a_terminated_race_keeps_one_racer_for_the_next_run(world):
     assert len(world.ledger.created("gke.node_pool")) == 1 + 2
 
 
+@pytest.mark.slow
 async def test_a_create_that_lands_after_the_cancel_is_removed(world):
     insert = "globalAddresses.insert"
     world.sim.inject(insert, land_after=600)
@@ -169,6 +172,7 @@ async def test_a_create_that_lands_after_the_cancel_is_removed(world):
     assert world.ledger.live() == []
 
 
+@pytest.mark.slow
 async def test_a_read_that_fails_is_never_taken_for_absence(world):
     document = stack(main=cluster(), gpus=pool(), chat=endpoint())
     await world.ready(document)

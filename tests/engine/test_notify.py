@@ -38,6 +38,7 @@ def events(hook):
     return [body["event"] for body in hook.heard]
 
 
+@pytest.mark.slow
 async def test_each_outcome_is_posted_and_retried_and_the_clouds_words_stay_text(world, hook):
     top = {"notify": hook.url}
     hook.answers = [503]
@@ -58,6 +59,7 @@ async def test_each_outcome_is_posted_and_retried_and_the_clouds_words_stay_text
     assert "moorage approve t" in hook.heard[4]["text"]
 
 
+@pytest.mark.slow
 async def test_expiry_and_stuck_clean_up_are_told_once(world, hook):
     webhook = {"url": hook.url, "events": ["expiring", "stuck"]}
     world.set(stock=out("*", type="ml.*"))

@@ -69,7 +69,7 @@ async def test_one_zone_answering_500_makes_the_verdict_failed_unless_another_de
     assert "Internal error" in " ".join(report.resources["gpus"].warnings)
 
 
-async def test_a_stuck_loser_holds_up_nothing_and_is_removed_although_it_fills(world):
+async def test_a_stuck_leftover_holds_up_nothing_and_is_removed_although_it_fills(world):
     world.set(stock=out(A), durations={"stockout": 2100})
     later = pool([B], gpu="nvidia-tesla-v100", after=["gpus"])
 
@@ -117,7 +117,7 @@ async def test_capacity_types_and_gpu_families_are_tried_in_order(world):
     assert report.resources["gpus"].outputs["gpu"] == "nvidia-tesla-v100"
 
 
-async def test_an_exact_name_falls_over_one_at_a_time(world):
+async def test_an_exact_name_fails_over_one_at_a_time(world):
     world.set(stock=out(A))
 
     await world.ready(stack(main=cluster(), gpus=pool([A, B], name="gpus", placement={"race": 2})))
@@ -139,7 +139,7 @@ async def test_preflight_skips_without_a_create_and_unreadable_checks_skip_nothi
     await world.ready(stack(main=cluster(), gpus=pool(candidates=candidates), more=pool([C])))
 
 
-async def test_quota_held_by_our_own_loser_is_not_a_verdict(world):
+async def test_quota_held_by_our_own_leftover_is_not_a_verdict(world):
     world.set(stock=out(A), quota=[{"metric": "NVIDIA_L4_GPUS", "limit": 1}])
     world.set(durations={"stockout": 2})
 
@@ -148,7 +148,7 @@ async def test_quota_held_by_our_own_loser_is_not_a_verdict(world):
     assert report.resources["gpus"].outputs["zone"] == B
 
 
-async def test_the_gpu_limit_bounds_racers_and_losers(world):
+async def test_the_gpu_limit_bounds_racers_and_leftover(world):
     world.set(stock=out(A), durations={"stockout": 2})
     gpus = pool(ZONES, nodes=2, placement={"race": 3})
     most = []
@@ -174,6 +174,7 @@ async def test_a_recent_stockout_reorders_another_stacks_candidates_but_drops_no
     assert [attempt.candidate["zone"] for attempt in report.resources["gpus"].attempts] == [B, A]
 
 
+@pytest.mark.slow
 async def test_an_endpoint_keeps_its_name_across_types_and_regions(world):
     world.set(stock=out("us-east-1", type="ml.*"))
     candidates = [
@@ -192,6 +193,7 @@ async def test_an_endpoint_keeps_its_name_across_types_and_regions(world):
     assert world.names("scaling.policy") == ["load"]
 
 
+@pytest.mark.slow
 async def test_an_endpoint_with_no_capacity_leaves_nothing_and_can_wait_for_it(world):
     world.set(stock=out("us-east-1", type="ml.g5.*"), quota=[{"metric": "ml.g6.*", "limit": 0}])
     chat = endpoint(["ml.g5.xlarge", "ml.g6.xlarge"])

@@ -99,6 +99,7 @@ async def test_a_stockout_is_no_reason_to_preempt(world, quota):
     assert writes_on(world, "low", before) == []
 
 
+@pytest.mark.slow
 async def test_two_preemptors_never_count_the_same_gpus(world, quota):
     await quota(team("low", 1, yields=AT_ONCE), team("fixed", 1))
 
@@ -108,6 +109,7 @@ async def test_two_preemptors_never_count_the_same_gpus(world, quota):
     assert sorted(sizes(world).values()) == [0, 4, 4]
 
 
+@pytest.mark.slow
 async def test_two_preemptors_each_get_a_victim_of_their_own(world, quota):
     await quota(team("low", 1, yields={"grace": "1s"}), team("mid", 5, yields=AT_ONCE))
 
@@ -116,6 +118,7 @@ async def test_two_preemptors_each_get_a_victim_of_their_own(world, quota):
     assert sizes(world) == {"low": 0, "mid": 0, "one": 4, "two": 4}
 
 
+@pytest.mark.slow
 async def test_freed_quota_is_held_against_other_stacks(world, quota):
     await quota(team("low", 1, yields=AT_ONCE), team("fixed", 1))
     busy = {"status": 429, "message": "Too many operations, please try again later."}
@@ -166,6 +169,7 @@ async def test_a_lender_that_cannot_be_read_is_an_error_and_never_a_victim(world
     assert world.ledger.writes()[before:] == []
 
 
+@pytest.mark.slow
 async def test_node_groups_share_a_vcpu_quota_in_the_same_way(world):
     def group(name, priority, **fields):
         theirs = {"name": "shared", "region": EAST}
@@ -244,6 +248,7 @@ async def test_victims_grow_back_by_themselves_and_the_higher_first(world, quota
     assert writes_on(world, "low", before) == []
 
 
+@pytest.mark.slow
 async def test_a_victim_is_shrunk_in_the_middle_of_its_own_run(world, quota):
     low = team("low", 1, 8, yields=AT_ONCE)
     await quota(low)

@@ -73,6 +73,7 @@ async def test_waiting_goes_round_the_regions_without_rebuilding(world, returns_
     assert [pool.gpus for pool in world.gpu_pools()] == [1]
 
 
+@pytest.mark.slow
 async def test_waiting_returns_to_a_region_where_the_cluster_could_not_be_built(world):
     world.set(stock=out("us-central1"))
     stockout = {"code": "RESOURCE_EXHAUSTED", "message": "GCE_STOCKOUT"}
@@ -104,7 +105,7 @@ async def test_a_cancel_while_the_first_cluster_is_being_deleted_leaves_only_the
 
 @pytest.mark.parametrize("end", ["cancel", "terminate"])
 @pytest.mark.parametrize("step", ["clusters.create", "nodePools.create"])
-async def test_a_move_that_is_stopped_leaves_no_loser(world, step, end):
+async def test_a_move_that_is_stopped_leaves_no_leftover(world, step, end):
     world.set(stock=out("us-central1"))
 
     def hold_still(call):

@@ -74,6 +74,7 @@ async def test_an_exact_name_is_deleted_first_and_the_plan_says_so(world):
     assert (gpus(world), world.ledger.peak_gpus) == ([(V100, 1)], 1)
 
 
+@pytest.mark.slow
 async def test_an_old_cluster_stays_until_its_pools_run_in_the_new_one(world):
     await world.ready(stack(main=cluster(), gpus=pool([A, "us-east4-a"])))
     world.set(stock=out("us-east4"))
@@ -101,6 +102,7 @@ async def test_a_pool_that_cannot_grow_keeps_what_it_had(world):
     assert gpus(world) == [("nvidia-l4", 1)]
 
 
+@pytest.mark.slow
 async def test_a_scaled_endpoint_keeps_its_count_and_policies_through_updates(world):
     def serving(tag, types=("ml.g5.xlarge",)):
         return stack(chat=endpoint(types, model=model(tag=tag)), load=scaling())
@@ -189,6 +191,7 @@ async def test_a_saved_plan_applies_only_while_it_is_still_the_plan(world):
     assert world.names() == ["t-a"]
 
 
+@pytest.mark.slow
 async def test_protection_blocks_replacing_dropping_and_down(world):
     await world.ready(stack(ingress=address(), main=cluster(), gpus=pool(protect=True)))
 
@@ -262,6 +265,7 @@ async def test_outputs_outlast_a_run_that_is_held_cancelled_or_refused(world):
     assert (after.keys(), after["gpus"]["nodes"]) == ({"main", "gpus"}, 1)
 
 
+@pytest.mark.slow
 async def test_a_change_of_type_counts_the_scaled_fleet_and_shows_every_edit(world):
     def retyped(limit):
         chat = endpoint(["ml.g6.12xlarge", "ml.g6.xlarge"], model=model(tag="2"))
@@ -301,6 +305,7 @@ async def test_a_failed_endpoint_goes_first_so_its_replacement_needs_no_gpus_bes
     assert (live_endpoint(world).machines, world.ledger.peak_gpus) == (1, 1)
 
 
+@pytest.mark.slow
 async def test_a_failed_endpoint_that_has_gone_leaves_its_gpus_to_an_earlier_candidate(world):
     east, west = "us-east-1", "us-west-2"
     offers = [

@@ -52,6 +52,7 @@ async def test_a_ttl_outlives_a_killed_server_and_worker(tmp_path):
         await until(lambda: not sim.ledger.live())
 
 
+@pytest.mark.slow
 async def test_reap_needs_no_state_and_spares_what_has_not_expired(world):
     runner = await world.other_install()
     await runner.ready(stack("young", {"ttl": "1h"}, a=address()))
@@ -70,6 +71,7 @@ async def test_reap_needs_no_state_and_spares_what_has_not_expired(world):
     assert world.names() == ["lasting-a", "young-a"]
 
 
+@pytest.mark.slow
 async def test_what_is_deleted_by_hand_shows_as_drift_and_is_restored(world):
     document = stack(main=cluster(), gpus=pool(), chat=endpoint(), load=scaling())
     await world.ready(document)
@@ -90,6 +92,7 @@ async def test_what_is_deleted_by_hand_shows_as_drift_and_is_restored(world):
     assert (world.ledger.gpus, world.names("scaling.policy")) == (2, ["load"])
 
 
+@pytest.mark.slow
 async def test_watch_reports_drift_or_repairs_it(world):
     await world.ready(stack(top={"watch": "1s"}, main=cluster(), gpus=pool()))
     delete_pool_by_hand(world)
@@ -107,6 +110,7 @@ async def test_watch_reports_drift_or_repairs_it(world):
     assert world.ledger.live() == []
 
 
+@pytest.mark.slow
 async def test_hold_keeps_an_autoscaled_pool_at_its_size_for_a_time(world):
     def minimum():
         bounds = world.gpu_pools()[0].body["autoscaling"]
@@ -134,6 +138,7 @@ async def test_a_cluster_held_by_a_leftover_gets_its_expiry_late_without_holding
     await until(lambda: int(marked()) == report.expires)
 
 
+@pytest.mark.slow
 async def test_an_eks_group_is_held_too_and_says_that_no_nodes_prove_nothing(world):
     def minimum():
         return world.ledger.live("eks.node_group")[0].body["scalingConfig"]["minSize"]

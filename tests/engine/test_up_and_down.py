@@ -22,6 +22,7 @@ def imported(file, name):
     return load([shared(f"inputs/{file}")], name=name).document
 
 
+@pytest.mark.slow
 async def test_kubeflow_config_survives_a_busy_cluster_and_an_unseen_account(world):
     world.set(
         durations={"busy": 3, "visibility": 2},

@@ -1,5 +1,6 @@
 """Taking over what Deployment Manager made, with the file that `import --adopt` writes."""
 
+import pytest
 import yaml
 
 from moorage.stackfile.importers import convert
@@ -34,6 +35,7 @@ def imported(name):
     return yaml.safe_load(convert([source], name=name, adopt=True).text)
 
 
+@pytest.mark.slow
 async def test_kubeflow_is_adopted_protected_and_released_without_losing_a_node(world):
     world.set(gcp={"versions": ["1.11.7-gke.4"], "retired_gpus": []})
     source = shared("inputs/kubeflow-deployment-manager.yaml")

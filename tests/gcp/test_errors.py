@@ -38,6 +38,7 @@ def creates(world, case):
     return Counter(call.place for call in calls if case["id"] in call.target)
 
 
+@pytest.mark.slow
 async def test_a_passing_fault_is_waited_out_in_the_same_zone(world):
     cases = corpus(RETRYABLE)
 
@@ -49,7 +50,8 @@ async def test_a_passing_fault_is_waited_out_in_the_same_zone(world):
         assert creates(world, case)[ZONES[0]] > 1, case["id"]
 
 
-async def test_a_shortage_falls_over_and_leaves_no_loser(world):
+@pytest.mark.slow
+async def test_a_shortage_fails_over_and_leaves_no_leftover(world):
     cases = corpus(CAPACITY_ERRORS)
 
     report = await run(world, cases, place=ZONES[0], times="always")
@@ -88,6 +90,7 @@ async def test_a_name_that_is_taken_but_never_shows_is_reported(world):
     assert creates(world, case) == {ZONES[0]: 1}
 
 
+@pytest.mark.slow
 async def test_an_unexplained_error_gets_a_few_tries_and_is_never_capacity(world):
     cases = corpus({"internal"})
 
@@ -115,6 +118,7 @@ async def test_a_cluster_meets_each_of_its_errors_as_the_class_demands(world):
                 assert attempts[0] == case["class"], case["id"]
 
 
+@pytest.mark.slow
 async def test_a_busy_policy_update_or_delete_is_waited_out(world):
     cases = [case for case in corpus({"conflict"}) if case["call"] != "nodePools.create"]
     for case in cases:

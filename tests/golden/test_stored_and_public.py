@@ -14,7 +14,7 @@ from tests.support.eks import eks_cluster, node_group
 from tests.support.homes import Home
 from tests.support.stacks import ZONES, endpoint, every_kind, out, pool
 
-pytestmark = pytest.mark.xdist_group("golden")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("golden")]
 
 RELEASED = Path(__file__).with_name("0.1.json")
 CHANGING = {"started", "finished", "seconds", "stamp", "expires"}

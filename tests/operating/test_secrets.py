@@ -37,6 +37,7 @@ def deployed(sim):
     return [each.body["PrimaryContainer"]["Environment"]["TOKEN"] for each in models]
 
 
+@pytest.mark.slow
 async def test_planted_values_reach_the_cloud_and_nothing_else(cli, sim, collector, client):
     cli.environ |= collector.environment | CREDENTIALS | {"MOORAGE_LOG": "details.log"}
     stacks, document = Stacks(client), stack(chat=chat(), ingress=address())

@@ -15,6 +15,7 @@ async def doctor(cli, *arguments, **environ):
     return result.returncode, {name: check["state"] for name, check in checks.items()}, checks
 
 
+@pytest.mark.slow
 async def test_a_worker_that_is_told_to_stop_hands_its_work_on(cli, sim, client):
     first = await Worker(cli, heartbeat="2m").healthy()
     sim.after("globalAddresses.insert", lambda call: first.process.terminate())

@@ -51,7 +51,7 @@ def test_a_mapping_is_checked_against_the_sdks():
 
 
 @pytest.mark.slow
-async def test_a_stack_is_brought_up_held_for_consent_and_deleted(embedded, sim):
+async def test_a_stack_is_brought_up_held_for_approval_and_deleted(embedded, sim):
     handlers, seen = list(logging.getLogger().handlers), []
     both = moorage.load(stack(a=address(region="us-central1"), b=address(region="us-central1")))
     report = await moorage.up(both, on_progress=seen.append)
