@@ -5,8 +5,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from moorage.runtime.client.connection import data_converter
-from moorage.runtime.worker.build import RUNNER
 from moorage.runtime.worker.catalog import WORKFLOWS
+from moorage.runtime.worker.sandbox import RUNNER
 from tests.histories.record import FOLDER, histories, type_of
 
 HISTORIES = histories(FOLDER / "0.2.json.xz")

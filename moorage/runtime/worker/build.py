@@ -7,7 +7,6 @@ from importlib.metadata import version
 from temporalio.client import Client
 from temporalio.converter import DefaultFailureConverterWithEncodedAttributes
 from temporalio.worker import Interceptor, Worker, WorkflowRunner
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from moorage.activities.providers.registry import Registry
 from moorage.activities.routing import Router
@@ -21,9 +20,7 @@ from moorage.runtime.access.service import SealedService
 from moorage.runtime.access.workflows import CheckingRunner
 from moorage.runtime.worker.catalog import ACTIVITIES, WORKFLOWS
 from moorage.runtime.worker.json_log import ActivityLog
-
-# Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
-RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
+from moorage.runtime.worker.sandbox import RUNNER
 
 # A polling activity is only a sleeping coroutine. Have enough slots that none starves a write.
 _ACTIVITY_SLOTS = 10_000
