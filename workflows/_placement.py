@@ -156,7 +156,8 @@ class Placement(Driver):
         result = ResourceResult(status=status, observed=old)
         if finish.winner:
             await self._accept(finish.winner, result)
-        await self._stop(list(self._attempts), "pending_deletion")
+        if self._attempts or not finish.winner:  # Accepting a winner has recorded the rest.
+            await self._stop(list(self._attempts), "pending_deletion")
         await self._preemptor.release_quota(placed=finish.winner is not None)
         if old and finish.error:
             status.warnings.append(f"`{old.ref.name}` stays as it was")
