@@ -1,8 +1,4 @@
-"""The messages of a stack's `Record` workflow.
-
-Each is a signal or a query, and none an update. After a workflow task has timed out, the SDK can
-deliver an update apart from the signals before it, and then fails to replay what it wrote.
-"""
+"""The messages of a stack's `Record` workflow."""
 
 from temporalio import workflow
 

@@ -5,8 +5,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from moorage.runtime.client.connection import data_converter
+from moorage.runtime.worker.build import RUNNER
 from moorage.runtime.worker.catalog import WORKFLOWS
-from moorage.runtime.worker.sandbox import RUNNER
 from tests.histories.record import FOLDER, histories, type_of
 
 HISTORIES = histories(FOLDER / "0.2.json.xz")
@@ -43,5 +43,5 @@ def test_every_workflow_has_a_stored_history():
 
 
 def test_no_workflow_takes_updates():
-    """moorage/handlers/state.py says why."""
+    """An embedded server's workers reject every update."""
     assert [each for each in WORKFLOWS if workflow._Definition.must_from_class(each).updates] == []

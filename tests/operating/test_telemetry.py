@@ -7,8 +7,8 @@ import pytest
 from temporalio.worker import Replayer
 
 from moorage.runtime.telemetry import exports
+from moorage.runtime.worker.build import RUNNER
 from moorage.runtime.worker.catalog import WORKFLOWS
-from moorage.runtime.worker.sandbox import RUNNER
 from moorage.sim.rules import StockRule
 from tests.operating.workers import Worker, entries
 from tests.support.cli import finish

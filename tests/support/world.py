@@ -20,12 +20,15 @@ class World:
     async def __aenter__(self):
         self.client = await self.temporal.namespace()
         self.stacks = Stacks(self.client)
+        await self.start_worker()
+        return self
+
+    async def start_worker(self):
         registry = Registry(self.sim.environment() | self.environ)
         worker = build_worker(
             self.client, TASK_QUEUE, registry, embedded=False, heartbeat=self._heartbeat
         )
         await self._exits.enter_async_context(worker)
-        return self
 
     async def __aexit__(self, *exception):
         await self.stop()

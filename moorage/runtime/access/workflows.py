@@ -4,7 +4,6 @@ This wraps the workflow and not its handlers, as an interceptor can neither refu
 see what an activity's result was sealed for.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from temporalio.api.failure.v1 import ApplicationFailureInfo, Failure
@@ -20,13 +19,13 @@ from temporalio.bridge.proto.workflow_commands import (
     WorkflowCommand,
 )
 from temporalio.bridge.proto.workflow_completion import Success, WorkflowActivationCompletion
-from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
-from temporalio.workflow import Info
+from temporalio.worker import WorkflowInstance
 
 from moorage.runtime.access import messages
 from moorage.runtime.access.codec import purpose_of
 from moorage.runtime.access.commands import Commands
 from moorage.runtime.access.keys import Keys, Signature, Subject
+from moorage.runtime.runners import WrappedInstance
 
 _RACE_NANOSECONDS = 10 * 10**9
 """Of two clients that send a message with a start, the one that signed first may lose."""
@@ -36,28 +35,13 @@ _REFUSAL = Failure(
 )
 
 
-class CheckingRunner(WorkflowRunner):
-    def __init__(self, inner: WorkflowRunner, keys: Keys) -> None:
-        self._inner, self._keys = inner, keys
-
-    def prepare_workflow(self, defn: Any) -> None:
-        self._inner.prepare_workflow(defn)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        return _Checked(self._inner.create_instance(det), det.info, self._keys)
-
-    def set_worker_level_failure_exception_types(
-        self, types: Sequence[type[BaseException]]
-    ) -> None:
-        self._inner.set_worker_level_failure_exception_types(types)
-
-
-class _Checked(WorkflowInstance):
+class CheckedInstance(WrappedInstance):
     """Each verdict follows from the history and the used nonces, so a replay repeats it."""
 
-    def __init__(self, inner: WorkflowInstance, info: Info, keys: Keys) -> None:
-        self._inner, self._info, self._keys = inner, info, keys
-        self._commands = Commands(keys, info)
+    def __init__(self, inner: WorkflowInstance, keys: Keys) -> None:
+        super().__init__(inner)
+        self._info, self._keys = inner.get_info(), keys
+        self._commands = Commands(keys, self._info)
         self._used_nonces: set[str] = set()
         self._is_owners = self._is_cancelled = False
 
@@ -165,15 +149,3 @@ class _Checked(WorkflowInstance):
                     failure.child_workflow_execution_failure_info.SetInParent()
                 else:
                     failure.activity_failure_info.SetInParent()
-
-    def get_serialization_context(self, command_info: Any) -> Any:
-        return None  # The codec has no use for one, and refused messages have none.
-
-    def get_external_store_context(self, command_info: Any) -> Any:
-        return self._inner.get_external_store_context(command_info)
-
-    def get_info(self) -> Info:
-        return self._info
-
-    def get_thread_id(self) -> int | None:
-        return self._inner.get_thread_id()

@@ -2,11 +2,13 @@
 
 import dataclasses
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 
 from temporalio.client import Client
 from temporalio.converter import DefaultFailureConverterWithEncodedAttributes
 from temporalio.worker import Interceptor, Worker, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from moorage.activities.providers.registry import Registry
 from moorage.activities.routing import Router
@@ -17,10 +19,14 @@ from moorage.activities.support.secrets import Secrets
 from moorage.runtime.access.activities import ActivityCheck
 from moorage.runtime.access.codec import Sealing
 from moorage.runtime.access.service import SealedService
-from moorage.runtime.access.workflows import CheckingRunner
+from moorage.runtime.access.workflows import CheckedInstance
+from moorage.runtime.runners import WrappingRunner
 from moorage.runtime.worker.catalog import ACTIVITIES, WORKFLOWS
+from moorage.runtime.worker.early_events import EvictedIfAhead
 from moorage.runtime.worker.json_log import ActivityLog
-from moorage.runtime.worker.sandbox import RUNNER
+
+# Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
+RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
 
 # A polling activity is only a sleeping coroutine. Have enough slots that none starves a write.
 _ACTIVITY_SLOTS = 10_000
@@ -52,14 +58,19 @@ def build_worker(
     checks: list[Interceptor] = []
     if isinstance(service := client.service_client, SealedService):
         client = _with_sealing_codec(client, service)
-        runner, checks = CheckingRunner(RUNNER, service.keys), [ActivityCheck(service.keys)]
-    return Worker(
+        runner = WrappingRunner(RUNNER, partial(CheckedInstance, keys=service.keys))
+        checks = [ActivityCheck(service.keys)]
+
+    def evict(run_id: str) -> None:
+        worker._bridge_worker.request_workflow_eviction(run_id)  # The SDK has no public way.
+
+    worker = Worker(
         client,
         task_queue=queue,
         workflows=WORKFLOWS,
         activities=[router.route, *(ACTIVITIES if registry else [])],
         no_remote_activities=registry is None,
-        workflow_runner=runner,
+        workflow_runner=WrappingRunner(runner, partial(EvictedIfAhead, evict=evict)),
         build_id=_BUILD,
         interceptors=[*checks, ActivityLog(), redaction, *context],
         max_concurrent_activities=_ACTIVITY_SLOTS,
@@ -70,6 +81,7 @@ def build_worker(
         # The default leaves a dead worker's workflows stalled for ten seconds.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1 if embedded else 5),
     )
+    return worker
 
 
 def _with_sealing_codec(client: Client, service: SealedService) -> Client:
