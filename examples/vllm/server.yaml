@@ -21,6 +21,8 @@ spec:
         - name: vllm
           image: vllm/vllm-openai:v0.10.2
           args: [--model, "${var.model}", --max-model-len, "8192"]
+          env:  # GKE mounts the driver under /usr/local/nvidia, where the image does not look.
+            - {name: LD_LIBRARY_PATH, value: "/usr/local/nvidia/lib64:/usr/local/cuda/lib64"}
           ports:
             - {name: http, containerPort: 8000}
           resources:
