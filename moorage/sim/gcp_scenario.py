@@ -4,9 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from moorage.sim.settings import Settings
+from moorage.sim.settings import Count, Settings
 
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+")]
+
+
+class OpenReservation(Settings):
+    """Machines that any on-demand node of their type takes. They use quota even while idle."""
+
+    zone: str
+    machine: str
+    count: Count
 
 
 class GcpScenario(Settings):
@@ -15,11 +23,15 @@ class GcpScenario(Settings):
     )
     """The GKE versions on sale, newest first. The second is the default."""
     retired_gpus: list[str] = Field(default=["nvidia-tesla-k80", "nvidia-tesla-p100"])
+    reservations: dict[str, str] = {}
+    """The zone of each reservation. One that is not listed is in every zone."""
+    open_reservations: list[OpenReservation] = []
 
     # Switches for behaviour that varies, or is unknown, in the real service.
     conflict_wording: Literal["rotate", "incompatible", "busy", "wait"] = "rotate"
     unseen_account_status: Literal[403, 404] = 404
     quota_fails: Literal["call", "operation"] = "call"
+    full_reservation_fails: Literal["call", "operation"] = "call"
     stuck_create_blocks_cluster: bool = False
     shortage_shows_early: bool = True
     groups_listed_while_provisioning: bool = True

@@ -1,14 +1,16 @@
 """Google's regions, GPUs and machine types."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _USUAL_REGIONS = (
     "us-east4 us-east5 us-south1 us-west1 us-west2 us-west3 us-west4 northamerica-northeast1 "
     "northamerica-northeast2 southamerica-east1 europe-central2 europe-north1 europe-west2 "
     "europe-west3 europe-west4 europe-west6 europe-west9 me-central1 me-west1 asia-east1 "
     "asia-east2 asia-northeast1 asia-northeast3 asia-south1 asia-southeast1 asia-southeast2 "
-    "australia-southeast1"
+    "australia-southeast1 australia-southeast2 africa-south1 asia-northeast2 asia-south2 "
+    "asia-southeast3 europe-north2 europe-southwest1 europe-west8 europe-west10 europe-west12 "
+    "me-central2 northamerica-south1 southamerica-west1"
 )
 _ZONE_LETTERS = {
     "us-central1": "abcf",
@@ -61,16 +63,62 @@ _GPU_MACHINES = [
     Machine("a4x-maxgpu-4g-metal", 144, "nvidia-gb300", 4, on_demand=False),
     *(Machine(f"g4-standard-{48 * n}", 48 * n, "nvidia-rtx-pro-6000", n) for n in (1, 2, 4, 8)),
 ]
+_VARIANTS = [
+    *(
+        replace(machine, name=f"{machine.name}-nolssd")
+        for machine in _GPU_MACHINES
+        if machine.name.startswith(("a2-ultragpu", "a3", "a4-", "a4x-highgpu"))
+    ),
+    *(Machine(f"g4-standard-{n}", n, "nvidia-rtx-pro-6000", 1) for n in (6, 12, 24)),
+]
+_USUAL_CPUS = (1, 2, 4, 8, 16, 32, 48, 64, 96)
+_FURTHER_CPUS = {
+    "e2": (),
+    "n1": (),
+    "n2": (80, 128),
+    "n2d": (80, 128, 224),
+    "n4": (80,),
+    "n4a": (),
+    "n4d": (80,),
+    "c2": (30, 60),
+    "c2d": (56, 112),
+    "c3": (22, 44, 88, 176),
+    "c3d": (30, 60, 90, 180, 360),
+    "c4": (24, 144, 192, 288),
+    "c4a": (72,),
+    "c4d": (192, 384),
+    "t2a": (),
+    "t2d": (60,),
+}
+_LARGE_MACHINES = {
+    "m1-megamem": (96,),
+    "m1-ultramem": (40, 80, 160),
+    "m2-megamem": (416,),
+    "m2-ultramem": (208, 416),
+    "m3-megamem": (64, 128),
+    "m3-ultramem": (32, 64, 128),
+    "h3-standard": (88,),
+    "h4d-standard": (192,),
+    "h4d-highmem": (192,),
+    "z3-highmem": (88, 176),
+}
 _CPU_MACHINES = [
     *(Machine(f"e2-{size}", 2) for size in ("micro", "small", "medium")),
+    *(Machine(name, 1) for name in ("f1-micro", "g1-small")),
     *(
         Machine(f"{family}-{memory}-{cpus}", cpus)
-        for family in ("e2", "n1", "n2", "n2d", "n4", "c2", "c2d", "c3", "c3d", "c4", "t2a", "t2d")
+        for family, further in _FURTHER_CPUS.items()
         for memory in ("standard", "highmem", "highcpu")
-        for cpus in (1, 2, 4, 8, 16, 32, 48, 64, 96)
+        for cpus in (*_USUAL_CPUS, *further)
     ),
+    *(Machine(f"{stem}-{n}", n) for stem, sizes in _LARGE_MACHINES.items() for n in sizes),
 ]
-MACHINES = {machine.name: machine for machine in _GPU_MACHINES + _CPU_MACHINES}
+_WITH_LOCAL_SSD = [
+    replace(machine, name=f"{machine.name}-lssd")
+    for machine in _CPU_MACHINES
+    if machine.name.startswith(("c3", "c4", "h4d")) and "highcpu" not in machine.name
+]
+MACHINES = {each.name: each for each in _GPU_MACHINES + _VARIANTS + _CPU_MACHINES + _WITH_LOCAL_SSD}
 MOST_GPUS = {gpu: max(counts) for gpu, counts in N1_GPUS.items()} | {
     machine.gpu: machine.gpus for machine in _GPU_MACHINES if machine.gpu
 }

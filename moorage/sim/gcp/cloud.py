@@ -58,6 +58,27 @@ class GoogleCloud:
             for group in self._pool(pool).groups.values():
                 group.lose(nodes)
 
+    def drop_failed_instances(self, pool: str) -> None:
+        """Delete the instances that could not be created, as the cluster autoscaler does."""
+        with self._world.locked():
+            for group in self._pool(pool).groups.values():
+                group.drop_failed_instances()
+
+    def upgrade(self, pool: str, seconds: float) -> None:
+        """Start one of GKE's own node upgrades, which adds surge nodes while it lasts."""
+        with self._world.locked():
+            found = self._pool(pool)
+            clusters = (each for p in self._projects.values() for each in p.clusters.values())
+            cluster = next(each for each in clusters if each.pools.get(pool) is found)
+            found.upgrade(cluster.begin("UPGRADE_NODES", pool), seconds)
+
+    def forget_operations(self) -> None:
+        """Drop GKE's finished operations, as happens to old ones."""
+        with self._world.locked():
+            for operations in (project.gke_operations for project in self._projects.values()):
+                for name in [name for name, each in operations.items() if "endTime" in each]:
+                    del operations[name]
+
     def pools(self) -> list[Pool]:
         """The live objects: read them while holding the world's lock."""
         clusters = (each for p in self._projects.values() for each in p.clusters.values())

@@ -16,10 +16,11 @@ from moorage.sim.gcp.catalog import (
 )
 from moorage.sim.gcp.conventions import COMPUTE_URL, page, timestamp
 from moorage.sim.gcp.errors import invalid, missing_from_compute
-from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Group
+from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Cause, Group
 from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import ApiCall, Routes
 from moorage.sim.gcp.schema import check_fields, field
+from moorage.sim.gcp.shape import Shape
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json, Refusal
 
@@ -133,6 +134,33 @@ def list_machines(project: Project, call: ApiCall) -> Json:
     return compute_page(call, [body for body in bodies if body])
 
 
+@routes.on("machineTypes.aggregatedList", "GET", "/aggregated/machineTypes")
+def all_machines(project: Project, call: ApiCall) -> Json:
+    names = _filtered([{"name": name} for name in MACHINES], call.request.parameter("filter"))
+    machines = [MACHINES[each["name"]] for each in names]
+    by_zone = {
+        f"zones/{zone}": [body for each in machines if (body := _machine(project, zone, each))]
+        for zone in ZONES
+    }
+    return aggregated(call, "machineTypes", by_zone)
+
+
+@routes.on("reservations.list", "GET", "/zones/{place}/reservations")
+def list_reservations(project: Project, call: ApiCall) -> Json:
+    """Only the open ones."""
+    zone, items = _zone(call), []
+    for each in project.settings.open_reservations:
+        if each.zone == zone and (machine := find_machine(each.machine)):
+            shape = Shape(machine, machine.gpu, machine.gpus, "on-demand", None)
+            held = {
+                "count": str(each.count),
+                "inUseCount": str(each.count - quota.idle_reserved(project, shape, zone)),
+                "instanceProperties": {"machineType": each.machine},
+            }
+            items.append({"name": f"open-{each.machine}", "specificReservation": held})
+    return compute_page(call, items)
+
+
 def _quotas(project: Project, region: str, metrics: list[str]) -> list[Json]:
     used = quota.usage(project, region)
     limits = {metric: project.world.market.quota(metric, region) for metric in metrics}
@@ -199,8 +227,11 @@ def list_groups(project: Project, call: ApiCall) -> Json:
 def _shown_error(project: Project, group: Group) -> Json | None:
     if not group.cause or project.world.clock.now < group.cause_visible_at:
         return None
-    tag = group.cause.tag
-    return {"code": INSTANCE_ERRORS.get(tag, tag), "message": group.cause.message}
+    return _error(group.cause)
+
+
+def _error(cause: Cause) -> Json:
+    return {"code": INSTANCE_ERRORS.get(cause.tag, cause.tag), "message": cause.message}
 
 
 @routes.on("instanceGroupManagers.listManagedInstances", "POST", f"{GROUP}/listManagedInstances")
@@ -249,5 +280,8 @@ def delete_instances(project: Project, call: ApiCall) -> Json:
 
 @routes.on("instanceGroupManagers.listErrors", "GET", f"{GROUP}/listErrors")
 def list_errors(project: Project, call: ApiCall) -> Json:
-    error, now = _shown_error(project, _group(project, call)), timestamp(project.world.clock.now)
-    return compute_page(call, [{"error": error, "timestamp": now}] if error else [])
+    group = _group(project, call)
+    log = [(at, _error(cause)) for at, cause in group.past_causes]
+    if error := _shown_error(project, group):
+        log.append((project.world.clock.now, error))
+    return compute_page(call, [{"error": each, "timestamp": timestamp(at)} for at, each in log])

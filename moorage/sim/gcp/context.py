@@ -26,6 +26,9 @@ class QuotaUser(Protocol):
     def quota_usage(self, region: str) -> Counter[str]:
         """How much of each metric counts against `region`."""
 
+    def admitted_as(self, offer: Offer) -> int:
+        """How many machines of this sort have passed quota."""
+
 
 @dataclass
 class ProjectContext:

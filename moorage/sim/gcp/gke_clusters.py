@@ -99,7 +99,7 @@ def _filled(project: Project, location: str, asked: Json) -> Json:
         "locations": zones,
         "nodePools": [],
         "selfLink": f"{CONTAINER_URL}/{root}/locations/{location}/clusters/{name}",
-        **_access(project),
+        **_access(project, location, asked),
         "initialClusterVersion": version,
         "currentMasterVersion": version,
         "currentNodeVersion": version,
@@ -109,12 +109,20 @@ def _filled(project: Project, location: str, asked: Json) -> Json:
     }
 
 
-def _access(project: Project) -> Json:
+def _access(project: Project, location: str, asked: Json) -> Json:
     """The cluster's API endpoint. It answers only if the scenario has a `kubernetes` section."""
     link = project.world.scenario.kubernetes
     endpoint = link.server.removeprefix("https://") if link else "127.0.0.1"
     authority = link.authority if link else base64.b64encode(b"simulated").decode()
-    return {"endpoint": endpoint, "masterAuth": {"clusterCaCertificate": authority}}
+    access: Json = {"endpoint": endpoint, "masterAuth": {"clusterCaCertificate": authority}}
+    if config := asked.get("controlPlaneEndpointsConfig"):
+        # Google's names end in gke.goog. This one can never resolve.
+        dns = {"endpoint": f"gke-{asked['name']}-{project.number}.{location}.gke.invalid"}
+        named = {"dnsEndpointConfig": config.get("dnsEndpointConfig", {}) | dns}
+        access["controlPlaneEndpointsConfig"] = config | named
+        if config.get("ipEndpointsConfig", {}).get("enabled") is False:
+            access |= dns
+    return access
 
 
 def _label_fingerprint(labels: Json) -> str:
@@ -150,7 +158,8 @@ def _first_pools(project: Project, cluster: Json, asked: Json) -> list[PoolSpec]
 
 @routes.on("clusters.get", "GET", "/clusters/{cluster}")
 def get(project: Project, call: ApiCall) -> Json:
-    return find_cluster(project, call).body | _access(project)
+    cluster = find_cluster(project, call)
+    return cluster.body | _access(project, cluster.location, cluster.body)
 
 
 @routes.on("clusters.list", "GET", "/clusters")

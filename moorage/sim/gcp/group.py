@@ -12,6 +12,7 @@ from moorage.sim.gcp.catalog import region_of
 from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import COMPUTE_URL
 from moorage.sim.gcp.shape import Shape
+from moorage.sim.rules import Offer
 
 STOCKOUT = "GCE_STOCKOUT"
 OVER_QUOTA = "GCE_QUOTA_EXCEEDED"
@@ -61,6 +62,8 @@ class Group:
         """These no longer count toward the target, but use stock and quota until they are gone."""
         self.cause: Cause | None = None
         self.cause_visible_at = 0.0
+        self.past_causes: list[tuple[float, Cause]] = []
+        """When and why instances failed that have since been deleted."""
         self.broken = False
         """Set by an injected failure, after which no instance comes."""
         self._project = project
@@ -87,14 +90,10 @@ class Group:
         return list(self._pending_names)
 
     def quota_usage(self, region: str) -> Counter[str]:
-        instances = self.admitted + len(self.deleting)
-        return Counter(
-            {
-                metric: each * instances
-                for metric, each in self.shape.quota.items()
-                if metric == quota.ALL_GPUS or region_of(self.zone) == region
-            }
-        )
+        return quota.node_usage(self.shape, self.zone, self.admitted + len(self.deleting), region)
+
+    def admitted_as(self, offer: Offer) -> int:
+        return self.admitted if offer == self.shape.offer(self.zone) else 0
 
     def resize(self, target: int) -> None:
         self.target = target
@@ -124,6 +123,12 @@ class Group:
 
             world.clock.after(self._project.durations.delete, gone)
         self.resize(self.target - 1)
+
+    def drop_failed_instances(self) -> None:
+        if self.cause and self.missing:
+            self.past_causes.append((self._project.world.clock.now, self.cause))
+            self.resize(len(self.instances))
+            self.cause = None
 
     def lose(self, count: int) -> None:
         """Delete instances at random, whatever runs on them, then try to reach the target."""
@@ -158,7 +163,8 @@ class Group:
 
     def _admit(self) -> Cause | None:
         while self.admitted < self.target:
-            if excess := quota.excess(self._project, region_of(self.zone), self.shape.quota):
+            excess = quota.excess(self._project, region_of(self.zone), self.shape.quota)
+            if excess and not quota.idle_reserved(self._project, self.shape, self.zone):
                 return Cause(OVER_QUOTA, excess.message)
             self.admitted += 1
         return None
@@ -180,6 +186,9 @@ class Group:
         world.clock.after(self._owner.boot_seconds, boot)
 
     def _stockout(self) -> Cause:
+        if name := self.shape.reservation:
+            full = f"Specified reservation '{name}' does not have available resources."
+            return Cause("CONDITION_NOT_MET", full)
         message = (
             f"The zone 'projects/{self._project.id}/zones/{self.zone}' does not have enough "
             "resources available to fulfill the request. '(resource type:compute)'."

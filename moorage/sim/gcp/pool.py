@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.group import OVER_QUOTA, Cause, Group
-from moorage.sim.gcp.operation import condition_of, tag_of
+from moorage.sim.gcp.operation import Operation, condition_of, tag_of
 from moorage.sim.gcp.pool_spec import PoolSpec
 from moorage.sim.ledger import Resource
 from moorage.sim.rules import Failure
@@ -69,6 +69,21 @@ class Pool:
         self.resource.recreations += 1
         for group in self.groups.values():
             group.rebuild()
+
+    def upgrade(self, operation: Operation, seconds: float) -> None:
+        settings = self.body["upgradeSettings"]
+        sizes = {group: group.target for group in self.groups.values()}
+        self.set_status("RECONCILING")
+        for group, size in sizes.items():
+            doubles = settings.get("strategy") == "BLUE_GREEN"
+            group.resize(size + (size if doubles else settings.get("maxSurge", 0)))
+
+        def ended(worked: bool) -> None:
+            for group, size in sizes.items():
+                group.resize(size)
+            self.set_status("RUNNING")
+
+        operation.finish_after(seconds, None, ended)
 
     def delete(self) -> None:
         for group in self.groups.values():

@@ -7,7 +7,7 @@ from moorage.sim.gcp import quota
 from moorage.sim.gcp.catalog import ZONES, region_of
 from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.conventions import check_labels, check_name
-from moorage.sim.gcp.errors import failed_precondition, invalid
+from moorage.sim.gcp.errors import failed_precondition, invalid, not_found
 from moorage.sim.gcp.read_back import pool_fields
 from moorage.sim.gcp.shape import Shape, needs_hyperdisk, shape_of
 from moorage.sim.gcp.versions import node_version
@@ -136,7 +136,8 @@ def check_room(project: ProjectContext, growth: list[tuple[str, Shape, dict[str,
         for zone, count in nodes.items():
             if count > 0:
                 _check_reservation(project, pool, shape, zone, count)
-                needs.update({metric: each * count for metric, each in shape.quota.items()})
+                new = max(0, count - quota.idle_reserved(project, shape, zone))
+                needs.update({metric: each * new for metric, each in shape.quota.items()})
                 region = region_of(zone)
     if project.settings.quota_fails == "call" and (excess := quota.excess(project, region, needs)):
         raise excess.refusal()
@@ -145,8 +146,15 @@ def check_room(project: ProjectContext, growth: list[tuple[str, Shape, dict[str,
 def _check_reservation(
     project: ProjectContext, pool: str, shape: Shape, zone: str, count: int
 ) -> None:
+    if shape.reservation is None:
+        return
+    if project.settings.reservations.get(shape.reservation, zone) != zone:
+        raise not_found(
+            f'Google Compute Engine: reservation "{shape.reservation}" not found for node pool '
+            f'"{pool}" at zone "{zone}".'
+        )
     short = count - project.world.market.available(shape.offer(zone), count)
-    if shape.capacity == "reservation" and short:
+    if short and project.settings.full_reservation_fails == "call":
         message = (
             "Reservation does not have enough resources for the request: specific reservation "
             f'"{shape.reservation}" is insufficient for node pool "{pool}" at zone "{zone}": '
