@@ -99,6 +99,8 @@ class ClusterEndpoint:
     """The server's CA certificate, in base64."""
     authorization: Callable[[], Awaitable[str]]
     """Gives the `Authorization` header for one request."""
+    publicly_trusted: bool = False
+    """A public CA signed its certificate, so it has no `authority` of its own."""
 
 
 class ClusterHost(ABC, Generic[C]):

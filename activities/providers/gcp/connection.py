@@ -18,6 +18,8 @@ from moorage.activities.support.calls import THREADS
 from moorage.activities.support.loopback import is_loopback
 from moorage.model.errors import CloudError, Unanswered
 
+_TOKEN = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+
 
 class Connection:
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -59,9 +61,11 @@ class Connection:
         except GoogleAuthError as error:
             if error.retryable:
                 raise CloudError("transient", f"signing in to Google failed: {error}") from error
-            raise CloudError(
-                "denied", "Google refused the credentials, which may have expired", errors.SIGN_IN
-            ) from error
+            message = "Google refused the credentials, which may have expired"
+            advice = errors.SIGN_IN
+            if self._environ.get(_TOKEN, "").strip():
+                advice = f"{_TOKEN} cannot be renewed: set a fresh one, or unset it and {advice}"
+            raise CloudError("denied", message, advice) from error
 
     def _credentials_and_project(self) -> tuple[Credentials, str | None]:
         with self._connecting:
@@ -70,9 +74,10 @@ class Connection:
 
 
 def _find_credentials(environ: Mapping[str, str]) -> tuple[Credentials, str | None]:
-    if token := environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN", "").strip():
+    if token := environ.get(_TOKEN, "").strip():
         return Token(token), None
-    scopes = [settings.CLOUD_PLATFORM]
+    # Without its email, GKE knows a service account by number, and no RoleBinding matches it.
+    scopes = [settings.CLOUD_PLATFORM, "https://www.googleapis.com/auth/userinfo.email"]
     try:
         if file := environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
             found = google.auth.load_credentials_from_file(file, scopes=scopes)

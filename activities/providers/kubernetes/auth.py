@@ -41,7 +41,7 @@ class Authenticator:
                 raise NoSuchCluster(describe(location)) from error
             raise
         _require_serving(location, endpoint)
-        trust = asyncio.to_thread(self._trust, location, endpoint.server, endpoint.authority)
+        trust = asyncio.to_thread(self._trust, location, endpoint)
         return ApiServer(await trust, endpoint.authorization)
 
     async def _context(self, location: Location) -> ApiServer:
@@ -55,13 +55,17 @@ class Authenticator:
 
         return ApiServer(configuration, authorization)
 
-    def _trust(self, location: Location, server: str | None, authority: str | None) -> Any:
+    def _trust(self, location: Location, endpoint: ClusterEndpoint) -> Any:
         from kubernetes.client import Configuration
 
-        if not server:
+        if not (server := endpoint.server):
             raise CloudError("not_ready", f"{describe(location)} has no API server yet")
+        if endpoint.publicly_trusted:
+            if self._simulated:  # No server on this machine has such a certificate.
+                raise NoApiServer(describe(location))
+            return _tuned(Configuration(host=server))
         try:
-            certificate = base64.b64decode(authority or "").decode()
+            certificate = base64.b64decode(endpoint.authority or "").decode()
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=certificate)
         except (ValueError, ssl.SSLError):
             if self._simulated:
@@ -104,6 +108,22 @@ class Authenticator:
         if self._simulated and not is_loopback(server):
             message = f"this run is simulated, so {describe(location)} at {server} is not called"
             raise CloudError("invalid", message, "use an API server on this machine")
+
+
+def api_client(configuration: Any) -> Any:
+    """Old clusters' CAs lack extensions that Python demands from 3.13 on, and kubectl does not.
+
+    The chain and the host name are still verified, against the cluster's own CA alone.
+    """
+    from kubernetes.client import ApiClient
+    from urllib3.util import create_urllib3_context
+
+    client: Any = ApiClient(configuration)
+    if configuration.ca_cert_data:
+        context = create_urllib3_context()
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = context
+    return client
 
 
 def _require_serving(location: Location, endpoint: ClusterEndpoint) -> None:

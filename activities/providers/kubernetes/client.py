@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from moorage.activities.providers.kubernetes import errors
 from moorage.activities.providers.kubernetes.address import describe
-from moorage.activities.providers.kubernetes.auth import ApiServer, Authenticator
+from moorage.activities.providers.kubernetes.auth import ApiServer, Authenticator, api_client
 from moorage.activities.support.calls import HTTP_TIMEOUT, Call, send
 from moorage.activities.support.rate_limit import Limiter
 from moorage.model.base import Json
@@ -149,9 +149,7 @@ class Cluster:
         async with self._opening:
             if self._opened is None or time.monotonic() >= self._stale_at:
                 api_server = await self._authenticator.find(self.location)
-                from kubernetes.client import ApiClient
-
-                self._opened = api_server, ApiClient(api_server.configuration)
+                self._opened = api_server, api_client(api_server.configuration)
                 self._stale_at = time.monotonic() + _ENDPOINT_LIFETIME
             return self._opened
 

@@ -34,3 +34,10 @@ def test_a_half_simulated_google_is_refused():
     assert endpoint(environ, "compute") == "http://127.0.0.1:1"
     with pytest.raises(CloudError, match="will not be called"):
         endpoint(environ, "iam")
+
+
+async def test_an_expired_token_is_named(google, sim):
+    sim.inject("clusters.create", error={"status": 401, "message": "Expired."}, times="always")
+    with pytest.raises(CloudError) as refused:
+        await google.start(want("gke.cluster", "main", locations="us-central1-a"))
+    assert refused.value.info.advice.startswith("CLOUDSDK_AUTH_ACCESS_TOKEN cannot be renewed")

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from moorage.activities.providers.capabilities import ClusterEndpoint, ClusterHost
+from moorage.activities.providers.gcp.documents import dig
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo, error_info
@@ -48,8 +49,13 @@ class GkeAccess(ClusterHost["Google"]):
                 await cloud.identify(CloudIdentity(project=cluster.project), [])
             return f"Bearer {cloud.connection.credentials().token}"
 
+        state = _STATES.get(live.get("status", ""), "serving")
+        if name := _dns_endpoint(live):
+            return ClusterEndpoint(
+                state, f"https://{name}", None, authorization, publicly_trusted=True
+            )
         return ClusterEndpoint(
-            state=_STATES.get(live.get("status", ""), "serving"),
+            state=state,
             server=live.get("endpoint") and f"https://{live['endpoint']}",
             authority=live.get("masterAuth", {}).get("clusterCaCertificate"),
             authorization=authorization,
@@ -66,3 +72,17 @@ class GkeAccess(ClusterHost["Google"]):
             "nvidia.com/gpu is not allocatable, as no driver runs yet",
             "GKE installs the driver unless the pool has `driver: none`.",
         )
+
+
+def _dns_endpoint(cluster: Json) -> str | None:
+    """It needs a further permission, so it is used only where there is no public address."""
+    config = cluster.get("controlPlaneEndpointsConfig", {})
+    name: str | None = dig(config, "dnsEndpointConfig.endpoint")
+    if name == cluster.get("endpoint"):
+        return name
+    is_public = (
+        dig(config, "ipEndpointsConfig.enabled") is not False
+        and dig(config, "ipEndpointsConfig.enablePublicEndpoint") is not False
+        and not dig(cluster, "privateClusterConfig.enablePrivateEndpoint")
+    )
+    return name if dig(config, "dnsEndpointConfig.allowExternalTraffic") and not is_public else None
