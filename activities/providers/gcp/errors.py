@@ -21,6 +21,7 @@ from moorage.model.errors import (
     ErrorInfo,
     error_info,
 )
+from moorage.stackfile.kinds.gcp.known_names import is_known_place, place_hint
 
 Cause = tuple[str, str]
 """A code, which may be empty, and a message."""
@@ -37,6 +38,13 @@ _CODES: dict[ErrorClass, str] = {
     r"|ACCESS_NOT_CONFIGURED|GKE_SERVICE_ACCOUNT_DELETED|CLOUD_KMS_KEY_ERROR",
 }
 _HARDWARE = r"(accelerator|machine|gpu) ?types?\b"
+_RESERVATION_PHRASES: list[tuple[ErrorClass, str]] = [
+    ("not_offered", r"(?<!/)\breservation (\S+ )?(was |is |does )?not (found|exist)"),
+    ("not_offered", r"/reservations/\S+ was not found|not find the (\w+ )?reservation"),
+    ("stockout", r"reservation.* (is insufficient|not have available|no available|fully used)"),
+    ("stockout", r"reservation.* not have enough|reservation to be in ready state"),
+    ("stockout", r"(?<!/)\breservation (\S+ )?is not (yet )?ready"),
+]
 _PHRASES: list[tuple[ErrorClass, str]] = [
     ("throttled", r"rate limit|rate exceeded|per (minute|second|\d+ seconds)|too many (op|req)"),
     ("throttled", r"concurrent operations? (quota|limit)|too many concurrent"),
@@ -51,7 +59,9 @@ _PHRASES: list[tuple[ErrorClass, str]] = [
     ("stockout", r"enough (\w+ )?(resources|capacity)|(insufficient|out of|no available) capacity"),
     ("stockout", r"stock ?out|out of stock|resource pool (is )?exhausted"),
     ("stockout", r"(instance|accelerator|gpu)\S* .*currently unavailable in"),
-    ("stockout", r"reservation.* (is insufficient|not have available|no available|fully used)"),
+    ("stockout", r"lack of capacity|\b(no|have) sufficient capacity"),
+    ("stockout", r"resource is exhausted.* zone \S+ is (\w+ )?(not |un)available"),
+    *_RESERVATION_PHRASES,
     (
         "not_offered",
         rf"{_HARDWARE}.*(not exist|not found|(not |un)(available|supported|offered) in)",
@@ -165,7 +175,7 @@ def _error_in(body: str) -> Json | None:
 
 def _classes(message: str, codes: Sequence[str]) -> list[ErrorClass]:
     """The class of each cause in a message. A listed cause that is not known is `internal`."""
-    coded = [class_ for code in codes if (class_ := _by_code(code))]
+    coded = [class_ for code in codes if (class_ := _by_code(code, message))]
     lead, *listed = _NEXT_CAUSE.split(message)
     causes = [part for part in listed if part.strip() and not _NO_CAUSE_GIVEN.search(part)]
     if causes:
@@ -174,17 +184,24 @@ def _classes(message: str, codes: Sequence[str]) -> list[ErrorClass]:
     return [class_] if class_ else coded
 
 
-def _by_code(code: str) -> ErrorClass | None:
+def _by_code(code: str, text: str) -> ErrorClass | None:
     name = _upper_snake(code)
+    # Compute Engine gives this code for a full reservation as well as for a broken policy.
+    if name == "CONDITION_NOT_MET" and (class_ := _by_phrase(text, _RESERVATION_PHRASES)):
+        return class_
     return next((class_ for class_, codes in _CODES.items() if re.fullmatch(codes, name)), None)
 
 
 def _by_text(text: str) -> ErrorClass | None:
     for code in re.findall(r"\b[A-Z]+(?:_[A-Z]+)+\b", text):
-        if class_ := _by_code(code):
+        if class_ := _by_code(code, text):
             return class_
+    return _by_phrase(text, _PHRASES)
+
+
+def _by_phrase(text: str, phrases: list[tuple[ErrorClass, str]]) -> ErrorClass | None:
     words = _NAME.sub("x", " ".join(text.split())).lower()  # A pool may be called "stockout".
-    return next((class_ for class_, phrase in _PHRASES if re.search(phrase, words)), None)
+    return next((class_ for class_, phrase in phrases if re.search(phrase, words)), None)
 
 
 def _unexplained(causes: Sequence[Cause], status: str) -> ErrorClass:
@@ -213,6 +230,10 @@ def _advice(class_: ErrorClass, message: str) -> str | None:
     if class_ == "quota":
         metric = re.search(r"[\"']([A-Z][A-Z0-9_]+)[\"']", message)
         return raise_quota(metric[1] if metric else None)
+    if class_ == "not_offered" and _by_phrase(message, _RESERVATION_PHRASES):
+        return "check the reservation's name, and give its zone in `zones`"
+    if class_ == "invalid" and (place := re.search(r'ocation "([\w-]+)" does not exist', message)):
+        return None if is_known_place(place[1]) else place_hint(place[1])
     if class_ != "denied":
         return None
     if constraint := re.search(r"constraints/[\w.]*\w", message):

@@ -22,3 +22,12 @@ async def cluster(google, sim):
     observed = await google.up(want("gke.cluster", "main", locations="us-central1-b"))
     sim.skip(10)
     return observed
+
+
+@pytest.fixture
+def pool(cluster):
+    def desired(**fields):
+        usual = {"nodes": 2, "candidates": {"gpu": "l4", "zones": "us-central1-a"}}
+        return want("gke.node_pool", "gpus", cluster, **{"cluster": "main", **usual, **fields})
+
+    return desired

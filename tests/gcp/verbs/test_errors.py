@@ -9,6 +9,7 @@ from moorage.activities.providers.gcp.errors import compute_failure, gke_failure
 CORPUS = Path(__file__).parents[4] / "shared/corpus/gcp-errors.jsonl"
 WRAPPER = "Not all instances running in IGM after 9s. Expected 2, running 0, transitioning 2. "
 STOCKOUT = "[GCE_STOCKOUT]: Instance 'a' creation failed."
+FULL = "[CONDITION_NOT_MET]: Specified reservation 'r' does not have available resources."
 
 
 def refused(http_status, message, status=None, **more):
@@ -54,6 +55,18 @@ def test_every_case_of_the_corpus_gets_its_class():
         (403, "Quota 'GPUS_ALL_REGIONS' exceeded. Limit: 0.0 globally.", "quota"),
         (400, "The network does not have enough available IP addresses.", "invalid"),
         (404, "Not found: projects/p/zones/z/clusters/quota-exceeded.", "not_found"),
+        (404, 'Google Compute Engine: reservation "r" not found for node pool "p".', "not_offered"),
+        (404, "The resource 'projects/p/zones/z/reservations/r' was not found", "not_offered"),
+        (404, 'Node pool "reservation" not found.', "not_found"),
+        (400, "Cannot use it, as it requires reservation to be in READY state.", "stockout"),
+        (
+            429,
+            "Requested resource is exhausted: The zone 'a' is not available.",
+            "stockout",
+        ),
+        (429, "Resource has been exhausted (e.g. check quota).", "throttled"),
+        (429, "The nodes cannot be made due to a lack of capacity.", "stockout"),
+        (500, "The zone does not currently have sufficient capacity.", "stockout"),
         (504, "Deadline expired before the operation could complete.", "transient"),
         (500, "Something new.", "internal"),
         (418, "Something new.", "internal"),
@@ -76,6 +89,8 @@ def test_a_page_that_says_404_is_not_absence():
     ("causes", "expected"),
     [
         (f"{STOCKOUT} [CONDITION_NOT_MET]: No.", "denied"),
+        (FULL, "stockout"),
+        (f"{FULL} [CONDITION_NOT_MET]: No.", "denied"),
         (f"{STOCKOUT} [NEVER_SEEN]: No.", "internal"),
         (f"{STOCKOUT} [GCE_QUOTA_EXCEEDED]: No.", "quota"),
         ("Instance 'a' broke in a new way.", "internal"),

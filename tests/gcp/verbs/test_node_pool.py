@@ -11,15 +11,6 @@ from tests.gcp.verbs.driver import TERRITORY, effects, want
 A, B, C, F = (f"us-central1-{letter}" for letter in "abcf")
 
 
-@pytest.fixture
-def pool(cluster):
-    def desired(**fields):
-        usual = {"cluster": "main", "nodes": 2, "candidates": {"gpu": "l4", "zones": A}}
-        return want("gke.node_pool", "gpus", cluster, **usual | fields)
-
-    return desired
-
-
 async def offerings(google, desired, *fields):
     return [
         (
@@ -148,3 +139,15 @@ async def test_a_cluster_in_the_wrong_place_is_pointed_out(google, cluster):
     desired = want("gke.node_pool", "gpus", cluster=theirs, candidates="l4")
     with pytest.raises(CloudError, match=B):
         await google.kind(desired).require(desired, {})
+
+
+@pytest.mark.parametrize(("stock", "phase"), [(2, "ready"), (0, "failed")])
+async def test_a_pool_in_error_with_no_create_on_record_goes_by_its_nodes(
+    google, sim, pool, stock, phase
+):
+    sim.scenario.stock.append(StockRule(type="nvidia-l4", count=stock))
+    sim.inject("nodePools.create", fail={"message": "Only 0 nodes out of 2 have registered."})
+    made = await google.up(pool())
+    sim.skip(20)
+    sim.gcp.forget_operations()
+    assert (await google.look(made, pool())).phase == phase

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from moorage.activities.providers.capabilities import Machine, Surplus
 from moorage.activities.providers.gcp import errors
@@ -11,7 +12,7 @@ from moorage.activities.providers.gcp.documents import dig
 from moorage.activities.providers.node_pools import NodeCount
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
-from moorage.model.errors import CloudError
+from moorage.model.errors import CloudError, ErrorInfo
 from moorage.stackfile.kinds.gcp.base import region_of
 
 _GROUP = re.compile(r"projects/([^/]+)/zones/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)")
@@ -43,6 +44,23 @@ async def count_nodes(google: Google, pool: Json) -> NodeCount:
         running=sum(_runs(each) for group in groups for each in group.instances),
         error=errors.compute_failure(error for group in groups for error in group.failures),
         leaving=sum(group.leaving for group in groups),
+    )
+
+
+async def logged_error(google: Google, pool: Json, since: float) -> ErrorInfo | None:
+    """Why instances have failed since then, including those that are no longer listed."""
+    groups = map(_locate, pool.get("instanceGroupUrls", []))
+    logs = await asyncio.gather(
+        *(
+            none_if_absent(google.pages(_call(zone, "listErrors"), f"{path}/listErrors"))
+            for path, zone in groups
+        )
+    )
+    items = (item for pages in logs for page in pages or [] for item in page.get("items", []))
+    return errors.compute_failure(
+        item["error"]
+        for item in items
+        if "timestamp" in item and datetime.fromisoformat(item["timestamp"]).timestamp() >= since
     )
 
 

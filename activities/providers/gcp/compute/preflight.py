@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from moorage.activities.providers.gcp import errors
 from moorage.activities.providers.gcp.client import Google
-from moorage.activities.providers.gcp.documents import tail
+from moorage.activities.providers.gcp.compute.quota import spot_metric
+from moorage.activities.providers.gcp.documents import dig, tail
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.candidate import Candidate, CapacityType
@@ -47,18 +48,36 @@ class Preflight:
         quotas = {q["metric"]: q for place in places for q in (place or {}).get("quotas", [])}
         known = GPUS.get(candidate.gpu)
         metric = known.quota if known else None
-        # Spot machines draw on the ordinary quota in a project that has no preemptible one.
-        if candidate.capacity == CapacityType.SPOT and quotas.get(f"PREEMPTIBLE_{metric}", {}).get(
-            "limit"
-        ):
-            metric = f"PREEMPTIBLE_{metric}"
+        if metric and candidate.capacity == CapacityType.SPOT:
+            metric = spot_metric(metric, quotas)
         for name, place in ((metric, region), ("GPUS_ALL_REGIONS", "the project")):
             quota = quotas.get(name, {})
             limit, used = quota.get("limit", -1), quota.get("usage", 0)
             if limit >= 0 and used + gpus > limit:
+                if await self._has_open_reservation(candidate):
+                    return None
                 message = f"{name} in {place} is {limit:g} with {used:g} in use; {gpus} needed"
                 return error_info("quota", message, errors.raise_quota(name))
         return None
+
+    async def _has_open_reservation(self, candidate: Candidate) -> bool:
+        """On-demand machines take idle reserved ones, which already count as quota in use."""
+        if candidate.capacity != CapacityType.ON_DEMAND:
+            return False
+        listings = await asyncio.gather(
+            *(
+                self._read("reservations.list", region_of(zone), f"/zones/{zone}/reservations")
+                for zone in candidate.zones
+            )
+        )
+        return any(
+            dig(each, "specificReservation.instanceProperties.machineType") == candidate.machine
+            and int(dig(each, "specificReservation.count", 0))
+            > int(dig(each, "specificReservation.inUseCount", 0))
+            for listing in listings
+            for each in (listing or {}).get("items", [])
+            if not each.get("specificReservationRequired")
+        )
 
     async def _read(self, name: str, region: str, path: str) -> Json | None:
         """None if Google says that the resource does not exist; empty if the read failed."""

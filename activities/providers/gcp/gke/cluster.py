@@ -10,6 +10,7 @@ from moorage.activities.providers.gcp import errors
 from moorage.activities.providers.gcp.adapter import identity_changes, name_of, project_of
 from moorage.activities.providers.gcp.compute.instance_groups import count_nodes
 from moorage.activities.providers.gcp.compute.preflight import Preflight
+from moorage.activities.providers.gcp.compute.typos import Typos
 from moorage.activities.providers.gcp.documents import dig, with_ownership_labels
 from moorage.activities.providers.gcp.gke.adapter import GkeAdapter
 from moorage.activities.providers.gcp.gke.client import cluster_path, ended_at, location_path, named
@@ -20,6 +21,7 @@ from moorage.activities.providers.gcp.gke.cluster_requests import (
 )
 from moorage.activities.providers.gcp.gke.pool_changes import PoolDiff
 from moorage.activities.providers.gcp.gke.pool_requests import per_zone, system_pool
+from moorage.activities.providers.gcp.gke.pool_size import size_without_surge
 from moorage.activities.providers.gcp.schema import api_problems, canonical
 from moorage.activities.providers.read_back import LabelEdit
 from moorage.model.base import Json
@@ -53,12 +55,13 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         return [_ref(project, place.location, name) for place in desired.spec.locations]
 
     async def offerings(self, desired: DesiredResource[Cluster], generation: int) -> list[Offering]:
-        machine = desired.spec.system_pool.machine
+        machine, typos = desired.spec.system_pool.machine, Typos(self.cloud, project_of(desired))
         return [
             Offering(
                 ref=ref,
                 region=region_of(ref.location.zone_or_region),
                 capacity_pool=f"gcp/{ref.location.zone_or_region}/{machine}/on-demand",
+                refusal=await typos.find([ref.location.zone_or_region], machine),
             )
             for ref in await self.known_refs(desired, generation)
         ]
@@ -192,7 +195,10 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
             canonical(spec.system_pool.api, "NodePool"),
             await count_nodes(self.cloud, pool),
         )
-        diff = PoolDiff(pool, asked, api, spec.system_pool.size, nodes.target, replaceable=False)
+        size, location = spec.system_pool.size, ref.location.replace(cluster=ref.name)
+        pool_ref = ResourceRef(kind="gke.node_pool", name=name, location=location)
+        target = await size_without_surge(self.gke, pool_ref, pool, nodes.target, size)
+        diff = PoolDiff(pool, asked, api, size, target, replaceable=False)
         path = {"name": f"{cluster_path(ref)}/nodePools/{name}"}
         return [
             Edit(

@@ -4,6 +4,7 @@ Ownership is kept in its Kubernetes node labels, as changing its cloud labels re
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.diff import Edit, cost, replacement
@@ -25,6 +26,12 @@ from moorage.activities.providers.gcp.gke.pool_requests import (
     per_zone,
     pool_api,
     requests_matching,
+    with_create_defaults,
+)
+from moorage.activities.providers.gcp.gke.pool_size import (
+    erased_shortage,
+    has_just_failed,
+    size_without_surge,
 )
 from moorage.activities.providers.gcp.schema import api_problems
 from moorage.activities.providers.node_pools import Hold, NodeCount, NodePoolAdapter
@@ -71,6 +78,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
     async def offerings(
         self, desired: DesiredResource[NodePool], generation: int
     ) -> list[Offering]:
+        await self.gke.load()
         return await pool_offerings(self.cloud, desired, _location(desired), generation)
 
     def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
@@ -131,11 +139,13 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             observed.phase = "deleting"
             return observed
         await self._set_phase(observed, pool, nodes, nodes.is_enough(desired))
+        if observed.phase == "ready" and desired and desired.spec.autoscaling:
+            await self._show_erased_shortage(observed, pool, nodes, desired.spec.size)
         if observed.delivered and _has_duplicate(pool, cluster):
             observed.delivered_at = ended_at(await self.gke.creation(ref))
         if desired:
             await self.gke.load()
-            edits = _edits(ref, pool, size, desired)
+            edits = await self._edits(ref, pool, size, desired)
             self.compare(observed, desired, edits, dig(pool, "config.labels", {}))
             hold = Hold(desired.spec, dig(pool, "config.labels", {}))
             await self.apply_readiness_rules(observed, desired, nodes, hold)
@@ -160,13 +170,27 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         else:
             await self._set_phase_after_error(observed, pool, nodes, enough)
 
+    async def _show_erased_shortage(
+        self, observed: Observation, pool: Json, nodes: NodeCount, size: int
+    ) -> None:
+        shortage = await erased_shortage(self.cloud, pool, nodes.target, size)
+        if shortage is None:
+            return
+        observed.phase, observed.error = "pending", shortage
+        observed.note = replace(nodes, target=size).note
+        # An older pool may have served since its create failed, and must not be replaced for this.
+        if observed.status == "ERROR" and has_just_failed(await self.gke.creation(observed.ref)):
+            observed.phase, observed.delivered = "failed", False
+
     async def _set_phase_after_error(
         self, observed: Observation, pool: Json, nodes: NodeCount, enough: bool
     ) -> None:
         """GKE can leave a pool in error long after its cause has gone."""
         creation = await self.gke.creation(observed.ref)
+        # Old operations drop off the list, and a cluster's first pool has no create of its own.
+        serves = enough and nodes.running > 0
         create_failed = errors.gke_failure(creation) or (
-            observed.status == "ERROR" and not creation
+            observed.status == "ERROR" and not creation and not serves
         )
         error = errors.gke_failure(creation, pool) or nodes.error
         if enough and nodes.target and (not create_failed or (error and error.is_capacity_error)):
@@ -182,7 +206,13 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
 
     async def edits(self, ref: ResourceRef, desired: DesiredResource[NodePool]) -> list[Edit]:
         pool = await self._read(ref)
-        return _edits(ref, pool, (await count_nodes(self.cloud, pool)).target, desired)
+        return await self._edits(ref, pool, (await count_nodes(self.cloud, pool)).target, desired)
+
+    async def _edits(
+        self, ref: ResourceRef, pool: Json, target: int, desired: DesiredResource[NodePool]
+    ) -> list[Edit]:
+        target = await size_without_surge(self.gke, ref, pool, target, desired.spec.size)
+        return _edits(ref, pool, target, desired)
 
     async def create(self, desired: DesiredResource[NodePool], ref: ResourceRef) -> None:
         await self.gke.load()
@@ -191,6 +221,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         entry = entry_for(spec, candidate)
         first: Json = next(iter((await self.gke.cluster(ref) or {}).get("nodePools", [])), {})
         request = node_pool(spec, entry, candidate, dig(first, "config.serviceAccount"))
+        request = with_create_defaults(request, spec)
         billing = Ownership(stack=ownership.stack, key=ownership.key, generation=0).labels()
         labels = {"config": {"labels": ownership.labels(), "resourceLabels": billing}}
         pool = merged(request, _raised_minimum(Hold(spec, {})), labels, {"name": ref.name})

@@ -5,13 +5,21 @@ import asyncio
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.compute.preflight import Preflight
-from moorage.activities.providers.gcp.gke.pool_requests import candidates_for
+from moorage.activities.providers.gcp.compute.typos import Typos
+from moorage.activities.providers.gcp.documents import dig
+from moorage.activities.providers.gcp.gke.pool_requests import (
+    candidate_of,
+    candidates_for,
+    entry_for,
+    node_pool,
+)
 from moorage.activities.providers.node_pools import pool_ref, without_unoffered_guesses
 from moorage.model.base import Json
-from moorage.model.candidate import Candidate
-from moorage.model.errors import error_info
+from moorage.model.candidate import Candidate, CapacityType
+from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.location import Location
 from moorage.model.offering import Offering
+from moorage.stackfile.kinds.gcp import gpu_table
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.kinds.gcp.gke_node_pool import NodePool, PoolCandidate
 
@@ -20,7 +28,7 @@ async def pool_offerings(
     google: Google, desired: DesiredResource[NodePool], location: Location, generation: int
 ) -> list[Offering]:
     spec, region = desired.spec, region_of(location.zone_or_region)
-    preflight = Preflight(google, location.project)
+    preflight, typos = Preflight(google, location.project), Typos(google, location.project)
     anywhere: list[str] = []
     if not all(entry.zones for entry in spec.candidates):
         anywhere = await _zones_around(preflight, location.zone_or_region)
@@ -39,17 +47,43 @@ async def pool_offerings(
             guessed += [] if entry.zones else [candidate]
 
     async def offering(candidate: Candidate) -> Offering:
+        entry = entry_for(spec, candidate)
         ref = pool_ref(desired, location, candidate, generation)
+        ref = ref.model_copy(update={"gpus": spec.size * entry.counted_gpus})
+        # `api` may overrule the candidate's machine.
+        machine = candidate_of(node_pool(spec, entry, candidate, None)).machine
         zones, hardware = ",".join(candidate.zones), candidate.gpu or candidate.machine
         pool = f"gcp/{zones}/{hardware}/{candidate.capacity_name}" if spec.size else ""
-        refusal = await preflight.refusal(candidate, ref.gpus)
+        refusal = (
+            await typos.find(candidate.zones, machine, candidate.gpu)
+            or _unsold(spec, entry, candidate)
+            or await preflight.refusal(candidate, ref.gpus)
+        )
         return Offering(ref=ref, region=region, capacity_pool=pool, refusal=refusal)
 
     if candidates:
         return without_unoffered_guesses(await asyncio.gather(*map(offering, candidates)), guessed)
     nowhere = pool_ref(desired, location, Candidate(region=region), generation)
     message = f"none of the pool's zones is in its cluster's region, {region}"
-    return [Offering(ref=nowhere, region=region, refusal=error_info("not_offered", message))]
+    typo = await typos.find(zone for entry in spec.candidates for zone in entry.zones)
+    refusal = typo or error_info("not_offered", message)
+    return [Offering(ref=nowhere, region=region, refusal=refusal)]
+
+
+def _unsold(spec: NodePool, entry: PoolCandidate, candidate: Candidate) -> ErrorInfo | None:
+    """GKE's own refusal would stop the other candidates. With no other, GKE has the last word."""
+    every = ((each, other) for each in spec.candidates for other in candidates_for(each, ["any"]))
+    if _is_sold(spec, entry, candidate) or not any(_is_sold(spec, *pair) for pair in every):
+        return None
+    return error_info("not_offered", f"{candidate.machine} is not sold on demand")
+
+
+def _is_sold(spec: NodePool, entry: PoolCandidate, candidate: Candidate) -> bool:
+    request = node_pool(spec, entry, candidate, None)
+    asked = candidate_of(request)
+    queues = dig(request, "config.flexStart") or dig(request, "queuedProvisioning.enabled")
+    on_demand = asked.capacity == CapacityType.ON_DEMAND and not queues
+    return not on_demand or gpu_table.sold_on_demand(asked.machine)
 
 
 def _expand(entry: PoolCandidate, region: str, anywhere: list[str]) -> list[Candidate]:

@@ -125,14 +125,30 @@ def node_pool(
         }
     request = merged(_nodes(spec, machine, len(zones), account), {"config": config}, api)
     if entry.gpu:
-        gpu = {
-            "acceleratorType": entry.gpu,
-            "acceleratorCount": str(entry.count),
-            "gpuDriverInstallationConfig": {"gpuDriverVersion": DRIVERS[spec.driver]},
-        }
+        gpu = _accelerator(entry.gpu, entry.count, spec)
         extras = dig(api, "config.accelerators") or [{}]
         request["config"]["accelerators"] = [merged(gpu, extra) for extra in extras]
     return request | {"locations": zones}
+
+
+def with_create_defaults(request: Json, spec: NodePool) -> Json:
+    """Adds what only a create sends, so that it is no difference on a pool that exists."""
+    asked, defaults = candidate_of(request), {}
+    if asked.reservation and "upgradeSettings" not in request:
+        # A full reservation has no room for a surge node, so GKE would retry the upgrade for ever.
+        defaults["upgradeSettings"] = {"maxSurge": 0, "maxUnavailable": 1}
+    held = gpu_table.MACHINES.get(asked.machine)
+    if held and not asked.gpu and spec.driver != "default":
+        request = merged(request, {"config": {"accelerators": [_accelerator(*held, spec)]}})
+    return request | defaults
+
+
+def _accelerator(gpu: str, count: int, spec: NodePool) -> Json:
+    return {
+        "acceleratorType": gpu,
+        "acceleratorCount": str(count),
+        "gpuDriverInstallationConfig": {"gpuDriverVersion": DRIVERS[spec.driver]},
+    }
 
 
 def system_pool(cluster: Cluster, zones: int) -> Json:

@@ -17,6 +17,7 @@ from moorage.stackfile.kinds.gcp.base import (
     region_of,
 )
 from moorage.stackfile.kinds.gcp.gpu_table import CPU_MACHINE, gpu_name, gpu_warnings
+from moorage.stackfile.kinds.gcp.known_names import machine_warnings, place_warnings
 from moorage.stackfile.kinds.nodes import Nodes
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Placement, Resource
@@ -108,6 +109,7 @@ class Cluster(GoogleResource):
         pool = self.system_pool
         for problem in chain(pool.node_problems(), name_problems(pool.name, 1, self.longest_name)):
             yield replace(problem, path=("system_pool", *problem.path))
+        yield from machine_warnings(pool.machine, ("system_pool", "machine"))
         for gpu in self.autoprovisioning.gpus if self.autoprovisioning else ():
             yield from gpu_warnings(gpu, ("autoprovisioning", "gpus", gpu))
         yield from self._location_problems()
@@ -122,6 +124,7 @@ class Cluster(GoogleResource):
     def _location_problems(self) -> Iterator[Problem]:
         names = [place.location for place in self.locations]
         for index, name in enumerate(names):
+            yield from place_warnings(name, ("locations", index))
             if name in names[:index]:
                 yield Problem(("locations", index), f"{name} is listed twice")
         sharing = {region_of(place.location) for place in self.locations if not place.subnet}

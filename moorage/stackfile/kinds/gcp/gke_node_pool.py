@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from moorage.model.references import REFERENCE
 from moorage.stackfile.fields import Api, Many, Spec
-from moorage.stackfile.kinds.gcp import gpu_table
+from moorage.stackfile.kinds.gcp import gpu_table, known_names
 from moorage.stackfile.kinds.gcp.base import GoogleResource, Zone, ZoneOrRegion, region_of
 from moorage.stackfile.kinds.gcp.gke_cluster import Cluster
 from moorage.stackfile.kinds.nodes import NodePoolSpec, Nodes
@@ -77,7 +77,16 @@ class PoolCandidate(Spec):
     def gpus_per_node(self) -> int:
         return self.count if self.gpu else 0
 
+    @property
+    def counted_gpus(self) -> int:
+        """The GPUs of a node for `limits`, including those that `gpu` does not mention."""
+        return max(self.gpus_per_node, gpu_table.gpus_in(self.machine_type))
+
     def problems(self, pool: Nodes) -> Iterator[Problem]:
+        if self.machine:
+            yield from known_names.machine_warnings(self.machine, ("machine",))
+        for index, zone in enumerate(self.zones):
+            yield from known_names.place_warnings(zone, ("zones", index))
         if self.gpu:
             yield from self._gpu_problems(self.gpu)
         elif self.count > 1:
@@ -140,7 +149,7 @@ class NodePool(GoogleResource, NodePoolSpec):
 
     def gpus_by_candidate(self) -> list[int]:
         return [
-            self.size * each.gpus_per_node
+            self.size * each.counted_gpus
             for each in self.candidates
             for _ in each.capacity
             for _ in range(1 if each.spread else len(each.zones) or _MOST_ZONES_IN_A_REGION)
@@ -158,6 +167,7 @@ class NodePool(GoogleResource, NodePoolSpec):
             for problem in candidate.problems(self):
                 yield replace(problem, path=("candidates", index, *problem.path))
         if isinstance(self.cluster, ExistingCluster):
+            yield from known_names.place_warnings(self.cluster.location, ("cluster", "location"))
             yield from self._region_problems([region_of(self.cluster.location)])
         elif isinstance(cluster := resources.get(self.cluster), Cluster):
             yield from self._region_problems(cluster.regions())

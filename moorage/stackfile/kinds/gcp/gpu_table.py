@@ -1,5 +1,6 @@
 """Which machines hold which GPUs. It guides and warns; the cloud has the last word."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -70,6 +71,18 @@ _TABLE = [
 ]
 GPUS = {gpu.name: gpu for gpu in _TABLE}
 _BUILT_IN = {name: (gpu.name, count) for gpu in _TABLE for name, count in gpu.machines.items()}
+# These never fill in a candidate's `gpu`, as that is part of a pool's default name.
+_VARIANTS = {
+    **{
+        f"{name}-nolssd": held
+        for name, held in _BUILT_IN.items()
+        if name.startswith(("a2-ultragpu", "a3", "a4-", "a4x-highgpu"))
+    },
+    # Each has a part of one GPU, which Kubernetes counts as one.
+    **{f"g4-standard-{cpus}": ("nvidia-rtx-pro-6000", 1) for cpus in (6, 12, 24)},
+}
+MACHINES = _BUILT_IN | _VARIANTS
+"""The GPU and count of every machine that is known to come with some."""
 _SHORT_NAMES = {name.removeprefix("nvidia-").removeprefix("tesla-"): name for name in GPUS} | {
     "a100-40gb": "nvidia-tesla-a100",
     "h100": "nvidia-h100-80gb",
@@ -100,6 +113,16 @@ def built_in(machine: str) -> tuple[str, int] | None:
     return _BUILT_IN.get(machine)
 
 
+def gpus_in(machine: str) -> int:
+    """How many GPUs a machine comes with. A name such as `a5-highgpu-8g` says so itself."""
+    if machine in MACHINES:
+        return MACHINES[machine][1]
+    if named := re.search(r"gpu-(\d+)g\b", machine):
+        return int(named[1])
+    custom = re.match(r"g2-custom-(\d+)-", machine)
+    return _G2.get(int(custom[1]), 1) if custom else 0
+
+
 def family(machine: str) -> str:
     prefix = machine.partition("-")[0]
     return "n1" if prefix == "custom" else prefix
@@ -107,6 +130,7 @@ def family(machine: str) -> str:
 
 def sold_on_demand(machine: str) -> bool:
     small_h100 = _sizes("a3-highgpu", 1, 2, 4)
+    machine = machine.removesuffix("-nolssd")
     return machine not in small_h100 and not machine.startswith(("a3-ultragpu", "a4"))
 
 
