@@ -1,14 +1,21 @@
 """The most that moorage reads and shows: well above real use, and within Temporal's limits."""
 
-FILE_BYTES = 4_000_000
+FILE_BYTES = 8_000_000
 FILES = 1000
-DEPTH = 40
+DEPTH = 120
+"""Operators' CRDs pass 40. Pydantic reads JSON to 200, and a payload adds levels of its own."""
 VALUES = 200_000
 """In one file, and in a stack, once aliases and variables are expanded."""
-CHARACTERS = 2 * FILE_BYTES
+CHARACTERS = 8_000_000
 """Likewise."""
 DOCUMENT_BYTES = 750_000
 """The stack as JSON, which is a workflow's input."""
+LARGE_BYTES = 4_000_000
+"""Likewise, with manifests' objects. Past `DOCUMENT_BYTES`, the next two limits hold too."""
+LARGE_PACKED_BYTES = 500_000
+"""Compressed. It is less than `DOCUMENT_BYTES` of random text come to."""
+LARGE_OBJECTS = 5000
+"""A plan lists every object that it deletes, however large that makes it."""
 RESOURCES = 500
 CANDIDATES = 200
 """For one resource, once lists are expanded."""

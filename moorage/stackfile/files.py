@@ -17,7 +17,9 @@ STANDARD_INPUT = "<stdin>"
 _SUFFIXES = {".yaml", ".yml", ".json"}
 
 
-def read_documents(sources: Sequence[str | Path], problems: list[Problem]) -> list[Any]:
+def read_documents(
+    sources: Sequence[str | Path], problems: list[Problem], *, last_key_wins: bool = False
+) -> list[Any]:
     """Every document in the sources. Raises if any file cannot be read to its end."""
     documents: list[Any] = []
     fatal: list[Problem] = []
@@ -29,7 +31,9 @@ def read_documents(sources: Sequence[str | Path], problems: list[Problem]) -> li
             fatal += error.problems
     for file in dict.fromkeys(names):
         try:
-            documents += yaml_reader.read(_text_of(file), file, problems)
+            documents += yaml_reader.read(
+                _text_of(file), file, problems, last_key_wins=last_key_wins
+            )
         except InvalidStack as error:
             fatal += error.problems
     if fatal:

@@ -84,7 +84,7 @@ def reworded(value: Any, change: Callable[[Word], str]) -> Any:
     if isinstance(value, dict):
         return Table({n: reworded(item, change) for n, item in value.items()}, place_of(value))
     if isinstance(value, list):
-        return [reworded(item, change) for item in value]
+        return Items((reworded(item, change) for item in value), place_of(value))
     return Word(change(value), value.place, value.bare) if isinstance(value, Word) else value
 
 

@@ -1,6 +1,5 @@
 """From a document to a `Stack`, with every problem found in one pass."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -18,6 +17,7 @@ from moorage.stackfile.kinds.kubernetes import Manifest
 from moorage.stackfile.messages import explain
 from moorage.stackfile.problems import InvalidStack, Path, Problem
 from moorage.stackfile.resource import Resource
+from moorage.stackfile.size import size_excess
 from moorage.stackfile.source_map import worded
 from moorage.stackfile.stack import Stack, key_problem
 from moorage.stackfile.suggestions import choose_from, shown
@@ -45,10 +45,8 @@ def parse(
     errors = [problem for problem in problems if problem.severity == "error"]
     if errors or stack is None:
         raise InvalidStack(errors or found)
-    size = len(json.dumps(document_of(stack)))
-    if size > bounds.DOCUMENT_BYTES:
-        message = f"the stack is {size:,} bytes as JSON; the limit is {bounds.DOCUMENT_BYTES:,}"
-        raise InvalidStack([Problem(("resources",), message, "split it into several stacks")])
+    if excess := size_excess(document_of(stack)):
+        raise InvalidStack([Problem(("resources",), excess, "split it into several stacks")])
     return stack, problems
 
 

@@ -35,15 +35,27 @@ _COMMON_MISTAKES = {
 }
 
 
-def read(text: str, file: str, problems: list[Problem], first_line: int = 1) -> list[Any]:
-    """The documents that are not empty. Problems that do not stop the reading go to `problems`."""
+def read(
+    text: str,
+    file: str,
+    problems: list[Problem],
+    first_line: int = 1,
+    *,
+    last_key_wins: bool = False,
+) -> list[Any]:
+    """The documents that are not empty. Problems that do not stop the reading go to `problems`.
+
+    With `last_key_wins`, a repeated key is read as kubectl reads it, and is only a warning.
+    """
     if unreadable := yaml.reader.Reader.NON_PRINTABLE.search(text):
         line = first_line + text.count("\n", 0, unreadable.start())
         message = f"the control character {shown(unreadable[0])} is not allowed"
         raise InvalidStack([Problem((), message, "remove it", file=file, line=line)])
     if text.lstrip().startswith(("{", "[")):
         text = _JSON_ESCAPE.sub(_joined, text)
-    composer = _Composer(yaml.parse(text, _PARSER), Place(file, first_line), problems)
+    composer = _Composer(
+        yaml.parse(text, _PARSER), Place(file, first_line), problems, last_key_wins
+    )
     try:
         return [document for document in composer.documents() if document is not None]
     except yaml.MarkedYAMLError as error:
@@ -76,10 +88,13 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str, first: in
 
 
 class _Composer:
-    def __init__(self, events: Iterator[Any], start: Place, problems: list[Problem]) -> None:
+    def __init__(
+        self, events: Iterator[Any], start: Place, problems: list[Problem], last_key_wins: bool
+    ) -> None:
         self._events = events
         self._start = start
         self._problems = problems
+        self._last_key_wins = last_key_wins
         self._anchors: dict[str, Any] = {}
         self._values = 0
         self._characters = 0
@@ -128,6 +143,12 @@ class _Composer:
                 self._report(key.place, path, f"{shown(key)} is not the key it seems", _RETYPE)
             elif key == "<<" and key.bare:
                 merged += value if isinstance(value, list) else [value]
+            elif key in keys and self._last_key_wins:
+                message = f"this key is given twice, so line {keys[key].place.line} is ignored"
+                warning = Problem((*path, key), message, "remove one", "warning")
+                self._problems.append(at(key.place, warning))
+                del table[key]  # Or the table would keep the first key's line.
+                keys[key], table[key] = key, value
             elif key in keys:
                 message = f"this key is given twice, first on line {keys[key].place.line}"
                 self._report(key.place, (*path, key), message, "remove or rename one")

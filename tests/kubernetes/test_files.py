@@ -52,7 +52,12 @@ def test_files_beside_the_stack_become_part_of_the_runs_input(loaded):
     ("objects", "stack", "place", "words"),
     [
         (OBJECTS + "---\nkind: Pod\n", STACK, "all.yaml:10", "needs `apiVersion`"),
-        (OBJECTS + "---\n" + OBJECTS, STACK, "all.yaml:10", "Pod/a is also listed earlier"),
+        (
+            OBJECTS,
+            STACK + STACK[STACK.index("  app") :].replace("app:", "b:"),
+            "all.yaml:1",
+            "also",
+        ),
         ("- a\n", STACK, "all.yaml:1", "mapping"),
         (OBJECTS, STACK.replace("files: app", "files: ap"), "stack.yaml:7", "no file or folder"),
         (OBJECTS, STACK.replace("context:", "name:"), "stack.yaml:6", "`location` for GKE"),

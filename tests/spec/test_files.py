@@ -122,8 +122,8 @@ def test_the_most_resources_are_allowed(loaded):
 
 ZONES = [f"us-east4-z{n}" for n in range(101)]
 EXCESSES = {
-    "4 MB": b"#" * (bounds.FILE_BYTES + 1),
-    "40 levels": "[" * 100_000,
+    "8 MB": b"#" * (bounds.FILE_BYTES + 1),
+    "120 levels": "[" * 100_000,
     "200,000 values": "a0: &a0 [x]\n"
     + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20)),
     "8,000,000 characters": f"variables: {{v: {'x' * 10**5}}}\nname: {'${var.v}' * 1000}",

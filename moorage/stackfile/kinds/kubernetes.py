@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from moorage.model.references import REFERENCE
 from moorage.stackfile.fields import Many, Spec
 from moorage.stackfile.kinds.aws.eks import Region, spelled
 from moorage.stackfile.kinds.gcp.base import ZoneOrRegion
+from moorage.stackfile.kinds.pod_lists import without_repeats
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 from moorage.stackfile.source_map import typed
@@ -67,6 +69,8 @@ class Manifest(Resource):
     objects: Many[Object] = []
     files: Many[str] = []
     """Files or folders of further objects, relative to the stack file."""
+    substitute: bool | None = Field(default=None, exclude=True)
+    """Whether `${a.b}` in `files` is a reference. By default, if the stack has what it names."""
 
     outputs = ("name", "namespace")
     default_timeout = 30 * 60
@@ -84,20 +88,29 @@ class Manifest(Resource):
             yield Problem(("files",), "a worker reads no files", advice)
         elif not self.objects:
             yield Problem((), "there is nothing to apply", "give `objects` or `files`")
+        if self.substitute is not None:
+            advice = "give it as a plain `true` or `false`, beside `files`"
+            yield Problem(("substitute",), "this says only how files are read", advice)
         if self.api:
             yield Problem(("api",), "has no meaning here", "write fields in the objects themselves")
         if self.name and not (REFERENCE.search(self.name) or re.fullmatch(_LABEL, self.name)):
             rule = "use up to 63 lower-case letters, digits and -"
             yield Problem(("name",), f"{shown(self.name)} is not a valid name", rule)
         taken = self._taken_by_others(resources)
+        seen: set[tuple[str, ...]] = set()
         for index, body in enumerate(self.objects):
             if lack := _lack(body):
                 yield Problem(("objects", index), f"a Kubernetes object needs `{lack}`, as text")
-            elif (identity := self._identity(body)) in taken:
-                message = f"{body['kind']}/{body['metadata']['name']} is also {taken[identity]}"
-                yield Problem(("objects", index), message, "keep one")
-            else:
-                taken[identity] = "listed earlier"
+                continue
+            identity, name = self._identity(body), f"{body['kind']}/{body['metadata']['name']}"
+            if identity in taken:
+                yield Problem(("objects", index), f"{name} is also {taken[identity]}", "keep one")
+            elif identity in seen:
+                message = f"{name} is also listed earlier, and the last counts"
+                yield Problem(("objects", index), message, "keep one", "warning")
+            seen.add(identity)
+            for problem in without_repeats(body)[1]:
+                yield replace(problem, path=("objects", index, *problem.path))
 
     def _taken_by_others(self, resources: Mapping[str, Resource]) -> dict[tuple[str, ...], str]:
         return {
