@@ -1,6 +1,7 @@
 import pytest
 
 from moorage.sim import Scenario, Simulator
+from tests.support.stacks import stack
 from tests.support.world import World
 
 
@@ -11,3 +12,16 @@ async def world(temporal, kubernetes):
     with Simulator(Scenario.quick(kubernetes=kubernetes.link)) as sim:
         async with World(temporal, sim, environ) as world:
             yield world
+
+
+@pytest.fixture
+def app(kubernetes):
+    """Makes a stack of one manifest, on a cluster with one node."""
+    kubernetes.add_node()
+
+    def app(*objects, name="t", **fields):
+        place = {"cluster": {"context": "test"}, "namespace": kubernetes.namespace}
+        manifest = {"kind": "kubernetes.manifest", **place, "objects": list(objects), **fields}
+        return stack(name, app=manifest)
+
+    return app

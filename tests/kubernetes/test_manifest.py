@@ -1,41 +1,9 @@
 import pytest
 
+from tests.kubernetes.samples import changes, error_of, settings, thing
 from tests.support.kubernetes import deployment
-from tests.support.stacks import stack
 from tests.support.temporal import histories
-from tests.support.world import actions, explain
-
-
-@pytest.fixture
-def app(kubernetes):
-    """Makes a stack of one manifest, on a cluster with one node."""
-    kubernetes.add_node()
-
-    def app(*objects, name="t", **fields):
-        place = {"cluster": {"context": "test"}, "namespace": kubernetes.namespace}
-        manifest = {"kind": "kubernetes.manifest", **place, "objects": list(objects), **fields}
-        return stack(name, app=manifest)
-
-    return app
-
-
-def thing(kind, name, api="v1", **fields):
-    return {"apiVersion": api, "kind": kind, "metadata": {"name": name}, **fields}
-
-
-def settings(**data):
-    return thing("ConfigMap", "settings", data=data)
-
-
-def changes(plan):
-    return {c.field: (c.before, c.after, c.effect) for step in plan.steps for c in step.changes}
-
-
-def error_of(report):
-    assert report.outcome != "ready"
-    error = report.resources["app"].error
-    assert error, explain(report)
-    return error
+from tests.support.world import actions
 
 
 async def test_it_plans_by_field_prunes_and_goes_down_with_no_stored_state(world, kubernetes, app):
@@ -96,6 +64,7 @@ async def test_a_pod_that_cannot_start_is_reported_and_a_fix_rolls_over_it(world
 
     crashed = error_of(await world.up(app(deployment(image="crash"))))
     assert "cannot start (CrashLoopBackOff)" in crashed.message
+    assert crashed.message.endswith("it last ended with Error, code 1")  # Its log cannot be read.
     await world.ready(app(deployment(image="fixed")))
 
 

@@ -19,7 +19,8 @@ from tests.support.temporal import free_port
 PACKAGES = ("etcd", "kubernetes-server 1.34.*")
 TOKEN = "simulated"  # Also what the simulator hands out as Google's access token.
 CONTROLLERS = (
-    "deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace,disruption"
+    "deployment,replicaset,statefulset,daemonset,job,garbagecollector,namespace,disruption,"
+    "ttl-after-finished"
 )
 START_LIMIT = 120
 
@@ -133,6 +134,7 @@ class Kubernetes:
         self.kubelet.stop()
         for plural in ("deployments", "statefulsets", "daemonsets", "replicasets"):
             self.call("DELETE", self.path(plural))
+        self.call("DELETE", self.path("jobs"), {"propagationPolicy": "Background"})
         self.call("DELETE", self.path("pods"), {"gracePeriodSeconds": 0})
         self.call("DELETE", self.path("configmaps"))
         self.call("DELETE", self.path("poddisruptionbudgets"))
@@ -170,10 +172,21 @@ class Kubernetes:
     def patch(self, plural, name, body):
         return self.call("PATCH", self.path(plural, name), body)
 
-    def add_node(self, name="node", gpus=0, labels=None):
+    def apply(self, plural, body, manager):
+        url = self._plane.server + self.path(plural, body["metadata"]["name"])
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        query = {"fieldManager": manager}
+        reply = self._session.patch(url, json=body, params=query, headers=headers, timeout=30)
+        assert reply.ok, reply.text
+
+    def add_node(self, name="node", gpus=0, labels=None, logs=False):
+        """Without `logs` it has no address, so its pods' logs cannot be read."""
         room = {"cpu": "64", "memory": "256Gi", "pods": "250", "nvidia.com/gpu": str(gpus)}
         ready = [{"type": "Ready", "status": "True"}]
         status = {"capacity": room, "allocatable": room, "conditions": ready}
+        if logs:
+            status["addresses"] = [{"type": "InternalIP", "address": "127.0.0.1"}]
+            status["daemonEndpoints"] = {"kubeletEndpoint": {"Port": self.kubelet.serve_logs()}}
         metadata = {"name": name, "labels": labels or {}}
         return self.call("POST", "/api/v1/nodes", {"metadata": metadata, "status": status})
 

@@ -16,6 +16,7 @@ from moorage.activities.providers.kubernetes.connection import Kubernetes
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
 from moorage.activities.providers.kubernetes.manifest.apply import ManagedObject
 from moorage.activities.providers.kubernetes.manifest.inventory import INVENTORY_LABEL, Inventory
+from moorage.activities.providers.kubernetes.manifest.jobs import work_digest
 from moorage.activities.providers.kubernetes.manifest.prune import prune, release
 from moorage.activities.providers.kubernetes.manifest.rollouts import Unready, unready
 from moorage.activities.providers.kubernetes.objects import FOUNDATIONS, ObjectRef, is_deleting
@@ -115,7 +116,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         inventory = await self._inventory(observed.ref)
         if inventory is None:
             raise CloudError("not_found", f"the ConfigMap `{observed.ref.name}` no longer exists")
-        everything = await self._compared(desired, inventory.owner)
+        everything = await self._compared(desired, inventory.owner, inventory.completed)
         due = [managed for managed in everything if managed.changes]
         if any(
             c.effect != "harmless" and c not in observed.changes
@@ -129,6 +130,9 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         kept = [managed.obj for managed in everything]
         takes_over = any(managed.live and managed.owner != inventory.owner for managed in due)
         inventory = await inventory.write([*kept, *inventory.objects], inherits=takes_over)
+        await inventory.set_completed(
+            {each.obj.id: work_digest(each.body) for each in everything if each.has_completed}
+        )
         for managed in due:
             await managed.apply(inventory.owner)
         if due:
@@ -190,23 +194,25 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
 
     async def _find(self, desired: DesiredResource[Manifest]) -> list[ManagedObject]:
         cluster, spec = self.cloud.cluster(cluster_of(desired)), desired.spec
-        return await asyncio.gather(
+        found = await asyncio.gather(
             *(ManagedObject.find(cluster, b, spec.namespace) for b in spec.objects)
         )
+        return list({managed.obj: managed for managed in found}.values())  # The last counts.
 
     async def _compared(
-        self, desired: DesiredResource[Manifest], owner: str
+        self, desired: DesiredResource[Manifest], owner: str, completed: Mapping[str, str] = {}
     ) -> list[ManagedObject]:
         everything = await self._find(desired)
         for managed in everything:
             managed.require_free(desired.stack, adopt=desired.spec.adopt)
+            managed.completed_as = completed.get(managed.obj.id)
         await asyncio.gather(*(managed.compare(owner) for managed in everything))
         return everything
 
     async def _compare(
         self, observed: Observation, inventory: Inventory, desired: DesiredResource[Manifest]
     ) -> None:
-        everything = await self._compared(desired, inventory.owner)
+        everything = await self._compared(desired, inventory.owner, inventory.completed)
         kept = {managed.obj for managed in everything}
         dropped = await _dropped(inventory, kept, desired)
         applies = [change for managed in everything for change in managed.changes]
@@ -222,7 +228,7 @@ class ManifestAdapter(ResourceAdapter[Kubernetes, Manifest]):
         checks = (
             unready(each.cluster, each.obj, each.live, each.body)
             for each in everything
-            if each.live
+            if each.live and not each.has_completed
         )
         waits = [wait for wait in await asyncio.gather(*checks) if wait]
         waits += [] if prunes else [Unready(f"{obj} to be deleted") for obj in dropped]

@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass, field, replace
 
 from moorage.activities.providers.kubernetes.client import MANAGER, Cluster, path_of
+from moorage.activities.providers.kubernetes.manifest import jobs, unowned
 from moorage.activities.providers.kubernetes.manifest.diff import differences
 from moorage.activities.providers.kubernetes.objects import (
     AUTOSCALED_BY,
@@ -12,11 +13,13 @@ from moorage.activities.providers.kubernetes.objects import (
     WORKLOADS,
     ObjectRef,
     annotation,
+    holds,
     is_deleting,
 )
 from moorage.model.base import Json, digest
 from moorage.model.errors import CloudError
 from moorage.model.resource import Change
+from moorage.stackfile.kinds.pod_lists import without_repeats
 
 _REMADE = "deleted and made anew, as a field cannot be changed"
 _HOLD_DATA = (*FOUNDATIONS, "PersistentVolumeClaim", "PersistentVolume")
@@ -33,15 +36,30 @@ class ManagedObject:
     """As the stack file has it."""
     live: Json | None
     changes: list[Change] = field(default_factory=list)
+    completed_as: str | None = None
+    """For a Job with a TTL, the digest with which it last completed."""
 
     @classmethod
     async def find(cls, cluster: Cluster, body: Json, namespace: str) -> "ManagedObject":
         obj = await ObjectRef.of(cluster, body, namespace)
-        return cls(cluster, obj, body, await obj.read(cluster))
+        return cls(cluster, obj, without_repeats(body)[0], await obj.read(cluster))
 
     @property
     def owner(self) -> str:
         return annotation(self.live, OWNER) if self.live else ""
+
+    @property
+    def has_completed(self) -> bool:
+        """Whether it is a Job with a TTL that has done what the file now asks."""
+        if not jobs.expires(self.obj, self.body):
+            return False
+        if self.live is None or is_deleting(self.live):
+            return self.completed_as == jobs.work_digest(self.body)
+        return holds(self.live, "Complete") and not self._is_to_be_remade
+
+    @property
+    def _is_to_be_remade(self) -> bool:
+        return any(change.after == _REMADE for change in self.changes)
 
     def require_free(self, stack: str, *, adopt: bool) -> None:
         """An object may move between the manifests of one stack."""
@@ -63,24 +81,32 @@ class ManagedObject:
         raise CloudError("conflict", f"{self.obj} keeps changing")
 
     async def apply(self, owner: str) -> None:
-        if self.live and any(change.after == _REMADE for change in self.changes):
+        if self.live and self._is_to_be_remade:
             await self.obj.delete(self.cluster, self.live)
             return
         request = await self._request(owner)
         if self.live:
             # Since it was read, it may have been scaled, or have passed to someone else.
-            request["metadata"]["resourceVersion"] = self.live["metadata"]["resourceVersion"]
+            version = self.live["metadata"]["resourceVersion"]
+            patch = unowned.removal(self.obj, request, self.live)
+            if patch and (path := await self.obj.path(self.cluster)):
+                patch["metadata"] = {"resourceVersion": version}
+                cleared = await self.cluster.patch(path, patch, unowned.PATCH_MANAGER)
+                version = cleared["metadata"]["resourceVersion"]
+            request["metadata"]["resourceVersion"] = version
         await self._send(request, dry_run=False)
 
     async def _changes(self, owner: str) -> list[Change] | None:
         """None if the object moved between the read and the dry run."""
         name, live = str(self.obj), self.live
         if live is None:
-            return [Change(field=name, after="created")]
+            return [] if self.has_completed else [Change(field=name, after="created")]
         if is_deleting(live):
             return []
+        request = await self._request(owner)
+        patch = unowned.removal(self.obj, request, live)
         try:
-            applied = await self._send(await self._request(owner), dry_run=True)
+            applied = await self._send(unowned.before_patch(request, patch, live), dry_run=True)
         except CloudError as error:
             is_fixed = any(words in error.info.message for words in _FIXED_FIELD)
             if not is_fixed or self.obj.kind in _HOLD_DATA:
@@ -89,7 +115,7 @@ class ManagedObject:
             return [Change(field=name, after=_REMADE, effect="disruptive", deletes=True)]
         if applied["metadata"].get("resourceVersion") != live["metadata"]["resourceVersion"]:
             return None
-        changes = differences(self.obj, live, applied)
+        changes = differences(self.obj, live, unowned.patched(applied, patch))
         if self.owner != owner:
             taken = Change(field=f"{name}.owner", before=self.owner or None, after="this manifest")
             taken.effect = "harmless" if self.owner else "disruptive"
@@ -126,6 +152,9 @@ class ManagedObject:
             spec.pop("replicas", None)
             if _we_set_replicas(live):  # Leaving it out would then reset it to 1.
                 spec["replicas"] = live["spec"]["replicas"]
+        if jobs.expires(self.obj, request):
+            jobs.hold_back_ttl(request, live)
+        unowned.claim(self.obj, request, live)
         return request
 
     async def _is_scaled_by_another(self, live: Json, spec: Json) -> bool:

@@ -5,7 +5,7 @@ An object is listed before it is applied, so whatever a crash leaves behind can 
 
 import asyncio
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
@@ -58,6 +58,11 @@ class Inventory:
         """Whether it has taken over an object that it did not make."""
         return "inherits" in self.live.get("data", {})
 
+    @property
+    def completed(self) -> dict[str, str]:
+        """The digests of the Jobs that completed and may since have expired, by id."""
+        return dict(json.loads(self.live.get("data", {}).get("completed", "{}")))
+
     async def owned(self, objects: Iterable[ObjectRef]) -> dict[ObjectRef, Json]:
         """The objects that exist and still belong to this inventory, as a name can be reused."""
         objects = list(objects)
@@ -71,6 +76,10 @@ class Inventory:
             return self
         data = {"objects": json.dumps(listed, indent=1)}
         return await self._patch({}, data | ({"inherits": "true"} if inherits else {}))
+
+    async def set_completed(self, completed: Mapping[str, str]) -> None:
+        if completed != self.completed:
+            await self._patch({}, {"completed": json.dumps(completed, indent=1)})
 
     async def set_ownership(self, ownership: Ownership) -> None:
         await self._patch(

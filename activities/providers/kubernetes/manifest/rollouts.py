@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of, selector_of
+from moorage.activities.providers.kubernetes.manifest.logs import Crash, last_lines
 from moorage.activities.providers.kubernetes.objects import (
     WORKLOADS,
     ObjectRef,
@@ -39,13 +40,18 @@ async def unready(cluster: Cluster, obj: ObjectRef, live: Json, asked: Json) -> 
         return None
     pods = [live] if obj.kind == "Pod" else await _newest_pods(cluster, obj, live)
     overdue = condition(live, "Progressing").get("reason") == "ProgressDeadlineExceeded"
-    pod_errors = (_pod_error(pod, overdue) for pod in pods if not is_deleting(pod))
+    pods = [pod for pod in pods if not is_deleting(pod)]
+    pod_errors = (_pod_error(pod, overdue) for pod in pods)
     error = _workload_error(live) or min(filter(None, pod_errors), key=_worst_first, default=None)
     awaited = f"{obj} to {'finish' if obj.kind == 'Job' else 'be ready'}"
     if error is None:
         return Unready(awaited)
-    named = error.model_copy(update={"message": f"{obj}: {error.message}"})
-    return Unready(f"{awaited}: {error.message}", named)
+    message = f"{obj}: {error.message}"
+    crash = _last_crash(pods)
+    if crash and (lines := await last_lines(cluster, obj.namespace, crash)):
+        heading = f"The log of `{crash.container}` in the pod {crash.pod} ends:"
+        message = "\n".join([message, heading, *(f"  {line}" for line in lines)])
+    return Unready(f"{awaited}: {error.message}", error.model_copy(update={"message": message}))
 
 
 def _has_rolled_out(kind: str, live: Json, asked: Json) -> bool:
@@ -110,14 +116,14 @@ def _workload_error(live: Json) -> ErrorInfo | None:
 
 
 def _pod_error(pod: Json, overdue: bool) -> ErrorInfo | None:
-    name, status = pod["metadata"]["name"], pod.get("status", {})
+    name = pod["metadata"]["name"]
     scheduling = condition(pod, "PodScheduled")
     if scheduling.get("reason") == "Unschedulable":
         # Never final, as an autoscaler may yet add a node.
         return error_info(
             "not_ready", f"no node can take the pod {name}: {scheduling.get('message')}"
         )
-    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+    for container in _containers(pod):
         waiting = container.get("state", {}).get("waiting", {})
         if (reason := waiting.get("reason")) and reason not in _STARTING:
             message = f"`{container['name']}` in the pod {name} cannot start ({reason})"
@@ -128,6 +134,24 @@ def _pod_error(pod: Json, overdue: bool) -> ErrorInfo | None:
             final = overdue or reason in _TERMINAL_REASONS or container["restartCount"] >= _CRASHES
             return error_info("invalid" if final else "not_ready", message)
     return None
+
+
+def _containers(pod: Json) -> list[Json]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def _last_crash(pods: list[Json]) -> Crash | None:
+    """The latest to end of the containers that failed, or that wait to be restarted."""
+    crashes: list[tuple[str, Crash]] = []
+    for pod in pods:
+        for container in _containers(pod):
+            restarted = "waiting" in container.get("state", {})
+            ended = container.get("lastState" if restarted else "state", {}).get("terminated")
+            if ended and (restarted or ended["exitCode"]):
+                crash = Crash(pod["metadata"]["name"], container["name"], restarted)
+                crashes.append((ended.get("finishedAt") or "", crash))
+    return max(crashes, key=lambda each: each[0])[1] if crashes else None
 
 
 def _worst_first(error: ErrorInfo) -> tuple[bool, str]:
