@@ -58,6 +58,7 @@ class Converger:
         self._destroyer = Destroyer(registry, store, self._stack, self._poller, checkpoint)
         self._observed: Observation | None = None
         self._create_reply = ""
+        self._not_ready_advice: str | None = None
         self._adapter: ResourceAdapter[Any, Any]
 
     async def run(self) -> ConvergeResult:
@@ -80,7 +81,7 @@ class Converger:
         try:
             async with self._destroyer.lifting_cordons():
                 result = await self._poller.until_written(
-                    self._step,
+                    self._step_noting_advice,
                     registry.pending_writes,
                     ref.address,
                     resumable=lambda: not self._destroyer.is_draining,
@@ -92,9 +93,20 @@ class Converger:
 
     def _cause_of(self, error: ErrorInfo) -> ErrorInfo:
         """A shortage that showed while it was pending says more than a timeout does."""
+        if self._poller.ran_out == "not_ready" and self._not_ready_advice:
+            return error_info(error.class_, error.message, self._not_ready_advice)
         last, timed_out = self._observed, error.class_ == "timeout"
         early = last.error if last and last.phase == "pending" else None
         return early if early and timed_out and self._poller.ran_out != drain.CLOCK else error
+
+    async def _step_noting_advice(self) -> ConvergeResult | None:
+        """A wait that runs out keeps the cloud's words, but not the advice that came with them."""
+        try:
+            return await self._step()
+        except CloudError as error:
+            if error.info.class_ == "not_ready":
+                self._not_ready_advice = error.info.advice
+            raise
 
     async def _step(self) -> ConvergeResult | None:
         observed = await self._adapter.observe(self._ref, self._desired)

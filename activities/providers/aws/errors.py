@@ -10,7 +10,15 @@ from contextlib import contextmanager
 
 from botocore import exceptions as sdk
 
-from moorage.model.errors import CloudError, ErrorClass, ErrorInfo, Unanswered, error_info
+from moorage.activities.providers.aws.incurable import incurable_cause
+from moorage.model.errors import (
+    CAPACITY_ERRORS,
+    CloudError,
+    ErrorClass,
+    ErrorInfo,
+    Unanswered,
+    error_info,
+)
 
 NO_CREDENTIALS = "no AWS credentials were found"
 SIGN_IN = "sign in with `aws sso login`, or set AWS_PROFILE or AWS_ACCESS_KEY_ID"
@@ -20,6 +28,10 @@ _Table = list[tuple[ErrorClass, str]]
 _BAD_CREDENTIALS = (
     "ExpiredToken|InvalidClientTokenId|UnrecognizedClient|InvalidSignature|SignatureDoesNotMatch"
     "|IncompleteSignature|MissingAuthenticationToken|AuthFailure"
+)
+_ROLE_NOT_ASSUMABLE = (
+    r"(could not|cannot|unable to) (be assumed|assume (\S+ ){0,3}role)"
+    r"|execution role (ARN )?\S+ is invalid"
 )
 _CERTAIN_CODES: _Table = [
     (
@@ -42,10 +54,14 @@ _PHRASES: _Table = [
     # These two messages end in a name, which could match a later phrase by accident.
     ("not_found", r"^(could not|cannot|unable to) find (the )?(endpoint|model(?! data| archive))"),
     ("already_exists", r"^cannot create already exist|^\S+ already exists"),
+    # EKS words a failed look-up of its service-linked role with "already exists".
+    ("denied", r"missing permissions?|failed to validate if SLR"),
+    # This refusal lists the issues that would be allowed, and one of them reads as a quota.
+    ("invalid", r"health has issues other than"),
     ("throttled", r"rate exceeded|throttl|too many requests|(request|rate) ?limit ?exceeded"),
     ("invalid", r"failed to satisfy constraint|must be deregistered|only one \w+ policy"),
     ("invalid", r"(update|modify) (a )?failed endpoint"),
-    ("not_ready", r"(could not|cannot|unable to) be assumed"),
+    ("not_ready", _ROLE_NOT_ASSUMABLE),
     ("denied", r"not authorized|access ?denied|explicit deny|permission denied"),
     ("denied", r"(could not|cannot|unable to) (access|assume)|not have .{0,30}permission"),
     (
@@ -111,11 +127,25 @@ def classify(
 
     `call` is spelt as in IAM: `sagemaker:CreateEndpoint`.
     """
-    class_ = _class_of(message, re.sub(r"(Exception|Error|Fault)$", "", code or ""), status)
+    bare_code = re.sub(r"(Exception|Error|Fault)$", "", code or "")
+    class_ = _class_of(message, bare_code, status)
+    may_be_incurable = status is None and class_ not in CAPACITY_ERRORS
+    if may_be_incurable and (cause := incurable_cause(_NAMES.sub("_", message))):
+        return error_info(cause.class_, message, cause.advice)
+    if class_ == "already_exists" and call.startswith("eks:") and bare_code != "ResourceInUse":
+        class_ = "invalid"  # What exists is not what was to be made, so nothing will show.
     if class_ == "not_found" and ":Put" in call:
         class_ = "not_ready"  # Its parent may be too new to be visible.
     message = message or code or f"HTTP {status}"
     return error_info(class_, message, _advice(class_, message, code or "", call))
+
+
+def classify_launch(message: str) -> ErrorInfo:
+    """Classify a failed launch. Auto Scaling tries again, so only a known cause is final."""
+    error = classify(message)
+    if error.is_capacity_error or incurable_cause(_NAMES.sub("_", message)):
+        return error
+    return error_info("internal", message or "Auto Scaling gives no reason")
 
 
 @contextmanager
@@ -177,13 +207,19 @@ def _advice(class_: ErrorClass, message: str, code: str, call: str) -> str | Non
             return raise_quota(named[1])
         family = "EC2 vCPU quota for this family" if "vcpu" in message.lower() else "limit"
         return f"raise the {family} in Service Quotas"
+    if class_ == "not_ready" and re.search(_ROLE_NOT_ASSUMABLE, message, re.IGNORECASE):
+        service = call.partition(":")[0]
+        principal = f"{service}.amazonaws.com" if service else "the service"
+        return f"check that the role exists, and that its trust policy lets {principal} assume it"
     if class_ != "denied":
         return None
     if re.match(_BAD_CREDENTIALS, code):
         return SIGN_IN
     if "model data" in message:
         return "let the model's role read the data, and check its path and its bucket's region"
-    named = re.search(r"perform:? ([\w-]+:\w+)", message)
+    if "validate if SLR" in message:
+        return "grant iam:GetRole on EKS's service-linked roles, with and without their path"
+    named = re.search(r"(?:perform:?|missing permissions? for) \W?([\w-]+:\w+)", message)
     action = named[1] if named else call
     if action and "explicit deny" in message:
         return f"lift the policy that denies {action}"
