@@ -67,6 +67,10 @@ class Deleter:
         if not self._is_the_same_resource(observed):
             return True
         self._checkpoint.observed = True
+        if not observed.delete_failed:
+            self._poller.waited("deletable")
+        elif self._failure_is_new():
+            raise _undeletable(observed)
         if observed.phase == "deleting" or self._just_sent():
             await self._poller.begin("making", "it to be deleted")
             await self._watch(observed)
@@ -114,6 +118,13 @@ class Deleter:
         ours, its = self._ref.ownership, observed.ref.ownership
         return bool(ours and its and (its.stack, its.uid) == (ours.stack, ours.uid))
 
+    def _failure_is_new(self) -> bool:
+        """A failure from before this delete is worth one more try, as its cause may have gone."""
+        poller = self._poller
+        return poller.is_running("deletable") or (
+            poller.is_running("sent") and not self._just_sent()
+        )
+
     def _just_sent(self) -> bool:
         return self._poller.is_running("sent") and self._poller.waited("sent") < _RESEND_AFTER
 
@@ -128,3 +139,13 @@ class Deleter:
     async def _announce(self, waiting_for: str, held_up: bool) -> None:
         operation = Operation(state="deleting", waiting_for=waiting_for)
         await self._store.progress(self._task.stack, Progress(ref=self._ref, operation=operation))
+
+
+def _undeletable(observed: Observation) -> CloudError:
+    error = observed.error
+    cause = error.message if error else "it gives no reason"
+    return CloudError(
+        "denied" if error and error.class_ == "denied" else "invalid",
+        f"the cloud could not delete `{observed.ref.name}`: {cause}",
+        "remove what stands in the way, and run the command again",
+    )

@@ -151,6 +151,8 @@ class Observation(Data):
     """When, by the cloud's clock. Separate installs use it to agree on a winner."""
     error: ErrorInfo | None = None
     """Failed: why. Pending: a shortage or error seen early. Ready: why an update rolled back."""
+    delete_failed: bool = Field(default=False, exclude_if=lambda failed: not failed)
+    """The cloud has given up on deleting it, and `error` says why."""
     changes: list[Change] = []
     changes_wait: bool = False
     """The changes are not to be made until it is ready."""

@@ -20,6 +20,10 @@ class AwsScenario(Settings):
     node_groups_per_cluster: Count = 30
     custom_image_templates: list[str] = []
     """The names of the launch templates that bring their own machine image."""
+    template_types: dict[str, str] = {}
+    """The instance types of the launch templates that have one, by the template's name."""
+    launch_error: str = ""
+    """If set, EC2 refuses every launch with these words."""
 
     # Switches for behaviour that varies, or is unknown, in the real service.
     delete_orphans_targets: bool = False
@@ -27,5 +31,6 @@ class AwsScenario(Settings):
     pool_edit_changes_type: bool = True
     live_config_refused: bool = True
     creating_group_deletable: bool = True
+    template_hides_types: bool = False
     unreturned: list[str] = []
     """Dotted paths of further fields of a cluster, node group or policy that AWS never returns."""

@@ -91,7 +91,14 @@ async def test_what_was_just_made_in_eks_shows_no_change(aws, sim, seed):
     for number in range(4):
         main = await aws.converge(wanting(eks_cluster(api=draw(rng, CLUSTER)), f"main{number}"))
         for key in "ab":
-            await aws.converge(wanting(node_group(api=draw(rng, GROUP)), key, main))
+            api = draw(rng, GROUP)
+            if api.get("launchTemplate") == {"name": "own-image"}:  # EKS refuses these beside it.
+                api = {
+                    k: v
+                    for k, v in api.items()
+                    if k not in ("amiType", "releaseVersion", "version")
+                }
+            await aws.converge(wanting(node_group(api=api), key, main))
 
     assert {call.name for call in sim.ledger.writes()} == {
         "eks:CreateCluster",

@@ -76,9 +76,24 @@ def describe_instances(region: Region, params: Json) -> Json:
     return page("Reservations", reservations, params, params.get("MaxResults", 1000))
 
 
+def describe_launch_template_versions(region: Region, params: Json) -> Json:
+    """Every template exists, and all its versions are alike."""
+    name, settings = params.get("LaunchTemplateName", ""), region.settings
+    data = {
+        "ImageId": "ami-0123456789abcdef0" if name in settings.custom_image_templates else None,
+        "InstanceType": settings.template_types.get(name),
+    }
+    return {"LaunchTemplateVersions": [{"LaunchTemplateName": name, "LaunchTemplateData": data}]}
+
+
 def _filter(params: Json, name: str) -> list[str]:
     filters = (each for each in params.get("Filters", []) if each.get("Name") == name)
     return [value for each in filters for value in each.get("Values", [])]
 
 
-OPERATIONS = (describe_subnets, describe_instances, describe_instance_type_offerings)
+OPERATIONS = (
+    describe_subnets,
+    describe_instances,
+    describe_instance_type_offerings,
+    describe_launch_template_versions,
+)

@@ -26,7 +26,7 @@ def create_nodegroup(region: Region, params: Json) -> Json:
         raise refused("InvalidRequestException", message)
     if len(cluster.node_groups) >= region.settings.node_groups_per_cluster:
         raise refused("ResourceLimitExceededException", "The cluster has too many node groups.")
-    body = _defaults(cluster.body, params) | params
+    body = _defaults(cluster.body, params) | params | _from_template(region, params)
     zones = zones_of(region, body["subnets"])
     _check_sizes(body["scalingConfig"])
     _check_types(region, body, zones)
@@ -42,7 +42,11 @@ def create_nodegroup(region: Region, params: Json) -> Json:
 
 
 def describe_nodegroup(region: Region, params: Json) -> Json:
-    return {"nodegroup": _named(region, params).body}
+    body, settings = _named(region, params).body, region.settings
+    template = body.get("launchTemplate")
+    if template and (settings.template_hides_types or template["name"] in settings.template_types):
+        body = body | {"instanceTypes": None}
+    return {"nodegroup": body}
 
 
 def list_nodegroups(region: Region, params: Json) -> Json:
@@ -81,7 +85,7 @@ def delete_nodegroup(region: Region, params: Json) -> Json:
         node_group.close()
         del region.clusters[params["clusterName"]].node_groups[params["nodegroupName"]]
 
-    node_group.delete(forget)
+    node_group.delete(forget, node_group.failure("DeleteNodegroup"))
     return {"nodegroup": node_group.body}
 
 
@@ -105,6 +109,22 @@ def _defaults(cluster: Json, params: Json) -> Json:
         "taints": [],
         "tags": {},
     }
+
+
+def _from_template(region: Region, params: Json) -> Json:
+    """The fields that the launch template decides, which the request may then not give."""
+    name, decided = params.get("launchTemplate", {}).get("name"), dict[str, object]()
+    if name in region.settings.custom_image_templates:
+        if params.get("amiType", "CUSTOM") != "CUSTOM":
+            raise bad_parameter("The launch template has an image, so the AMI type must be CUSTOM.")
+        if params.keys() & {"version", "releaseVersion"}:
+            raise bad_parameter("The launch template has an image, so no version can be given.")
+        decided["amiType"] = "CUSTOM"
+    if name in region.settings.template_types:
+        if params.get("instanceTypes"):
+            raise bad_parameter("Instance types cannot be given beside the launch template's.")
+        decided["instanceTypes"] = [region.settings.template_types[name]]
+    return decided
 
 
 def _identity(taint: Json) -> tuple[str, str]:

@@ -36,6 +36,9 @@ class EksResource:
         self.resource.state = self.body["status"] = status
         self.body["health"] = {"issues": [{"code": c, "message": m} for c, m in issues]}
 
+    def settle(self) -> None:
+        self.become("ACTIVE")
+
     def later(self, seconds: float, event: Callable[[], object]) -> None:
         """Run `event` after `seconds`, unless the status has changed by then."""
         status = self.status
@@ -51,7 +54,7 @@ class EksResource:
         failure = self.failure(call)
 
         def end() -> None:
-            self.become("ACTIVE")
+            self.settle()
             update["status"] = "Failed" if failure else "Successful"
             if failure:
                 update["errors"] = [{"errorCode": failure.code, "errorMessage": failure.message}]
@@ -63,8 +66,11 @@ class EksResource:
         self.later(self.region.world.scenario.durations.update, end)
         return {"update": update}
 
-    def delete(self, forget: Callable[[], object]) -> None:
+    def delete(self, forget: Callable[[], object], failure: Failure | None = None) -> None:
         def end() -> None:
+            if failure:
+                self.become("DELETE_FAILED", (failure.code or "InternalFailure", failure.message))
+                return
             forget()
             self.region.erase(self.resource)
 
@@ -78,6 +84,8 @@ class EksResource:
 class NodeGroup(EksResource):
     group: Group | None = None
     """The Auto Scaling group, which EKS creates shortly after the node group."""
+    scale_out_error: str | None = None
+    """It stays until a scale-out succeeds, even if the group is scaled back."""
 
     @property
     def running(self) -> list[Machine]:
@@ -104,6 +112,12 @@ class NodeGroup(EksResource):
         )
         self.group.resize(self.body["scalingConfig"])
         self.later(self.region.world.scenario.durations.stockout, self._degrade_if_short)
+
+    def settle(self) -> None:
+        if self.scale_out_error:
+            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.scale_out_error))
+        else:
+            self.become("ACTIVE")
 
     def close(self) -> None:
         if self.group:
@@ -154,14 +168,28 @@ class NodeGroup(EksResource):
             )
 
     def _degrade_if_short(self) -> None:
-        if self.status == "ACTIVE" and self.group and self.group.launch_error:
-            self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.group.launch_error))
-            self._activate_when_full("DEGRADED")
+        group = self.group
+        if self.status != "ACTIVE" or not group or not group.launch_error:
+            return
+        earlier = {machine.id for machine in group.machines}
+
+        def recover() -> bool:
+            if group.is_full and any(machine.id not in earlier for machine in group.running):
+                self.scale_out_error = None
+                if self.status == "DEGRADED":
+                    self.settle()
+            return self.scale_out_error is None or self.status == "DELETING"
+
+        self.scale_out_error = group.launch_error
+        self.settle()
+        self.region.world.clock.keep_trying(recover)
 
 
 @dataclass(eq=False)
 class Cluster(EksResource):
     node_groups: dict[str, NodeGroup] = field(default_factory=dict)
+    access_entries: dict[str, Json] = field(default_factory=dict)
+    """For each principal, the scope of each of its policies."""
 
     def begin(self) -> None:
         failure = self.failure("CreateCluster")

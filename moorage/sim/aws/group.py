@@ -128,6 +128,8 @@ class Group:
 
     def _launch_blocker(self, offer: Offer) -> str | None:
         market = self.region.world.market
+        if self.region.settings.launch_error:
+            return self.region.settings.launch_error.replace("{", "{{").replace("}", "}}")
         if not market.sells(offer):
             return _NOT_SOLD
         if self._is_over_quota(offer.types[0]):

@@ -11,7 +11,9 @@ _LOCAL_DISKS = re.compile(r"ml\.([a-z]+\d[a-z]*d|g[5-9]|p[5-9]|trn|dl1)")
 _GPUS = (
     (r"p2\.16xlarge", 16),
     (r"p2\.8xlarge|p3\.16xlarge|p4de?\.24xlarge|[gp].*\.48xlarge", 8),
-    (r"g7e?\.12xlarge", 2),
+    (r"g4dn\.metal", 8),
+    (r"g7e?\.12xlarge|(g3|g4ad)\.8xlarge|g5g\.(16xlarge|metal)", 2),
+    (r"g2\.8xlarge|(g3|g4ad)\.16xlarge", 4),
     (r"p3\.8xlarge|p6e.*|g.*\.(12|24)xlarge", 4),
     (r"[gp].*", 1),
 )

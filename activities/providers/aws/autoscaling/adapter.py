@@ -34,6 +34,7 @@ from moorage.activities.providers.aws.autoscaling.requests import (
 )
 from moorage.activities.providers.aws.autoscaling.writes import Writer
 from moorage.activities.providers.aws.client import GATHER, Aws
+from moorage.activities.providers.aws.typos import region_typos
 from moorage.activities.providers.base import DesiredResource, ResourceAdapter
 from moorage.activities.providers.read_back import ReadBack, label_edit
 from moorage.activities.support.polling import with_retries
@@ -75,7 +76,9 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         self._read_back = ReadBack()
 
     def check(self, spec: Scaling) -> Iterator[Problem]:
-        return schema_problems(spec)
+        if not isinstance(spec.endpoint, str):
+            yield from region_typos(("endpoint", "region"), spec.endpoint.region)
+        yield from schema_problems(spec)
 
     def search_scope(self, spec: Scaling, identity: CloudIdentity) -> SearchScope:
         if isinstance(spec.endpoint, str):

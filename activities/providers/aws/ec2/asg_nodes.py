@@ -2,14 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.asg_index import Group, Snapshot, is_leaving
-from moorage.activities.providers.aws.errors import accepting, classify
+from moorage.activities.providers.aws.errors import accepting, classify_launch
 from moorage.activities.providers.capabilities import Machine, Surplus
 from moorage.activities.providers.node_pools import NodeCount
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo
+
+_FAILED = ("Failed", "Cancelled")
 
 
 @dataclass(frozen=True)
@@ -41,23 +44,39 @@ async def count_nodes(aws: Aws, region: str, node_group: Json) -> GroupCount:
 
 
 async def launch_error(
-    aws: Aws, region: str, node_group: Json, nodes: GroupCount
+    aws: Aws, region: str, nodes: GroupCount, since: datetime
 ) -> ErrorInfo | None:
-    """The capacity error of any launch since the group last changed. EKS reports it much later."""
+    """Why launches have failed since then, which EKS reports much later. May raise `denied`.
+
+    Any shortage counts. Another failure counts only if no launch has followed it.
+    """
     if nodes.launched >= nodes.target:
         return None
-    since = node_group.get("modifiedAt") or node_group["createdAt"]
     for group in nodes.groups:
-        with accepting("denied", "invalid"):  # A group that has just gone is "invalid".
-            request = {"AutoScalingGroupName": group.name, "MaxRecords": 20}
-            reply = await aws.call("autoscaling", region, "DescribeScalingActivities", **request)
-            for activity in reply["Activities"]:
-                failed = activity["StatusCode"] in ("Failed", "Cancelled")
-                if failed and activity["StartTime"] >= since:
-                    error = classify(activity.get("StatusMessage", ""))
-                    if error.is_capacity_error:
-                        return error
+        launches = await _launches(aws, region, group, since)
+        errors = [
+            classify_launch(each.get("StatusMessage", ""))
+            for each in launches
+            if each["StatusCode"] in _FAILED
+        ]
+        if shortage := next((each for each in errors if each.is_capacity_error), None):
+            return shortage
+        if errors and launches[0]["StatusCode"] in _FAILED:
+            return errors[0]
     return None
+
+
+async def _launches(aws: Aws, region: str, group: Group, since: datetime) -> list[Json]:
+    """The newest first."""
+    with accepting("invalid"):  # A group that has just gone is "invalid".
+        request = {"AutoScalingGroupName": group.name, "MaxRecords": 20}
+        reply = await aws.call("autoscaling", region, "DescribeScalingActivities", **request)
+        return [
+            each
+            for each in reply["Activities"]
+            if each["StartTime"] >= since and not each.get("Description", "").startswith("Terminat")
+        ]
+    return []
 
 
 async def members(aws: Aws, region: str, node_group: Json) -> list[Json]:

@@ -44,6 +44,10 @@ class Preflight:
             )
             self._sold = {(each["InstanceType"], each["Location"]) for each in offerings}
 
+    @property
+    def sells_none(self) -> bool:
+        return self._sold == set()
+
     async def refusal(
         self, types: list[str], zone: str, capacity: str, nodes: int
     ) -> ErrorInfo | None:

@@ -4,6 +4,7 @@ import re
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.model.resource import ResourceRef
+from moorage.stackfile.kinds.aws.eks_node_group import gpus_per_node
 from moorage.stackfile.kinds.aws.instances import Instance
 
 _CODES = {
@@ -22,7 +23,7 @@ def quota_code(instance_type: str, capacity: str) -> str | None:
 def quota_usage(group: ResourceRef) -> dict[str, float]:
     """A group of several types counts as if every node were the first."""
     first, code = _first_type(group), _code_of(group)
-    nodes = group.gpus // (group.candidate.count or 1)
+    nodes = group.gpus // (gpus_per_node(group.candidate.instance_types) or 1)
     vcpus = nodes * (Instance.of(first).vcpus or 0)
     return {_name(group, code): vcpus} if code and vcpus else {}
 

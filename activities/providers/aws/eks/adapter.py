@@ -1,7 +1,7 @@
 """What the two EKS adapters share. Both keep ownership in tags."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -173,8 +173,9 @@ def arn_of(live: Json) -> str:
     return str(live.get("arn") or live["nodegroupArn"])
 
 
-def health_error(live: Json) -> ErrorInfo | None:
+def health_error(live: Json, ignoring: Collection[str] = ()) -> ErrorInfo | None:
     """The main health issue. NodeCreationFailure ranks last, as it is often only a symptom."""
-    issues = live.get("health", {}).get("issues", [])
+    listed = live.get("health", {}).get("issues", [])
+    issues = [each for each in listed if each.get("code") not in ignoring]
     issue = min(issues, key=lambda each: each.get("code") == "NodeCreationFailure", default=None)
     return classify(issue.get("message", ""), code=issue.get("code")) if issue else None

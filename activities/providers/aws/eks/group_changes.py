@@ -17,6 +17,7 @@ from moorage.activities.providers.node_pools import Hold, spell_taints
 from moorage.model.base import Json
 from moorage.model.resource import Change, ResourceRef
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
+from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.kinds.gcp.gke_cluster import version_numbers
 from moorage.stackfile.kinds.nodes import Autoscaling
 from moorage.stackfile.merging import merged
@@ -69,10 +70,13 @@ def discovery_edits(
 ) -> Iterator[Edit]:
     """A node group's tags do not pass to its Auto Scaling group, so these are written there."""
     asked = requests.discovery_tags(desired, live)
+    # A group may be older than its type's row in the GPU table, which is then no difference.
+    was_counted = all(Instance.of(each).gpus_are_in_names for each in live.get("instanceTypes", []))
+    optional = set() if was_counted else {requests.GPU_TAG}
     for group in groups:
         add = differing(asked, dict(group.tags))
         remove = [key for key in group.tags if key.startswith(_MIRRORED) and key not in asked]
-        if add or remove:
+        if add.keys() - optional or remove:
             change = Change(field="autoscaling.tags", before="out of date", after="as the nodes")
             yield Edit([change], TAG_GROUP, {"group": group.name, "add": add, "remove": remove})
 

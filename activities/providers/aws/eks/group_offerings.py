@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight, Subnets
-from moorage.activities.providers.aws.eks.group_requests import candidate_of
+from moorage.activities.providers.aws.eks.group_requests import as_named, candidate_of
+from moorage.activities.providers.aws.typos import is_known_type, nearest_type
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.node_pools import pool_ref, without_unoffered_guesses
 from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError, error_info
 from moorage.model.location import Location
 from moorage.model.offering import Offering
-from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
+from moorage.model.references import REFERENCE
+from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup, gpus_per_node
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,10 @@ class Expander:
             candidate.capacity_name,
             candidate.zones,
         )
+        ref = pool_ref(self.desired, self.location, as_named(candidate), generation)
+        ref.candidate, ref.gpus = candidate, size * gpus_per_node(candidate.instance_types)
         return Offering(
-            ref=pool_ref(self.desired, self.location, candidate, generation),
+            ref=ref,
             region=self.region,
             capacity_pool=f"aws/{zone}/{types}/{capacity}" if size else "",
             refusal=await preflight.refusal(list(candidate.instance_types), zone, capacity, size),
@@ -106,3 +110,19 @@ class Expander:
             self.region, reply["cluster"]["resourcesVpcConfig"]["subnetIds"]
         )
         return sorted(zones, key=lambda subnet: (zones[subnet], subnet))
+
+
+async def require_a_real_type(aws: Aws, spec: NodeGroup, regions: list[str]) -> None:
+    """Types that neither the SDK nor any of the regions knows are slips, and no shortage."""
+    types = list(dict.fromkeys(each for entry in spec.candidates for each in entry.instance_types))
+    if not regions or any(map(REFERENCE.search, [*types, *regions])):
+        return
+    if any(map(is_known_type, types)):
+        return
+    for region in regions:
+        preflight = Preflight(aws, region, types)
+        await preflight.load()
+        if not preflight.sells_none:
+            return
+    message = f"EC2 has no instance type {' or '.join(types)} in {' or '.join(regions)}"
+    raise CloudError("invalid", message, nearest_type(types[0]))

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from moorage.activities.providers.aws.ec2.asg_index import DISCOVERY_PREFIX
+from moorage.activities.providers.aws.ec2.launch_templates import Template
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.node_pools import TAINT_EFFECTS, Hold
 from moorage.model.base import Json
 from moorage.model.candidate import Candidate, CapacityType
+from moorage.model.errors import CloudError
 from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.kinds.aws.eks_node_group import (
     GroupCandidate,
@@ -21,21 +23,30 @@ from moorage.stackfile.merging import merged
 ACCELERATOR_LABEL = "k8s.amazonaws.com/accelerator"
 """This label makes cluster-autoscaler wait for a new node's GPUs to appear."""
 TEMPLATE_PREFIX = f"{DISCOVERY_PREFIX}node-template/"
+GPU_TAG = f"{TEMPLATE_PREFIX}resources/nvidia.com/gpu"
 _GPU_DISK_GB = 100
 """EKS's default of 20 GB cannot hold a CUDA image."""
 _LONGEST_TAG_KEY = 128
 
 
 def candidate_of(types: list[str], zones: Iterable[str], capacity: str) -> Candidate:
-    count = gpus_per_node(types)
-    models = dict.fromkeys(filter(None, (Instance.of(each).gpu for each in types)))
+    """It names only NVIDIA's GPUs, as those are what a node is awaited for."""
     return Candidate(
         instance_types=tuple(types),
-        gpu=",".join(models) if count else "",
-        count=count,
         zones=tuple(sorted(set(zones))),
         capacity=CapacityType(capacity),
-    )
+    ).model_copy(update=_gpus_of([each for each in types if Instance.of(each).has_nvidia_gpus]))
+
+
+def as_named(candidate: Candidate) -> Candidate:
+    """The form that a default name is a digest of. It stays the same as the GPU table grows."""
+    types = [each for each in candidate.instance_types if Instance.of(each).gpus_are_in_names]
+    return candidate.model_copy(update=_gpus_of(types))
+
+
+def _gpus_of(types: list[str]) -> Json:
+    models = dict.fromkeys(filter(None, (Instance.of(each).gpu for each in types)))
+    return {"gpu": ",".join(models), "count": gpus_per_node(types)}
 
 
 def capacity_of(live: Json) -> str:
@@ -71,26 +82,36 @@ def discovery_tags(desired: DesiredResource[NodeGroup], live: Json) -> dict[str,
     """What cluster-autoscaler needs on the Auto Scaling group to find it, and to grow it from 0."""
     template = {f"label/{key}": value for key, value in node_labels(desired).items()}
     template |= {f"taint/{t.key}": f"{t.value}:{t.effect}" for t in desired.spec.taints}
-    if gpus := min((Instance.of(each).gpus for each in live.get("instanceTypes", [])), default=0):
-        template["resources/nvidia.com/gpu"] = str(gpus)
+    instances = [Instance.of(each) for each in live.get("instanceTypes", [])]
+    if gpus := min((each.gpus if each.has_nvidia_gpus else 0 for each in instances), default=0):
+        template[GPU_TAG.removeprefix(TEMPLATE_PREFIX)] = str(gpus)
     tags = {f"{DISCOVERY_PREFIX}enabled": "true", DISCOVERY_PREFIX + live["clusterName"]: "owned"}
     tags |= {TEMPLATE_PREFIX + key: value for key, value in template.items()}
     return {key: value for key, value in tags.items() if len(key) <= _LONGEST_TAG_KEY}
 
 
 def node_group_request(
-    desired: DesiredResource[NodeGroup], entry: GroupCandidate, candidate: Candidate
+    desired: DesiredResource[NodeGroup],
+    entry: GroupCandidate,
+    candidate: Candidate,
+    template: Template,
 ) -> Json:
     spec, types = desired.spec, list(candidate.instance_types)
     api, gpu = merged(spec.api, entry.api), candidate.gpu.split(",")[0]
+    if template.instance_type and types != [template.instance_type]:
+        raise CloudError(
+            "invalid",
+            f"the launch template launches {template.instance_type}, not {', '.join(types)}",
+            "list only that type, or take the type out of the template",
+        )
     defaults = {
-        "amiType": ami_type(types[0]),
+        "amiType": None if template.has_image else ami_type(types[0]),
         "diskSize": _GPU_DISK_GB if gpu and "launchTemplate" not in api else None,
         "labels": {ACCELERATOR_LABEL: gpu or None},
     }
     modelled = {
         "nodeRole": spec.role,
-        "instanceTypes": types,
+        "instanceTypes": None if template.instance_type else types,
         "capacityType": candidate.capacity_name.upper().replace("-", "_"),
         "scalingConfig": scaling_config(held_bounds(Hold(spec, {})), spec.size),
         "diskSize": spec.disk.size_gb,

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2 import asg_nodes, quota
-from moorage.activities.providers.aws.ec2.asg_nodes import GroupCount, count_nodes, launch_error
+from moorage.activities.providers.aws.ec2.asg_nodes import GroupCount, count_nodes
+from moorage.activities.providers.aws.ec2.launch_templates import LaunchTemplates
 from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_error, ownership_of
 from moorage.activities.providers.aws.eks.edits import noted, replacing
 from moorage.activities.providers.aws.eks.group_changes import (
@@ -14,14 +15,17 @@ from moorage.activities.providers.aws.eks.group_changes import (
     discovery_edits,
     group_edits,
 )
-from moorage.activities.providers.aws.eks.group_offerings import Expander
+from moorage.activities.providers.aws.eks.group_health import creation_error, growth_error
+from moorage.activities.providers.aws.eks.group_offerings import Expander, require_a_real_type
 from moorage.activities.providers.aws.eks.group_requests import (
+    as_named,
     candidate_of,
     capacity_of,
     node_group_request,
 )
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import api_problems
+from moorage.activities.providers.aws.typos import instance_type_typos, region_typos
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.capabilities import Machine, Shrink, Surplus
 from moorage.activities.providers.diff import Edit
@@ -31,7 +35,8 @@ from moorage.model.errors import CloudError
 from moorage.model.location import Location, SearchScope
 from moorage.model.offering import Offering
 from moorage.model.resource import Change, Observation, ResourceRef
-from moorage.stackfile.kinds.aws.eks_node_group import ExistingEksCluster, NodeGroup
+from moorage.stackfile.kinds.aws.eks_node_group import ExistingEksCluster, NodeGroup, gpus_per_node
+from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
@@ -47,6 +52,10 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         "autoscaling:TerminateInstanceInAutoScalingGroup and autoscaling:DescribeAutoScalingGroups"
     )
 
+    def __init__(self, cloud: Aws) -> None:
+        super().__init__(cloud)
+        self._templates = LaunchTemplates(cloud)
+
     def location_of(self, desired: DesiredResource[NodeGroup]) -> Location:
         return _location(desired)
 
@@ -54,6 +63,9 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         return {"clusterName": ref.location.cluster, "nodegroupName": ref.name}
 
     def check(self, spec: NodeGroup) -> Iterator[Problem]:
+        yield from instance_type_typos(spec)
+        if isinstance(spec.cluster, ExistingEksCluster):
+            yield from region_typos(("cluster", "region"), spec.cluster.region)
         yield from api_problems((), spec.api, "eks", "CreateNodegroupRequest", _RESERVED)
         for index, entry in enumerate(spec.candidates):
             path = ("candidates", index)
@@ -62,6 +74,7 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
     async def require(
         self, desired: DesiredResource[NodeGroup], resources: Mapping[str, Resource]
     ) -> None:
+        await require_a_real_type(self.cloud, desired.spec, desired.spec.reachable(resources))
         existing = desired.spec.cluster
         if isinstance(existing, ExistingEksCluster):
             with accepting("not_found"):
@@ -90,10 +103,16 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             )
             for region in scope["regions"]
             for cluster in await self.cluster_names(region)
-            for name in await self.group_names(region, cluster)
+            for name in await self._visible_groups(region, cluster, stack)
             if tags.may_belong(name, stack) or tags.may_belong(cluster, stack)
         ]
         return await self.labelled(refs)
+
+    async def _visible_groups(self, region: str, cluster: str, stack: str | None) -> list[str]:
+        """A policy may allow only one's own clusters, though ListClusters names them all."""
+        with accepting() if tags.may_belong(cluster, stack) else accepting("denied"):
+            return await self.group_names(region, cluster)
+        return []
 
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[NodeGroup] | None
@@ -104,7 +123,7 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             return None
         region, size = ref.location.region, live["scalingConfig"]["desiredSize"]
         zones = await self.subnets.zones(region, live["subnets"])
-        candidate = candidate_of(live.get("instanceTypes", []), zones.values(), capacity_of(live))
+        candidate = candidate_of(await self._types(ref, live), zones.values(), capacity_of(live))
         real = {"candidate": candidate, "gpus": size * candidate.count}
         observed = Observation(
             ref=ref.model_copy(update=real).with_ownership(ownership_of(live)),
@@ -134,7 +153,18 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             await self.apply_readiness_rules(
                 observed, desired, nodes, Hold(desired.spec, live.get("tags", {}))
             )
+        # AMD's GPUs count towards limits, but the readiness rules would wait for NVIDIA's plugin.
+        observed.ref.gpus = size * gpus_per_node(candidate.instance_types)
         return observed
+
+    async def _types(self, ref: ResourceRef, live: Json) -> list[str]:
+        """EKS may give no types for a group with a launch template."""
+        if types := live.get("instanceTypes"):
+            return list(types)
+        template = await self._templates.read(ref.location.region, live.get("launchTemplate"))
+        return (
+            [template.instance_type] if template.instance_type else [*ref.candidate.instance_types]
+        )
 
     async def _set_phase(
         self, observed: Observation, live: Json, nodes: GroupCount, enough: bool
@@ -150,8 +180,14 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             observed.phase = "ready"
             observed.note += f", although EKS reports: {issue.message}" if issue else ""
             return
-        short = await launch_error(self.cloud, observed.ref.location.region, live, nodes)
-        observed.error = issue if issue and issue.is_capacity_error else short or issue
+        explain = growth_error if observed.delivered else creation_error
+        error = observed.error = await explain(
+            self.cloud, observed.ref.location.region, live, nodes
+        )
+        if error and not error.is_capacity_error:
+            observed.waiting_for += f"; AWS reports: {error.message}"
+        if observed.status == "DELETE_FAILED":
+            observed.error, observed.delete_failed = issue, True
         if observed.status.endswith("_FAILED"):
             observed.phase = "failed"  # It does not heal, even if its machines come later.
 
@@ -172,15 +208,18 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
 
     async def create(self, desired: DesiredResource[NodeGroup], ref: ResourceRef) -> None:
         expansions = await Expander(self.cloud, self.subnets, desired, ref.location).expand()
-        expansion = next((each for each in expansions if each.candidate == ref.candidate), None)
+        wanted = as_named(ref.candidate)
+        expansion = next((each for each in expansions if as_named(each.candidate) == wanted), None)
         if expansion is None:
             raise CloudError("not_offered", "the cluster no longer has a subnet in that zone")
+        named = merged(desired.spec.api, expansion.entry.api).get("launchTemplate")
+        template = await self._templates.read(ref.location.region, named)
         with self.cloud.changing_groups(ref.location.region):
             await self.call(
                 ref,
                 "CreateNodegroup",
                 **self.address(ref),
-                **node_group_request(desired, expansion.entry, expansion.candidate),
+                **node_group_request(desired, expansion.entry, expansion.candidate, template),
                 subnets=expansion.subnets,
                 tags=noted(desired.spec.tags, {}) | tags.labels(ref.ownership),
             )

@@ -1,7 +1,7 @@
 """An EKS managed node group, of GPUs or of CPUs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -35,8 +35,7 @@ def ami_type(instance_type: str) -> str:
     if re.match(r"(inf|trn)\d", instance.family):
         return "AL2023_x86_64_NEURON"
     architecture = "ARM_64" if _ARM.fullmatch(instance.family) else "x86_64"
-    nvidia = re.match(r"(g|gr|p)\d(?!ad)", instance.family)
-    return f"AL2023_{architecture}_{'NVIDIA' if nvidia else 'STANDARD'}"
+    return f"AL2023_{architecture}_{'NVIDIA' if instance.has_nvidia_gpus else 'STANDARD'}"
 
 
 class ExistingEksCluster(Spec):
@@ -71,7 +70,7 @@ class GroupCandidate(Spec):
         return [types] if self.pooled else [[each] for each in types]
 
 
-def gpus_per_node(instance_types: list[str]) -> int:
+def gpus_per_node(instance_types: Iterable[str]) -> int:
     return max((Instance.of(each).gpus for each in instance_types), default=0)
 
 
@@ -129,6 +128,11 @@ class NodeGroup(EksResource, NodePoolSpec):
             if entry.pooled and len(set(map(ami_type, entry.instance_types))) > 1:
                 message = "these types need different machine images, so they cannot be pooled"
                 yield Problem(("candidates", index, "instance_types"), message)
+            for each in entry.instance_types:
+                if Instance.of(each).gpus_are_guessed and not REFERENCE.search(each):
+                    message = f"moorage does not know how many GPUs {each} has, and counts one"
+                    path = ("candidates", index, "instance_types")
+                    yield Problem(path, message, "allow for that in `limits.gpus`", "warning")
             if self.disk.size_gb and "launchTemplate" in self.api | entry.api:
                 yield Problem(("disk", "size_gb"), "must be set in the launch template instead")
         yield from self._region_problems(self.reachable(resources))

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 
 _LARGER_G = {"12xlarge": 4, "24xlarge": 4, "48xlarge": 8}
-_GPUS: dict[str, tuple[str, int, dict[str, int]]] = {
-    # family: the GPU, how many most sizes have, and the sizes that differ
+_Family = tuple[str, int, dict[str, int]]
+"""The GPU, how many most sizes have, and the sizes that differ."""
+_IN_NAMES: dict[str, _Family] = {
+    # Default cloud names hold a digest of these rows, so add new ones to `_GPUS` instead.
     "g4dn": ("nvidia-t4", 1, {"12xlarge": 4, "metal": 8}),
     "g5": ("nvidia-a10g", 1, _LARGER_G),
     "g5g": ("nvidia-t4g", 1, {"16xlarge": 2, "metal": 2}),
@@ -25,8 +27,22 @@ _GPUS: dict[str, tuple[str, int, dict[str, int]]] = {
     "p6-b300": ("nvidia-b300", 8, {}),
     "p6e-gb200": ("nvidia-gb200", 4, {}),
 }
+_GPUS: dict[str, _Family] = _IN_NAMES | {
+    "g2": ("nvidia-k520", 1, {"8xlarge": 4}),
+    "g3": ("nvidia-m60", 1, {"8xlarge": 2, "16xlarge": 4}),
+    "g3s": ("nvidia-m60", 1, {}),
+    "g4ad": ("amd-radeon-pro-v520", 1, {"8xlarge": 2, "16xlarge": 4}),
+    "gr6": ("nvidia-l4", 1, {}),
+    # These have a part of a GPU, which Kubernetes sees as one.
+    "g6f": ("nvidia-l4", 1, {}),
+    "gr6f": ("nvidia-l4", 1, {}),
+}
+_GPU_FAMILY = re.compile(r"(g|gr|p)\d")
+_UNLISTED: _Family = ("nvidia", 1, {})
+"""The least that a GPU family newer than the table can hold."""
+_METAL_VCPUS = {"g4dn": 96, "g5g": 64}
 _LOCAL_DISKS = re.compile(r"[a-z]+\d[a-z]*d[a-z]*|(g[5-9]e?|p[5-9].*|trn.*|dl1)")
-_SIZE = re.compile(r"(\d*)xlarge")
+_SIZE = re.compile(r"(?:metal-)?(\d*)xl(?:arge)?")
 
 
 @dataclass(frozen=True)
@@ -41,17 +57,40 @@ class Instance:
 
     @property
     def gpu(self) -> str | None:
-        return _GPUS[self.family][0] if self.family in _GPUS else None
+        return self._gpu_row[0] or None
+
+    @property
+    def _gpu_row(self) -> _Family:
+        return _GPUS.get(self.family, _UNLISTED if self.gpus_are_guessed else ("", 0, {}))
+
+    @property
+    def gpus_are_guessed(self) -> bool:
+        return self.family not in _GPUS and _GPU_FAMILY.match(self.family) is not None
+
+    @property
+    def gpus_are_in_names(self) -> bool:
+        """Whether its GPUs count towards the digest in a node group's default name."""
+        return self.family in _IN_NAMES
+
+    @property
+    def has_nvidia_gpus(self) -> bool:
+        return (self.gpu or "").startswith("nvidia")
+
+    @property
+    def has_accelerators(self) -> bool:
+        return self.gpus > 0 or re.match(r"(inf|trn|dl)\d", self.family) is not None
 
     @property
     def gpus(self) -> int:
-        _, usual, by_size = _GPUS.get(self.family, ("", 0, {}))
+        _, usual, by_size = self._gpu_row
         return by_size.get(self.size, usual)
 
     @property
     def vcpus(self) -> int | None:
         if match := _SIZE.fullmatch(self.size):
             return 4 * int(match[1] or 1)
+        if self.size == "metal":
+            return _METAL_VCPUS.get(self.family)
         return {"medium": 2 if self.burstable else 1, "large": 2}.get(self.size)
 
     @property
