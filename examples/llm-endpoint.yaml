@@ -9,6 +9,7 @@ resources:
       image: 123456789012.dkr.ecr.us-east-1.amazonaws.com/chat:1
       data: s3://demo-models/chat/  # A prefix: uncompressed weights.
       environment: {MAX_TOKENS: 4096}
+    inference_ami: al2-ami-sagemaker-inference-gpu-3-1  # Driver 550, for a CUDA 12 image.
     startup_timeout: 20m
     candidates:
       - {region: us-east-1, instance_types: [ml.g5.xlarge, ml.g6.xlarge]}

@@ -1,5 +1,6 @@
 """SageMaker's calls in one region, and the models and configs that endpoints are made from."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,14 +8,20 @@ from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.sagemaker.endpoint_changes import variants_of
-from moorage.activities.providers.aws.sagemaker.endpoint_requests import Deployment, family
+from moorage.activities.providers.aws.sagemaker.endpoint_requests import (
+    PROVISION_TIMEOUT,
+    Deployment,
+    family,
+)
 from moorage.activities.providers.aws.schema import shape
 from moorage.activities.providers.aws.tags import Tags
 from moorage.model.base import Json
+from moorage.model.errors import CloudError
 from moorage.model.resource import LABEL_PREFIX, Ownership
 
 ENDPOINT_TAG = f"{LABEL_PREFIX}endpoint"
 """On a model or config: the endpoint that it was made for."""
+_NAMES_THE_TIMEOUT = re.compile(r"provision(ing)? ?timeout", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,22 @@ class SageMaker:
             with accepting("already_exists"):
                 await self.call("CreateModel", ModelName=name, Tags=listed, **model)
         with accepting("already_exists"):
-            named = deployment.config | {"EndpointConfigName": deployment.name}
-            await self.call("CreateEndpointConfig", Tags=listed, **named)
+            await self._create_config(
+                deployment.config | {"EndpointConfigName": deployment.name, "Tags": listed}
+            )
+
+    async def _create_config(self, request: Json) -> None:
+        """SageMaker may take the provision timeout only beside instance pools."""
+        try:
+            await self.call("CreateEndpointConfig", **request)
+        except CloudError as error:
+            if error.info.class_ != "invalid" or not _NAMES_THE_TIMEOUT.search(error.info.message):
+                raise
+            variants = [
+                {field: value for field, value in each.items() if field != PROVISION_TIMEOUT}
+                for each in request["ProductionVariants"]
+            ]
+            await self.call("CreateEndpointConfig", **request | {"ProductionVariants": variants})
 
     async def parts(self, noun: str, containing: str) -> list[Part]:
         found = await self.listing(noun, NameContains=containing)

@@ -26,6 +26,7 @@ _VARIANT_FIELDS = {
     "ModelDataDownloadTimeoutInSeconds": "download_timeout",
     "ContainerStartupHealthCheckTimeoutInSeconds": "startup_timeout",
 }
+_FILLED_IN = ("volume_gb", "api.MetricsConfig")
 _CONTAINER_FIELDS = {"Image": "image", "ModelDataUrl": "data", "ContainerHostname": "hostname"}
 
 
@@ -55,11 +56,12 @@ def deployment_changes(
     if live.name == desired.name:
         return []
     changes = {change.field: change for change in _changes(spec, live, desired, running)}
-    # SageMaker may fill in a volume size. It counts as dropped from the file only when nothing
-    # else explains why moorage's own config has another name.
-    volume = changes.get("volume_gb")
-    if volume and volume.after is None and (len(changes) > 1 or PART_INFIX not in live.name):
-        del changes["volume_gb"]
+    # What SageMaker may fill in counts as dropped from the file only when nothing else explains
+    # why moorage's own config has another name.
+    filled_in = [field for field in _FILLED_IN if field in changes and changes[field].after is None]
+    if len(changes) > len(filled_in) or PART_INFIX not in live.name:
+        for field in filled_in:
+            del changes[field]
     return list(changes.values())
 
 
@@ -126,10 +128,14 @@ def _variant_fields(live: Json, deployment: Deployment, spec: Endpoint, variant:
             rest.pop(field, None)
     rest.get("InstancePools", []).sort(key=lambda pool: pool["Priority"])
     listed = any(each and each.containers for each in (spec.model, variant.model))
+    if "InferenceAmiVersion" not in variant.api:
+        spellings = _VARIANT_FIELDS | {"InferenceAmiVersion": "inference_ami"}
+    else:
+        spellings = _VARIANT_FIELDS
     return {
         "instance_type": ",".join(types_of(live)) or None,
         "weight": 1,
-        **_spelt(rest, _VARIANT_FIELDS),
+        **_spelt(rest, spellings),
         **_under("model", _model_fields(essence(model), listed)),
     }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from moorage.activities.providers.aws.normalise import essence, given, whole
 from moorage.activities.providers.aws.schema import api_problems, shape, value_problems
+from moorage.activities.providers.aws.typos import region_typos
 from moorage.model.base import Json, digest
 from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import (
@@ -88,8 +89,16 @@ def schema_problems(spec: Endpoint) -> Iterator[Problem]:
         reserved = ("EndpointConfigName", "ProductionVariants", "Tags")
         return api_problems(path, api, "sagemaker", "CreateEndpointConfigInput", reserved)
 
+    def ami(path: Path, value: str | None) -> Iterator[Problem]:
+        if value is not None:
+            versions = shape("sagemaker", "ProductionVariantInferenceAmiVersion")
+            yield from value_problems((*path, "inference_ami"), value, versions)
+
     yield from config((), spec.api)
+    yield from ami((), spec.inference_ami)
     for index, entry in enumerate(spec.candidates):
+        yield from region_typos(("candidates", index, "region"), entry.region)
+        yield from ami(("candidates", index), entry.inference_ami)
         yield from config(("candidates", index), entry.api)
         for place, instance_type in enumerate(entry.instance_types):
             yield from types(("candidates", index, "instance_types", place), instance_type)
@@ -145,6 +154,7 @@ def _variant(spec: Endpoint, fleet: Fleet, model: str) -> Json:
         local_disks = any(Instance.of(each).has_local_disks for each in fleet.types)
         request |= given(
             InitialInstanceCount=fleet.instances,
+            InferenceAmiVersion=fleet.inference_ami,
             VolumeSizeInGB=None if local_disks else spec.volume_gb,
             ModelDataDownloadTimeoutInSeconds=whole(spec.download_timeout),
             ContainerStartupHealthCheckTimeoutInSeconds=whole(spec.startup_timeout),

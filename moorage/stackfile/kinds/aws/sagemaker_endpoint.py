@@ -88,6 +88,8 @@ class EndpointCandidate(Spec):
     """Tried one at a time. May be left out if every variant pins its own or is serverless."""
     pooled: bool = False
     """Offer all the types at once as instance pools, and let SageMaker choose."""
+    inference_ami: str | None = None
+    """In place of the endpoint's."""
     model: Model | None = None
     """Overrides for this region, laid over every variant's model."""
     api: Api = {}
@@ -116,6 +118,7 @@ class Fleet:
     types: tuple[str, ...]
     """Several for instance pools; none if serverless."""
     instances: int
+    inference_ami: str | None = None
 
     @property
     def gpus(self) -> int:
@@ -151,6 +154,8 @@ class Endpoint(Resource):
     startup_timeout: Duration | None = None
     volume_gb: int | None = Field(default=None, ge=1)
     """Left out for instance types that have local disks."""
+    inference_ami: str | None = None
+    """SageMaker's InferenceAmiVersion, which decides the GPU driver. Left out for CPU types."""
     rollout: Rollout | None = None
     tags: dict[str, Text] = {}
     placement: Placement = Placement()
@@ -207,7 +212,9 @@ class Endpoint(Resource):
             types = (variant.instance_type,)
         elif not variant.follows_candidate:
             types = pooled_types(variant.api["InstancePools"])
-        return Fleet(variant, model, types, variant.instances or self.instances)
+        needs_driver = any(Instance.of(each).has_accelerators for each in types)
+        ami = (entry.inference_ami or self.inference_ami) if needs_driver else None
+        return Fleet(variant, model, types, variant.instances or self.instances, ami)
 
 
 def pooled_types(pools: object) -> tuple[str, ...]:

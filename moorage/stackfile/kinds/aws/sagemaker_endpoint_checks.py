@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from moorage.model.references import REFERENCE
 from moorage.model.resource import LABEL_PREFIX
+from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import (
     NAME_LIMIT,
     Endpoint,
@@ -29,6 +30,8 @@ _BUCKET_REGION = re.compile(
 )
 _VARIABLE = re.compile(r"[a-zA-Z_]\w*", re.ASCII)
 _TAG_TEXT = re.compile(r"[\w\s.:/=+\-@]*")
+_OLD_DRIVER_FAMILIES = ("g4dn", "g5", "p4d", "p4de")
+_RECENT_CUDA_IMAGE = re.compile(r"\b(cu(da)?-?1[2-9]|(vllm|sglang|tgi|lmi\d*|nim)\b)")
 _PERCENTS = {"canary": (1, 50), "linear": (10, 50), "rolling": (5, 50)}
 
 
@@ -44,11 +47,17 @@ def endpoint_problems(spec: Endpoint) -> Iterator[Problem]:
             place = ("variants", index, "model") if fleet.variant.model else ("model",)
             yield from _missing_parts(place, fleet.model)
             yield from _wrong_region_problems(offer, fleet)
+            yield from _old_driver_problems(offer, fleet)
     for field in ("download_timeout", "startup_timeout"):
         if (seconds := getattr(spec, field)) is not None and not 60 <= seconds <= 3600:
             yield Problem((field,), "must be between 1m and 1h")
     if spec.rollout:
         yield from _rollout_problems(spec.rollout)
+        counts = [each.instances or spec.instances for each in spec.all_variants()]
+        if spec.rollout.strategy == "rolling" and 1 in counts:
+            message = "SageMaker refuses a rolling update while only one instance runs"
+            advice = "use blue-green, or keep two instances or more"
+            yield Problem(("rollout", "strategy"), message, advice, "warning")
 
 
 def written_models(spec: Endpoint) -> Iterator[tuple[Path, Model]]:
@@ -180,6 +189,18 @@ def _wrong_region_problems(offer: Offer, fleet: Fleet) -> Iterator[Problem]:
                 f"model data `{container.data}` seems to be in {bucket[1]}, not {offer.region}"
             )
             yield Problem(path, message, "give this candidate its own `model.data`", "warning")
+
+
+def _old_driver_problems(offer: Offer, fleet: Fleet) -> Iterator[Problem]:
+    """Only an image's name hints at the CUDA version in it."""
+    if fleet.inference_ami or "InferenceAmiVersion" in fleet.variant.api:
+        return
+    images = (container.image or "" for container in fleet.model.containers)
+    old = [each for each in fleet.types if Instance.of(each).family in _OLD_DRIVER_FAMILIES]
+    if old and any(_RECENT_CUDA_IMAGE.search(image) and "cu11" not in image for image in images):
+        message = f"{old[0]} gets a driver for CUDA 11.4, and the image seems to need a newer one"
+        advice = "set `inference_ami`, such as al2-ami-sagemaker-inference-gpu-3-1 for CUDA 12"
+        yield Problem(("candidates", offer.index, "instance_types"), message, advice, "warning")
 
 
 def _rollout_problems(rollout: Rollout) -> Iterator[Problem]:

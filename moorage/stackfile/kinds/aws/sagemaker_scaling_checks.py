@@ -135,6 +135,12 @@ def _own_endpoint_problems(spec: Scaling, endpoint: Endpoint) -> Iterator[Proble
     yield from _dimension_problems(spec, endpoint.name, variant)
     fleets = [f for offer in endpoint.offers() for f in offer.fleets if f.variant.name == variant]
     yield from _type_problems(spec, list(dict.fromkeys(t for f in fleets for t in f.types)))
+    configs = [endpoint.api, *(entry.api for entry in endpoint.candidates)]
+    is_async = any("AsyncInferenceConfig" in api for api in configs)
+    if spec.min == 0 and not is_async and any(fleet.types for fleet in fleets):
+        message = "a real-time variant does not scale to 0 instances"
+        advice = "write 1, or make the endpoint asynchronous with `api.AsyncInferenceConfig`"
+        yield Problem(("min",), message, advice, "warning")
 
 
 def _dimension_problems(spec: Scaling, name: str | None, variant: str | None) -> Iterator[Problem]:
