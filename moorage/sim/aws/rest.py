@@ -55,9 +55,11 @@ def _routes(service: str) -> list[tuple[str, re.Pattern[str]]]:
 
     model = service_model(service)
     routes = {name: model.operation_model(name).http for name in model.operation_names}
+    # An ARN may hold slashes, so a route that ends in one would also match a longer route's path.
+    longest_first = sorted(routes.items(), key=lambda route: -route[1]["requestUri"].count("/"))
     return [
         (name, re.compile(re.sub(r"\{(\w+)\}", label, "{method} {requestUri}".format(**http))))
-        for name, http in routes.items()
+        for name, http in longest_first
     ]
 
 

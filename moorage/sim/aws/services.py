@@ -12,6 +12,7 @@ from moorage.sim.aws import (
     autoscaling,
     configs,
     ec2,
+    eks_access,
     eks_clusters,
     eks_groups,
     endpoints,
@@ -70,7 +71,7 @@ SERVICES = {
     ),
     "eks": Service(
         "eks",
-        (*eks_clusters.OPERATIONS, *eks_groups.OPERATIONS),
+        (*eks_clusters.OPERATIONS, *eks_groups.OPERATIONS, *eks_access.OPERATIONS),
         throttle_status=429,
         protocol=RestJson("application/json", "eks"),
     ),

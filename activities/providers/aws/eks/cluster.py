@@ -7,6 +7,7 @@ from functools import partial
 
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.eks.adapter import EksAdapter, health_error, ownership_of
+from moorage.activities.providers.aws.eks.admins import GRANT, REVOKE, Admins
 from moorage.activities.providers.aws.eks.edits import (
     api_edits,
     noted,
@@ -16,6 +17,7 @@ from moorage.activities.providers.aws.eks.edits import (
 )
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.schema import api_problems, shape
+from moorage.activities.providers.aws.typos import region_typos
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.capabilities import HasChildren
 from moorage.activities.providers.diff import Dialect, Edit
@@ -49,6 +51,7 @@ class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
         yield from api_problems((), spec.api, "eks", "CreateClusterRequest", _RESERVED)
         for index, place in enumerate(spec.locations):
             path = ("locations", index)
+            yield from region_typos((*path, "region"), place.region)
             yield from api_problems(path, place.api, "eks", "CreateClusterRequest", _RESERVED)
 
     def known_outputs(self, desired: DesiredResource[EksCluster], generation: int) -> Json:
@@ -139,14 +142,24 @@ class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
         updatable = shape("eks", "UpdateClusterConfigRequest").members
         api = _comparable(spec, place)
         logging = api.pop("logging", {})
+        exists = live["status"] in ("ACTIVE", "UPDATING")
+        admins = await Admins(self.cloud, ref).edits(live, spec.admins) if exists else []
         return [
             *edits,
             tag_edit(live["arn"], live.get("tags", {}), spec.tags),
             _network_edit(live["resourcesVpcConfig"], place),
             *api_edits(Dialect(), live, api, "UpdateClusterConfig", updatable),
             *_logging(live.get("logging", {}), logging),
+            *admins,
             *_upgrade(live["version"], spec.version),
         ]
+
+    async def send(self, ref: ResourceRef, edit: Edit) -> None:
+        if edit.operation not in (GRANT, REVOKE):
+            return await super().send(ref, edit)
+        self._updates.pop(ref.id, None)
+        admins = Admins(self.cloud, ref)
+        return await (admins.grant if edit.operation == GRANT else admins.revoke)(**edit.request)
 
     async def create(self, desired: DesiredResource[EksCluster], ref: ResourceRef) -> None:
         spec = desired.spec

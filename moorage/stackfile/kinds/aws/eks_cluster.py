@@ -7,8 +7,17 @@ from pydantic import Field
 
 from moorage.stackfile.fields import Api, Many, Spec
 from moorage.stackfile.kinds.aws.eks import EksResource, Region, Subnet, spelled
+from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
+
+Principal = Annotated[
+    str,
+    spelled(
+        r"arn:aws[a-z-]*:iam::\d{12}:(role|user)/\S+",
+        "a role's or user's ARN, such as arn:aws:iam::123456789012:role/ml",
+    ),
+]
 
 
 class EksLocation(Spec):
@@ -27,6 +36,8 @@ class EksCluster(EksResource):
     locations: Many[EksLocation] = Field(min_length=1)
     """In order of preference."""
     version: Annotated[str, spelled(r"1\.\d+", "a Kubernetes version, such as 1.33")] | None = None
+    admins: Many[Principal] = []
+    """IAM roles and users that get full access to the cluster's Kubernetes API."""
 
     outputs = ("name", "region", "arn", "endpoint", "version")
     default_timeout = 90 * 60
@@ -45,3 +56,8 @@ class EksCluster(EksResource):
                 yield Problem(("locations", index), f"{place.region} is listed twice")
             if len(set(place.subnets)) < 2:
                 yield Problem(("locations", index, "subnets"), "EKS needs subnets in two zones")
+            access = merged(self.api, place.api).get("accessConfig")
+            mode = access.get("authenticationMode") if isinstance(access, dict) else None
+            if self.admins and mode == "CONFIG_MAP":
+                message = "needs access entries, which the authentication mode CONFIG_MAP lacks"
+                yield Problem(("admins",), message, "use API_AND_CONFIG_MAP")
