@@ -5,6 +5,7 @@ import contextlib
 from temporalio import workflow
 
 from moorage.decisions.statuses import refused_statuses
+from moorage.decisions.verdict import outcome
 from moorage.handlers.approval import ApprovalHandlers
 from moorage.model.errors import error_info
 from moorage.model.messages import PlanResult
@@ -36,7 +37,8 @@ class RunWithApproval(Run, ApprovalHandlers):
         if planned.error:
             raise self.fail(planned.error)
         if plan.errors:
-            self.report.outcome, self.report.resources = "failed", refused_statuses(plan, now())
+            self.report.resources = refused_statuses(plan, now())
+            self.report.outcome = outcome(self.report.resources.values(), "failed")
             raise RunEnded
         if reviewed and reviewed != plan.digest:
             message = "the cloud or the stack has changed since the plan was saved"

@@ -6,6 +6,7 @@ import time
 from functools import partial
 
 from moorage.activities.destroy.evidence import DeleteCheck
+from moorage.activities.planning.checks import Checker
 from moorage.activities.planning.inspector import Inspector
 from moorage.activities.planning.quota import QuotaBroker
 from moorage.activities.planning.unwanted import Unwanted, goes_with_cluster
@@ -69,14 +70,14 @@ class Planner:
         unwanted.leave_to_their_clusters()
         self._states |= unwanted.states
         self._steps |= unwanted.steps
-        await self._name_victims()
+        _, doubts = await asyncio.gather(self._name_victims(), self._check())
 
         keys = [*self._nodes, *sorted(self._steps.keys() - self._nodes.keys())]
         planned.states = self._states = {key: self._states[key] for key in keys}
         plan.steps = [self._steps[key] for key in keys]
         plan.specs = digest({key: node.spec for key, node in self._nodes.items()})
         going = {ref.address for step in plan.steps if not step.error for ref in step.removes}
-        warnings = [*graph.warnings, *unwanted.warnings, *self._warnings(going)]
+        warnings = [*graph.warnings, *unwanted.warnings, *self._warnings(going), *doubts]
         plan.warnings = list(dict.fromkeys(warnings))
         self._count_gpus(planned)
         planned.unread = self._unread(going) if options.down else None
@@ -132,6 +133,25 @@ class Planner:
             return await with_retries(check.would_refuse)
         except CloudError:
             return False
+
+    async def _check(self) -> list[str]:
+        """Refuse the creates that are certain to fail, and return warnings about the others."""
+        keys = [
+            key
+            for key in self._nodes
+            if self._steps[key].action in ("create", "replace")
+            if not (self._steps[key].error or self._states[key].resumable)
+        ]
+        if self._timer or not keys:
+            return []
+        findings = (await Checker(self._registry, self._graph, keys).run()).findings
+        # A refused run would not delete leftovers, which may be costing money.
+        tidies = any(existing.leftovers for existing in self._states.values())
+        for finding in findings:
+            finding.blocks &= not (tidies and finding.error.is_capacity_error)
+            for key in finding.keys if finding.blocks else []:
+                self._steps[key].error = self._steps[key].error or finding.error
+        return [str(finding) for finding in findings if not finding.blocks]
 
     async def _name_victims(self) -> None:
         for key, node in self._nodes.items():

@@ -43,6 +43,8 @@ class Provider:
     endpoint_variables: tuple[str, ...] = ()
     """Prefixes of the environment variables that can point it at a simulator."""
     cluster_host: ClusterHost[Any] | None = None
+    checks: str | None = None
+    """Its `StackChecks`, if it can say anything before a create."""
 
 
 class CloudClient(ABC):

@@ -1,16 +1,18 @@
 """What only some kinds and clouds can do. An adapter inherits the ones that apply to it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from moorage.model.base import Json
+from moorage.model.checks import Finding
 from moorage.model.clusters import ClusterView
 from moorage.model.errors import ErrorInfo
 from moorage.model.graph import CloudIdentity
 from moorage.model.location import Location
 from moorage.model.resource import Change, Observation, ResourceRef
+from moorage.stackfile.resource import Resource
 
 C = TypeVar("C")
 
@@ -138,3 +140,28 @@ class ClusterHost(ABC, Generic[C]):
     async def name_pools(self, cloud: C, view: ClusterView, nodes: list[Json]) -> None:
         """Fill in the pools of nodes whose labels do not name one."""
         return
+
+
+@dataclass
+class StackChecks(ABC):
+    """What one cloud can say about a stack before any of it exists. It serves one plan."""
+
+    cloud: Any
+    identity: CloudIdentity
+    resources: Mapping[str, Resource]
+    """The whole stack, in every cloud. Text may still hold references."""
+
+    @abstractmethod
+    def least_privilege(self) -> Json:
+        """What to grant for the stack's whole life, in the cloud's own form. It makes no call."""
+
+    @abstractmethod
+    async def access(self, keys: Collection[str]) -> list[Finding]:
+        """The permissions and APIs that these resources lack. Raises if the cloud will not say."""
+
+    @abstractmethod
+    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo]]:
+        """For each region where it has candidates, why none could work. Empty if one might.
+
+        Only what preflight would refuse even in an empty account counts, since usage may fall.
+        """

@@ -8,12 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from moorage.activities.providers.base import CloudClient, Provider, ResourceAdapter
+from moorage.activities.providers.capabilities import StackChecks
 from moorage.activities.support.calls import HTTP_TIMEOUT
 from moorage.activities.support.loopback import is_loopback
 from moorage.activities.support.pending_writes import PendingWrites
 from moorage.activities.support.secrets import Secrets
 from moorage.model.graph import CloudIdentity
 from moorage.stackfile.kinds import MODELS, kind_of
+from moorage.stackfile.resource import Resource
 
 PROVIDERS: dict[str, Provider] = {}
 """Keyed by the provider's package."""
@@ -79,6 +81,14 @@ class Registry:
                 adapter = _load(provider, provider.adapters[MODELS[kind]])
                 self._adapters[kind] = adapter(self.client(provider.name))
             return self._adapters[kind]
+
+    def checks(
+        self, provider: Provider, identity: CloudIdentity, resources: Mapping[str, Resource]
+    ) -> StackChecks:
+        assert provider.checks
+        with self._loading:
+            load: type[StackChecks] = _load(provider, provider.checks)
+            return load(self.client(provider.name), identity, resources)
 
     async def load(self, kind: str) -> ResourceAdapter[Any, Any]:
         """As `adapter`, but an SDK's slow import stays off the event loop."""

@@ -238,6 +238,7 @@ def gateway(
 
 
 @main.command()
+@options.stack_source("[FILE...]", required=False)
 @click.option(
     "--cloud",
     "clouds",
@@ -246,11 +247,11 @@ def gateway(
     help="Insist on credentials for this cloud. By default, either will do.",
 )
 @options.as_json
-def doctor(clouds: tuple[str, ...], as_json: bool) -> int:
-    """Check Temporal, the workers and their credentials."""
+def doctor(source: Source, clouds: tuple[str, ...], as_json: bool) -> int:
+    """Check Temporal, the workers, their credentials, and what a stack needs."""
     from moorage.cli.commands import doctor
 
-    return doctor.doctor(clouds, as_json)
+    return doctor.doctor(source, clouds, as_json)
 
 
 @main.command()

@@ -43,8 +43,11 @@ def refused_statuses(plan: Plan, now: float) -> dict[str, ResourceStatus]:
     statuses = {}
     for step in plan.steps:
         statuses[step.key] = skipped_status(step.kind, "nothing was started", now)
-        if step.error:
-            statuses[step.key] = failed_status(ResourceStatus(kind=step.kind), step.error, now)
+        status = ResourceStatus(kind=step.kind)
+        if step.error and step.action == "unknown":  # A failed read says nothing of capacity.
+            statuses[step.key] = failed_status(status, step.error, now)
+        elif step.error:
+            statuses[step.key] = finish_status(status, None, step.error, now)
     return statuses
 
 

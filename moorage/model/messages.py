@@ -6,7 +6,8 @@ from pydantic import Field
 
 from moorage.model.action import Action
 from moorage.model.authority import Destroyed, Mandate
-from moorage.model.base import Data
+from moorage.model.base import Data, Json
+from moorage.model.checks import StackDiagnosis
 from moorage.model.errors import ErrorInfo
 from moorage.model.graph import CloudIdentity, ResolvedResource, RunOptions, StackGraph, Timer
 from moorage.model.location import SearchScope
@@ -266,6 +267,8 @@ class Reaping(Data):
 class DiagnoseTask(Data):
     clouds: list[str] = []
     """Empty for every provider that has credentials of its own."""
+    document: Json | None = Field(default=None, exclude_if=lambda document: document is None)
+    """A stack to check as well."""
 
 
 class Access(Data):
@@ -279,3 +282,4 @@ class Access(Data):
 class Diagnosis(Data):
     worker: str
     access: list[Access]
+    stack: StackDiagnosis | None = Field(default=None, exclude_if=lambda stack: stack is None)

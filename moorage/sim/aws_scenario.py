@@ -7,6 +7,12 @@ from moorage.sim.settings import Count, Seconds, Settings
 
 class AwsScenario(Settings):
     account: str = Field(default="123456789012", pattern=r"^[0-9]{12}$")
+    caller_role: str | None = None
+    """The role that the caller has assumed, with its path. By default it is a user."""
+    missing_permissions: list[str] = []
+    """Globs for the actions that policy simulation denies."""
+    conditional_permissions: list[str] = []
+    """Globs for those that it denies for lack of a condition's value."""
     broken_images: list[str] = []
     """Globs for the images whose containers fail the ping health check."""
     buckets: dict[str, str] = {}

@@ -26,6 +26,9 @@ class GcpScenario(Settings):
     reservations: dict[str, str] = {}
     """The zone of each reservation. One that is not listed is in every zone."""
     open_reservations: list[OpenReservation] = []
+    missing_permissions: list[str] = []
+    """Globs for the permissions that testIamPermissions leaves out."""
+    disabled_apis: list[Literal["container", "compute", "iam", "cloudresourcemanager"]] = []
 
     # Switches for behaviour that varies, or is unknown, in the real service.
     conflict_wording: Literal["rotate", "incompatible", "busy", "wait"] = "rotate"

@@ -53,7 +53,7 @@ class Aws(CloudClient):
 
     async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         if self._account is None:
-            region = self._region_of(specs)
+            region = self.region_of(specs)
             caller = await self._identities.next(
                 region, lambda: self.call("sts", region, "GetCallerIdentity")
             )
@@ -75,7 +75,7 @@ class Aws(CloudClient):
             reply.pop("ResponseMetadata", None)
             return reply
 
-        write = not operation.startswith(("Describe", "List", "Get"))
+        write = not operation.startswith(("Describe", "List", "Get", "Simulate"))
         return await calls.send(calls.Call(service, region, operation, write), send, self._limiter)
 
     async def collect(
@@ -128,7 +128,7 @@ class Aws(CloudClient):
 
         return await calls.send(calls.Call("sts", region, "Presign", write=False), sign)
 
-    def _region_of(self, specs: list[Resource]) -> str:
+    def region_of(self, specs: list[Resource]) -> str:
         """STS must be asked in the stack's own partition."""
         regions = [region for spec in specs for region in spec.regions() or []]
         regions += [

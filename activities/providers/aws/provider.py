@@ -20,4 +20,5 @@ PROVIDER = Provider(
     secret_variables=("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     endpoint_variables=("AWS_ENDPOINT_URL",),
     cluster_host=EksAccess(),
+    checks="checks:AwsChecks",
 )

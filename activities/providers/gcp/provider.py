@@ -19,4 +19,5 @@ PROVIDER = Provider(
     secret_variables=("CLOUDSDK_AUTH_ACCESS_TOKEN",),
     endpoint_variables=("CLOUDSDK_API_ENDPOINT_OVERRIDES_",),
     cluster_host=GkeAccess(),
+    checks="checks:GoogleChecks",
 )

@@ -11,11 +11,10 @@ from moorage.sim.wire import Json
 
 def get_caller_identity(region: Region, params: Json) -> Json:
     account = region.settings.account
-    return {
-        "Account": account,
-        "UserId": "SIMULATED",
-        "Arn": f"arn:aws:iam::{account}:user/simulated",
-    }
+    arn = f"arn:aws:iam::{account}:user/simulated"
+    if role := region.settings.caller_role:
+        arn = f"arn:aws:sts::{account}:assumed-role/{role.rpartition('/')[2]}/simulated"
+    return {"Account": account, "UserId": "SIMULATED", "Arn": arn}
 
 
 def list_service_quotas(region: Region, params: Json) -> Json:

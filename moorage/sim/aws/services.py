@@ -16,6 +16,7 @@ from moorage.sim.aws import (
     eks_clusters,
     eks_groups,
     endpoints,
+    iam,
     metrics,
     models,
     policies,
@@ -77,6 +78,7 @@ SERVICES = {
     ),
     "ec2": Service("ec2", ec2.OPERATIONS, "RequestLimitExceeded", 503, Ec2Query()),
     "autoscaling": Service("autoscaling", autoscaling.OPERATIONS, "Throttling"),
+    "iam": Service("iam", iam.OPERATIONS, "Throttling"),
     "sts": Service("sts", (account.get_caller_identity,), "Throttling"),
 }
 """Keyed by the service name in the request's signature."""

@@ -1,6 +1,6 @@
 """Simulated Google Cloud, with controls for events that Google itself would cause."""
 
-from moorage.sim.gcp import addresses, compute, errors, gke_clusters, gke_pools, iam, schema
+from moorage.sim.gcp import access, addresses, compute, errors, gke_clusters, gke_pools, iam, schema
 from moorage.sim.gcp.catalog import region_of
 from moorage.sim.gcp.pool import Pool
 from moorage.sim.gcp.project import Project
@@ -15,6 +15,7 @@ ROUTES = [
     *addresses.routes,
     *iam.accounts,
     *iam.projects,
+    *access.routes,
 ]
 
 
@@ -99,6 +100,7 @@ class GoogleCloud:
         def run() -> Reply:
             if refusal:
                 raise refusal
+            access.require_enabled(project, route.service)
             call = ApiCall(
                 request, path, body, lambda: self._world.faults.failure(route.name, place, target)
             )

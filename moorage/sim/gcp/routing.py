@@ -34,7 +34,8 @@ class Route:
 
     @property
     def writes(self) -> bool:
-        return not self.name.rpartition(".")[2].startswith(("get", "list", "aggregated", "wait"))
+        verb = self.name.rpartition(".")[2]
+        return not verb.startswith(("get", "list", "aggregated", "wait", "test"))
 
 
 class Routes(list[Route]):

@@ -19,6 +19,8 @@ from moorage.stackfile.kinds.gcp.gpu_table import GPUS
 class Preflight:
     google: Google
     project: str
+    counts_usage: bool = True
+    """False to refuse only what could not fit in an empty project."""
 
     async def zones(self, region: str) -> list[str]:
         found = await self._read("regions.get", region, f"/regions/{region}") or {}
@@ -29,8 +31,8 @@ class Preflight:
         types = [("acceleratorTypes", gpu)] if gpu else []
         types.append(("machineTypes", candidate.machine))
         checks = [self._not_offered(zone, kind, name) for zone in zones for kind, name in types]
-        if gpus and not candidate.reservation:  # A reservation already has its quota.
-            checks.append(self._over_quota(candidate, gpus, region_of(zones[0])))
+        if gpus:
+            checks.append(self.over_quota(candidate, gpus, region_of(zones[0])))
         return next(filter(None, await asyncio.gather(*checks)), None)
 
     async def _not_offered(self, zone: str, kind: str, name: str) -> ErrorInfo | None:
@@ -40,7 +42,9 @@ class Preflight:
             return error_info("not_offered", f"{zone} does not offer {name}")
         return None
 
-    async def _over_quota(self, candidate: Candidate, gpus: int, region: str) -> ErrorInfo | None:
+    async def over_quota(self, candidate: Candidate, gpus: int, region: str) -> ErrorInfo | None:
+        if candidate.reservation:  # It already has its quota.
+            return None
         places = await asyncio.gather(
             self._read("regions.get", region, f"/regions/{region}"),
             self._read("projects.get", "global", ""),
@@ -53,7 +57,7 @@ class Preflight:
         for name, place in ((metric, region), ("GPUS_ALL_REGIONS", "the project")):
             quota = quotas.get(name, {})
             limit, used = quota.get("limit", -1), quota.get("usage", 0)
-            if limit >= 0 and used + gpus > limit:
+            if limit >= 0 and (used if self.counts_usage else 0) + gpus > limit:
                 if await self._has_open_reservation(candidate):
                     return None
                 message = f"{name} in {place} is {limit:g} with {used:g} in use; {gpus} needed"

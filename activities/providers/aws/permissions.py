@@ -1,0 +1,128 @@
+"""The calls that each AWS kind makes, as IAM actions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from moorage.model.base import Json
+from moorage.model.references import REFERENCE
+from moorage.stackfile.kinds.aws.eks_cluster import EksCluster
+from moorage.stackfile.kinds.aws.eks_node_group import NodeGroup
+from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint
+from moorage.stackfile.resource import Resource
+
+
+def _of(service: str, operations: str) -> frozenset[str]:
+    return frozenset(f"{service}:{each}" for each in operations.split())
+
+
+_EKS = _of("eks", "DescribeCluster DescribeUpdate TagResource UntagResource") | _of(
+    "ec2", "DescribeSubnets"
+)
+_NEEDED = {
+    "eks.cluster": _EKS
+    | _of("eks", "CreateCluster UpdateClusterConfig UpdateClusterVersion DeleteCluster"),
+    "eks.node_group": _EKS
+    | _of("eks", "CreateNodegroup DescribeNodegroup UpdateNodegroupConfig DeleteNodegroup"),
+    "sagemaker.endpoint": _of(
+        "sagemaker",
+        """CreateModel DescribeModel DeleteModel CreateEndpointConfig DescribeEndpointConfig
+        DeleteEndpointConfig CreateEndpoint DescribeEndpoint UpdateEndpoint DeleteEndpoint
+        UpdateEndpointWeightsAndCapacities AddTags DeleteTags""",
+    ),
+    "sagemaker.scaling": _of(
+        "application-autoscaling",
+        """RegisterScalableTarget DeregisterScalableTarget PutScalingPolicy DeleteScalingPolicy
+        DescribeScalingPolicies PutScheduledAction DeleteScheduledAction DescribeScheduledActions
+        TagResource UntagResource""",
+    )
+    | _of("cloudwatch", "PutMetricAlarm DescribeAlarms DeleteAlarms")
+    | _of(
+        "sagemaker", "DescribeEndpoint DescribeEndpointConfig UpdateEndpointWeightsAndCapacities"
+    ),
+}
+_ADMINS = _of(
+    "eks",
+    """CreateAccessEntry ListAccessEntries ListAssociatedAccessPolicies AssociateAccessPolicy
+    DisassociateAccessPolicy""",
+)
+_LAUNCHING = _of("ec2", "DescribeLaunchTemplateVersions RunInstances CreateTags")
+_AUTOSCALER = _of("cloudwatch", "GetMetricData") | _of(
+    "sagemaker", "DescribeEndpoint DescribeEndpointConfig UpdateEndpointWeightsAndCapacities"
+)
+_LISTINGS = (
+    _of("eks", "ListClusters DescribeCluster ListNodegroups DescribeNodegroup")
+    | _of("sagemaker", "ListEndpoints ListEndpointConfigs ListModels ListTags")
+    | _of("application-autoscaling", "DescribeScalableTargets ListTagsForResource")
+    | _of("cloudwatch", "DescribeAlarms ListTagsForResource")
+)
+_HELPFUL = {
+    "eks.node_group": _of(
+        "autoscaling",
+        """DescribeAutoScalingGroups DescribeScalingActivities CreateOrUpdateTags DeleteTags
+        TerminateInstanceInAutoScalingGroup""",
+    )
+    | _of("ec2", "DescribeInstanceTypeOfferings DescribeInstances")
+    | _of("servicequotas", "GetServiceQuota"),
+    "sagemaker.endpoint": _of("servicequotas", "ListServiceQuotas")
+    | _of("application-autoscaling", "DescribeScalingPolicies DescribeScheduledActions"),
+    "sagemaker.scaling": _of("cloudwatch", "TagResource UntagResource"),
+}
+_LINKED_ROLES = {
+    "eks.cluster": "eks.amazonaws.com",
+    "eks.node_group": "eks-nodegroup.amazonaws.com",
+    "sagemaker.scaling": "sagemaker.application-autoscaling.amazonaws.com",
+}
+_NODE_GROUP_ROLE = "arn:*:iam::*:role/*AWSServiceRoleForAmazonEKSNodegroup"
+"""EKS looks it up as the caller, both with its path and without."""
+
+
+def needed_actions(spec: Resource) -> frozenset[str]:
+    """Those without which it cannot be created, changed or deleted, but for IAM's own."""
+    actions = _NEEDED.get(spec.kind, frozenset())
+    if isinstance(spec, EksCluster) and spec.admins:
+        actions |= _ADMINS
+    if isinstance(spec, NodeGroup) and any(
+        "launchTemplate" in each.api for each in (spec, *spec.candidates)
+    ):
+        actions |= _LAUNCHING
+    if spec.kind == "autoscaler" and getattr(spec, "endpoint", None):
+        actions |= _AUTOSCALER
+    return actions
+
+
+def role_actions(spec: Resource) -> dict[str, set[str]]:
+    """What it needs on each role that it hands to AWS. A role that is not known yet is `*`."""
+    actions = {"iam:PassRole"}
+    if isinstance(spec, NodeGroup):
+        actions |= {"iam:GetRole", "iam:ListAttachedRolePolicies"}
+    return {"*" if REFERENCE.search(role) else role: actions for role in _roles(spec)}
+
+
+def policy(specs: Iterable[Resource]) -> Json:
+    """With the listings that find a stack by its tags, preflight's reads and a drain's calls."""
+    actions: dict[str, set[str]] = defaultdict(set, {"*": set(_LISTINGS)})
+    services = set()
+    for spec in specs:
+        actions["*"] |= needed_actions(spec) | _HELPFUL.get(spec.kind, frozenset())
+        for role, on_role in role_actions(spec).items():
+            actions[role] |= on_role
+        if isinstance(spec, NodeGroup):
+            actions[_NODE_GROUP_ROLE].add("iam:GetRole")
+        if spec.kind in _LINKED_ROLES:
+            services.add(_LINKED_ROLES[spec.kind])
+    statements = [_allow(names, resource) for resource, names in sorted(actions.items())]
+    if services:
+        condition = {"Condition": {"StringEquals": {"iam:AWSServiceName": sorted(services)}}}
+        statements.append(_allow(["iam:CreateServiceLinkedRole"], "*") | condition)
+    return {"Version": "2012-10-17", "Statement": statements}
+
+
+def _allow(actions: Iterable[str], resource: str) -> Json:
+    return {"Effect": "Allow", "Action": sorted(actions), "Resource": resource}
+
+
+def _roles(spec: Resource) -> Iterator[str]:
+    if isinstance(spec, EksCluster | NodeGroup):
+        yield spec.role
+    if isinstance(spec, Endpoint):
+        yield from (f.model.role for offer in spec.offers() for f in offer.fleets if f.model.role)
