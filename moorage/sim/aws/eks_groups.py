@@ -43,6 +43,8 @@ def create_nodegroup(region: Region, params: Json) -> Json:
 
 def describe_nodegroup(region: Region, params: Json) -> Json:
     body, settings = _named(region, params).body, region.settings
+    if body["status"] == "CREATING":
+        body["modifiedAt"] = region.now  # EKS moves it without being asked for a change.
     template = body.get("launchTemplate")
     if template and (settings.template_hides_types or template["name"] in settings.template_types):
         body = body | {"instanceTypes": None}
