@@ -91,7 +91,8 @@ async def test_a_pool_of_typos_is_refused_before_its_cluster(world):
 
 
 async def test_so_is_a_node_group_of_typos(world):
-    [step] = (await world.plan(two_regions(candidates="g6.xlarg"))).errors
+    world.set(not_offered=[{"type": "g6.3xlarge"}])
+    [step] = (await world.plan(two_regions(candidates="g6.3xlarge"))).errors
 
     assert (step.key, step.error.class_) == ("gpus", "invalid")
     assert "did you mean `g6." in step.error.advice

@@ -82,7 +82,7 @@ def needed_actions(spec: Resource) -> frozenset[str]:
     if isinstance(spec, EksCluster) and spec.admins:
         actions |= _ADMINS
     if isinstance(spec, NodeGroup) and any(
-        "launchTemplate" in each.api for each in (spec, *spec.candidates)
+        "launchTemplate" in api for api in (spec.api, *(each.api for each in spec.candidates))
     ):
         actions |= _LAUNCHING
     if spec.kind == "autoscaler" and getattr(spec, "endpoint", None):
