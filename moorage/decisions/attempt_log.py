@@ -33,14 +33,13 @@ class AttemptLog:
             self._state.refusals.append(refusal)
         refusal.error = error
         refusal.uncrowded = error.class_ == "quota" and (refusal.uncrowded or not crowded)
-        result = AttemptResult(
-            candidate=offering.candidate.as_json(),
-            outcome=error.class_,
-            message=error.message,
-            advice=error.advice,
-        )
-        self._add(result, attempt)
+        self._add(_failure(offering, error), attempt)
         return refusal
+
+    def retried(self, attempt: LiveAttempt, error: ErrorInfo) -> None:
+        """Each try made a resource, so each has a line of its own."""
+        self._add(_failure(attempt.offering, error), attempt)
+        attempt.began, attempt.result = self._now, None
 
     def superseded(self, attempt: LiveAttempt, reason: str) -> None:
         candidate = attempt.offering.candidate.as_json()
@@ -80,3 +79,12 @@ class AttemptLog:
             log = [earlier for earlier in log if earlier is not attempt.result]
             attempt.result = result
         self._state.log = [*log, result][-ATTEMPTS_SHOWN:]
+
+
+def _failure(offering: Offering, error: ErrorInfo) -> AttemptResult:
+    return AttemptResult(
+        candidate=offering.candidate.as_json(),
+        outcome=error.class_,
+        message=error.message,
+        advice=error.advice,
+    )

@@ -148,6 +148,7 @@ class _Transition:
             state.pending_deletion.append(attempt.offering.ref)
         state.stopped |= event.stops_placement
         if event.retry and attempt.tries < _TRIES and not state.stopped:
+            self._log.retried(attempt, event.error)
             self._start(attempt.offering, earlier=attempt)
             return
         crowded = event.crowded or attempt.crowded

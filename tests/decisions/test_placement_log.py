@@ -38,9 +38,9 @@ def outcomes(state):
             [listed(A, B), stalled(A, STOCKOUT), delivered(A)],
             ["b superseded", "a placed"],
         ),
-        "retries share a line": (
+        "each retry has a line": (
             [listed(A), *[failed(A, INTERNAL, retry=True)] * 3],
-            ["a internal"],
+            ["a internal"] * 3,
         ),
     },
 )

@@ -102,9 +102,10 @@ class Cluster:
             answer: Json = json.loads(data)
         return answer
 
-    async def text(self, path: str) -> str:
+    async def text(self, path: str, **query: str) -> str:
         """A page that the API server passes on, such as a pod's metrics."""
-        return (await self._exchange("GET", path, None, {}, "text/plain")).decode(errors="replace")
+        page = await self._exchange("GET", path, None, query, "text/plain")
+        return page.decode(errors="replace")
 
     async def _exchange(
         self, method: str, path: str, body: Json | None, query: Mapping[str, str], content_type: str

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from moorage.activities.providers.kubernetes.client import Cluster, path_of
 from moorage.model.errors import CloudError
@@ -29,13 +28,12 @@ async def last_lines(cluster: Cluster, namespace: str, crash: Crash) -> list[str
     query = {
         "container": crash.container,
         "previous": str(crash.restarted).lower(),
-        "tailLines": _LINES,
-        "limitBytes": _BYTES,
+        "tailLines": str(_LINES),
+        "limitBytes": str(_BYTES),
     }
-    # The client appends a query of its own, which `&` keeps out of the last value.
-    path = f"{path_of('v1', 'pods', namespace, crash.pod)}/log?{urlencode(query)}&"
+    path = f"{path_of('v1', 'pods', namespace, crash.pod)}/log"
     try:
-        return plain_tail(await asyncio.wait_for(cluster.text(path), _SECONDS))
+        return plain_tail(await asyncio.wait_for(cluster.text(path, **query), _SECONDS))
     except (CloudError, TimeoutError):
         return []
 
