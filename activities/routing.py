@@ -6,6 +6,7 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from moorage.decisions.backoff import idle_silence
 from moorage.model.graph import Route
 from moorage.model.ids import SEARCH_ATTRIBUTES, stack_queue
 
@@ -23,6 +24,7 @@ class Router:
         return Route(
             queue=stack_queue(stack) if own_queue else activity.info().task_queue,
             heartbeat=self._heartbeat,
+            idle_heartbeat=0 if self._embedded else idle_silence(self._heartbeat),
             searchable=await self._is_searchable(),
         )
 

@@ -50,6 +50,11 @@ async def find_route(stack: str = "") -> Route:
     )
 
 
+def idle(route: Route) -> Route:
+    """The route for an activity that can afford to learn late of a cancel or a dead worker."""
+    return route.model_copy(update={"heartbeat": max(route.heartbeat, route.idle_heartbeat)})
+
+
 async def read_activity(route: Route, activity: Activity[In, T], task: In, summary: str) -> T:
     """A cancel returns at once, and the activity goes on until its next heartbeat."""
     try:

@@ -20,7 +20,7 @@ from moorage.model.ids import clean_up_id
 from moorage.model.messages import DeleteTask
 from moorage.model.preemption import Restoration, domain_of
 from moorage.model.state import RunRef, StackState, TrackedResource
-from moorage.workflows._temporal import child_options, now, read_activity
+from moorage.workflows._temporal import child_options, idle, now, read_activity
 from moorage.workflows.delete import CleanUpWorkflow
 from moorage.workflows.notify import notify
 from moorage.workflows.preemption import RestoreWorkflow, start_when_free
@@ -88,7 +88,8 @@ class StackStateWorkflow(StateHandlers):
     async def _watch(self, holder: RunRef) -> None:
         await workflow.sleep(2, summary="Most runs end by themselves")
         summary = "Watch the run that holds the lease"
-        await read_activity(self._state.route, await_closed, holder, summary)
+        # A queued run watches the holder for itself, so it never waits for this.
+        await read_activity(idle(self._state.route), await_closed, holder, summary)
         self._has_served_a_run = True
         take_lease_back(self._state, holder, now())
 

@@ -6,6 +6,7 @@ import time
 from typing import NoReturn
 
 from moorage.activities.autoscaler.connection import Platforms
+from moorage.activities.autoscaler.heartbeats import SparseHeartbeats, resumed
 from moorage.activities.autoscaler.metrics.meters import Meter, QueryMeter
 from moorage.activities.autoscaler.metrics.pods import PodMeter
 from moorage.activities.autoscaler.targets.base import Fleet, FleetStatus
@@ -34,13 +35,18 @@ class Loop:
     """Runs one autoscaler. It updates `checkpoint` in place, and heartbeats save that."""
 
     def __init__(
-        self, registry: Registry, config: AutoscalerConfig, checkpoint: AutoscalerCheckpoint
+        self,
+        registry: Registry,
+        config: AutoscalerConfig,
+        checkpoint: AutoscalerCheckpoint,
+        sparse: SparseHeartbeats | None,
     ) -> None:
         self._registry, self._config, self._checkpoint = registry, config, checkpoint
         self._spec = Autoscaler.model_validate(config.spec)
         self._settings = self._spec.settings()
         self._opened: tuple[Fleet, Meter] | None = None
         self._scaler_check_in = 0
+        self._sparse, self._is_stale = sparse, sparse is not None
 
     async def run(self) -> NoReturn:
         checkpoint, settings = self._checkpoint, self._settings
@@ -53,7 +59,9 @@ class Loop:
         while True:
             began = time.monotonic()
             checkpoint.clock = began - origin
-            self._record(await self._try())
+            self._record(decision := await self._try())
+            if self._sparse:
+                self._sparse.send_if_changed(decision)
             await asyncio.sleep(settings.interval - (time.monotonic() - began))
 
     async def _try(self) -> Decision:
@@ -76,6 +84,11 @@ class Loop:
         await self._measure(meter, status, decision)
 
         checkpoint, settings, now = self._checkpoint, self._settings, self._checkpoint.clock
+        if self._is_stale and checkpoint.state:
+            checkpoint.state = resumed(
+                settings, checkpoint.state, now=now, replicas=status.replicas
+            )
+        self._is_stale = False
         # Start from the requested count, so that replicas that are still starting are kept.
         state = checkpoint.state or initial_state(settings, now=now, ready=status.replicas)
         state = checkpoint.state = reconciled(settings, state, now=now, replicas=status.replicas)
@@ -94,6 +107,8 @@ class Loop:
             # Keep the state of a scale-up even if the call fails, but not that of a scale-down.
             checkpoint.state = state
         if replicas != status.replicas:
+            if self._sparse:
+                await self._sparse.require_running()
             await scale(self._config.ref, fleet, status, replicas, self._spec.min)
             checkpoint.state, decision.after = state, replicas
             _log.info("scaled %s from %d to %d", self._config.ref.name, decision.before, replicas)

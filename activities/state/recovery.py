@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from moorage.handlers.state import StateHandlers
@@ -60,6 +61,18 @@ def record_options(state: StackState) -> dict[str, Any]:
 async def resume_record(client: Client, stack: str) -> None:
     if state := await state_if_cut_short(client, stack):
         await client.start_workflow("Record", state, **record_options(state))
+
+
+async def restart_watch(client: Client, stack: str) -> None:
+    """Have the record look at the lease's holder again, in case its watch is on a dead worker."""
+    with contextlib.suppress(RPCError):  # The watch has ended, or is between tries.
+        record = await client.get_workflow_handle(record_id(stack)).describe()
+        for pending in record.raw_description.pending_activities:
+            if pending.activity_type.name == "await_closed":
+                watch = client.get_async_activity_handle(
+                    workflow_id=record.id, run_id=record.run_id, activity_id=pending.activity_id
+                )
+                await watch.fail(ApplicationError("a run has ended unnoticed"))
 
 
 async def resume_clean_up(client: Client, stack: str) -> None:

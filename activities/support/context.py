@@ -25,6 +25,7 @@ class Context:
     registry: Registry
     store: StateStore
     """Unlike `activity.client()`, its client signs what it sends to an embedded server."""
+    embedded: bool
     heartbeat_details: list[Data] = field(default_factory=list)
 
 
@@ -44,13 +45,13 @@ def resume_from(first: D) -> D:
 
 
 class ActivityContext(worker.Interceptor):
-    def __init__(self, registry: Registry, store: StateStore) -> None:
-        self._registry, self._store = registry, store
+    def __init__(self, registry: Registry, store: StateStore, *, embedded: bool) -> None:
+        self._registry, self._store, self._embedded = registry, store, embedded
 
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
-        return _Inbound(next, Context(self._registry, self._store))
+        return _Inbound(next, Context(self._registry, self._store, self._embedded))
 
 
 class _Inbound(worker.ActivityInboundInterceptor):

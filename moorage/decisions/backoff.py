@@ -10,6 +10,7 @@ RETRY_EXPIRY_AFTER = 15 * 60
 _UNRATIONED = 0.25
 _RESOURCES_A_SILENCE = 20
 _LONGEST_SILENCE = 60
+_LONGEST_IDLE_SILENCE = 200
 
 
 def silence_allowed(seconds: float, resources: int) -> float:
@@ -20,6 +21,20 @@ def silence_allowed(seconds: float, resources: int) -> float:
     """
     longer = seconds * (1 + resources // _RESOURCES_A_SILENCE)
     return max(seconds, min(longer, _LONGEST_SILENCE))
+
+
+def idle_silence(seconds: float) -> float:
+    """For activities that last for days, as Temporal Cloud bills each heartbeat."""
+    return min(seconds * 10, _LONGEST_IDLE_SILENCE)
+
+
+def follow_interval(followed: float, idle: float) -> float:
+    """Between queries of a run, which has only waited for approval or capacity for `idle`."""
+    return max(min(max(followed * 0.02, 0.25), 2), min(idle * 0.1, 20))
+
+
+def clean_up_interval(idle: float) -> float:
+    return min(max(idle * 0.05, 0.3), 3)
 
 
 def poll_interval(waited: float) -> float:

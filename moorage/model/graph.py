@@ -26,6 +26,8 @@ class Route(Data):
     queue: str
     heartbeat: float
     """Seconds of silence after which an activity's worker counts as dead."""
+    idle_heartbeat: float = 0
+    """The same, if it is longer, for an activity that lasts for days and holds up no run."""
     searchable: bool = False
     """The namespace has moorage's search attributes."""
 

@@ -22,8 +22,14 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from moorage.activities.autoscaler import runs as autoscalers
-from moorage.activities.state.recovery import if_found, resume_clean_up, resume_record
-from moorage.decisions.backoff import silence_allowed
+from moorage.activities.state.recovery import (
+    if_found,
+    restart_watch,
+    resume_clean_up,
+    resume_record,
+)
+from moorage.decisions.backoff import clean_up_interval, follow_interval, silence_allowed
+from moorage.decisions.statuses import only_waits_for_capacity
 from moorage.decisions.stockout_memory import recent
 from moorage.handlers.approval import ApprovalHandlers
 from moorage.handlers.state import StateHandlers
@@ -40,6 +46,7 @@ from moorage.model.plan import Plan
 from moorage.model.report import Report
 from moorage.model.state import RunRef
 from moorage.model.stockout_memory import Stockout
+from moorage.runtime.access.service import SealedService
 from moorage.stackfile.problems import InvalidStack, Problem
 
 T = TypeVar("T")
@@ -78,10 +85,13 @@ class Run:
     async def follow(self) -> AsyncGenerator[Report, None]:
         """Each new state of the run. The last is its result."""
         result = asyncio.create_task(self.result())
-        began, last = time.monotonic(), None
+        began = active = time.monotonic()
+        last: Report | None = None
         try:
             while True:
-                interval = min(max((time.monotonic() - began) * 0.02, 0.25), 2)
+                now = time.monotonic()
+                idle = now - active if self.stacks.is_shared and _only_waits(last) else 0
+                interval = follow_interval(now - began, idle)
                 interval = max(interval, _changes_in(last) / _CHANGES_READ_A_SECOND)
                 poll = asyncio.create_task(self._poll(after=interval))
                 await asyncio.wait([result, poll], return_when=asyncio.FIRST_COMPLETED)
@@ -90,7 +100,10 @@ class Run:
                     yield result.result()
                     return
                 if (report := poll.result()) and report != last:
+                    goes_round = _only_waits(last) and only_waits_for_capacity(report)
                     yield (last := report)
+                    if not goes_round:  # After the yield, as a prompt may have taken long.
+                        active = time.monotonic()
         finally:
             result.cancel()
 
@@ -105,9 +118,12 @@ class Run:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_RECORD_NOTICES_WITHIN):
                 await resume_record(self.stacks.client, self.stack)
+                polls = itertools.count(1)
                 while (report := await self.stacks.status(self.stack)) is not None:
                     if report.run != self.handle.id or report.finished:
                         return report if report.run == self.handle.id else None
+                    if self.stacks.is_shared and next(polls) % _POLLS_BETWEEN_CHECKS == 0:
+                        await restart_watch(self.stacks.client, self.stack)
                     await asyncio.sleep(_POLL_SECONDS)
         return None
 
@@ -141,6 +157,11 @@ class Stacks:
         """`queue` gives the task queue on which to start a stack's runs."""
         self.client = client
         self._queue = queue
+
+    @property
+    def is_shared(self) -> bool:
+        """Any server but the embedded one, so queries may be billed."""
+        return not isinstance(self.client.service_client, SealedService)
 
     async def up(self, document: Json, options: RunOptions | None = None) -> Run:
         """Joins a run of the same stack file, and queues behind any other."""
@@ -209,10 +230,13 @@ class Stacks:
 
     async def follow_clean_up(self, report: Report) -> AsyncGenerator[Report, None]:
         """The report again and again, until each leftover is gone, is kept or cannot be removed."""
+        began = time.monotonic()
         for poll in itertools.count(1):
             if all(leftover.error for leftover in report.cleanup):
                 return
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(
+                clean_up_interval(time.monotonic() - began if self.is_shared else 0)
+            )
             if poll % _POLLS_BETWEEN_CHECKS == 0:
                 await resume_clean_up(self.client, report.stack)
             with contextlib.suppress(RPCError):  # The server may be restarting.
@@ -274,6 +298,12 @@ class Stacks:
 
     async def _query(self, workflow_id: str, query: Callable[[Any], T]) -> T | None:
         return await if_found(self.client.get_workflow_handle(workflow_id).query(query))
+
+
+def _only_waits(report: Report | None) -> bool:
+    if report is None:
+        return False
+    return report.outcome == "needs_approval" or only_waits_for_capacity(report)
 
 
 def _changes_in(report: Report | None) -> int:

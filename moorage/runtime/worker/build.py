@@ -53,7 +53,7 @@ def build_worker(
     router = Router(client, embedded=embedded, heartbeat=heartbeat)
     redaction = Redaction(registry.secrets if registry else Secrets({}))
     store = StateStore(redaction.applied_to(client))
-    context = [ActivityContext(registry, store)] if registry else []
+    context = [ActivityContext(registry, store, embedded=embedded)] if registry else []
     runner: WorkflowRunner = RUNNER
     checks: list[Interceptor] = []
     if isinstance(service := client.service_client, SealedService):
