@@ -44,7 +44,9 @@ class ReconcileWorkflow(Run):
 
     async def _expire(self, planned: PlanResult) -> None:
         if planned.postponed:
-            self._leave_as_it_is("its expiry waits for a run that someone has started")
+            self._leave_as_it_is(
+                "its expiry waits for a run that someone has started, or for its labels"
+            )
         elif planned.error:
             self.fail(planned.error)
             self._set_expiry(now() + RETRY_EXPIRY_AFTER)

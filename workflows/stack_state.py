@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 
 from moorage.activities.stack_state import await_closed
-from moorage.decisions.backoff import RETRY_EXPIRY_AFTER, restore_interval
+from moorage.decisions.backoff import expiry_interval, restore_interval
 from moorage.decisions.state import take_lease_back
 from moorage.handlers.runs import RunHandlers
 from moorage.handlers.state import StateHandlers
@@ -183,7 +183,7 @@ class StackStateWorkflow(StateHandlers):
         if timer == "yields":
             await self._ask_for_nodes_back()
         elif timer == "ttl":
-            state.timers[timer] = now() + RETRY_EXPIRY_AFTER
+            state.timers[timer] = now() + expiry_interval(now() - (state.record.expires or 0))
             task = ReconcileTask(stack=stack, timer=timer)
             await self._start(
                 ReconcileWorkflow.run, task, f"{stack}/ttl", "Delete the expired stack"

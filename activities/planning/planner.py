@@ -261,7 +261,10 @@ class Planner:
             planned.expires = max(expires or 0, self._record.expires or 0) or None
         if (planned.expires or 0) <= time.time():
             planned.error = disagreement(labelled, time.time())
-        planned.postponed = await self._store.expects_a_run(self._graph.stack)
+        # A busy cluster can hold up the new labels, and its old ones are no renewal.
+        ours, first = self._record.expires, self._record.expires_if_unfinished
+        is_relabelling = bool(ours and expires and expires == first and ours < expires)
+        planned.postponed = is_relabelling or await self._store.expects_a_run(self._graph.stack)
 
     def _count_gpus(self, planned: PlanResult) -> None:
         plan, limit = planned.plan, self._graph.gpu_limit

@@ -66,3 +66,8 @@ def rationed(pause: float, *, left: float, used: float, cost: float) -> float:
 def restore_interval(shrunk_for: float) -> float:
     """Between a victim's own looks at whether quota has come free."""
     return min(max(shrunk_for * 0.1, 15), 300)
+
+
+def expiry_interval(overdue: float) -> float:
+    """Until an expiry that had to wait is looked at again."""
+    return min(max(overdue, 10), RETRY_EXPIRY_AFTER)

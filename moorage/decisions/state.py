@@ -32,6 +32,8 @@ def apply_update(state: StackState, update: StateUpdate, now: float) -> None:
         )
         state.webhook = update.intent.webhook or (state.webhook if update.intent.deleting else None)
         _set_expiry(state, update.intent.expires)
+        if update.opens_run and not update.intent.deleting:
+            record.expires_if_unfinished = update.intent.expires
         if update.intent.mandate:
             roles.extend_mandate(record, update.intent.mandate)
     holder = state.runs[0].run_id if state.runs else ""

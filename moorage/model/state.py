@@ -97,6 +97,8 @@ class Record(Data):
     cordoned: dict[str, ResourceRef] = {}
     """The pools whose nodes may carry a drain's cordons, by address."""
     expires: float | None = None
+    expires_if_unfinished: float | None = None
+    """The later expiry that the last run put on what it created, until it knew the real one."""
     expected: RunRef | None = None
     """A person's run that found the stack expired. Expiry waits until that run has ended."""
 

@@ -154,3 +154,18 @@ async def test_an_eks_group_is_held_too_and_says_that_no_nodes_prove_nothing(wor
     empty = node_group(nodes=0, autoscaling=bounds)
     report = await world.ready(stack("empty", main=eks_cluster(), gpus=empty))
     assert "prove" in report.resources["gpus"].note
+
+
+@pytest.mark.slow
+async def test_a_ttl_that_is_due_before_its_labels_can_be_written_is_not_put_off(world):
+    world.set(stock=out(ZONES[0]), durations={"stockout": 2100})
+    await world.ready(stack(top={"ttl": "1s"}, main=cluster(), gpus=pool(ZONES)))
+
+    async def has_been_looked_at():
+        query = "WorkflowType = 'Reconcile' AND ExecutionStatus = 'Completed'"
+        return [run async for run in world.client.list_workflows(query)]
+
+    await until(has_been_looked_at)
+    world.sim.skip(2100)
+
+    await until(lambda: not world.ledger.live(), 200)

@@ -61,7 +61,7 @@ def build_worker(
         runner = WrappingRunner(RUNNER, partial(CheckedInstance, keys=service.keys))
         checks = [ActivityCheck(service.keys)]
 
-    def evict(run_id: str) -> None:
+    def drop_from_cache(run_id: str) -> None:
         worker._bridge_worker.request_workflow_eviction(run_id)  # The SDK has no public way.
 
     worker = Worker(
@@ -70,7 +70,9 @@ def build_worker(
         workflows=WORKFLOWS,
         activities=[router.route, *(ACTIVITIES if registry else [])],
         no_remote_activities=registry is None,
-        workflow_runner=WrappingRunner(runner, partial(EvictedIfAhead, evict=evict)),
+        workflow_runner=WrappingRunner(
+            runner, partial(EvictedIfAhead, drop_from_cache=drop_from_cache)
+        ),
         build_id=_BUILD,
         interceptors=[*checks, ActivityLog(), redaction, *context],
         max_concurrent_activities=_ACTIVITY_SLOTS,

@@ -19,9 +19,9 @@ _WITHOUT_A_TASK = "legacy_query"
 
 
 class EvictedIfAhead(WrappedInstance):
-    def __init__(self, inner: WorkflowInstance, evict: Callable[[str], None]) -> None:
+    def __init__(self, inner: WorkflowInstance, drop_from_cache: Callable[[str], None]) -> None:
         super().__init__(inner)
-        self._evict = evict
+        self._drop_from_cache = drop_from_cache
         self._time = 0
         self._ahead_at: int | None = None
         """The history's length when it last replayed something that may have had no task."""
@@ -38,5 +38,5 @@ class EvictedIfAhead(WrappedInstance):
                 self._ahead_at = act.history_length
             self._time = time
         elif _WITHOUT_A_TASK in queries and act.history_length == self._ahead_at:
-            self._evict(act.run_id)
+            self._drop_from_cache(act.run_id)
         return done
