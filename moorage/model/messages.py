@@ -88,7 +88,7 @@ class PlanResult(Data):
     expires: float | None = None
     """When the stack expires. None if its labels give no expiry, whatever the record says."""
     postponed: bool = False
-    """An expiry must wait, as a person has started a run on the stack."""
+    """An expiry must wait, as a person has started a run, or the labels are still being written."""
     off_record: bool = False
     """The record is of a stack of this name in another project, and must not be changed."""
     unread: ErrorInfo | None = None
