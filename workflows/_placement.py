@@ -171,9 +171,8 @@ class Placement(Driver):
         ref, warnings = observed.ref, self._status.warnings
         if attempt := self._attempts.pop(winner.address, None):
             attempt.cancel()
-        resources = [
-            TrackedResource(ref=ref, role="provisional" if task.provisional else "current")
-        ]
+        role: Role = "provisional" if task.provisional else "current"
+        resources = [TrackedResource(ref=ref, role=role, won_generation=task.existing.generation)]
         if old and old.ref.address != ref.address:
             resources.append(TrackedResource(ref=old.ref, role="retired"))
             result.retired.append(old.ref)

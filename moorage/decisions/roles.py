@@ -29,6 +29,7 @@ def _change_role(record: Record, known: TrackedResource, tracked: TrackedResourc
     if tracked.role == "pending_deletion" and known.role == "abandoned":
         tracked.unacknowledged = known.unacknowledged
     tracked.since, tracked.started_by = known.since, known.started_by
+    tracked.won_generation = tracked.won_generation or known.won_generation
     tracked.times_spared = known.times_spared + (known.role == "pending_deletion")
     record.resources[tracked.ref.address] = tracked
 

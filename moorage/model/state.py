@@ -41,6 +41,8 @@ class TrackedResource(Data):
     """Another run or install began it, and this run has found no winner of its own."""
     started_by: str = ""
     """The id of the run that began it."""
+    won_generation: int = 0
+    """That of the last race that it won. One that was redeployed keeps an older label."""
     mandate: Mandate | None = None
     """What allows clean-up to delete it even if it runs and has no winner beside it."""
     times_spared: int = 0
@@ -58,7 +60,8 @@ class TrackedResource(Data):
         ours, theirs = self.ref, other.ref
         same_race = bool(self.started_by) and self.started_by == other.started_by
         same_key = ours.key == theirs.key and (ours.kind == theirs.kind or same_race)
-        return same_key and ours.address != theirs.address and ours.generation >= theirs.generation
+        is_as_new = max(ours.generation, self.won_generation) >= theirs.generation
+        return same_key and ours.address != theirs.address and is_as_new
 
 
 class Entry(Data):
