@@ -10,6 +10,7 @@ from temporalio.client import WorkflowUpdateFailedError
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from moorage.runtime.access.keys import Keys
 from tests.access.served import events, is_refused, start_copy, stranger
 from tests.support.stacks import address, stack
 from tests.support.waiting import until
@@ -216,4 +217,5 @@ async def test_a_strangers_worker_cannot_repeat_an_activity(served, client):
         return await events(own, "activity_task_failed")
 
     [failed] = await until(repeated)
-    assert "not signed with the key" in failed.failure.message
+    text, _ = Keys(served.cli.home / "simulated").open(failed.failure.encoded_attributes)
+    assert b"not signed with the key" in text.data

@@ -46,7 +46,10 @@ async def falls_over(world, case):
 async def is_waited_out(world, case):
     fault = inject(world, case, times=2, target="" if case["call"] == LISTING else case["id"])
     report = await world.ready(served(case))
-    assert (fault.times, outcomes(report, "chat")) == (0, ["placed"])
+    name = report.resources["chat"].outputs["name"]
+    made = [each for each in world.ledger.created("sagemaker.endpoint") if each.name == name]
+    each_one_listed = [case["class"]] * (len(made) - 1) + ["placed"]
+    assert (fault.times, outcomes(report, "chat")) == (0, each_one_listed)
     assert places(world, case) == places(world, case, "scaling.target") == [EAST]
 
 
