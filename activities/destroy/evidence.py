@@ -117,7 +117,7 @@ class DeleteCheck:
         rivals = [
             await self._observe(tracked.ref)
             for tracked in self.record.resources.values()
-            if tracked.role in ("pending_deletion", "kept") and tracked.mandate is None
+            if tracked.role in ("pending_deletion", "kept") and _would_stay(tracked)
             if tracked.could_beat(ours)
         ]
         whole = [each for each in rivals if each and not each.is_short]
@@ -127,3 +127,9 @@ class DeleteCheck:
         kind = await self.registry.open(ref.kind, self.task.identity)
         observed = await kind.observe(ref, None)
         return observed if observed and observed.ref.id == ref.id else None
+
+
+def _would_stay(leftover: TrackedResource) -> bool:
+    """Whether it stays once it has delivered. A cancel does not outrank `protect`."""
+    is_protected = bool(leftover.ref.ownership and leftover.ref.ownership.protect)
+    return leftover.mandate is None or (leftover.mandate == "cancel" and is_protected)
