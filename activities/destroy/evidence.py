@@ -63,9 +63,11 @@ class DeleteCheck:
         return isinstance(await self.rule(observed), ErrorInfo)
 
     def _as_judged(self, observed: Observation) -> Observation:
-        """An attempt at a kind with no machines and no data has nothing to lose."""
-        ours = self.task.leftover and not self.task.inherited
-        if ours and self.registry.adapter(observed.ref.kind).stateless:
+        """An attempt that its run gave up has nothing to lose, if it has no machines or data."""
+        tracked = self.record.find(observed.ref)
+        is_ours = self.task.leftover and not self.task.inherited
+        was_given_up = is_ours and not (tracked and tracked.interrupted)
+        if was_given_up and self.registry.adapter(observed.ref.kind).stateless:
             return observed.model_copy(update={"delivered": False})
         return observed
 

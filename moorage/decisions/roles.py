@@ -61,7 +61,7 @@ def settle_unfinished(record: Record, result: RunResult | None) -> None:
     for tracked in record.resources.values():
         if tracked.role in ("attempt", "provisional"):
             tracked.unacknowledged = tracked.role == "attempt"
-            tracked.role = "abandoned"
+            tracked.role, tracked.interrupted = "abandoned", result is None
         if tracked.role == "abandoned" and stopped != "superseded":
             tracked.role = "pending_deletion"
         if result and stopped == "cancelled" and tracked.role == "pending_deletion":

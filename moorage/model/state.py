@@ -41,6 +41,8 @@ class TrackedResource(Data):
     """Another run or install began it, and this run has found no winner of its own."""
     started_by: str = ""
     """The id of the run that began it."""
+    interrupted: bool = False
+    """Its run was terminated, so nobody gave it up."""
     won_generation: int = 0
     """That of the last race that it won. One that was redeployed keeps an older label."""
     mandate: Mandate | None = None
