@@ -13,12 +13,11 @@ from tests.support.placement import (
     A,
     B,
     C,
+    assert_script,
     delivered,
     failed,
     listed,
-    new_state,
     offering,
-    play,
     refused,
     script,
     stalled,
@@ -238,6 +237,4 @@ GROUP = [
 
 @pytest.mark.parametrize("settings, steps", [*FAILOVER, *RACE, *ERRORS, *WAIT, *GROUP])
 def test_commands(settings, steps):
-    events, expected = zip(*steps, strict=True)
-
-    assert play(new_state(**settings), events) == list(expected)
+    assert_script(settings, steps)

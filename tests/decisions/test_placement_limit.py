@@ -9,12 +9,11 @@ from tests.support.placement import (
     A,
     B,
     C,
+    assert_script,
     created,
     failed,
     listed,
-    new_state,
     offering,
-    play,
     script,
     stalled,
 )
@@ -118,6 +117,4 @@ LIMITS = [
 
 @pytest.mark.parametrize("settings, steps", LIMITS)
 def test_commands(settings, steps):
-    events, expected = zip(*steps, strict=True)
-
-    assert play(new_state(**settings), events) == list(expected)
+    assert_script(settings, steps)

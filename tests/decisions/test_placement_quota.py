@@ -14,6 +14,7 @@ from tests.support.placement import (
     A,
     B,
     C,
+    assert_script,
     delivered,
     failed,
     listed,
@@ -189,9 +190,7 @@ PREEMPTION = [
 
 @pytest.mark.parametrize("settings, steps", OWN_ATTEMPTS)
 def test_quota_held_by_own_attempts(settings, steps):
-    events, expected = zip(*steps, strict=True)
-
-    assert play(new_state(**settings), events) == list(expected)
+    assert_script(settings, steps)
 
 
 @pytest.mark.parametrize("settings, steps", PREEMPTION)

@@ -10,14 +10,13 @@ from tests.support.placement import (
     A,
     B,
     C,
+    assert_script,
     created,
     delivered,
     failed,
     kept,
     listed,
-    new_state,
     offering,
-    play,
     refused,
     script,
     stalled,
@@ -127,6 +126,4 @@ ANOTHER_INSTALL = [
 
 @pytest.mark.parametrize("settings, steps", [*RESUMED, *KEPT, *ANOTHER_INSTALL])
 def test_commands(settings, steps):
-    events, expected = zip(*steps, strict=True)
-
-    assert play(new_state(**settings), events) == list(expected)
+    assert_script(settings, steps)

@@ -84,6 +84,13 @@ def play(state, events):
     return answers
 
 
+def assert_script(settings, steps):
+    events, expected = zip(*steps, strict=True)
+
+    commands = play(new_state(**settings), events)
+    assert commands == list(expected), commands
+
+
 def _describe(command):
     match command:
         case model.ListOfferings():
