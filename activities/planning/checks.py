@@ -63,8 +63,9 @@ class Checker:
         cloud = self._clouds.get(provider_of(node.kind).name)
         if cloud is None or node.other_kinds:  # An alternative may deliver where it cannot.
             return []
-        regions = await cloud.refusals(self._specs[key])
-        refused = {region: errors for region, errors in regions.items() if errors}
+        found = await cloud.refusals(self._specs[key])
+        regions = {region: errors for region, errors in found.items() if errors}
+        refused = {r: list(filter(None, errors)) for r, errors in regions.items() if all(errors)}
         if not refused:
             return []
         error, new_parent = _summary(refused), node.parent in self._keys

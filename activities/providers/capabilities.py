@@ -160,8 +160,8 @@ class StackChecks(ABC):
         """The permissions and APIs that these resources lack. Raises if the cloud will not say."""
 
     @abstractmethod
-    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo]]:
-        """For each region where it has candidates, why none could work. Empty if one might.
+    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo | None]]:
+        """By region, why each of its candidates there could not work. None for one that might.
 
         Only what preflight would refuse even in an empty account counts, since usage may fall.
         """

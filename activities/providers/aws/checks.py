@@ -49,7 +49,7 @@ class AwsChecks(StackChecks):
         )
         return list(filter(None, found))
 
-    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo]]:
+    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo | None]]:
         if not isinstance(spec, NodeGroup):
             return {}
         regions = spec.reachable(self.resources)
@@ -60,11 +60,7 @@ class AwsChecks(StackChecks):
         except CloudError as typo:
             return {region: [typo.info] for region in regions}
         found = await asyncio.gather(*(self._in_region(spec, each) for each in regions))
-        return {
-            region: list(filter(None, errors)) if all(errors) else []
-            for region, errors in zip(regions, found, strict=True)
-            if errors
-        }
+        return dict(zip(regions, found, strict=True))
 
     async def _in_region(self, group: NodeGroup, region: str) -> list[ErrorInfo | None]:
         """An item for each candidate that the group has there."""

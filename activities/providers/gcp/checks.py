@@ -67,18 +67,14 @@ class GoogleChecks(StackChecks):
                 raise each
         return findings
 
-    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo]]:
+    async def refusals(self, spec: Resource) -> dict[str, list[ErrorInfo | None]]:
         if not isinstance(spec, NodePool) or not (project := self._project(spec)):
             return {}
         regions = self._regions(spec)
         if REFERENCE.search(f"{regions} {spec.candidates}"):
             return {}
         found = await asyncio.gather(*(self._in_region(spec, project, each) for each in regions))
-        return {
-            region: list(filter(None, errors)) if all(errors) else []
-            for region, errors in zip(regions, found, strict=True)
-            if errors
-        }
+        return dict(zip(regions, found, strict=True))
 
     def _project(self, spec: GoogleResource) -> str | None:
         parent = self.resources.get(spec.parent_key() or "")
