@@ -21,7 +21,7 @@ from moorage.activities.support.context import context, resume_from
 from moorage.activities.support.polling import Poller, run_was_cancelled, with_retries
 from moorage.decisions.budget import growth
 from moorage.decisions.classify import name_is_taken
-from moorage.decisions.destruction import SEE_THE_PLAN, Approval, Grounds, Preemption
+from moorage.decisions.destruction import SEE_THE_PLAN, Approval, Grounds, Handover, Preemption
 from moorage.model.authority import Mandate
 from moorage.model.base import digest
 from moorage.model.errors import TERMINAL, CloudError, ErrorInfo, error_info
@@ -223,6 +223,8 @@ class Converger:
         task, node = self._task, self._node
         if task.mode == "resize":
             return [Preemption(node.yield_terms, node.yields.down_to)] if node.yields else []
+        if task.is_move:
+            return [Handover()]
         return [Approval(task.approved_fields)] if task.approved else []
 
     async def _update(self, observed: Observation, changes: list[Change]) -> None:
@@ -232,7 +234,7 @@ class Converger:
         if any(change.suspends for change in changes):
             self._destroyer.check(observed, changes, grounds)
             for child in self._task.attached:
-                await self._remove(child, "approval")
+                await self._remove(child, "policy" if self._task.is_move else "approval")
         if more := growth(observed.ref.gpus, changes, max(self._node.gpus, default=0)):
             await self._respect_quota_hold(observed.ref.model_copy(update={"gpus": more}))
         sent = await self._destroyer.update(self._desired, observed, changes, grounds)

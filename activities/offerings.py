@@ -9,6 +9,7 @@ from moorage.activities.providers.desired import desired_from
 from moorage.activities.providers.registry import Registry
 from moorage.activities.support.context import context
 from moorage.activities.support.polling import with_retries
+from moorage.decisions.moves import destinations
 from moorage.decisions.stockout_memory import reorder
 from moorage.model.errors import CloudError
 from moorage.model.messages import Offerings, OfferingsTask
@@ -21,7 +22,7 @@ _LIMIT = 120
 async def list_offerings(task: OfferingsTask) -> Offerings:
     store, resource = context().store, task.resource
     try:
-        offerings = await _in_file_order(context().registry, task)
+        offerings = await in_file_order(context().registry, task)
     except CloudError as error:
         return Offerings(error=error.info)
     listed = Offerings(offerings=offerings)
@@ -32,7 +33,7 @@ async def list_offerings(task: OfferingsTask) -> Offerings:
     return listed
 
 
-async def _in_file_order(registry: Registry, task: OfferingsTask) -> list[Offering]:
+async def in_file_order(registry: Registry, task: OfferingsTask) -> list[Offering]:
     offerings: list[Offering] = []
     for kind in task.resource.node.kinds:
         adapter = await with_retries(partial(registry.open, kind, task.resource.identity))
@@ -40,4 +41,7 @@ async def _in_file_order(registry: Registry, task: OfferingsTask) -> list[Offeri
         offerings += await with_retries(
             partial(adapter.offerings, desired, task.generation), _LIMIT
         )
-    return [each.model_copy(update={"rank": rank}) for rank, each in enumerate(offerings)]
+    offerings = [each.model_copy(update={"rank": rank}) for rank, each in enumerate(offerings)]
+    if task.move and task.leaving:
+        return destinations(offerings, task.leaving.candidate, task.move)
+    return offerings

@@ -3,10 +3,12 @@
 from temporalio import activity
 
 from moorage.activities.planning.inspector import Inspector
+from moorage.activities.planning.mover import Mover
 from moorage.activities.planning.planner import Planner
 from moorage.activities.providers.kubernetes.drain.cordons import lift_leftover_cordons
 from moorage.activities.support.context import context
 from moorage.decisions.plan import plan_step
+from moorage.model.keep import KeepStep
 from moorage.model.messages import Inspection, InspectTask, PlanResult, PlanTask
 
 
@@ -25,13 +27,16 @@ async def inspect_again(task: InspectTask) -> Inspection:
     """For a resource whose inputs have become known, or have changed, since the plan."""
     resource, earlier = task.resource, task.earlier
     current = [earlier.current.ref] if earlier.current else []
+    step: KeepStep = "heal" if earlier.action.move == "heal" else "try_return"
     inspector = Inspector(
         context().registry,
         resource.stack,
         resource.identity,
-        known=[*current, *earlier.resumable, *earlier.retired],
+        known=[*current, *earlier.resumable, *earlier.others],
         recorded={ref.address for ref in current},
         pending_deletion={ref.id for ref in earlier.leftovers},
+        given_up={ref.address for ref in earlier.moved_from},
+        mover=Mover(context().registry, {resource.node.key: step} if earlier.action.move else {}),
     )
     existing = await inspector.inspect(resource.node, resource, replace=task.replace)
     return Inspection(existing=existing, step=plan_step(resource.node, existing))

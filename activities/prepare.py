@@ -112,5 +112,6 @@ def _node(key: str, spec: Resource, priority: int) -> ResourceNode:
         priority=priority,
         yields=sharing.yields and Yields(**dict(sharing.yields)),
         preempt=sharing.preempt,
+        keep=spec.keep_policy(),
         redeploys=spec.redeploys,
     )

@@ -63,6 +63,13 @@ class Apply:
                 )
         self.run.display()
 
+    async def record_findings(self, skip: Collection[str]) -> None:
+        """For a run with nothing to apply, which leaves the last report as it is."""
+        self.fill_in_report(skip)
+        update = self.opening_update(approved=False)
+        update.report = update.intent = None
+        await self.run.update_state(update)
+
     def opening_update(self, *, approved: bool) -> StateUpdate:
         """Bring the record into line with the plan, which is also how a lost one is rebuilt."""
         run, nodes = self.run, self.nodes
@@ -84,6 +91,11 @@ class Apply:
                 ),
                 *(TrackedResource(ref=ref, role="retired") for ref in existing.retired),
                 *(
+                    TrackedResource(ref=r, role="retired", mandate="policy")
+                    for r in existing.moved_from
+                ),
+                *(TrackedResource(ref=ref, role="trial") for ref in [existing.trial] if ref),
+                *(
                     TrackedResource(ref=r, role="attempt", inherited=True)
                     for r in existing.resumable
                 ),
@@ -93,6 +105,8 @@ class Apply:
             if current and key in outputs and self._steps[key].action == "none":
                 resource = run.graph.resolve(key, outputs)
                 update.entries[key] = Entry.of(resource, nodes[key].digest, current.revisit)
+            if key in nodes:
+                update.watched |= self.primary.watched(key)
         return update
 
     def intent(self, expires: int | None) -> Intent:
@@ -118,3 +132,7 @@ class Apply:
             *(RegionFailover(primary, group).run() for group in groups),
         ]
         await await_all([asyncio.create_task(job) for job in jobs])
+        if seen := {
+            key: each for member in sorted(moving) for key, each in primary.watched(member).items()
+        }:
+            await self.run.update_state(StateUpdate(watched=seen))

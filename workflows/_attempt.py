@@ -112,6 +112,7 @@ class Attempt:
             mode=mode,
             approved=task.approved,
             approved_fields=task.approved_fields,
+            is_move=mode == "redeploy" and task.existing.action.move is not None,
             new_target=task.new_target,
             inherited=self._start.inherited,
             capacity_pool=self.offering.capacity_pool,
@@ -204,5 +205,7 @@ class Attempt:
             expires=task.expires,
             adopted=adopted and node.parent is not None,
             yields=node.yield_terms,
+            keep=node.keep_terms,
+            move=task.existing.action.move,
         )
         return ownership.model_copy(update={"protect": is_protected(node, ownership)})

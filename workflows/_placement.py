@@ -33,7 +33,7 @@ from moorage.model.placement import (
     Start,
     Stop,
 )
-from moorage.model.resource import Observation
+from moorage.model.resource import Observation, ResourceRef
 from moorage.model.state import Entry, Role, StateUpdate, TrackedResource
 from moorage.workflows._attempt import Attempt, AttemptContext
 from moorage.workflows._driver import Driver
@@ -95,14 +95,18 @@ class Placement(Driver):
 
     async def _list(self) -> Listed:
         task = self._task
-        generation = task.existing.generation
+        existing = task.existing
         request = OfferingsTask(
-            resource=task.resource, generation=generation, as_written=task.replace
+            resource=task.resource,
+            generation=existing.generation,
+            as_written=task.replace,
+            move=existing.action.move,
+            leaving=existing.current.ref if existing.current else None,
         )
         listed = await read_activity(
             task.route, list_offerings, request, "List and check the candidates"
         )
-        self._first_choice = min(listed.offerings, key=lambda each: each.rank, default=None)
+        self._first_choice = next((each for each in listed.offerings if not each.rank), None)
         here = [
             each for each in listed.offerings if task.region in ("", each.region) or not each.region
         ]
@@ -167,25 +171,36 @@ class Placement(Driver):
 
     async def _accept(self, winner: Offering, result: ResourceResult) -> None:
         """Record the winner before any other attempt is given up, as it is the grounds for that."""
-        task, old, observed = self._task, self._task.existing.current, self._delivered(winner)
-        ref, warnings = observed.ref, self._status.warnings
+        observed = self._delivered(winner)
         if attempt := self._attempts.pop(winner.address, None):
             attempt.cancel()
+        resources = self._hand_over(winner, observed, result)
+        self._status.warnings += AttemptLog(self.state, now()).warnings()
+        self._status.warnings += self._preemptor.warnings()
+        await self._record(resources, result.entry)
+
+    def _hand_over(
+        self, winner: Offering, observed: Observation, result: ResourceResult
+    ) -> list[TrackedResource]:
+        """Make the winner the current resource, in the result and in the roles that this gives."""
+        task, old, ref = self._task, self._task.existing.current, observed.ref
         role: Role = "provisional" if task.provisional else "current"
         resources = [TrackedResource(ref=ref, role=role, won_generation=task.existing.generation)]
         if old and old.ref.address != ref.address:
-            resources.append(TrackedResource(ref=old.ref, role="retired"))
-            result.retired.append(old.ref)
+            resources.append(self._retire(old.ref, result))
         if old and old.ref.id == ref.id and old.ref.candidate == winner.candidate:
-            warnings.append("it stays on the candidate that it had")
+            self._status.warnings.append("it stays on the candidate that it had")
         if (first := self._first_choice) and winner.candidate != first.candidate:
-            warnings.append(
+            self._status.warnings.append(
                 f"placed on {winner.candidate}, not on its first choice, {first.candidate}"
             )
-        warnings += [*AttemptLog(self.state, now()).warnings(), *self._preemptor.warnings()]
         result.observed = observed
         result.entry = Entry.of(task.resource, task.digest, observed.revisit)
-        await self._record(resources, result.entry)
+        return resources
+
+    def _retire(self, old: ResourceRef, result: ResourceResult) -> TrackedResource:
+        result.retired.append(old)
+        return TrackedResource(ref=old, role="retired")
 
     def _delivered(self, winner: Offering) -> Observation:
         """The winner may be another install's, which one of our attempts came across."""
@@ -221,7 +236,7 @@ def _first_state(task: ResourceTask) -> PlacementState:
     if task.allowance is not None:
         state.allowance = Allowance(
             gpus=task.allowance,
-            retired=sum(ref.gpus for ref in existing.retired),
+            retired=sum(ref.gpus for ref in existing.others),
             replaced=old.ref if old else None,
             in_place=existing.action.strategy == "in_place",
             scaled_by=old.scaled_by if old else 1,

@@ -18,6 +18,7 @@ from moorage.model.authority import Mandate
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.graph import Route, StackGraph, Timer
 from moorage.model.ids import SUPERSEDED
+from moorage.model.keep import KeepStep, Watched
 from moorage.model.messages import PlanResult, PlanTask, Request
 from moorage.model.notices import Event, Webhook
 from moorage.model.preemption import Restoration, domain_of
@@ -39,6 +40,13 @@ from moorage.workflows.preemption import RestoreWorkflow, start_when_free
 
 In = TypeVar("In")
 T = TypeVar("T")
+
+_ANNOUNCED: dict[str | None, Event] = {
+    "ready": "ready",
+    "degraded": "no_capacity",
+    "no_capacity": "no_capacity",
+    "failed": "failed",
+}
 
 
 class RunEnded(Exception):
@@ -119,9 +127,13 @@ class Run(RunHandlers):
         size = max(len(self.graph.nodes), len(self.record.entries))
         self.route.heartbeat = silence_allowed(usual, size)
 
-    async def plan(self) -> PlanResult:
+    async def plan(self, keep_steps: dict[str, KeepStep] | None = None) -> PlanResult:
         task = PlanTask(
-            graph=self.graph, options=self.options, record=self.record, timer=self._timer
+            graph=self.graph,
+            options=self.options,
+            record=self.record,
+            timer=self._timer,
+            keep_steps=keep_steps or {},
         )
         planned = await read_activity(self.route, make_plan, task, "Observe the cloud and plan")
         self.graph.identity = self.report.scope = planned.plan.scope
@@ -168,10 +180,18 @@ class Run(RunHandlers):
         if not self.off_record:
             await update_state(self.stack, update)
 
-    async def show(self, key: str, status: ResourceStatus, region: str = "") -> None:
+    async def show(
+        self,
+        key: str,
+        status: ResourceStatus,
+        region: str = "",
+        watched: dict[str, Watched | None] | None = None,
+    ) -> None:
         self.report.resources[key] = status
         self.display()
-        await self.update_state(StateUpdate(statuses={key: status}, region=region))
+        await self.update_state(
+            StateUpdate(statuses={key: status}, region=region, watched=watched or {})
+        )
 
     async def child(
         self, run: Callable[[Any, In], Awaitable[T]], task: In, key: str, summary: str
@@ -208,5 +228,6 @@ class Run(RunHandlers):
         if not self.off_record:
             self.report = with_record
         self.display(outcome := self.report.outcome)
-        if outcome in ("ready", "no_capacity", "failed") and not self.result.quiet:
-            await self.announce(outcome)
+        # The record tells of what `keep` does, as only it knows what has been said already.
+        if outcome in _ANNOUNCED and not self.result.quiet and self._timer != "keep":
+            await self.announce(_ANNOUNCED[outcome])

@@ -8,14 +8,16 @@ from temporalio import workflow
 from temporalio.exceptions import ChildWorkflowError
 
 from moorage.decisions.attempt_log import ATTEMPTS_SHOWN
+from moorage.decisions.health import health_of
 from moorage.decisions.statuses import finish_status, skipped_status, waiting_status
 from moorage.model.action import Action
 from moorage.model.children import ResourceResult, ResourceTask
 from moorage.model.errors import error_info
 from moorage.model.graph import ResolvedResource, ResourceNode
+from moorage.model.keep import Watched
 from moorage.model.messages import ObservedState, PlanResult
 from moorage.model.report import AttemptResult, ResourceStatus
-from moorage.model.resource import ResourceRef
+from moorage.model.resource import Observation, ResourceRef
 from moorage.model.state import Entry, Record, StateUpdate
 from moorage.workflows._run import Run
 from moorage.workflows._temporal import await_all, now
@@ -58,6 +60,25 @@ class Site:
         result = self.result_of(key)
         return result is not None and result.status.state == "ready"
 
+    def watched(self, key: str) -> dict[str, Watched | None]:
+        """What `keep` is to know of the key as it stands now. Empty if there is nothing new."""
+        graph, seen = self.context.run.graph, self._seen(key)
+        node = graph.nodes[key]
+        if node.keep is None:
+            return {key: None} if seen and seen.ref.ownership and seen.ref.ownership.keep else {}
+        outputs = {need: each.outputs for need in node.needs if (each := self._seen(need))}
+        if seen is None or seen.ref.ownership is None or len(outputs) < len(node.needs):
+            return {}
+        resource = graph.resolve(key, outputs)
+        return {key: Watched(resource=resource, ref=seen.ref, health=health_of(seen))}
+
+    def _seen(self, key: str) -> Observation | None:
+        """A change that failed may have been taken back since its last observation."""
+        result = self.result_of(key)
+        if result and result.observed and result.status.state in ("ready", "degraded"):
+            return result.observed
+        return self.states[key].current
+
     async def _bring_up(self, key: str) -> None:
         graph = self.context.run.graph
         node = graph.nodes[key]
@@ -75,7 +96,7 @@ class Site:
         if result.status.state == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
         self.results[key] = result
-        await self.context.run.show(key, result.status)
+        await self.context.run.show(key, result.status, watched=self.watched(key))
 
     async def _await_needs(self, node: ResourceNode) -> dict[str, ResourceResult]:
         """One need that has failed ends the wait, as the others may never come."""
@@ -97,6 +118,7 @@ class Site:
     def _can_build_on(self, need: str, result: ResourceResult, node: ResourceNode) -> bool:
         """A child that was taken off for its parent's update is put back even if that failed."""
         still_works = need == node.parent and result.observed and result.observed.phase == "ready"
+        still_works = still_works or result.status.state == "degraded"
         is_new = self.context.steps[node.key].action == "create"
         return result.status.state == "ready" or bool(still_works and not is_new)
 
@@ -177,6 +199,8 @@ def _state_after(task: ResourceTask, result: ResourceResult) -> ObservedState:
         action=Action(verb="keep"),
         ownership=result.observed.ref.ownership,
         retired=[*task.existing.retired, *result.retired],
+        moved_from=[*task.existing.moved_from, *result.moved_from],
+        trial=result.trial or task.existing.trial,
     )
 
 

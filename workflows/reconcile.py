@@ -1,15 +1,16 @@
-"""`Reconcile`: what a stack's timers start. It deletes an expired stack, or repairs drift."""
+"""`Reconcile`: what a stack's timers start. It deletes an expired stack, repairs drift or moves."""
 
 from temporalio import workflow
 
 from moorage.decisions.backoff import RETRY_EXPIRY_AFTER
-from moorage.decisions.reconcile import due_keys, has_expired, repairs
+from moorage.decisions.reconcile import due_keys, has_expired, keep_keys, repairs
 from moorage.decisions.verdict import outcome
 from moorage.model.children import ReconcileTask
 from moorage.model.graph import RunOptions
 from moorage.model.messages import PlanResult, Request
 from moorage.model.report import Report
-from moorage.workflows._apply import apply_plan
+from moorage.workflows._apply import Apply, apply_plan
+from moorage.workflows._move_off import finish_moves
 from moorage.workflows._run import Run
 from moorage.workflows._teardown import delete_stack
 from moorage.workflows._temporal import now
@@ -29,9 +30,11 @@ class ReconcileWorkflow(Run):
         async with self.reporting():
             await self.prepare()
             await self.acquire_lease()
-            planned = await self.plan()
+            planned = await self.plan(task.keep_steps)
             if task.timer == "ttl":
                 await self._expire(planned)
+            elif task.timer == "keep":
+                await self._keep(planned)
             else:
                 await self._repair(planned)
         return self.report
@@ -66,13 +69,30 @@ class ReconcileWorkflow(Run):
         if keys:
             self.result.quiet = False
             skip = {step.key for step in plan.pending} - keys
-            await apply_plan(self, planned, int(self.record.expires or 0) or None, skip=skip)
+            await apply_plan(self, planned, self._expires(), skip=skip)
         report.outcome = outcome(report.resources.values(), "ready")
         applied = {key for key in keys if report.resources[key].state == "ready"}
         if repaired := sorted(applied - due):
             report.warnings.append(f"`watch` repaired drift in {', '.join(repaired)}")
         if left := [step for step in plan.pending if step.key not in applied]:
             self.result.drift = plan.model_copy(update={"steps": left})
+
+    async def _keep(self, planned: PlanResult) -> None:
+        if planned.error:
+            raise self.fail(planned.error)
+        keys = keep_keys(planned, self.graph.nodes)
+        skip = {step.key for step in planned.plan.pending} - keys
+        for node in self.graph.nodes.values():  # Between tries, `keep` leaves the lease free.
+            node.placement.wait = 0
+        if keys:
+            self.result.quiet = False
+            await finish_moves(await apply_plan(self, planned, self._expires(), skip=skip), skip)
+        else:
+            await Apply(self, planned, self._expires()).record_findings(skip)
+        self.report.outcome = outcome(self.report.resources.values(), "ready")
+
+    def _expires(self) -> int | None:
+        return int(self.record.expires or 0) or None
 
     def _leave_as_it_is(self, warning: str) -> None:
         self.result.quiet, self.report.outcome = True, "ready"

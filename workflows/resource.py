@@ -17,6 +17,7 @@ from moorage.model.messages import ConvergeTask, DeleteTask, InspectTask, LabelT
 from moorage.model.report import Operation, Working
 from moorage.model.resource import Observation
 from moorage.model.state import Entry, StateUpdate, TrackedResource
+from moorage.workflows._move import MovePlacement
 from moorage.workflows._placement import Placement
 from moorage.workflows._temporal import (
     now,
@@ -55,7 +56,7 @@ class ResourceWorkflow(PreemptorHandlers):
             return ResourceResult(status=finish_status(task.status, None, error, now()))
         if task.existing.current and task.existing.action.keeps_current:
             return await self._keep(task.existing.current)
-        self._placement = Placement(task, self)
+        self._placement = (MovePlacement if task.existing.action.move else Placement)(task, self)
         return await self._placement.run()
 
     async def _delete_orphans(self) -> None:
@@ -90,7 +91,7 @@ class ResourceWorkflow(PreemptorHandlers):
             *(TrackedResource(ref=ref, role="pending_deletion") for ref in existing.leftovers),
         ]:
             await update_state(self._stack, StateUpdate(resources=resources))
-        foreseen = task.approved and task.approved_fields is None
+        foreseen = existing.action.move or (task.approved and task.approved_fields is None)
         if existing.action.verb == "replace" and not (foreseen or step.error):
             return error_info(
                 "invalid", f"the plan did not foresee that {step.reason}", SEE_THE_PLAN
@@ -134,11 +135,14 @@ class ResourceWorkflow(PreemptorHandlers):
         observed, error, entry = result.observed or current, result.error, None
         task.note_failed_cleanup(result.cleanup_warning)
         task.status.warnings += result.warnings
-        if error and error.is_capacity_error and not (error.advice or result.cleanup_warning):
+        is_lacking = error is not None and error.is_capacity_error
+        if error and is_lacking and not (error.advice or result.cleanup_warning):
             error.advice = f"It keeps what it had. `up --replace {key}` places it afresh."
         if error is None:
             entry = Entry.of(task.resource, task.digest, observed.revisit)
             resources = [TrackedResource(ref=observed.ref, role="current")]
             await update_state(self._stack, StateUpdate(resources=resources, entries={key: entry}))
         status = finish_status(task.status, observed, error, now())
+        if is_lacking and self._node.keep and current.is_degraded and observed.is_degraded:
+            status.state = "degraded"
         return ResourceResult(status=status, observed=observed, entry=entry)

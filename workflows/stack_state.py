@@ -16,10 +16,11 @@ from moorage.handlers.runs import RunHandlers
 from moorage.handlers.state import StateHandlers
 from moorage.model.children import Deletion, ReconcileTask
 from moorage.model.graph import Timer
-from moorage.model.ids import clean_up_id
+from moorage.model.ids import clean_up_id, reconcile_id
 from moorage.model.messages import DeleteTask
 from moorage.model.preemption import Restoration, domain_of
 from moorage.model.state import RunRef, StackState, TrackedResource
+from moorage.workflows._keeper import send_notices, start_runs, watch_health
 from moorage.workflows._temporal import child_options, idle, now, read_activity
 from moorage.workflows.delete import CleanUpWorkflow
 from moorage.workflows.notify import notify
@@ -46,6 +47,9 @@ class StackStateWorkflow(StateHandlers):
             self._pass_on_progress(),
             self._warn_of_expiry(),
             self._report_stuck(),
+            watch_health(state),
+            start_runs(state),
+            send_notices(state),
         ]
         running = [asyncio.create_task(duty) for duty in duties]
         while not (self._is_empty() or self._is_long()):
@@ -186,7 +190,7 @@ class StackStateWorkflow(StateHandlers):
             state.timers[timer] = now() + expiry_interval(now() - (state.record.expires or 0))
             task = ReconcileTask(stack=stack, timer=timer)
             await self._start(
-                ReconcileWorkflow.run, task, f"{stack}/ttl", "Delete the expired stack"
+                ReconcileWorkflow.run, task, reconcile_id(stack, timer), "Delete the expired stack"
             )
         else:
             desired = state.desired_stack
@@ -194,7 +198,7 @@ class StackStateWorkflow(StateHandlers):
             task = ReconcileTask(stack=stack, timer=timer, document=desired.document)
             if not state.runs:
                 await self._start(
-                    ReconcileWorkflow.run, task, f"{stack}/{timer}", "Check for drift"
+                    ReconcileWorkflow.run, task, reconcile_id(stack, timer), "Check for drift"
                 )
 
     async def _ask_for_nodes_back(self) -> None:

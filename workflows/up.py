@@ -13,6 +13,7 @@ from moorage.model.state import DesiredStack, StateUpdate
 from moorage.workflows._apply import Apply, apply_plan
 from moorage.workflows._approval import RunWithApproval
 from moorage.workflows._input import read_request
+from moorage.workflows._move_off import finish_moves
 from moorage.workflows._teardown import delete_retired
 from moorage.workflows._temporal import now
 from moorage.workflows.expiry import write_expiry
@@ -33,6 +34,7 @@ class UpWorkflow(RunWithApproval):
             planned = await self.plan_until_approved()
             with self._renewing_expiry() as expires:
                 applied = await apply_plan(self, planned, expires, approved=self.is_approved)
+                await finish_moves(applied)
                 await delete_retired(applied)
                 if planned.plan.needs_consent:
                     await self.restore_preempted()
@@ -58,10 +60,9 @@ class UpWorkflow(RunWithApproval):
     async def _label_with_expiry(self, applied: Apply) -> None:
         expires = int(self.result.expires or 0) or None
         refs = [each.observed.ref for each in applied.primary.results.values() if each.observed]
-        if self.report.outcome != "ready":
-            refs += [
-                old for existing in applied.primary.states.values() for old in existing.retired
-            ]
+        for existing in applied.primary.states.values():
+            refs += [*existing.moved_from, *filter(None, [existing.trial])]
+            refs += existing.retired if self.report.outcome != "ready" else []
         updates = [
             LabelUpdate(ref=ref, ownership=ref.ownership.model_copy(update={"expires": expires}))
             for ref in refs

@@ -13,6 +13,7 @@ from moorage.decisions.destruction import (
     Approval,
     Expiry,
     Grounds,
+    Handover,
     authorize,
 )
 from moorage.model.authority import Authority
@@ -104,6 +105,9 @@ class DeleteCheck:
             grounds.append(Approval(lifts_protection=lifts))
         elif mandate == "expiry":
             grounds.append(Expiry(time.time()))
+        elif mandate == "policy" and not task.leftover:
+            successor = await self._observe(task.successor) if task.successor else None
+            grounds.append(Handover(successor))
         return grounds
 
     def _mandate(self, ref: ResourceRef) -> str | None:

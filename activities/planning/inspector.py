@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from moorage.activities.planning.mover import Mover
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.capabilities import HasChildren
 from moorage.activities.providers.desired import desired_from
@@ -49,6 +50,9 @@ class Inspector:
     specs: Mapping[str, Resource] = field(default_factory=dict)
     unfinished: Collection[str] = ()
     """The addresses of this install's own attempts, which no run has called current."""
+    given_up: Collection[str] = ()
+    """The addresses that the record calls retired."""
+    mover: Mover | None = None
 
     async def observe(
         self, refs: Sequence[ResourceRef], desired: ByKind | None = None
@@ -126,8 +130,17 @@ class Inspector:
         observations = await self.observe([*named, *known], desired)
         observed = observations.observed
         inside = await self._own_children(observed)
+        mover, warnings = self.mover or Mover(self.registry), list[str]()
         evidence = Evidence(
-            self.stack, observed, named, self.recorded, self.specs, inside, self.unfinished
+            self.stack,
+            observed,
+            named,
+            self.recorded,
+            self.specs,
+            inside,
+            self.unfinished,
+            self.given_up,
+            await mover.step_for(node, observed, self.recorded, warnings),
         )
 
         current = select_current(node, evidence)
@@ -135,15 +148,20 @@ class Inspector:
         if isinstance(current, ErrorInfo):
             error = labels_are_gone(unlabelled[0]) if unlabelled else current
             return ObservedState(error=error, needs=node.needs)
+        name_taken, move = await self._is_name_taken(node, desired, current), None
+        if current and resource and current.ref.id not in self.overridden:
+            move = await mover.move_for(resource, current, warnings, name_taken=name_taken)
         action = decide(
             current,
             requested=replace,
             new_parent=new_parent,
-            name_taken=await self._is_name_taken(node, desired, current),
+            name_taken=name_taken,
+            move=move,
             redeploys=current is not None and MODELS[current.ref.kind].redeploys,
         )
         existing = classify(node, evidence, current, action)
         existing.inputs, existing.handed_over = resource.digest if resource else None, handed_over
+        existing.warnings += warnings
 
         if current is None and unlabelled:
             existing.error = labels_are_gone(unlabelled[0])

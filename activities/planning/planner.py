@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from moorage.activities.destroy.evidence import DeleteCheck
 from moorage.activities.planning.checks import Checker
 from moorage.activities.planning.inspector import Inspector
+from moorage.activities.planning.mover import Mover
 from moorage.activities.planning.quota import QuotaBroker
 from moorage.activities.planning.unwanted import Unwanted, goes_with_cluster
 from moorage.activities.providers.desired import desired_from
@@ -22,6 +24,7 @@ from moorage.decisions.plan import plan_step
 from moorage.model.base import Json, digest
 from moorage.model.errors import RETRYABLE, CloudError, ErrorInfo, error_info
 from moorage.model.graph import CloudIdentity, ResourceNode
+from moorage.model.keep import KeepStep
 from moorage.model.location import SearchScope
 from moorage.model.messages import DeleteTask, ObservedState, PlanResult, PlanTask
 from moorage.model.plan import Plan, Step
@@ -30,13 +33,20 @@ from moorage.model.resource import ResourceRef
 from moorage.model.state import Record, TrackedResource
 from moorage.stackfile.kinds import MODELS
 
-_SAFEGUARDS = ("protect", "yields")
+_SAFEGUARDS = ("protect", "yields", "keep")
 
 
 class Planner:
     def __init__(
-        self, registry: Registry, store: StateStore, task: PlanTask, record: Record
+        self,
+        registry: Registry,
+        store: StateStore,
+        task: PlanTask,
+        record: Record,
+        over_limit: Sequence[str] = (),
     ) -> None:
+        """`over_limit` holds the keys that `keep` may not move, for want of room."""
+        self._task, self._over_limit = task, over_limit
         self._quota, self._store = QuotaBroker(registry, store), store
         self._registry, self._record, self._options = registry, record, task.options
         self._graph, self._timer = task.graph, task.timer
@@ -80,6 +90,10 @@ class Planner:
         warnings = [*graph.warnings, *unwanted.warnings, *self._warnings(going), *doubts]
         plan.warnings = list(dict.fromkeys(warnings))
         self._count_gpus(planned)
+        moving = [key for key, existing in self._states.items() if existing.action.move]
+        if moving and graph.gpu_limit is not None and not planned.allowances:
+            fewer = [*self._over_limit, moving[-1]]
+            return await Planner(self._registry, self._store, self._task, record, fewer).run()
         planned.unread = self._unread(going) if options.down else None
         return planned
 
@@ -111,7 +125,7 @@ class Planner:
             t.ref.id for t, stays in zip(leftovers, staying, strict=True) if not stays
         }
         unfinished = record.refs("abandoned", "kept", "pending_deletion")
-        known = [*record.refs("current", "retired"), *unfinished, *self._discovery.refs]
+        known = [*record.refs("current", "retired", "trial"), *unfinished, *self._discovery.refs]
         return Inspector(
             self._registry,
             graph.stack,
@@ -122,7 +136,15 @@ class Planner:
             overridden={h.id for h in record.refs("current") if record.is_overridden(h)},
             specs={key: MODELS[n.kind].model_validate(n.spec) for key, n in self._nodes.items()},
             unfinished={h.address for h in [*unfinished, *record.refs("attempt", "provisional")]},
+            given_up={ref.address for ref in record.refs("retired")},
+            mover=self._mover(),
         )
+
+    def _mover(self) -> Mover:
+        """A person's run heals whatever lacks capacity."""
+        every: dict[str, KeepStep] = dict.fromkeys(self._nodes, "heal")
+        steps = self._task.keep_steps if self._timer else every
+        return Mover(self._registry, steps, self._timer is not None, self._over_limit)
 
     async def _will_be_kept(self, leftover: TrackedResource) -> bool:
         """A leftover that has filled may stay, and then the plan must count it in."""
@@ -141,6 +163,7 @@ class Planner:
             for key in self._nodes
             if self._steps[key].action in ("create", "replace")
             if not (self._steps[key].error or self._states[key].resumable)
+            if not self._states[key].action.move
         ]
         if self._timer or not keys:
             return []
@@ -184,7 +207,7 @@ class Planner:
         if existing.current and step.action == "none" and entry and entry.digest != node.digest:
             await self._plan_orphans(existing.current.ref, step, node.timeout)
 
-        if existing.current and step.action != "replace" and not pending_input:
+        if existing.current and self._stands(node.key) and not pending_input:
             self._outputs[node.key] = existing.current.outputs
         elif resource and not (existing.error or node.other_kinds):
             try:
@@ -201,16 +224,19 @@ class Planner:
             if orphans := await with_retries(look, timeout):
                 step.action, step.reason = "update", f"an earlier run left {', '.join(orphans)}"
 
+    def _stands(self, key: str) -> bool:
+        """Whether others can be planned against it. After a move, they are observed again."""
+        existing = self._states[key]
+        is_replaced = self._steps[key].action == "replace" and not existing.action.move
+        return existing.current is not None and not is_replaced
+
     def _pending_input(self, node: ResourceNode) -> str | None:
-        if node.parent and not (
-            self._states[node.parent].current and self._steps[node.parent].action != "replace"
-        ):
+        if node.parent and not self._stands(node.parent):
             return node.parent
         for _, key, output in references(node.spec):
-            if key in self._nodes and output not in self._outputs.get(key, {}):
-                settled = self._states[key].current and self._steps[key].action != "replace"
-                if not (settled and key in self._outputs):
-                    return key
+            is_unknown = key in self._nodes and output not in self._outputs.get(key, {})
+            if is_unknown and not (self._stands(key) and key in self._outputs):
+                return key
         return node.parent if node.parent and node.parent not in self._outputs else None
 
     def _could_be_hidden(self, node: ResourceNode) -> ErrorInfo | None:
@@ -288,7 +314,7 @@ class Planner:
             for step in plan.steps:
                 existing = planned.states[step.key]
                 held = [
-                    *existing.retired,
+                    *existing.others,
                     *([existing.current.ref] if existing.current else []),
                 ]
                 if demands[step.key].least > sum(ref.gpus for ref in held):

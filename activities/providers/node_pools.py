@@ -1,5 +1,6 @@
 """What GKE node pools and EKS node groups have in common."""
 
+import asyncio
 import time
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping
@@ -101,6 +102,14 @@ class NodePoolAdapter(ResourceAdapter[C, P], Preemptible, Shrinkable):
     @abstractmethod
     async def resize(self, observed: Observation, nodes: int) -> None:
         """Part of `rollback`: ask for a smaller size again."""
+
+    async def listed_counts(self, ref: ResourceRef, within: float) -> tuple[int, int] | None:
+        """Wait at most `within` seconds, then give its `size` and `running` from a shared listing.
+
+        None if the listing does not show it.
+        """
+        await asyncio.sleep(within)
+        return None
 
     async def known_refs(self, desired: DesiredResource[P], generation: int) -> list[ResourceRef]:
         kind, name = desired.spec.kind, desired.spec.name

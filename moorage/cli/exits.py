@@ -19,6 +19,7 @@ BY_OUTCOME: dict[str | None, Exit] = {
     "failed": Exit.FAILED,
     "cancelled": Exit.FAILED,
     "no_capacity": Exit.NO_CAPACITY,
+    "degraded": Exit.NO_CAPACITY,
     "needs_approval": Exit.PENDING,
 }
 

@@ -1,7 +1,12 @@
 """Whether a resource is kept, updated or replaced. No other code works that out."""
 
 from moorage.model.action import Action, Strategy
-from moorage.model.resource import Observation
+from moorage.model.resource import MoveReason, Observation
+
+_MOVES = {
+    "heal": "it is short of nodes, for want of capacity",
+    "return": "a better candidate is due a try",
+}
 
 
 def decide(
@@ -11,18 +16,22 @@ def decide(
     new_parent: str | None = None,
     name_taken: bool = False,
     redeploys: bool = False,
+    move: MoveReason | None = None,
 ) -> Action:
     """Decide on the resource that exists now, if there is one.
 
     `requested`: the user gave `--replace`. `new_parent`: the key of its parent, if this run makes
     that anew. `name_taken`: a replacement could need its name. `redeploys`: its kind can change
-    machines under one name.
+    machines under one name. `move`: why `keep` would move it.
     """
     if current is None:
         return Action(verb="create")
     if reason := _reason_to_replace(current, requested, new_parent):
         strategy = _strategy(current, name_taken, redeploys)
         return Action(verb="replace", strategy=strategy, reason=reason)
+    if move:
+        strategy = _strategy(current, name_taken, redeploys)
+        return Action(verb="replace", strategy=strategy, reason=_MOVES[move], move=move)
     return Action(verb="update" if current.changes else "keep")
 
 

@@ -24,7 +24,7 @@ class Demand:
 
 
 def demand(node: ResourceNode | None, existing: ObservedState, regions_raced: int = 1) -> Demand:
-    leaving = sum(ref.gpus for ref in existing.retired)
+    leaving = sum(ref.gpus for ref in existing.others)
     old, strategy = existing.current, existing.action.strategy
     held = old.ref.gpus if old else 0
     if node is None or not node.gpus:

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from moorage.decisions.moves import Lineup, line_up
 from moorage.model.action import Action
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.graph import ResourceNode
+from moorage.model.keep import KeepStep
 from moorage.model.messages import ObservedState
 from moorage.model.resource import Observation, Ownership, ResourceRef
 
@@ -23,6 +25,9 @@ class Evidence:
     """The stack's own resources that live in any of `observed`."""
     unfinished: Collection[str] = ()
     """The addresses of this install's own attempts, which no run has called current."""
+    given_up: Collection[str] = ()
+    """The addresses that the record calls retired."""
+    keep_step: KeepStep | None = None
 
 
 def first_delivered(observed: Observation) -> tuple[float, str]:
@@ -41,8 +46,8 @@ def is_protected(node: ResourceNode | None, ownership: Ownership | None) -> bool
 def select_current(node: ResourceNode, evidence: Evidence) -> Observation | ErrorInfo | None:
     """The resource that stands for the key now, or why none can."""
     own = _own(node, evidence)
-    if working := _working(own, evidence):
-        return min(working, key=lambda observed: _rank(observed, evidence))
+    if lineup := _line_up(node, evidence):
+        return lineup.current
     names = [ref.address for ref in evidence.known_refs]
     foreign = [each for each in evidence.observed if each not in own and each.ref.address in names]
     if foreign and node.adopt and foreign[0].ref.ownership is None:
@@ -59,11 +64,16 @@ def classify(
     own = _own(node, evidence)
     working = _working(own, evidence)
     existing = ObservedState(current=current, action=action, needs=node.needs)
+    lineup = _line_up(node, evidence)
     for observed in own:
         existing.regions[observed.ref.address] = observed.outputs.get("region") or ""
         if observed is current:
             continue
-        if observed in working:
+        if lineup and observed is lineup.trial and action.keeps_current:
+            existing.trial = observed.ref
+        elif lineup and observed in [lineup.trial, *lineup.moved_from]:
+            existing.moved_from.append(observed.ref)
+        elif observed in working:
             spare = current is not None and _is_spare_attempt(node, observed, current, evidence)
             (existing.leftovers if spare else existing.retired).append(observed.ref)
         elif observed.phase == "pending" and observed.fits and not action.keeps_current:
@@ -83,6 +93,15 @@ def classify(
 def _own(node: ResourceNode, evidence: Evidence) -> list[Observation]:
     names = {ref.address for ref in evidence.known_refs}
     return [each for each in evidence.observed if _is_own(each, node, evidence, names)]
+
+
+def _line_up(node: ResourceNode, evidence: Evidence) -> Lineup | None:
+    working = _working(_own(node, evidence), evidence)
+    if not (ranked := sorted(working, key=lambda observed: _rank(observed, evidence))):
+        return None
+    return line_up(
+        node, ranked, evidence.keep_step, recorded=evidence.recorded, given_up=evidence.given_up
+    )
 
 
 def _working(own: list[Observation], evidence: Evidence) -> list[Observation]:
@@ -180,5 +199,10 @@ def _working_children(parent: Observation, evidence: Evidence) -> list[Observati
 
 def _desired_ownership(node: ResourceNode, stack: str, present: Ownership | None) -> Ownership:
     ownership = present or Ownership(stack=stack, key=node.key, adopted=True)
-    said = {"key": node.key, "protect": is_protected(node, present), "yields": node.yield_terms}
+    said = {
+        "key": node.key,
+        "protect": is_protected(node, present),
+        "yields": node.yield_terms,
+        "keep": node.keep_terms,
+    }
     return ownership.model_copy(update=said)

@@ -52,7 +52,14 @@ class Policy:
     least: int
 
 
-Grounds = Approval | Abandonment | Expiry | Preemption | Policy
+@dataclass(frozen=True)
+class Handover:
+    """`keep` has moved to `successor`. With none, it is redeploying a resource in place."""
+
+    successor: Observation | None = None
+
+
+Grounds = Approval | Abandonment | Expiry | Preemption | Policy | Handover
 
 
 def authorize(
@@ -97,6 +104,21 @@ def _rule(observed: Observation, change: Change | None, grounds: Grounds) -> Aut
             if _leaves(change, least):
                 return "policy"
             return error_info("denied", f"`{name}` may not go below {least}")
+        case Handover(successor):
+            if _loses_no_machine(observed, change, successor):
+                return "policy"
+            return error_info("conflict", f"what is to take the place of `{name}` is not whole")
+
+
+def _loses_no_machine(
+    observed: Observation, change: Change | None, successor: Observation | None
+) -> bool:
+    if change:
+        return not change.destroys
+    if successor is None:  # Only what is attached, such as a scaling policy, is taken off.
+        return not (observed.size or observed.running)
+    is_whole = successor.in_use and not successor.is_short
+    return is_whole and successor.running >= observed.running
 
 
 def _rule_on_attempt(observed: Observation, grounds: Abandonment) -> Authority | ErrorInfo:

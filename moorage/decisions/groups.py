@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from moorage.model.graph import PlacementPolicy, ResourceNode
 from moorage.model.messages import ObservedState
 from moorage.model.plan import Step
+from moorage.model.references import references
 
 Nodes = Mapping[str, ResourceNode]
 
@@ -30,6 +31,15 @@ def descendants(nodes: Nodes, *keys: str) -> list[str]:
         if any(need in keys or need in found for need in node.needs):
             found.append(key)
     return found
+
+
+def users(nodes: Nodes, key: str) -> list[str]:
+    """Those whose specs refer to the key's outputs."""
+    return [
+        other
+        for other, node in nodes.items()
+        if key in node.needs and any(used == key for _, used, _ in references(node.spec))
+    ]
 
 
 def movable_groups(

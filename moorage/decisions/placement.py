@@ -34,6 +34,7 @@ from moorage.model.placement import (
     Preempt,
     Preempted,
     QuotaReturned,
+    Refilled,
     ReturnQuota,
     Stalled,
     Start,
@@ -81,6 +82,8 @@ class _Transition:
                 self._committed(event.address)
             case OldDeleted() if state.allowance:
                 state.allowance.replaced = None
+            case Refilled():
+                self._refilled()
             case Cleared():
                 self._cleared(event)
             case Preempted():
@@ -170,6 +173,11 @@ class _Transition:
         state.attempts[address], state.offerings = ours, [ours.offering]
         state.queue, state.deferred = [], []
         state.refusals = [r for r in state.refusals if r.candidate == ours.offering.candidate]
+
+    def _refilled(self) -> None:
+        self.stop_attempts("the pool that it was to replace has refilled")
+        self._state.phase = "done"
+        self._commands.append(Finish())
 
     def _cleared(self, event: Cleared) -> None:
         state, error = self._state, event.error

@@ -41,6 +41,7 @@ def plan_step(
     elif existing.current and any(change.destroys for change in step.changes):
         step.error = _protection(node, [existing.current.ref], "shrunk or pruned")
     step.error = step.error or _protection(node, step.removes, "deleted")
+    step.removes = [*step.removes, *existing.moved_from]
     return _check_foreign_children(step, existing)
 
 
@@ -108,7 +109,10 @@ def _describe_action(
     action = existing.action
     step.name, step.note = current.ref.name, current.note
     step.changes = current.changes + _ownership_changes(current.ref.ownership, existing.ownership)
-    if action.verb == "replace":
+    if action.move:
+        step.action = "update" if action.strategy == "in_place" else "replace"
+        step.reason = action.reason
+    elif action.verb == "replace":
         step.action, step.reason, step.needs_consent = "replace", action.reason, True
         step.deletes_first = action.strategy == "delete_first"
         if action.strategy == "in_place":
@@ -136,7 +140,7 @@ def _ownership_changes(before: Ownership | None, after: Ownership | None) -> lis
     was, now = before.model_dump(), after.model_dump()
     return [
         Change(field=name, before=was.get(name), after=now.get(name))
-        for name in ("key", "protect", "yields")
+        for name in ("key", "protect", "yields", "keep")
         if was.get(name) != now.get(name)
     ]
 

@@ -1,5 +1,6 @@
 """What a run that a timer started may do. Nobody is there to approve anything."""
 
+from moorage.decisions.groups import Nodes, users
 from moorage.model.graph import Watch
 from moorage.model.messages import PlanResult
 from moorage.model.plan import Plan
@@ -18,6 +19,18 @@ def repairs(plan: Plan, due: set[str], watch: Watch | None) -> set[str]:
         for step in plan.pending
         if step.action in ("create", "update") and not (step.needs_consent or plan.errors)
         if step.key in due or (watch and watch.repair)
+    }
+
+
+def keep_keys(planned: PlanResult, nodes: Nodes) -> set[str]:
+    """The keys that move, and those that must follow because they use their outputs."""
+    moving = {key for key, each in planned.states.items() if each.action.move or each.moved_from}
+    following = {user for key in moving for user in users(nodes, key)}
+    return {
+        step.key
+        for step in planned.plan.pending
+        if step.key in moving or (step.key in following and step.action == "update")
+        if not (step.error or step.needs_consent)
     }
 
 

@@ -2,9 +2,10 @@
 
 from datetime import UTC, datetime
 
-from moorage.decisions import roles
+from moorage.decisions import roles, upkeep
 from moorage.decisions.backoff import restore_interval
-from moorage.model import autoscaling
+from moorage.decisions.health import with_health
+from moorage.model import autoscaling, keep
 from moorage.model.errors import error_info
 from moorage.model.preemption import SizeOverride
 from moorage.model.report import Kept, Leftover, Report, ResourceStatus
@@ -44,6 +45,7 @@ def apply_update(state: StackState, update: StateUpdate, now: float) -> None:
     state.destroyed += [entry for entry in update.destroyed if entry not in state.destroyed]
     del state.destroyed[:-_DESTROYED_KEPT]
     _override(state, update, now)
+    upkeep.follow(state, update.watched, now)
     record.cordoned = {at: pool for at, pool in (record.cordoned | update.cordoned).items() if pool}
     for key, entry in update.entries.items():
         if entry is None:
@@ -72,7 +74,10 @@ def apply_progress(state: StackState, progress: Progress) -> None:
 
 def apply_result(state: StackState, result: RunResult, now: float) -> None:
     roles.settle_unfinished(state.record, result)
-    state.drift = result.drift
+    upkeep.follow(state, {}, now)
+    upkeep.note_result(state, result.report)
+    if not upkeep.keep_holds_lease(state):
+        state.drift = result.drift
     if not result.quiet:
         _replace_report(state, result.report)
     if result.desired_stack:
@@ -87,6 +92,11 @@ def apply_result(state: StackState, result: RunResult, now: float) -> None:
         ):
             state.warn_at = result.expires - min((result.expires - now) / 4, _WARN_AHEAD)
 
+    if not upkeep.keep_holds_lease(state):  # Or frequent heals would put the others off for ever.
+        _set_repair_timers(state, now)
+
+
+def _set_repair_timers(state: StackState, now: float) -> None:
     state.timers.pop("watch", None)
     state.timers.pop("hold", None)
     if state.desired_stack.watch:
@@ -100,6 +110,7 @@ def apply_result(state: StackState, result: RunResult, now: float) -> None:
 def apply_abandonment(state: StackState, run: str, now: float) -> None:
     """The run that held the lease closed without a word: it was terminated, or it broke."""
     roles.settle_unfinished(state.record, None)
+    upkeep.follow(state, {}, now)
     report = state.report
     if report.run == run and report.finished is None:
         report.outcome, report.finished = "failed", now
@@ -173,6 +184,7 @@ def present(state: StackState, report: Report) -> Report:
     ]
     resources = state.record.resources.values()
     left_over = ("kept", "abandoned") if report.finished else ("kept",)
+    report = with_health(report, {key: each.watched.health for key, each in state.keeping.items()})
     statuses = dict(report.resources)
     for key, override in state.record.overrides.items():
         status = statuses.get(key, ResourceStatus(kind=override.ref.kind))
@@ -186,11 +198,16 @@ def present(state: StackState, report: Report) -> Report:
         "cleanup": leftovers,
         "kept": [_kept(tracked) for tracked in resources if tracked.role in left_over],
         "destroyed": state.destroyed if _is_same_run(report, state.report) else [],
+        "moves": state.moves,
         "expires": state.record.expires,
         "drift": state.drift,
     }
     scaling = any(ref.kind == autoscaling.KIND for ref in state.record.refs("current"))
-    timers = sorted([*state.timers, *([autoscaling.TIMER] if scaling else [])])
+    standing = {
+        autoscaling.TIMER: scaling,
+        keep.TIMER: state.keeping and state.desired_stack.document,
+    }
+    timers = sorted([*state.timers, *(timer for timer, is_set in standing.items() if is_set)])
     return report.model_copy(update={**known, "timers": timers})
 
 

@@ -35,7 +35,7 @@ def warnings_after_success(refusals: Sequence[Refusal]) -> list[str]:
 def outcome(statuses: Iterable[ResourceStatus], success: Outcome) -> Outcome:
     """The same rule over a whole stack."""
     states = {status.state for status in statuses}
-    gravest_first: list[Outcome] = ["failed", "cancelled", "no_capacity"]
+    gravest_first: list[Outcome] = ["failed", "cancelled", "no_capacity", "degraded"]
     return next((state for state in gravest_first if state in states), success)
 
 

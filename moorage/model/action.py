@@ -3,6 +3,7 @@
 from typing import Literal
 
 from moorage.model.base import Data
+from moorage.model.resource import MoveReason
 
 Strategy = Literal["create_first", "in_place", "delete_first"]
 """How a replacement gets past the old resource.
@@ -17,6 +18,8 @@ class Action(Data):
     verb: Literal["create", "keep", "update", "replace"] = "create"
     strategy: Strategy | None = None
     reason: str = ""
+    move: MoveReason | None = None
+    """Set if it is `keep` that replaces it, which needs no approval."""
 
     @property
     def keeps_current(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from moorage.model.base import Data, Json
 from moorage.model.graph import ResolvedResource, Route
+from moorage.model.keep import KeepStep
 from moorage.model.location import SearchScope
 from moorage.model.messages import DeleteTask, ObservedState
 from moorage.model.placement import PlacementState
@@ -56,6 +57,8 @@ class ResourceResult(Data):
     """What exists now, even if a change to it failed."""
     entry: Entry | None = None
     retired: list[ResourceRef] = []
+    moved_from: list[ResourceRef] = []
+    trial: ResourceRef | None = None
     pending_deletion: list[ResourceRef] = []
     abandoned: list[TrackedResource] = []
     """The attempts that a cancel stopped."""
@@ -68,8 +71,9 @@ class Deletion(Data):
 
 class ReconcileTask(Data):
     stack: str
-    timer: Literal["ttl", "watch", "hold"]
+    timer: Literal["ttl", "watch", "hold", "keep"]
     document: Json | None = None
     """The stack as last applied. An expiry needs none."""
     search_scope: SearchScope = SearchScope()
     """Where `reap` found the stack."""
+    keep_steps: dict[str, KeepStep] = {}

@@ -9,7 +9,7 @@ from moorage.model.base import Data, Json, digest
 from moorage.model.location import SearchScope
 from moorage.model.references import resolve
 
-Timer = Literal["ttl", "watch", "hold", "yields"]
+Timer = Literal["ttl", "watch", "hold", "yields", "keep"]
 
 
 class CloudIdentity(Data):
@@ -43,6 +43,14 @@ class Yields(Data):
     grace: float = 0
 
 
+class KeepPolicy(Data):
+    heal: float | None = 30
+    """None only reports."""
+    return_after: float | None = None
+    trial: float = 3600
+    drain: bool = True
+
+
 class ResourceNode(Data):
     key: str
     kind: str
@@ -66,6 +74,7 @@ class ResourceNode(Data):
     priority: int = 0
     yields: Yields | None = None
     preempt: bool = False
+    keep: KeepPolicy | None = None
     redeploys: bool = False
     """It can change candidate under one name, keeping the old until the new one runs."""
 
@@ -77,6 +86,17 @@ class ResourceNode(Data):
     def yield_terms(self) -> str:
         """`yields` and the stack's priority, as one label's value. Empty if it does not yield."""
         return f"to-{self.yields.down_to}-at-priority-{self.priority}" if self.yields else ""
+
+    @property
+    def keep_terms(self) -> str:
+        """What `keep` may do that it does not by default, or may not, as one label's value."""
+        keep = self.keep or KeepPolicy()
+        terms = {
+            "no-heal": keep.heal is None and not self.redeploys,
+            "return": keep.return_after is not None,
+            "no-drain": not keep.drain,
+        }
+        return "_".join(term for term, holds in terms.items() if holds)
 
     @property
     def kinds(self) -> list[str]:

@@ -24,6 +24,10 @@ def record_id(stack: str) -> str:
     return f"{stack}:record"
 
 
+def reconcile_id(stack: str, timer: str) -> str:
+    return f"{stack}/{timer}"
+
+
 def clean_up_id(stack: str, leftover: ResourceRef, times_spared: int = 0) -> str:
     """A leftover that was once spared gets a new id, as its last clean-up may still be open."""
     suffix = f"-{times_spared}" if times_spared else ""

@@ -10,12 +10,13 @@ from moorage.model.base import Data, Json
 from moorage.model.checks import StackDiagnosis
 from moorage.model.errors import ErrorInfo
 from moorage.model.graph import CloudIdentity, ResolvedResource, RunOptions, StackGraph, Timer
+from moorage.model.keep import KeepStep
 from moorage.model.location import SearchScope
 from moorage.model.notices import Webhook
 from moorage.model.offering import Offering
 from moorage.model.plan import Plan, Step
 from moorage.model.report import Report
-from moorage.model.resource import Change, Observation, Ownership, ResourceRef
+from moorage.model.resource import Change, MoveReason, Observation, Ownership, ResourceRef
 from moorage.model.state import Record, TrackedResource
 
 
@@ -51,6 +52,9 @@ class ObservedState(Data):
     """Abandoned attempts, which clean-up is to delete."""
     retired: list[ResourceRef] = []
     """Resources that work, but that the stack file no longer asks for."""
+    trial: ResourceRef | None = None
+    moved_from: list[ResourceRef] = []
+    """Resources that work, and that `keep` deletes once `current` is whole."""
     foreign_children: list[ResourceRef] = []
     """Resources that the stack does not own, inside one that is to be deleted."""
     must_be_empty: bool = False
@@ -70,6 +74,11 @@ class ObservedState(Data):
     error: ErrorInfo | None = None
     warnings: list[str] = []
 
+    @property
+    def others(self) -> list[ResourceRef]:
+        """All that works for this key besides `current`."""
+        return [*self.retired, *self.moved_from, *filter(None, [self.trial])]
+
 
 class PlanTask(Data):
     graph: StackGraph
@@ -78,6 +87,8 @@ class PlanTask(Data):
     """None: read it, without taking the lease."""
     timer: Timer | None = None
     """Set if a timer started the run, and not a person."""
+    keep_steps: dict[str, KeepStep] = {}
+    """Those that a timer asks for. A person's run heals whatever lacks capacity."""
 
 
 class PlanResult(Data):
@@ -112,6 +123,9 @@ class OfferingsTask(Data):
     generation: int
     as_written: bool = False
     """Keep the file's order, whatever the recent stockouts."""
+    move: MoveReason | None = None
+    leaving: ResourceRef | None = None
+    """What it moves from."""
 
 
 class Offerings(Data):
@@ -157,6 +171,8 @@ class ConvergeTask(Data):
     approved: bool = False
     approved_fields: list[str] | None = None
     """The fields whose change the approved plan showed. None if it could not list them."""
+    is_move: bool = False
+    """`keep` asks for this redeployment."""
     new_target: bool = False
     """This run has created or resized whatever the resource is attached to."""
     inherited: bool = False
@@ -206,6 +222,8 @@ class DeleteTask(Data):
     inherited: bool = False
     """Another install may have begun it, so it is given the time to deliver."""
     mandate: Mandate | None = None
+    successor: ResourceRef | None = None
+    """What `keep` has moved to. It must be whole at the moment of the delete."""
     leftover: bool = False
     """It is an abandoned attempt, so the record has the grounds for deleting it."""
     drain: bool = False

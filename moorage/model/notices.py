@@ -4,13 +4,28 @@ from typing import Literal
 
 from moorage.model.base import Data
 
-Event = Literal["ready", "no_capacity", "failed", "needs_approval", "expiring", "stuck"]
+Event = Literal[
+    "ready",
+    "no_capacity",
+    "failed",
+    "needs_approval",
+    "expiring",
+    "stuck",
+    "degraded",
+    "healed",
+    "moved",
+]
 
 
 class Webhook(Data):
     url: str
     """It may be a `${secret.NAME}`, which only the activity fills in."""
     events: list[Event]
+
+
+class Unsent(Data):
+    event: Event
+    lines: list[str]
 
 
 class Notice(Data):

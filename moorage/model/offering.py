@@ -14,6 +14,8 @@ class Offering(Data):
     region: str = ""
     rank: int = 0
     """Its position in the stack file's order of preference, from 0."""
+    tier: str = ""
+    """Offerings that share one are equally preferred, as the zones of one candidate are."""
     capacity_pool: str = ""
     """What runs out together, such as `gcp/us-central1-a/nvidia-l4/spot`. Empty if nothing can."""
     refusal: ErrorInfo | None = None

@@ -134,6 +134,11 @@ class OldDeleted:
 
 
 @dataclass(frozen=True)
+class Refilled:
+    """The resource that is being healed has its machines again."""
+
+
+@dataclass(frozen=True)
 class Cleared:
     error: ErrorInfo | None = None
     kept: list[TrackedResource] = field(default_factory=list)
@@ -165,6 +170,7 @@ Event = (
     | FoundKept
     | Committed
     | OldDeleted
+    | Refilled
     | Cleared
     | Preempted
     | QuotaReturned
@@ -231,6 +237,8 @@ class Pause:
 
 @dataclass(frozen=True)
 class Finish:
+    """With neither a winner nor an error, the old resource stays."""
+
     winner: Offering | None = None
     error: ErrorInfo | None = None
 

@@ -9,11 +9,16 @@ from moorage.model.autoscaling import Decision
 from moorage.model.base import Data, Json
 from moorage.model.errors import ErrorClass, ErrorInfo
 from moorage.model.graph import CloudIdentity
+from moorage.model.keep import Move
 from moorage.model.plan import Plan
 
-Outcome = Literal["ready", "no_capacity", "failed", "cancelled", "needs_approval", "deleted"]
+Outcome = Literal[
+    "ready", "degraded", "no_capacity", "failed", "cancelled", "needs_approval", "deleted"
+]
 Working = Literal["pending", "waiting", "creating", "updating", "deleting"]
-Settled = Literal["ready", "no_capacity", "failed", "cancelled", "skipped", "deleted", "released"]
+Settled = Literal[
+    "ready", "degraded", "no_capacity", "failed", "cancelled", "skipped", "deleted", "released"
+]
 
 
 class AttemptResult(Data):
@@ -92,6 +97,8 @@ class Report(Data):
     kept: list[Kept] = []
     destroyed: list[Destroyed] = []
     """Since this run began, oldest first: also by its clean-up, and by a preemption."""
+    moves: list[Move] = Field(default=[], exclude_if=lambda moves: not moves)
+    """The latest that `keep` has made, oldest first."""
     plan: Plan | None = None
     scope: CloudIdentity = CloudIdentity()
     run: str = ""
@@ -100,7 +107,7 @@ class Report(Data):
     finished: float | None = None
     expires: float | None = None
     timers: list[str] = []
-    """Which of `ttl`, `watch`, `hold`, `yields` and `autoscaling` need a worker to stay."""
+    """Which of `ttl`, `watch`, `hold`, `yields`, `keep` and `autoscaling` need a worker to stay."""
     decisions: dict[str, list[Decision]] = {}
     """Each autoscaler's latest, oldest first. Only `status` fills this in."""
     drift: Plan | None = None

@@ -6,9 +6,11 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from moorage.model.base import Data, Json, digest
-from moorage.model.candidate import Candidate
+from moorage.model.candidate import Candidate, CapacityType
 from moorage.model.errors import ErrorInfo
 from moorage.model.location import Location
+
+MoveReason = Literal["heal", "return"]
 
 LABEL_PREFIX = "moorage-"
 _COUNTS = ("nodes", "instances", "replicas", "parallelism", "suspend")
@@ -29,6 +31,10 @@ class Ownership(Data):
     adopted: bool = False
     yields: str = Field(default="", exclude_if=lambda terms: not terms)
     """The terms on which it may be preempted, so that every install sees them change."""
+    keep: str = Field(default="", exclude_if=lambda terms: not terms)
+    """Likewise, the terms on which `keep` may move it."""
+    move: MoveReason | None = Field(default=None, exclude_if=lambda reason: not reason)
+    """Why `keep` made it, to take the place of an earlier one."""
 
     def labels(self) -> dict[str, str]:
         """A form that is valid as Google labels, Kubernetes labels and AWS tags."""
@@ -84,6 +90,10 @@ class ResourceRef(Data):
     @property
     def uid(self) -> str:
         return self.ownership.uid if self.ownership else ""
+
+    @property
+    def move(self) -> MoveReason | None:
+        return self.ownership.move if self.ownership else None
 
     @property
     def is_a_parent(self) -> bool:
@@ -147,6 +157,10 @@ class Observation(Data):
     """The machines that the cloud is to keep running for it."""
     running: int = 0
     """Those that run now. Machines that cannot be counted are taken to run."""
+    starting: int = 0
+    """Those that the cloud has found for it, or is changing, and that do not run yet."""
+    capacity_pool: str = ""
+    """As its offering has it."""
     delivered_at: float | None = None
     """When, by the cloud's clock. Separate installs use it to agree on a winner."""
     error: ErrorInfo | None = None
@@ -181,6 +195,26 @@ class Observation(Data):
     def is_short(self) -> bool:
         """Whether it lacks machines that it asked for, or has failed without ever working."""
         return self.running < self.size or (self.phase == "failed" and not self.delivered)
+
+    @property
+    def is_degraded(self) -> bool:
+        """It has worked, and now runs fewer machines than were asked for.
+
+        An autoscaler that cannot get machines lowers the size, and then only the error tells.
+        """
+        is_short = self.running < self.size or self._has_capacity_error
+        return self.delivered and self.phase in ("pending", "failed") and is_short
+
+    @property
+    def lacks_capacity(self) -> bool:
+        """It is degraded for want of capacity. The cloud takes spot machines with no error."""
+        is_spot = self.ref.candidate.capacity == CapacityType.SPOT
+        were_taken = is_spot and self.error is None and self.running + self.starting < self.size
+        return self.is_degraded and (self._has_capacity_error or were_taken)
+
+    @property
+    def _has_capacity_error(self) -> bool:
+        return self.error is not None and self.error.is_capacity_error
 
     @property
     def partly_running(self) -> bool:

@@ -7,23 +7,34 @@ from moorage.model.authority import Destroyed, Mandate
 from moorage.model.base import Data, Json
 from moorage.model.errors import ErrorInfo
 from moorage.model.graph import CloudIdentity, ResolvedResource, Route, Timer, Watch
+from moorage.model.keep import Keeping, KeepStep, Move, Watched
 from moorage.model.location import SearchScope
-from moorage.model.notices import Webhook
+from moorage.model.notices import Unsent, Webhook
 from moorage.model.plan import Plan
 from moorage.model.preemption import SizeOverride
 from moorage.model.report import Operation, Report, ResourceStatus
 from moorage.model.resource import ResourceRef
 
 Role = Literal[
-    "attempt", "provisional", "abandoned", "current", "retired", "pending_deletion", "kept", "gone"
+    "attempt",
+    "provisional",
+    "abandoned",
+    "trial",
+    "current",
+    "retired",
+    "pending_deletion",
+    "kept",
+    "gone",
 ]
 """What the stack means to do with a resource.
 
 - `attempt`: it is being created.
 - `provisional`: it is ready, but in a region that may yet lose the race.
 - `abandoned`: its run was stopped. It will be deleted, unless the next run takes it over.
+- `trial`: it is on a better candidate, and becomes current if it stays whole.
 - `current`: it is what the stack file asks for.
-- `retired`: it has been replaced or dropped, still works, and is deleted with approval.
+- `retired`: it has been replaced or dropped, still works, and is deleted with approval, or by
+  `keep` if that replaced it.
 - `pending_deletion`: clean-up is to delete it.
 - `kept`: it was pending deletion, but it runs and clean-up has no authority to delete it.
 - `gone`: only in an update, which then takes it out of the record.
@@ -56,6 +67,11 @@ class TrackedResource(Data):
     """Why it could not be deleted, or is kept."""
     told: bool = False
     """The webhook has been told that it is stuck."""
+
+    @property
+    def is_left_by_a_move(self) -> bool:
+        is_abandoned = self.role == "abandoned" and self.ref.move is not None
+        return is_abandoned or (self.role == "retired" and self.mandate == "policy")
 
     def could_beat(self, other: "TrackedResource") -> bool:
         """Whether it is for the same key, and from the same race or a later one."""
@@ -115,7 +131,7 @@ class Record(Data):
         return [
             tracked.ref
             for tracked in self.resources.values()
-            if tracked.role in ("current", "provisional") and tracked.could_beat(leftover)
+            if tracked.role in ("current", "provisional", "trial") and tracked.could_beat(leftover)
         ]
 
     def grounds(self, tracked: TrackedResource) -> list[str]:
@@ -194,6 +210,7 @@ class StateUpdate(Data):
     entries: dict[str, Entry | None] = {}
     overrides: dict[str, SizeOverride | None] = {}
     cordoned: dict[str, ResourceRef | None] = {}
+    watched: dict[str, Watched | None] = {}
     statuses: dict[str, ResourceStatus] = {}
     region: str = ""
     """If set, the statuses' operations replace only those in this region."""
@@ -248,3 +265,10 @@ class StackState(Data):
     """When to tell the webhook that the stack is about to expire."""
     destroyed: list[Destroyed] = []
     drift: Plan | None = None
+    keeping: dict[str, Keeping] = {}
+    """What `keep` looks after, by key."""
+    keep_steps: dict[str, KeepStep] = {}
+    """Those of its latest run."""
+    moves: list[Move] = []
+    unsent: list[Unsent] = []
+    """Notices for the webhook."""

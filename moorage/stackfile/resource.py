@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from moorage.model.graph import KeepPolicy
 from moorage.stackfile.fields import Api, Duration, Many, Spec
 from moorage.stackfile.problems import Problem
 
@@ -75,6 +76,9 @@ class Resource(Spec):
 
     def strategy(self) -> Placement:
         return Placement()
+
+    def keep_policy(self) -> KeepPolicy | None:
+        return None
 
     def gpus_by_candidate(self) -> list[int]:
         """The GPUs that each candidate would hold, in order of preference."""

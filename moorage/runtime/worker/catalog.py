@@ -7,6 +7,7 @@ from moorage.activities.autoscale import autoscale
 from moorage.activities.converge import converge
 from moorage.activities.delete import delete
 from moorage.activities.diagnostics import check_credentials, view_clusters
+from moorage.activities.health import await_health_change
 from moorage.activities.labels import write_labels
 from moorage.activities.notify import post_notice
 from moorage.activities.offerings import list_offerings
@@ -74,4 +75,5 @@ ACTIVITIES: list[Callable[..., Any]] = [
     check_credentials,
     view_clusters,
     autoscale,
+    await_health_change,
 ]

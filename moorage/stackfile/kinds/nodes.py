@@ -5,7 +5,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from moorage.model.graph import KeepPolicy
 from moorage.stackfile.fields import Duration, Many, Spec, Text
+from moorage.stackfile.keep import Keep
 from moorage.stackfile.kinds.gcp.base import label_problems
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource, Sharing
@@ -82,10 +84,27 @@ class NodePoolSpec(Resource, Sharing, Nodes):
     """`schedulable` also waits until its nodes are Ready in Kubernetes, with their GPUs."""
     hold: Duration | None = None
     """Keep an autoscaled pool at its delivered size for this long."""
+    keep: Keep = Keep()
 
     longest_name: ClassVar[int]
+
+    def keep_policy(self) -> KeepPolicy:
+        return self.keep.policy()
 
     def pool_problems(self) -> Iterator[Problem]:
         yield from self.node_problems()
         if self.hold and not self.autoscaling:
             yield Problem(("hold",), "does nothing without `autoscaling`", severity="warning")
+        if self.keep.return_after:
+            yield from self._return_problems()
+
+    def _return_problems(self) -> Iterator[Problem]:
+        place = ("keep", "return")
+        if self.name or self.protect:
+            field = "name" if self.name else "protect"
+            yield Problem(place, f"a pool with `{field}` cannot be moved", f"remove `{field}`")
+        if self.autoscaling and self.autoscaling.min < self.size and self.keep.trial:
+            message = "the cloud's autoscaler would empty an idle pool during its trial"
+            yield Problem(
+                place, message, "set `trial: 0s`, or raise autoscaling's `min` to `nodes`"
+            )

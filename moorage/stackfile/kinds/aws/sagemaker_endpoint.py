@@ -7,7 +7,9 @@ from typing import Literal
 from pydantic import Field
 
 from moorage.model.candidate import Candidate
+from moorage.model.graph import KeepPolicy
 from moorage.stackfile.fields import Api, Duration, Many, Spec, Text
+from moorage.stackfile.keep import Return
 from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.merging import merged
 from moorage.stackfile.names import default_name
@@ -159,6 +161,7 @@ class Endpoint(Resource):
     rollout: Rollout | None = None
     tags: dict[str, Text] = {}
     placement: Placement = Placement()
+    keep: Return = Return()
 
     outputs = ("name", "arn", "region", "instance_type", "variant", "gpu", "count", "url")
     default_timeout = 2 * 3600
@@ -166,6 +169,9 @@ class Endpoint(Resource):
 
     def strategy(self) -> Placement:
         return self.placement
+
+    def keep_policy(self) -> KeepPolicy | None:
+        return self.keep.policy()
 
     def cloud_name(self, stack: str, key: str) -> str:
         return self.name or default_name(stack, key, limit=NAME_LIMIT)

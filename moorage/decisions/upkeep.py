@@ -1,0 +1,181 @@
+"""How a stack's record follows the resources that `keep` looks after."""
+
+from collections.abc import Mapping
+
+from moorage.decisions import keep
+from moorage.decisions.health import health_of
+from moorage.model.candidate import describe
+from moorage.model.ids import reconcile_id
+from moorage.model.keep import (
+    TIMER,
+    Health,
+    Keeping,
+    KeepStep,
+    Move,
+    Sighting,
+    Upkeep,
+    Watched,
+)
+from moorage.model.notices import Event, Unsent
+from moorage.model.report import Report
+from moorage.model.resource import MoveReason, ResourceRef
+from moorage.model.state import StackState
+
+_MOVES_KEPT = 100
+
+
+def follow(state: StackState, seen: Mapping[str, Watched | None], now: float) -> None:
+    """Take in what a run has seen, and the roles that the record has now."""
+    if not (seen or state.keeping):
+        return
+    for key, watched in seen.items():
+        if watched is None:
+            state.keeping.pop(key, None)
+        else:
+            _update(state, key, watched, now)
+    tracked = state.record.resources.values()
+    standing = {each.ref.key for each in tracked if each.role == "current"}
+    on_trial = {each.ref.key for each in tracked if each.role == "trial"}
+    unfinished = {each.ref.key for each in tracked if each.is_left_by_a_move}
+    state.keeping = {key: keeping for key, keeping in state.keeping.items() if key in standing}
+    for key, keeping in state.keeping.items():
+        keep.note_trial(keeping.upkeep, now, is_running=key in on_trial)
+        keeping.upkeep.is_unfinished = key in unfinished
+
+
+def note_sightings(state: StackState, sightings: list[Sighting], now: float) -> None:
+    for sighting in sightings:
+        keeping, health = state.keeping.get(sighting.ref.key), health_of(sighting.observed)
+        if keeping and keeping.watched.ref.id == sighting.ref.id:
+            _note_health(state, keeping, health, now)
+        elif keeping and health.condition != "whole":
+            keep.note_trial_failure(keeping.upkeep)
+
+
+def note_result(state: StackState, report: Report) -> None:
+    """A resource that cannot be healed says so once."""
+    for key, keeping in state.keeping.items():
+        status = report.resources.get(key)
+        is_stuck = state.keep_steps.get(key) == "heal" and keeping.upkeep.condition != "whole"
+        if (
+            is_stuck
+            and keep_holds_lease(state)
+            and status
+            and status.error
+            and not keeping.told_no_capacity
+        ):
+            keeping.told_no_capacity = True
+            event: Event = "no_capacity" if status.error.is_capacity_error else "failed"
+            _tell(state, event, f"{key} could not be healed yet", status.error.message)
+
+
+def watchlist(state: StackState) -> list[Watched]:
+    """Empty while a run other than `keep`'s own is changing the stack."""
+    if not state.desired_stack.document or (state.runs and not keep_holds_lease(state)):
+        return []
+    watched = [keeping.watched for keeping in state.keeping.values()]
+    trials = [
+        Watched(resource=keeping.watched.resource, ref=ref)
+        for ref in state.record.refs("trial")
+        if (keeping := state.keeping.get(ref.key)) and not keeping.upkeep.trial_failed
+    ]
+    return [each for each in [*watched, *trials] if not each.resource.node.redeploys]
+
+
+def keep_holds_lease(state: StackState) -> bool:
+    """Whether the lease is with the run that carries out `keep_steps`."""
+    return bool(state.runs) and state.runs[0].workflow_id == reconcile_id(state.record.stack, TIMER)
+
+
+def next_run_at(state: StackState) -> float | None:
+    """While one runs, only a resource that it is not healing is worth a new one."""
+    if not state.desired_stack.document or (state.runs and not keep_holds_lease(state)):
+        return None
+    times = [
+        due.at
+        for key, keeping in state.keeping.items()
+        if (due := _next_step(keeping))
+        if not state.runs or _is_urgent(keeping, due.step, state.keep_steps.get(key))
+    ]
+    return min(times, default=None)
+
+
+def due_steps(state: StackState, now: float) -> dict[str, KeepStep]:
+    """A heal that gave way is taken up again whatever its pause, as it may have attempts."""
+    return {
+        key: due.step
+        for key, keeping in state.keeping.items()
+        if (due := _next_step(keeping))
+        if due.at <= now
+        or (due.step == "heal" and keeping.upkeep.is_unfinished and keeping.upkeep.tries)
+    }
+
+
+def note_started(state: StackState, steps: dict[str, KeepStep], now: float) -> None:
+    state.keep_steps = steps
+    for key in steps:
+        if keeping := state.keeping.get(key):
+            keep.note_try(keeping.upkeep, steps[key], now)
+
+
+def _next_step(keeping: Keeping) -> keep.Due | None:
+    policy = keeping.watched.resource.node.keep
+    return keep.next_step(policy, keeping.upkeep) if policy else None
+
+
+def _is_urgent(keeping: Keeping, step: KeepStep, running: KeepStep | None) -> bool:
+    """A resource with no tries has lost its machines since the run began."""
+    is_news = step != running or not keeping.upkeep.tries
+    return keeping.upkeep.condition == "no_capacity" and is_news
+
+
+def _update(state: StackState, key: str, watched: Watched, now: float) -> None:
+    new = Keeping(watched=watched, upkeep=Upkeep(settled_at=now))
+    keeping = state.keeping.setdefault(key, new)
+    before, keeping.watched = keeping.watched.ref, watched
+    if (before.id, before.candidate) != (watched.ref.id, watched.ref.candidate):
+        reason = _reason(state, keeping, before)
+        if reason:
+            _note_move(state, reason, before, watched.ref, now)
+        _note_health(state, keeping, watched.health, now)
+        keep.note_placed(keeping.upkeep, reason, now)
+    _note_health(state, keeping, watched.health, now)
+
+
+def _reason(state: StackState, keeping: Keeping, before: ResourceRef) -> MoveReason | None:
+    """Why `keep` moved it. None if a person did."""
+    after = keeping.watched.ref
+    if not (keep_holds_lease(state) or (after.move and after.id != before.id)):
+        return None
+    return (
+        "heal" if keeping.upkeep.condition in ("short", "no_capacity") else after.move or "return"
+    )
+
+
+def _note_move(
+    state: StackState, reason: MoveReason, before: ResourceRef, after: ResourceRef, now: float
+) -> None:
+    was, is_now = before.candidate.as_json(), after.candidate.as_json()
+    move = Move(key=after.key, at=now, reason=reason, before=was, after=is_now)
+    state.moves = [*state.moves, move][-_MOVES_KEPT:]
+    why = "it was short of nodes" if reason == "heal" else "a better candidate was to be had"
+    _tell(
+        state, "moved", f"{after.key} has moved, as {why}", f"{describe(was)} to {describe(is_now)}"
+    )
+
+
+def _note_health(state: StackState, keeping: Keeping, health: Health, now: float) -> None:
+    key, was_whole = keeping.watched.ref.key, keeping.upkeep.condition == "whole"
+    keeping.watched.health = health
+    keep.note_condition(keeping.upkeep, health.condition, now)
+    if was_whole and health.condition != "whole":
+        _tell(state, "degraded", f"{key} is degraded", health.note, health.cause)
+    elif health.condition == "whole" and not was_whole:
+        keeping.told_no_capacity = False
+        _tell(state, "healed", f"{key} has healed", health.note)
+
+
+def _tell(state: StackState, event: Event, headline: str, *details: str) -> None:
+    if state.webhook and event in state.webhook.events:
+        lines = [f"{state.record.stack}: {headline}", *filter(None, details)]
+        state.unsent.append(Unsent(event=event, lines=lines))

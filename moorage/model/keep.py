@@ -1,0 +1,81 @@
+"""What `keep` knows of a resource, and the steps that it can take."""
+
+from typing import Literal
+
+from moorage.model.base import Data, Json
+from moorage.model.graph import ResolvedResource
+from moorage.model.resource import MoveReason, Observation, ResourceRef
+
+TIMER = "keep"
+
+Condition = Literal["whole", "short", "no_capacity", "missing"]
+"""`short`: it lacks machines, for no known cause. `no_capacity`: the cloud has none to give it."""
+
+KeepStep = Literal["heal", "try_return", "take_over", "drop_trial", "finish"]
+"""What the policy can ask for.
+
+- `heal`: place a replacement on any other candidate.
+- `try_return`: place one on a better candidate, and put it on trial.
+- `take_over`: the one on trial becomes the current one.
+- `drop_trial`: the one on trial is deleted.
+- `finish`: delete what an earlier move left, and bring the record up to date.
+"""
+
+
+class Health(Data):
+    condition: Condition = "whole"
+    size: int = 0
+    running: int = 0
+    note: str = ""
+    cause: str = ""
+    """The cloud's words for why it is short."""
+
+
+class Upkeep(Data):
+    """The policy's state for one resource. decisions/keep.py changes it."""
+
+    condition: Condition = "whole"
+    short_since: float = 0
+    settled_at: float = 0
+    """When it was placed, or last tried to return."""
+    trial_since: float | None = None
+    trial_failed: bool = False
+    is_unfinished: bool = False
+    """A move has left something that is still to be deleted."""
+    tries: int = 0
+    """Since its condition last changed."""
+    retry_at: float = 0
+    returns: list[float] = []
+    """When its latest voluntary moves were made."""
+
+
+class Watched(Data):
+    """A resource that `keep` looks after, and how it was last seen."""
+
+    resource: ResolvedResource
+    ref: ResourceRef
+    health: Health = Health()
+
+
+class Keeping(Data):
+    watched: Watched
+    upkeep: Upkeep
+    told_no_capacity: bool = False
+    """The webhook knows that it could not be healed."""
+
+
+class Sighting(Data):
+    """One fresh look at a watched resource."""
+
+    ref: ResourceRef
+    observed: Observation | None = None
+    """None if it is gone, or is no longer the stack's."""
+
+
+class Move(Data):
+    key: str
+    at: float
+    reason: MoveReason
+    before: Json
+    after: Json
+    """The candidates."""
