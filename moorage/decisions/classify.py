@@ -137,12 +137,13 @@ def _rank(observed: Observation, evidence: Evidence) -> tuple[object, ...]:
     )
 
 
-def _gpus_inside(parent: Observation, evidence: Evidence) -> tuple[int, int]:
-    """Those that have been delivered, and those on their way with no sign of a shortage."""
+def _gpus_inside(parent: Observation, evidence: Evidence) -> list[int]:
+    """Those delivered, those of a failed pool that runs, and those coming with no shortage."""
     inside = [child for child in evidence.children if parent.ref.holds(child.ref)]
+    running = [child for child in inside if child.partly_running]
     coming = [child for child in inside if child.phase == "pending" and child.error is None]
-    delivered = _working_children(parent, evidence)
-    return sum(each.ref.gpus for each in delivered), sum(each.ref.gpus for each in coming)
+    best_first = (_working_children(parent, evidence), running, coming)
+    return [sum(each.ref.gpus for each in children) for children in best_first]
 
 
 def _is_spare_attempt(
