@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from moorage.sim import Scenario, Simulator
 from tests.support.kubernetes import ControlPlane, Kubernetes
 from tests.support.temporal import TemporalServer
+from tests.support.webhook import webhook
 from tests.support.world import World
 
 settings.register_profile(
@@ -50,6 +51,12 @@ async def world(temporal):
     with Simulator(Scenario.quick()) as sim:
         async with World(temporal, sim) as world:
             yield world
+
+
+@pytest.fixture
+def hook():
+    with webhook() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
