@@ -2,9 +2,16 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    WrapValidator,
+    model_validator,
+)
 
 from moorage.stackfile import bounds
 from moorage.stackfile.source_map import typed
@@ -46,6 +53,11 @@ def to_seconds(value: Any) -> float:
     return round(seconds, 6)
 
 
+def _seconds_or_off(value: Any, _: object) -> float:
+    """Both halves of a union would report a mistake, so neither is asked."""
+    return False if typed(value) is False else to_seconds(value)
+
+
 def _with_unit(seconds: float) -> str:
     return f"{Decimal(str(seconds)).normalize():f}s"
 
@@ -58,6 +70,11 @@ Duration = Annotated[
     float, BeforeValidator(to_seconds), PlainSerializer(_with_unit, when_used="json")
 ]
 """Seconds, written as `90s`, `5m` or `2h`."""
+DurationOrOff = Annotated[
+    Duration | Literal[False],
+    WrapValidator(_seconds_or_off),
+    PlainSerializer(lambda given: given is not False and _with_unit(given), when_used="json"),
+]
 Many = Annotated[list[T], BeforeValidator(listed)]
 """A list, or its only item."""
 Text = str

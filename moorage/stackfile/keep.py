@@ -1,16 +1,17 @@
 """`keep`: how a resource gets lost capacity back, and returns to a better candidate."""
 
-from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from moorage.model.graph import KeepPolicy
-from moorage.stackfile.fields import Duration, Spec
+from moorage.stackfile.fields import Duration, DurationOrOff, Spec
 
 _DEFAULTS = KeepPolicy()
 
 
 class Return(Spec):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     return_after: Duration | None = Field(default=None, alias="return", gt=0)
     """How long to stay on a lesser candidate before each try at the better ones."""
 
@@ -19,7 +20,7 @@ class Return(Spec):
 
 
 class Keep(Return):
-    heal: Duration | Literal[False] = _DEFAULTS.heal or False
+    heal: DurationOrOff = _DEFAULTS.heal or False
     """How long it may lack capacity before the other candidates are tried. `false` only reports."""
     trial: Duration = _DEFAULTS.trial
     """How long a better candidate must stay whole before the old pool goes."""

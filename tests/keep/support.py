@@ -1,6 +1,6 @@
 """Stacks that prefer spot, on either cloud, and what the ledger says of their pools."""
 
-from tests.support.eks import G6, eks_cluster, location, node_group
+from tests.support.eks import G6, eks_cluster, location, node_group, subnets
 from tests.support.stacks import ZONES, cluster, pool, stack
 from tests.support.waiting import until
 
@@ -16,7 +16,7 @@ def spot_stack(cloud="gke", top=None, **fields):
         candidates = [{"gpu": "nvidia-l4", "zones": ZONES[:1], **capacity}]
         return stack(top=top, main=cluster(), gpus=pool(candidates=candidates, **fields))
     main = eks_cluster(locations=[location()])
-    candidates = [{"instance_types": [G6], "zones": ["us-east-1a"], **capacity}]
+    candidates = [{"instance_types": [G6], "subnets": subnets("a"), **capacity}]
     return stack(top=top, main=main, gpus=node_group(candidates=candidates, **fields))
 
 
