@@ -56,6 +56,10 @@ class Resource:
     made_at: float = 0
     filled: list[tuple[float, int]] = field(default_factory=list)
     """The time and the machine count, for each time that it reached its requested size."""
+    booting: int = 0
+    """Those of `machines` that are launched and not yet in service."""
+    history: list[tuple[float, int]] = field(default_factory=list)
+    """The time and the number of machines in service, for each change of that number from 0 on."""
 
     @property
     def is_whole(self) -> bool:
@@ -79,6 +83,17 @@ class Loss:
     """The `number` of each other resource of this kind that was fully up and not being deleted."""
 
 
+@dataclass(frozen=True)
+class Interruption:
+    """The cloud took a spot machine back. No caller caused that, so it is not a `Loss`."""
+
+    time: float
+    pool: str
+    number: int
+    """The pool's."""
+    machine: str
+
+
 class Records:
     """The clouds' side of the ledger, used under the world's lock."""
 
@@ -87,6 +102,7 @@ class Records:
         self.created: list[Resource] = []
         self.live: dict[Resource, None] = {}
         self.losses: list[Loss] = []
+        self.interruptions: list[Interruption] = []
         self.peak_gpus = 0
         self._elapsed = elapsed
         self._filling: set[Resource] = set()
@@ -118,11 +134,15 @@ class Records:
             self._deleting.add(resource)
             self._filling.discard(resource)
 
+    def record_interruption(self, pool: Resource, machine: str) -> None:
+        self.interruptions.append(Interruption(self._elapsed(), pool.name, pool.number, machine))
+
     def remove(self, resource: Resource) -> None:
         self.record_loss(resource)
         del self.live[resource]
         resource.state = "deleted"
-        resource.machines = resource.gpus = 0
+        resource.machines = resource.gpus = resource.booting = 0
+        self._note_machines(resource)
 
     @property
     def gpus(self) -> int:
@@ -130,9 +150,16 @@ class Records:
 
     def note_change(self) -> None:
         self.peak_gpus = max(self.peak_gpus, self.gpus)
+        for resource in self.live:
+            self._note_machines(resource)
         for resource in [each for each in self._filling if each.is_whole]:
             self._filling.remove(resource)
             resource.filled.append((self._elapsed(), resource.asked))
+
+    def _note_machines(self, resource: Resource) -> None:
+        in_service = resource.machines - resource.booting
+        if in_service != (resource.history[-1][1] if resource.history else 0):
+            resource.history.append((self._elapsed(), in_service))
 
 
 class Ledger:
@@ -165,6 +192,11 @@ class Ledger:
         with self._locked():
             return [deepcopy(each) for each in self._records.losses if named in each.resource.name]
 
+    def interruptions(self, *, named: str = "") -> list[Interruption]:
+        """Every spot machine that was taken back, in order."""
+        with self._locked():
+            return [each for each in self._records.interruptions if named in each.pool]
+
     @property
     def gpus(self) -> int:
         with self._locked():
@@ -182,6 +214,7 @@ class Ledger:
                 "live": [asdict(resource) for resource in self._records.live],
                 "created": [asdict(resource) for resource in self._records.created],
                 "losses": [asdict(loss) for loss in self._records.losses],
+                "interruptions": [asdict(each) for each in self._records.interruptions],
                 "gpus": self._records.gpus,
                 "peak_gpus": self._records.peak_gpus,
             }

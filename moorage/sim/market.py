@@ -4,7 +4,7 @@ from collections import Counter
 from fnmatch import fnmatchcase
 
 from moorage.sim.clock import Clock
-from moorage.sim.rules import Offer, StockRule
+from moorage.sim.rules import MachineRule, Offer, StockRule
 from moorage.sim.scenario import Scenario
 from moorage.sim.settings import covers
 
@@ -43,6 +43,16 @@ class Market:
 
     def release(self, offer: Offer, count: int) -> None:
         self._held[offer] -= count
+
+    def withhold(self, machines: MachineRule, seconds: float) -> None:
+        """Begin a stockout that ends by itself."""
+        rule = StockRule(**machines.model_dump())
+        self._scenario.stock.append(rule)
+
+        def end() -> None:
+            self._scenario.stock = [each for each in self._scenario.stock if each is not rule]
+
+        self._clock.after(seconds, end)
 
     def _returned(self, rule: StockRule) -> bool:
         return (

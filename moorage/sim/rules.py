@@ -42,6 +42,19 @@ class StockRule(MachineRule):
     returns_after: Seconds | None = None
 
 
+class InterruptionRule(Settings):
+    """The cloud takes back `count` running spot machines, or all that match."""
+
+    place: str = "*"
+    type: str = "*"
+    count: Count | None = None
+    after: Seconds = 0
+    """From when the first matching machine runs until the notice."""
+    notice: Seconds = 0
+    lasts: Seconds = 0
+    """Such spot machines are out of stock from the notice until this long after the loss."""
+
+
 class QuotaRule(Settings):
     """A limit per region on a metric, such as NVIDIA_L4_GPUS or ml.g5.xlarge."""
 

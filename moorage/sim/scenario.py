@@ -11,6 +11,7 @@ from moorage.sim.gcp_scenario import GcpScenario
 from moorage.sim.rules import (
     Chaos,
     Fault,
+    InterruptionRule,
     KubernetesLink,
     MachineRule,
     QuotaRule,
@@ -46,6 +47,8 @@ class Durations(Settings):
 class Scenario(Settings):
     durations: Durations = Field(default_factory=Durations)
     stock: list[StockRule] = Field(default_factory=list)
+    interruptions: list[InterruptionRule] = Field(default_factory=list)
+    """Read once, when the simulator is made."""
     quota: list[QuotaRule] = Field(default_factory=list)
     not_offered: list[MachineRule] = Field(default_factory=list)
     rate_limits: list[RateLimit] = Field(default_factory=list)

@@ -4,13 +4,16 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from pydantic import ValidationError
+
 from moorage.sim.aws import AwsCloud
 from moorage.sim.dispatch import Dispatcher, Hook
 from moorage.sim.gcp.cloud import GoogleCloud
+from moorage.sim.interruptions import Interrupter
 from moorage.sim.kubernetes import Registrar
 from moorage.sim.ledger import Call, Ledger
 from moorage.sim.nodes import eks_nodes, gke_nodes
-from moorage.sim.rules import CallRule, Fault
+from moorage.sim.rules import CallRule, Fault, InterruptionRule
 from moorage.sim.scenario import Scenario
 from moorage.sim.server import Server
 from moorage.sim.wire import Cloud, Reply, Request
@@ -31,6 +34,9 @@ class Simulator:
         self._dispatcher = Dispatcher(self._world, self._clouds)
         self._registrar = Registrar(
             self._world, lambda: [*gke_nodes(self.gcp), *eks_nodes(self.aws)]
+        )
+        self._interrupter = Interrupter(
+            self._world, lambda: [*self.gcp.running_machines(), *self.aws.running_machines()]
         )
         self._server = Server(port, self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -72,6 +78,15 @@ class Simulator:
             self._world.scenario.stock = []
             self._world.clock.catch_up()
 
+    def interrupt(
+        self, place: str = "*", type: str = "*", count: int | None = None, notice: float = 0
+    ) -> int:
+        """Take back running spot machines after `notice` seconds, and say how many.
+
+        Their groups replace them, unless a stock rule prevents that.
+        """
+        return self._interrupt(InterruptionRule(place=place, type=type, count=count, notice=notice))
+
     def inject(self, call: str, **fault: object) -> None:
         """Add a fault, spelled as in a scenario: `inject("*.create", lose_reply=True)`."""
         self.scenario.faults.append(Fault.model_validate({"call": call, **fault}))
@@ -95,6 +110,23 @@ class Simulator:
         rule = CallRule(call=call, target=target)
         self._dispatcher.hooks.append(Hook("after", rule, callback, times))
 
+    def _interrupt(self, rule: InterruptionRule) -> int:
+        with self._world.locked():
+            return self._interrupter.interrupt(rule)
+
+    def _answer_interrupt(self, body: bytes) -> Reply:
+        try:
+            rule = InterruptionRule.model_validate_json(body or b"{}")
+        except ValidationError as error:
+            problems = [
+                f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()
+            ]
+        else:
+            if not rule.after:
+                return Reply.json({"interrupted": self._interrupt(rule)})
+            problems = ["after: only a scenario takes it; use `notice` for a delay"]
+        return Reply.json({"error": {"code": 400, "message": "\n".join(problems)}}, 400)
+
     def _answer(self, request: Request) -> Reply | None:
         match request.method, request.path:
             case "GET", "/_sim/ledger":
@@ -102,4 +134,6 @@ class Simulator:
             case "POST", "/_sim/restock":
                 self.restock()
                 return Reply.json({})
+            case "POST", "/_sim/interrupt":
+                return self._answer_interrupt(request.body)
         return self._dispatcher.answer(request)

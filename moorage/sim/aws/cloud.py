@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from moorage.sim.aws.eks_resources import NodeGroup
 from moorage.sim.aws.endpoint import Endpoint
@@ -13,6 +14,7 @@ from moorage.sim.aws.protocols import Protocol, protocol_of
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.services import SERVICES, Service
 from moorage.sim.aws.shapes import check, project
+from moorage.sim.interruptions import RunningMachine
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
 from moorage.sim.world import World
 
@@ -131,6 +133,20 @@ class AwsCloud:
         """The live objects: read them while holding the world's lock."""
         clusters = (each for region in self._regions.values() for each in region.clusters.values())
         return [each for cluster in clusters for each in cluster.node_groups.values()]
+
+    def running_machines(self) -> list[RunningMachine]:
+        return [
+            RunningMachine(
+                each.id,
+                each.offer,
+                group.resource,
+                take_back=partial(group.take_back, each),
+                warn=partial(group.group.rebalance, each),
+            )
+            for group in self.node_groups()
+            if group.group
+            for each in group.running
+        ]
 
     def _node_group(self, name: str) -> NodeGroup:
         (found,) = (each for each in self.node_groups() if each.resource.name == name)

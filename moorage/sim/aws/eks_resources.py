@@ -113,6 +113,13 @@ class NodeGroup(EksResource):
         self.group.resize(self.body["scalingConfig"])
         self.later(self.region.world.scenario.durations.stockout, self._degrade_if_short)
 
+    def take_back(self, machine: Machine) -> None:
+        """EKS has no health issue for an interruption, only for the launches that fail after it."""
+        assert self.group
+        self.group.take_back(machine)
+        patience = self.region.world.scenario.durations.stockout
+        self.region.world.clock.after(patience, self._degrade_if_short)
+
     def settle(self) -> None:
         if self.scale_out_error:
             self.become("DEGRADED", ("AsgInstanceLaunchFailures", self.scale_out_error))

@@ -30,6 +30,8 @@ class Machine:
     id: str
     offer: Offer
     in_service: bool = False
+    has_notice: bool = False
+    """It is about to be interrupted, so its group launches another."""
 
     @property
     def type(self) -> str:
@@ -75,6 +77,10 @@ class Group:
     def is_full(self) -> bool:
         return bool(len(self.running) >= self.sizes["desiredSize"])
 
+    @property
+    def _staying(self) -> int:
+        return sum(not machine.has_notice for machine in self.machines)
+
     def resize(self, sizes: Json) -> None:
         self.sizes = self.sizes | sizes
         self._reported_at = 0
@@ -84,6 +90,21 @@ class Group:
         """Terminate `count` machines, oldest first, whatever runs on them."""
         for _ in range(min(count, len(self.machines))):
             self.region.world.market.release(self.machines.pop(0).offer, 1)
+        self._refill()
+
+    def rebalance(self, machine: Machine) -> None:
+        """Launch a replacement for a spot machine that still runs."""
+        machine.has_notice = True
+        self._refill()
+
+    def take_back(self, machine: Machine) -> None:
+        self.machines.remove(machine)
+        self.region.world.market.release(machine.offer, 1)
+        self._note("Successful", f"Terminating EC2 instance: {machine.id}")
+        self._reported_at = 0
+        self._refill()
+
+    def _refill(self) -> None:
         self._count()
         if not self._launching and not self._launch():
             self.region.world.clock.keep_trying(self._launch)
@@ -117,7 +138,7 @@ class Group:
 
     def _launch(self) -> bool:
         self.launch_error = None
-        while len(self.machines) < self.sizes["desiredSize"] and not self.launch_error:
+        while self._staying < self.sizes["desiredSize"] and not self.launch_error:
             offers = [Offer(z, (t,), self.capacity) for t, z in product(self.types, self.zones)]
             if offer := next((each for each in offers if not self._launch_blocker(each)), None):
                 self._start(offer)
@@ -156,6 +177,7 @@ class Group:
 
         def enter_service() -> None:
             machine.in_service = True
+            self._count()
 
         world.clock.after(world.scenario.durations.node_pool / 2, enter_service)
 
@@ -185,4 +207,5 @@ class Group:
     def _count(self) -> None:
         if self.owner and self.owner.state != "deleted":
             self.owner.machines = len(self.machines)
+            self.owner.booting = len(self.machines) - len(self.running)
             self.owner.gpus = sum(machine.gpus for machine in self.machines + self.terminating)

@@ -1,10 +1,13 @@
 """Simulated Google Cloud, with controls for events that Google itself would cause."""
 
+from functools import partial
+
 from moorage.sim.gcp import access, addresses, compute, errors, gke_clusters, gke_pools, iam, schema
 from moorage.sim.gcp.catalog import region_of
 from moorage.sim.gcp.pool import Pool
 from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import ApiCall, Route
+from moorage.sim.interruptions import RunningMachine
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
 from moorage.sim.world import World
 
@@ -84,6 +87,17 @@ class GoogleCloud:
         """The live objects: read them while holding the world's lock."""
         clusters = (each for p in self._projects.values() for each in p.clusters.values())
         return [pool for cluster in clusters for pool in cluster.pools.values()]
+
+    def running_machines(self) -> list[RunningMachine]:
+        return [
+            RunningMachine(
+                each.name, group.shape.offer(zone), pool.resource, partial(group.take_back, each)
+            )
+            for pool in self.pools()
+            for zone, group in pool.groups.items()
+            for each in group.instances
+            if each.running
+        ]
 
     def _pool(self, name: str) -> Pool:
         pools = [pool for pool in self.pools() if pool.name == name]

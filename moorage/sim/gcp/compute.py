@@ -197,6 +197,8 @@ def _group(project: Project, call: ApiCall) -> Group:
 
 
 def _describe(project: Project, group: Group) -> Json:
+    booting = (each for each in group.instances if not each.running)
+    recreating = len(group.preempted) + sum(each.is_recreated for each in booting)
     return {
         "name": group.name,
         "zone": _zone_url(project, group.zone),
@@ -206,7 +208,8 @@ def _describe(project: Project, group: Group) -> Json:
         "targetSize": group.target,
         "currentActions": {
             "none": group.running,
-            "creating": group.target - group.running,
+            "creating": group.target - group.running - recreating,
+            "recreating": recreating,
             "deleting": len(group.deleting),
         },
         "status": {"isStable": group.running == group.target and not group.deleting},
@@ -222,6 +225,15 @@ def get_group(project: Project, call: ApiCall) -> Json:
 def list_groups(project: Project, call: ApiCall) -> Json:
     groups = project.groups_in(_zone(call))
     return compute_page(call, [_describe(project, each) for each in groups])
+
+
+@routes.on("instanceGroupManagers.aggregatedList", "GET", "/aggregated/instanceGroupManagers")
+def all_groups(project: Project, call: ApiCall) -> Json:
+    by_zone = {
+        f"zones/{zone}": [_describe(project, each) for each in project.groups_in(zone)]
+        for zone in ZONES
+    }
+    return aggregated(call, "instanceGroupManagers", by_zone)
 
 
 def _shown_error(project: Project, group: Group) -> Json | None:
@@ -240,13 +252,18 @@ def list_instances(project: Project, call: ApiCall) -> Json:
     states: dict[str, Json] = {
         instance.name: {"instanceStatus": "RUNNING", "currentAction": "NONE"}
         if instance.running
-        else {"instanceStatus": "STAGING", "currentAction": "CREATING"}
+        else {
+            "instanceStatus": "STAGING",
+            "currentAction": "RECREATING" if instance.is_recreated else "CREATING",
+        }
         for instance in group.instances
     }
     error = _shown_error(project, group)
     attempt = {"lastAttempt": {"errors": {"errors": [error]}}} if error else {}
     for name in group.pending_names:
         states[name] = {"currentAction": "CREATING", **attempt}
+    for name in group.preempted:
+        states[name] |= {"instanceStatus": "TERMINATED", "currentAction": "RECREATING"}
     for instance in group.deleting:
         states[instance.name] = {"instanceStatus": "RUNNING", "currentAction": "DELETING"}
     root = f"{_zone_url(project, group.zone)}/instances"

@@ -30,6 +30,7 @@ class Cause:
 class Instance:
     name: str
     running: bool = False
+    is_recreated: bool = False
 
 
 class Owner(Protocol):
@@ -66,6 +67,8 @@ class Group:
         """When and why instances failed that have since been deleted."""
         self.broken = False
         """Set by an injected failure, after which no instance comes."""
+        self.preempted: list[str] = []
+        """The names of the missing instances that once ran."""
         self._project = project
         self._owner = owner
         self._trying = False
@@ -84,10 +87,11 @@ class Group:
     @property
     def pending_names(self) -> list[str]:
         """The names under which the missing instances are listed."""
-        while len(self._pending_names) < self.missing:
+        never_ran = self.missing - len(self.preempted)
+        while len(self._pending_names) < never_ran:
             self._pending_names.append(f"{self.base_name}-x{next(self._serial):03x}")
-        del self._pending_names[self.missing :]
-        return list(self._pending_names)
+        del self._pending_names[never_ran:]
+        return self.preempted + self._pending_names
 
     def quota_usage(self, region: str) -> Counter[str]:
         return quota.node_usage(self.shape, self.zone, self.admitted + len(self.deleting), region)
@@ -98,6 +102,7 @@ class Group:
     def resize(self, target: int) -> None:
         self.target = target
         self.admitted = min(self.admitted, target)
+        del self.preempted[max(self.missing, 0) :]
         self.lose(len(self.instances) - target)
 
     def delete_instances(self, names: set[str]) -> None:
@@ -108,7 +113,9 @@ class Group:
 
     def _delete_instance(self, name: str) -> None:
         world = self._project.world
-        if name in self.pending_names:
+        if name in self.preempted:
+            self.preempted.remove(name)
+        elif name in self.pending_names:
             self._pending_names.remove(name)
         else:
             instance = next(each for each in self.instances if each.name == name)
@@ -136,6 +143,16 @@ class Group:
             booting = [each for each in self.instances if not each.running]
             self.instances.remove(random.choice(booting or self.instances))
             self._project.world.market.release(self.shape.offer(self.zone), 1)
+        self._refill()
+
+    def take_back(self, instance: Instance) -> None:
+        """Preempt a spot instance. The target stays, so the group tries to recreate it."""
+        self.instances.remove(instance)
+        self.preempted.append(instance.name)
+        self._project.world.market.release(self.shape.offer(self.zone), 1)
+        self._refill()
+
+    def _refill(self) -> None:
         if not self._trying and not self._fill():
             self._trying = True
             self._project.world.clock.keep_trying(self._fill)
@@ -175,6 +192,9 @@ class Group:
         if not granted:
             return
         started = [Instance(f"{self.base_name}-{next(self._serial):04x}") for _ in range(granted)]
+        for instance in started[: len(self.preempted)]:
+            instance.is_recreated = True
+        del self.preempted[:granted]
         self.instances += started
         self._owner.recount()
 
