@@ -74,7 +74,7 @@ def _trace(error: ErrorDetails, model: type[BaseModel]) -> _TracedError:
             continue
         path += (part,)
         if _is_model(forms[0]):
-            fields = forms[0].model_fields
+            fields = {each.alias or name: each for name, each in forms[0].model_fields.items()}
             forms = _forms(fields[str(part)].annotation if part in fields else Any)
         else:
             forms = _forms((get_args(forms[0]) or [Any])[-1])
