@@ -1,6 +1,5 @@
 """What GKE node pools and EKS node groups have in common."""
 
-import asyncio
 import time
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping
@@ -44,6 +43,10 @@ class NodeCount:
     missing_permission: str = ""
     """Set if the machines could not be counted. They are then assumed to be running."""
     stale: bool = False
+    booting: int = 0
+    """Machines that the cloud has found, and that do not run yet."""
+    lost: int = 0
+    """Machines that have stopped, and for which the cloud has found no others yet."""
 
     @property
     def note(self) -> str:
@@ -53,6 +56,10 @@ class NodeCount:
             return "0 nodes, which proves nothing about capacity"
         caveat = ", when the cloud last answered" if self.stale else ""
         return f"{self.running} of {self.target} node{'s' * (self.target > 1)} running{caveat}"
+
+    def starting(self, error: ErrorInfo | None) -> int:
+        """A machine that has only just been asked for counts too, until there is an error."""
+        return self.booting if error else max(self.target - self.running - self.lost, 0)
 
     def is_enough(self, desired: DesiredResource[P] | None) -> bool:
         """Whether enough nodes run.
@@ -103,13 +110,12 @@ class NodePoolAdapter(ResourceAdapter[C, P], Preemptible, Shrinkable):
     async def resize(self, observed: Observation, nodes: int) -> None:
         """Part of `rollback`: ask for a smaller size again."""
 
+    @abstractmethod
     async def listed_counts(self, ref: ResourceRef, within: float) -> tuple[int, int] | None:
         """Wait at most `within` seconds, then give its `size` and `running` from a shared listing.
 
-        None if the listing does not show it.
+        None if the listing fails or does not show it. Callers loop on this with no other pause.
         """
-        await asyncio.sleep(within)
-        return None
 
     async def known_refs(self, desired: DesiredResource[P], generation: int) -> list[ResourceRef]:
         kind, name = desired.spec.kind, desired.spec.name

@@ -66,6 +66,7 @@ class Gke(Cloud):
         self.cluster = {"kind": "gke.cluster", "locations": "us-central1-a"}
         self.candidate = {"gpu": "l4", "capacity": "spot"}
         self.pool = {"kind": "gke.node_pool", "candidates": self.candidate}
+        self.api = {"config": {"tags": ["web"]}}
         self.autoscale = sim.gcp.autoscale
         super().__init__(sim)
 
@@ -78,5 +79,6 @@ class Eks(Cloud):
         self.cluster = eks_cluster()
         self.candidate = {"instance_types": [G6], "capacity": "spot"}
         self.pool = {"kind": "eks.node_group", "role": ROLE, "candidates": self.candidate}
+        self.api = {"updateConfig": {"maxUnavailable": 2}}
         self.autoscale = sim.aws.autoscale
         super().__init__(sim)

@@ -84,7 +84,9 @@ class Google(CloudClient):
         """A read that is merged with others of the same path. The answer must not be changed."""
         return await self.reads.next((call.service, path), lambda: self.call(call, "GET", path))
 
-    async def pages(self, call: Call, path: str, method: str = "GET") -> list[Json]:
+    async def pages(
+        self, call: Call, path: str, method: str = "GET", within: float = 0
+    ) -> list[Json]:
         """Every page of a listing, shared as `get` is."""
 
         async def read() -> Json:
@@ -93,7 +95,7 @@ class Google(CloudClient):
                 pages.append(await self.call(call, method, path, query={"pageToken": token}))
             return {"pages": pages}
 
-        return list((await self.reads.next((call.service, path, "pages"), read))["pages"])
+        return list((await self.reads.next((call.service, path, "pages"), read, within))["pages"])
 
 
 async def none_if_absent(request: Awaitable[T]) -> T | None:

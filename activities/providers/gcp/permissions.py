@@ -56,6 +56,7 @@ _HELPFUL: dict[str, Calls] = {
     "gke.cluster": _NODES,
     "gke.node_pool": {
         **_NODES,
+        "instanceGroupManagers.aggregatedList": "compute.instanceGroupManagers.list",
         "compute.projects.get": "compute.projects.get",
         "machineTypes.get": "compute.machineTypes.get",
         "acceleratorTypes.get": "compute.acceleratorTypes.get",

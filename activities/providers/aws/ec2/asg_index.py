@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from moorage.activities.providers.aws.tags import from_list
+from moorage.activities.support.shared_reads import SharedListing
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 
@@ -31,6 +32,7 @@ class Group:
     in_service: int
     leaving: int
     """How many of the instances are being terminated or detached."""
+    desired: int = 0
 
     @classmethod
     def described_by(cls, group: Json) -> Self:
@@ -41,6 +43,7 @@ class Group:
             instances=tuple(each["InstanceId"] for each in instances),
             in_service=sum(each["LifecycleState"] == "InService" for each in instances),
             leaving=sum(map(is_leaving, instances)),
+            desired=group.get("DesiredCapacity", 0),
         )
 
     @property
@@ -94,6 +97,7 @@ class GroupIndex:
         self._changes_covered = 0
         """How many of our own changes came before the last refresh began."""
         self._refresh: asyncio.Task[None] | None = None
+        self._rounds = SharedListing[Snapshot | None]()
 
     async def group_of(self, instance_id: str) -> Membership:
         snapshot = await self.snapshot()
@@ -116,6 +120,15 @@ class GroupIndex:
             error = self._error.info
             raise CloudError(error.class_, error.message, error.advice)
         return self._snapshot
+
+    async def next_snapshot(self, within: float) -> Snapshot | None:
+        """From a listing that all who ask within that time share. None if it fails."""
+
+        async def read() -> Snapshot | None:
+            await self._refreshed()
+            return None if self._error else self._snapshot
+
+        return await self._rounds.next("groups", read, within)
 
     def invalidate(self) -> None:
         """Call this after changing a group. It also outdates a listing that is in progress."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.asg_index import Group, Snapshot, is_leaving
@@ -11,6 +12,7 @@ from moorage.activities.providers.capabilities import Machine, Surplus
 from moorage.activities.providers.node_pools import NodeCount
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo
+from moorage.model.resource import ResourceRef
 
 _FAILED = ("Failed", "Cancelled")
 
@@ -21,7 +23,7 @@ class GroupCount(NodeCount):
 
     @property
     def launched(self) -> int:
-        return sum(len(group.instances) for group in self.groups) - self.leaving
+        return self.running + self.booting
 
 
 async def count_nodes(aws: Aws, region: str, node_group: Json) -> GroupCount:
@@ -32,9 +34,14 @@ async def count_nodes(aws: Aws, region: str, node_group: Json) -> GroupCount:
     def count(snapshot: Snapshot) -> GroupCount:
         groups = [g for g in snapshot.of_cluster(node_group["clusterName"]) if g.name in names]
         running, leaving = sum(g.in_service for g in groups), sum(g.leaving for g in groups)
-        return GroupCount(target, running, leaving, stale=snapshot.stale, groups=tuple(groups))
+        booting = sum(len(g.instances) for g in groups) - running - leaving
+        return GroupCount(
+            target, running, leaving, stale=snapshot.stale, booting=booting, groups=tuple(groups)
+        )
 
     def settles(snapshot: Snapshot) -> bool:
+        if node_group.get("capacityType") == "SPOT":
+            return False  # Its machines can go at any moment.
         nodes = count(snapshot)
         return bool(nodes.groups) and nodes.running == target and not nodes.leaving
 
@@ -43,17 +50,27 @@ async def count_nodes(aws: Aws, region: str, node_group: Json) -> GroupCount:
     return GroupCount(target, target, missing_permission="autoscaling:DescribeAutoScalingGroups")
 
 
+async def listed_counts(aws: Aws, ref: ResourceRef, within: float) -> tuple[int, int] | None:
+    snapshot = await aws.groups(ref.location.region).next_snapshot(within)
+    in_cluster = snapshot.of_cluster(ref.location.cluster) if snapshot else []
+    groups = [group for group in in_cluster if group.node_group == ref.name]
+    return (sum(g.desired for g in groups), sum(g.in_service for g in groups)) if groups else None
+
+
 async def launch_error(
-    aws: Aws, region: str, nodes: GroupCount, since: datetime
+    aws: Aws, region: str, nodes: GroupCount, since: datetime, *, latest_only: bool = False
 ) -> ErrorInfo | None:
     """Why launches have failed since then, which EKS reports much later. May raise `denied`.
 
-    Any shortage counts. Another failure counts only if no launch has followed it.
+    A failure counts only if no launch has followed it. A shortage counts even so, unless
+    `latest_only`.
     """
     if nodes.launched >= nodes.target:
         return None
     for group in nodes.groups:
         launches = await _launches(aws, region, group, since)
+        if latest_only:
+            launches = list(takewhile(lambda each: each["StatusCode"] != "Successful", launches))
         errors = [
             classify_launch(each.get("StatusMessage", ""))
             for each in launches

@@ -30,7 +30,8 @@ async def growth_error(aws: Aws, region: str, live: Json, nodes: GroupCount) -> 
         return None
     with accepting("denied"):
         since = live.get("modifiedAt") or live["createdAt"]
-        launch = await launch_error(aws, region, nodes, since)
+        # A shortage after an interruption can begin and end with no change to `modifiedAt`.
+        launch = await launch_error(aws, region, nodes, since, latest_only=True)
         return launch or health_error(live, ignoring=_LAUNCH_ISSUES)
     return health_error(live)
 

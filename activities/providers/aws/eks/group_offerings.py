@@ -22,6 +22,7 @@ class Expansion:
     candidate: Candidate
     subnets: list[str]
     """The entry's subnets that are in the candidate's zone."""
+    tier: str
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,14 @@ class Expander:
             )
             for capacity in dict.fromkeys(entry.capacity):
                 for types in entry.type_choices():
+                    tier = f"{number}/{','.join(types)}/{capacity}"
                     for zone in dict.fromkeys(zones.values()):
                         candidate = candidate_of(types, [zone], capacity)
                         if any(earlier.candidate == candidate for earlier in expansions):
                             # It differs in subnets or `api`.
                             candidate = candidate.model_copy(update={"entry": number})
                         subnets = [subnet for subnet in zones if zones[subnet] == zone]
-                        expansions.append(Expansion(entry, candidate, subnets))
+                        expansions.append(Expansion(entry, candidate, subnets, tier))
         return expansions
 
     async def offerings(self, generation: int) -> list[Offering]:
@@ -80,17 +82,14 @@ class Expander:
     ) -> Offering:
         size = self.desired.spec.size
         candidate = expansion.candidate
-        types, capacity, [zone] = (
-            ",".join(candidate.instance_types),
-            candidate.capacity_name,
-            candidate.zones,
-        )
+        capacity, [zone] = candidate.capacity_name, candidate.zones
         ref = pool_ref(self.desired, self.location, as_named(candidate), generation)
         ref.candidate, ref.gpus = candidate, size * gpus_per_node(candidate.instance_types)
         return Offering(
             ref=ref,
             region=self.region,
-            capacity_pool=f"aws/{zone}/{types}/{capacity}" if size else "",
+            tier=expansion.tier,
+            capacity_pool=capacity_pool(candidate) if size else "",
             refusal=await preflight.refusal(list(candidate.instance_types), zone, capacity, size),
         )
 
@@ -110,6 +109,11 @@ class Expander:
             self.region, reply["cluster"]["resourcesVpcConfig"]["subnetIds"]
         )
         return sorted(zones, key=lambda subnet: (zones[subnet], subnet))
+
+
+def capacity_pool(candidate: Candidate) -> str:
+    zones, types = ",".join(candidate.zones), ",".join(candidate.instance_types)
+    return f"aws/{zones}/{types}/{candidate.capacity_name}"
 
 
 async def require_a_real_type(aws: Aws, spec: NodeGroup, regions: list[str]) -> None:

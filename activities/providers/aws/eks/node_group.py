@@ -16,7 +16,11 @@ from moorage.activities.providers.aws.eks.group_changes import (
     group_edits,
 )
 from moorage.activities.providers.aws.eks.group_health import creation_error, growth_error
-from moorage.activities.providers.aws.eks.group_offerings import Expander, require_a_real_type
+from moorage.activities.providers.aws.eks.group_offerings import (
+    Expander,
+    capacity_pool,
+    require_a_real_type,
+)
 from moorage.activities.providers.aws.eks.group_requests import (
     as_named,
     candidate_of,
@@ -114,6 +118,9 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             return await self.group_names(region, cluster)
         return []
 
+    async def listed_counts(self, ref: ResourceRef, within: float) -> tuple[int, int] | None:
+        return await asg_nodes.listed_counts(self.cloud, ref, within)
+
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[NodeGroup] | None
     ) -> Observation | None:
@@ -129,6 +136,7 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             ref=ref.model_copy(update=real).with_ownership(ownership_of(live)),
             phase="pending",
             status=live["status"],
+            capacity_pool="" if desired and not desired.spec.size else capacity_pool(candidate),
             outputs={
                 "name": ref.name,
                 **ref.location.as_json(),
@@ -146,6 +154,7 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             health_error(live) is None if nodes.missing_permission else nodes.is_enough(desired)
         )
         await self._set_phase(observed, live, nodes, enough)
+        observed.starting = nodes.starting(observed.error)
         if desired:
             await self.compare(
                 observed, desired, self._edits(observed.ref, live, nodes, desired), live

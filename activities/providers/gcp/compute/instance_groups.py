@@ -17,6 +17,7 @@ from moorage.stackfile.kinds.gcp.base import region_of
 
 _GROUP = re.compile(r"projects/([^/]+)/zones/([^/]+)/instanceGroup(?:Manager)?s/([^/]+)")
 _LEAVING = ("DELETING", "ABANDONING")
+_BOOTING = ("PROVISIONING", "STAGING")
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,32 @@ class _Group:
 
 async def count_nodes(google: Google, pool: Json) -> NodeCount:
     groups = await _groups(google, pool)
+    instances = [each for group in groups for each in group.instances]
     return NodeCount(
         target=sum(group.target for group in groups),
-        running=sum(_runs(each) for group in groups for each in group.instances),
+        running=sum(map(_runs, instances)),
         error=errors.compute_failure(error for group in groups for error in group.failures),
         leaving=sum(group.leaving for group in groups),
+        booting=sum(map(_boots, instances)),
+        lost=sum(map(_is_lost, instances)),
     )
+
+
+async def list_groups(google: Google, project: str, within: float) -> dict[tuple[str, str], Json]:
+    """The project's groups by zone and name, from a listing that is shared within that time."""
+    call = Call("compute", "global", "instanceGroupManagers.aggregatedList", write=False)
+    path = f"projects/{project}/aggregated/instanceGroupManagers"
+    return {
+        (scope.removeprefix("zones/"), group["name"]): group
+        for page in await google.pages(call, path, within=within)
+        for scope, listed in page.get("items", {}).items()
+        for group in listed.get("instanceGroupManagers", [])
+    }
+
+
+def zone_and_name(url: str) -> tuple[str, str]:
+    path, zone = _locate(url)
+    return zone, path.rpartition("/")[2]
 
 
 async def logged_error(google: Google, pool: Json, since: float) -> ErrorInfo | None:
@@ -130,3 +151,13 @@ def _call(zone: str, method: str, *, write: bool = False) -> Call:
 
 def _runs(instance: Json) -> bool:
     return instance.get("instanceStatus") == "RUNNING"
+
+
+def _boots(instance: Json) -> bool:
+    return instance.get("instanceStatus") in _BOOTING
+
+
+def _is_lost(instance: Json) -> bool:
+    """A preempted instance stops, and a moment later its group begins to recreate it."""
+    has_run = instance.get("currentAction") in ("NONE", "RECREATING")
+    return has_run and not (_runs(instance) or _boots(instance))

@@ -4,6 +4,7 @@ Ownership is kept in its Kubernetes node labels, as changing its cloud labels re
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from moorage.activities.providers.base import DesiredResource
@@ -17,7 +18,8 @@ from moorage.activities.providers.gcp.documents import dig, with_ownership_label
 from moorage.activities.providers.gcp.gke.adapter import GkeAdapter
 from moorage.activities.providers.gcp.gke.client import cluster_path, ended_at, named
 from moorage.activities.providers.gcp.gke.pool_changes import PoolDiff
-from moorage.activities.providers.gcp.gke.pool_offerings import pool_offerings
+from moorage.activities.providers.gcp.gke.pool_counts import PoolCounts
+from moorage.activities.providers.gcp.gke.pool_offerings import capacity_pool, pool_offerings
 from moorage.activities.providers.gcp.gke.pool_requests import (
     DRIVERS,
     candidate_of,
@@ -52,6 +54,10 @@ _TO_COUNT = "compute.instanceGroupManagers.get"
 
 
 class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]):
+    def __init__(self, cloud: Google) -> None:
+        super().__init__(cloud)
+        self._counts = PoolCounts(cloud, self.gke)
+
     def location_of(self, desired: DesiredResource[NodePool]) -> Location:
         return _location(desired)
 
@@ -106,6 +112,11 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             if (ownership := _ownership_of(pool))
         ]
 
+    async def listed_counts(self, ref: ResourceRef, within: float) -> tuple[int, int] | None:
+        with suppress(CloudError):
+            return await self._counts.next(ref, within)
+        return None
+
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[NodePool] | None
     ) -> Observation | None:
@@ -113,6 +124,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             await self.read_back.poll(ref, self.gke.has_succeeded)
         cluster = await self.gke.cluster(ref) or {}
         pool = named(cluster.get("nodePools", []), ref.name)
+        self._counts.remember(ref, pool)
         if pool is None:
             return None
         asked_for = pool.get("initialNodeCount", 0) * len(pool.get("locations", []))
@@ -132,6 +144,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             status=pool.get("status", ""),
             size=size,
             running=nodes.running,
+            capacity_pool=capacity_pool(candidate),
             outputs=_outputs(ref, candidate, size),
             note=nodes.note,
         )
@@ -141,10 +154,16 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         await self._set_phase(observed, pool, nodes, nodes.is_enough(desired))
         if observed.phase == "ready" and desired and desired.spec.autoscaling:
             await self._show_erased_shortage(observed, pool, nodes, desired.spec.size)
+        # An upgrade stops nodes too, and those are not lost.
+        awaited = replace(nodes, lost=0) if observed.status == "RECONCILING" else nodes
+        observed.starting = awaited.starting(observed.error)
         if observed.delivered and _has_duplicate(pool, cluster):
             observed.delivered_at = ended_at(await self.gke.creation(ref))
         if desired:
             await self.gke.load()
+            # `api` can make a pool read back as something other than what was offered.
+            offered = next((each for _, each in requests_matching(desired.spec, pool)), candidate)
+            observed.capacity_pool = capacity_pool(offered) if desired.spec.size else ""
             edits = await self._edits(ref, pool, size, desired)
             self.compare(observed, desired, edits, dig(pool, "config.labels", {}))
             hold = Hold(desired.spec, dig(pool, "config.labels", {}))
@@ -193,13 +212,18 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             observed.status == "ERROR" and not creation and not serves
         )
         error = errors.gke_failure(creation, pool) or nodes.error
-        if enough and nodes.target and (not create_failed or (error and error.is_capacity_error)):
+        can_recover = not create_failed or (error and error.is_capacity_error)
+        if enough and nodes.target and can_recover:
             observed.phase, observed.delivered = "ready", True
             observed.note += f", although GKE still shows {observed.status}"
+        elif nodes.lost and nodes.running + nodes.lost >= nodes.target and can_recover:
+            observed.delivered, observed.error = True, nodes.error  # It filled, and lost nodes.
         elif create_failed:
             observed.phase, observed.error = "failed", error
         else:
             observed.delivered = True
+            if nodes.running + nodes.booting >= nodes.target:
+                error = None  # It has all its machines, so the pool's error is an earlier one.
             observed.phase, observed.error = (
                 ("ready", None) if enough else ("pending", nodes.error or error)
             )

@@ -34,6 +34,7 @@ async def pool_offerings(
         anywhere = await _zones_around(preflight, location.zone_or_region)
 
     candidates: list[Candidate] = []
+    tiers: list[str] = []
     guessed: list[Candidate] = []
     requests: list[tuple[Candidate, Json]] = []
     for number, entry in enumerate(spec.candidates, 1):
@@ -44,30 +45,36 @@ async def pool_offerings(
             if candidate in candidates:  # It differs from an earlier one only in `api`.
                 candidate = candidate.model_copy(update={"entry": number})
             candidates.append(candidate)
+            tiers.append(f"{number}/{candidate.machine}/{candidate.capacity_name}")
             guessed += [] if entry.zones else [candidate]
 
-    async def offering(candidate: Candidate) -> Offering:
+    async def offering(candidate: Candidate, tier: str) -> Offering:
         entry = entry_for(spec, candidate)
         ref = pool_ref(desired, location, candidate, generation)
         ref = ref.model_copy(update={"gpus": spec.size * entry.counted_gpus})
         # `api` may overrule the candidate's machine.
         machine = candidate_of(node_pool(spec, entry, candidate, None)).machine
-        zones, hardware = ",".join(candidate.zones), candidate.gpu or candidate.machine
-        pool = f"gcp/{zones}/{hardware}/{candidate.capacity_name}" if spec.size else ""
+        pool = capacity_pool(candidate) if spec.size else ""
         refusal = (
             await typos.find(candidate.zones, machine, candidate.gpu)
             or _unsold(spec, entry, candidate)
             or await preflight.refusal(candidate, ref.gpus)
         )
-        return Offering(ref=ref, region=region, capacity_pool=pool, refusal=refusal)
+        return Offering(ref=ref, region=region, tier=tier, capacity_pool=pool, refusal=refusal)
 
     if candidates:
-        return without_unoffered_guesses(await asyncio.gather(*map(offering, candidates)), guessed)
+        offerings = await asyncio.gather(*map(offering, candidates, tiers))
+        return without_unoffered_guesses(offerings, guessed)
     nowhere = pool_ref(desired, location, Candidate(region=region), generation)
     message = f"none of the pool's zones is in its cluster's region, {region}"
     typo = await typos.find(zone for entry in spec.candidates for zone in entry.zones)
     refusal = typo or error_info("not_offered", message)
     return [Offering(ref=nowhere, region=region, refusal=refusal)]
+
+
+def capacity_pool(candidate: Candidate) -> str:
+    zones, hardware = ",".join(candidate.zones), candidate.gpu or candidate.machine
+    return f"gcp/{zones}/{hardware}/{candidate.capacity_name}"
 
 
 def _unsold(spec: NodePool, entry: PoolCandidate, candidate: Candidate) -> ErrorInfo | None:
