@@ -13,6 +13,7 @@ from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.capabilities import Shrink, Shrinkable
 from moorage.activities.providers.kubernetes.drain.cordons import Cordons
 from moorage.activities.providers.kubernetes.drain.drain import Drain, Undrainable
+from moorage.activities.providers.kubernetes.drain.move import MoveDrain, Postponed
 from moorage.activities.providers.node_pools import NodePoolAdapter
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
@@ -81,7 +82,7 @@ class Destroyer:
         adapter = self._registry.adapter(observed.ref.kind)
         if task.drain and isinstance(adapter, NodePoolAdapter) and observed.running:
             with contextlib.suppress(Undrainable):
-                if not await self._drain_of(observed.ref).empty():
+                if not await self._drain_for_delete(observed, task):
                     return False
         entries = [_entry(observed.ref, None, ruling)] if observed.in_use else []
         try:
@@ -94,6 +95,16 @@ class Destroyer:
             self._drain.give_up_nodes()
         await self._note_delete(entries, task)
         return True
+
+    async def _drain_for_delete(self, observed: Observation, task: DeleteTask) -> bool:
+        """A move off a pool that is whole is voluntary, so its pods can postpone it."""
+        drain = self._drain_of(observed.ref, MoveDrain if task.mandate == "policy" else Drain)
+        if not isinstance(drain, MoveDrain):
+            return await drain.empty()
+        try:
+            return await drain.empty_step(voluntary=not observed.is_degraded)
+        except Postponed as cause:
+            raise CloudError("denied", f"the move is put off, as {cause}") from None
 
     async def _note_delete(self, entries: list[Destroyed], task: DeleteTask) -> None:
         if task.off_record:
@@ -209,10 +220,10 @@ class Destroyer:
         entries = [_entry(observed.ref, change, allowed[change.field]) for change in fresh]
         await self._store.destroyed(self._stack, entries)
 
-    def _drain_of(self, pool: ResourceRef) -> Drain:
+    def _drain_of(self, pool: ResourceRef, kind: type[Drain] = Drain) -> Drain:
         if self._drain is None:
             cordons = Cordons(self._registry, self._store, self._stack, pool)
-            self._drain = Drain(cordons, self._poller, self.warnings)
+            self._drain = kind(cordons, self._poller, self.warnings)
         return self._drain
 
 

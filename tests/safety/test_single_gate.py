@@ -21,6 +21,14 @@ DELETING_REQUEST = re.compile(r"DELETE|(Delete|Deregister|Terminate)(?!Tags|Chec
 
 HELPERS = {"deregister", "resize", "prune", "_empty", "apply", "_clear_the_way"}
 HELPERS |= {"delete_instances", "terminate_instance", "empty", "_evict_from", "_evict", "evict"}
+HELPERS |= {
+    "empty_step",
+    "_evict_round",
+    "_surge_step",
+    "_standing_in_for",
+    "hand_over",
+    "withdraw",
+}
 """Parts of those methods. Calling one counts as deleting."""
 HARMLESS = {
     "activities/providers/aws/autoscaling/alarms.py:remove": "alarms hold nothing",
@@ -31,6 +39,7 @@ HARMLESS = {
     "activities/providers/gcp/gke/cluster.py:edit_labels": "it writes labels",
     "activities/providers/gcp/gke/node_pool.py:edit_labels": "it writes labels",
     "activities/providers/gcp/gke/node_pool.py:set_ownership": "it writes labels",
+    "activities/providers/kubernetes/drain/surge.py:undo": "each old pod or its new one stays",
     "activities/providers/kubernetes/manifest/adapter.py:set_ownership": "only its inventory",
     "activities/providers/kubernetes/manifest/apply.py:_send": "it is the request of `apply`",
 }

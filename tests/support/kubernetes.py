@@ -166,6 +166,16 @@ class Kubernetes:
     def items(self, plural):
         return self.call("GET", self.path(plural))["items"]
 
+    def version(self):
+        """A point in the cluster's history."""
+        return self.call("GET", self.path("pods"))["metadata"]["resourceVersion"]
+
+    def events(self, plural, since):
+        """Every change since that version, so that no brief state is missed."""
+        query = {"watch": "true", "resourceVersion": since, "timeoutSeconds": 1}
+        reply = self._session.get(self._plane.server + self.path(plural), params=query, timeout=30)
+        return [json.loads(line) for line in reply.iter_lines()]
+
     def create(self, plural, body):
         return self.call("POST", self.path(plural), body)
 
@@ -178,6 +188,16 @@ class Kubernetes:
         query = {"fieldManager": manager}
         reply = self._session.patch(url, json=body, params=query, headers=headers, timeout=30)
         assert reply.ok, reply.text
+
+    def add_volume(self, claim):
+        """A claim that is already bound, to a volume that one node at a time can mount."""
+        name, size = f"{self.namespace}-{claim}", {"storage": "1Gi"}
+        modes = {"accessModes": ["ReadWriteOnce"]}
+        volume = modes | {"capacity": size, "hostPath": {"path": "/data"}}
+        self.call("POST", "/api/v1/persistentvolumes", {"metadata": {"name": name}, "spec": volume})
+        metadata = {"name": claim, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+        spec = modes | {"resources": {"requests": size}, "volumeName": name}
+        self.create("persistentvolumeclaims", {"metadata": metadata, "spec": spec})
 
     def add_node(self, name="node", gpus=0, labels=None, logs=False):
         """Without `logs` it has no address, so its pods' logs cannot be read."""

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from moorage.activities.providers.kubernetes.client import MANAGER, path_of
 from moorage.activities.providers.kubernetes.connection import Kubernetes
 from moorage.activities.providers.kubernetes.drain.pods import name_of
+from moorage.activities.providers.kubernetes.drain.surge import SURGE, Surge
 from moorage.activities.providers.kubernetes.errors import NoSuchCluster
 from moorage.activities.providers.kubernetes.objects import annotation
 from moorage.activities.providers.kubernetes.readiness import nodes_of
@@ -21,6 +22,7 @@ CORDONED_BY = "moorage-cordoned-by"
 """An annotation: the stack whose drain cordoned the node."""
 PATIENCE = 10
 """Seconds for which an API server may be silent before it counts as unreachable."""
+SILENT = "its cluster's API server did not answer"
 TRIES = 3
 
 
@@ -55,7 +57,7 @@ class Cordons:
             async with asyncio.timeout(PATIENCE):
                 nodes = await nodes_of(self.cluster, self.pool.name)
         except TimeoutError:
-            raise CloudError("transient", "its cluster's API server did not answer") from None
+            raise CloudError("transient", SILENT) from None
         self._ours |= {name_of(node) for node in nodes if is_ours(node)}
         return nodes
 
@@ -71,8 +73,12 @@ class Cordons:
                 if error.info.class_ != "not_found":
                     raise
 
-    async def lift(self, but: Collection[str] = ()) -> list[str]:
-        """Lift moorage's cordons, but no one else's. Returns a warning if any may remain."""
+    async def lift(self, but: Collection[str] = (), *, surged: bool = False) -> list[str]:
+        """Lift moorage's cordons, but no one else's. Returns warnings of what may remain.
+
+        A surge lasts only as long as the cordons, so it is undone with them.
+        """
+        warnings = await self._undo_surge() if surged and (self._recorded or self._ours) else []
         left = self._ours.difference(but)
 
         async def lift_one(name: str) -> None:
@@ -89,10 +95,10 @@ class Cordons:
             async with asyncio.timeout(PATIENCE):
                 await asyncio.gather(*map(lift_one, sorted(left)))
         if left:
-            return [self._warning(f"run `kubectl uncordon {' '.join(sorted(left))}`")]
-        if self._recorded:
+            warnings.append(self._warning(f"run `kubectl uncordon {' '.join(sorted(left))}`"))
+        if self._recorded and not warnings:
             await self._store.cordoned(self._stack, self.pool, remain=False)
-        return []
+        return warnings
 
     async def lift_leftovers(self) -> list[str]:
         """Lift the cordons that a killed drain left. A repeated drain cordons its nodes again."""
@@ -102,7 +108,18 @@ class Cordons:
                 await self.nodes()
         except CloudError as error:
             return [self._warning(str(error))]
-        return await self.lift()
+        return await self.lift(surged=True)
+
+    async def _undo_surge(self) -> list[str]:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                for _ in range(TRIES):
+                    with contextlib.suppress(CloudError):
+                        with contextlib.suppress(NoSuchCluster):
+                            await Surge(self.cluster, self.pool.name).undo()
+                        return []
+                    await asyncio.sleep(0.5)
+        return [f"pods labelled `{SURGE}={self.pool.name}` may remain until the next run"]
 
     async def _write(self, name: str, stack: str | None) -> None:
         patch = {

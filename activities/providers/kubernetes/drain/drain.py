@@ -25,7 +25,7 @@ from moorage.activities.providers.kubernetes.errors import NoApiServer, OverBudg
 from moorage.activities.providers.kubernetes.objects import holds, is_deleting
 from moorage.activities.support.polling import Poller, duration
 from moorage.model.base import Json
-from moorage.model.errors import CloudError
+from moorage.model.errors import CloudError, ErrorInfo
 
 T = TypeVar("T")
 
@@ -88,10 +88,7 @@ class Drain:
         ids = None if machines is None else {machine.id for machine in machines}
         while pods := await self._with_retries(partial(self._evict_from, ids)):
             await self._pause(min(map(name_of, pods)))
-        waited, self._waited = self._waited, False
-        if not waited:
-            self._poller.restart(CLOCK)
-        return not waited
+        return self._is_fresh()
 
     async def leave_choice_to_cloud(self, refusal: CloudError, advice: str) -> None:
         """Let the cloud pick the machines to remove. Raises if it could pick a protected pod's."""
@@ -103,9 +100,7 @@ class Drain:
                 f"which the PodDisruptionBudget `{budget}` protects: {refusal}"
             )
             raise CloudError("denied", message, advice) from refusal
-        warning = f"the cloud chose which nodes of `{self._pool}` went, drained or not: {advice}"
-        if warning not in self._warnings:
-            self._warnings.append(warning)
+        self._warn(f"the cloud chose which nodes of `{self._pool}` went, drained or not: {advice}")
 
     def give_up_nodes(self) -> None:
         """The cloud has been asked to remove the chosen nodes, so they stay cordoned."""
@@ -114,6 +109,17 @@ class Drain:
     async def finish(self, *, failed: bool) -> None:
         """Uncordon the nodes that stay. After a failure any node may stay, so uncordon all."""
         self._warnings += await self._cordons.lift(but=set() if failed else self._being_removed)
+
+    def _is_fresh(self) -> bool:
+        """Whether there has been no pause since this was last asked."""
+        waited, self._waited = self._waited, False
+        if not waited:
+            self._poller.restart(CLOCK)
+        return not waited
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.append(warning)
 
     async def _evict_from(self, ids: set[str] | None) -> list[Json]:
         """Evict once, and return the pods found.
@@ -126,6 +132,10 @@ class Drain:
         self._chosen = set(map(name_of, nodes))
         await self._cordons.put(nodes)
         pods = self._without_rescheduled(nodes, await pods_on(self._cluster, nodes))
+        await self._evict_round(pods)
+        return pods
+
+    async def _evict_round(self, pods: list[Json]) -> None:
         staying = [pod for pod in pods if not is_deleting(pod)]
         if not self._begun:
             # Dry-run first, so that a drain that is blocked from the start evicts no working pod.
@@ -135,7 +145,6 @@ class Drain:
             self._refusals = await self._evict(staying)
         else:
             await self._evict([pod for pod in staying if not holds(pod, "Ready")])
-        return pods
 
     def _without_rescheduled(self, nodes: list[Json], pods: list[Json]) -> list[Json]:
         """A pod that tolerates the cordon may be put back for ever, so it is evicted only once."""
@@ -181,13 +190,14 @@ class Drain:
                 elif failures < TRIES and time.monotonic() - began < PATIENCE:
                     await asyncio.sleep(0.5 * failures)
                 else:
-                    advice = f" ({cause.advice})" if cause.advice else ""
-                    self._warnings.append(
-                        f"`{self._pool}` was not drained: {cause.message}{advice}"
-                    )
+                    self._go_undrained(cause)
                     break
         self._undrainable = True
         raise Undrainable
+
+    def _go_undrained(self, cause: ErrorInfo) -> None:
+        advice = f" ({cause.advice})" if cause.advice else ""
+        self._warn(f"`{self._pool}` was not drained: {cause.message}{advice}")
 
     async def _pause(self, pod: str | None, error: CloudError | None = None) -> None:
         obstacle, advice = f"`{pod}` has not stopped", _POD_ADVICE

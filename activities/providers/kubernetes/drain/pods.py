@@ -42,6 +42,12 @@ async def budget_over(cluster: Cluster, pods: list[Json]) -> tuple[str, str] | N
     return None
 
 
+def controller_of(obj: Json, kind: str) -> str:
+    """The name of the object's controller, if that is of this kind."""
+    owners = obj["metadata"].get("ownerReferences", [])
+    return next((o["name"] for o in owners if o["kind"] == kind and o.get("controller")), "")
+
+
 def gpus_used(pod: Json) -> int:
     limits = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
     return sum(int(each.get(GPU, 0)) for each in limits)
@@ -56,7 +62,5 @@ def tolerates_cordon(pod: Json) -> bool:
 
 
 def _must_move(pod: Json) -> bool:
-    owners = pod["metadata"].get("ownerReferences", [])
-    is_daemon = any(owner["kind"] == "DaemonSet" and owner.get("controller") for owner in owners)
     finished = pod["status"].get("phase") in ("Succeeded", "Failed")
-    return not (is_daemon or finished or annotation(pod, _MIRROR))
+    return not (controller_of(pod, "DaemonSet") or finished or annotation(pod, _MIRROR))
