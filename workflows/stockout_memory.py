@@ -1,8 +1,8 @@
-"""`Stockouts`: the recent stockouts, shared by every stack in the namespace."""
+"""`Stockouts`: the memory of stockouts, shared by every stack in the namespace."""
 
 from temporalio import workflow
 
-from moorage.decisions.stockout_memory import recent
+from moorage.decisions.stockout_memory import remembered
 from moorage.handlers.stockout_memory import StockoutHandlers
 from moorage.model.stockout_memory import Stockout
 from moorage.workflows._temporal import now
@@ -21,4 +21,4 @@ class StockoutsWorkflow(StockoutHandlers):
         await workflow.wait_condition(
             lambda: workflow.info().get_current_history_length() > _HISTORY_LIMIT
         )
-        workflow.continue_as_new(recent(self.stockouts(), now()))
+        workflow.continue_as_new(remembered(self.stockouts(), now()))
