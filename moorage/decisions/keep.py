@@ -10,7 +10,6 @@ from moorage.model.graph import KeepPolicy
 from moorage.model.keep import Condition, KeepStep, Upkeep
 from moorage.model.resource import MoveReason
 
-RETURNS_A_DAY = 6
 _DAY = 24 * 3600
 _FIRST_PAUSE = 15
 _LONGEST_PAUSE = 600
@@ -35,7 +34,8 @@ def _wanted(policy: KeepPolicy, upkeep: Upkeep) -> Due | None:
     if upkeep.is_unfinished or upkeep.condition == "missing":
         return Due(0, "finish")
     if upkeep.condition == "whole" and policy.return_after is not None:
-        allowed = upkeep.returns[0] + _DAY if len(upkeep.returns) >= RETURNS_A_DAY else 0
+        latest = upkeep.returns[-policy.returns_a_day :]
+        allowed = latest[0] + _DAY if len(latest) == policy.returns_a_day else 0
         return Due(max(upkeep.settled_at + policy.return_after, allowed), "try_return")
     return None
 
@@ -80,7 +80,7 @@ def note_trial_failure(upkeep: Upkeep) -> None:
 def note_placed(upkeep: Upkeep, reason: MoveReason | None, now: float) -> None:
     """Another resource has become the current one. `reason` is None if `keep` did not move it."""
     if reason == "return":
-        upkeep.returns = [*upkeep.returns, now][-RETURNS_A_DAY:]
+        upkeep.returns = [*(at for at in upkeep.returns if now - at < _DAY), now]
     upkeep.condition, upkeep.settled_at = "whole", now
     _forget_tries(upkeep)
 

@@ -49,6 +49,8 @@ class KeepPolicy(Data):
     return_after: float | None = None
     trial: float = 3600
     drain: bool = True
+    returns_a_day: int = 4
+    """The most voluntary moves in any 24 hours."""
 
 
 class ResourceNode(Data):
