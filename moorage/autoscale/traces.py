@@ -80,7 +80,7 @@ def _find_columns(path: Path, header: list[str]) -> list[int]:
 def _parse(place: str, row: list[str], columns: list[int]) -> Request:
     try:
         when, tokens_in, tokens_out = (row[column].strip() for column in columns)
-        request = Request(_seconds(when), float(tokens_in), float(tokens_out))
+        request = Request(seconds_of(when), float(tokens_in), float(tokens_out))
     except (IndexError, ValueError):
         raise BadTrace(f"{place}: expected a time and two counts of tokens") from None
     if not all(0 <= number < math.inf for number in request):
@@ -88,7 +88,8 @@ def _parse(place: str, row: list[str], columns: list[int]) -> Request:
     return request
 
 
-def _seconds(when: str) -> float:
+def seconds_of(when: str) -> float:
+    """A number of seconds, or an ISO 8601 time, which is in UTC unless it says otherwise."""
     try:
         return float(when)
     except ValueError:

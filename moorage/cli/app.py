@@ -6,6 +6,7 @@ import click
 
 from moorage.cli import options
 from moorage.cli.commands.autoscale import autoscale
+from moorage.cli.commands.keep import keep
 from moorage.cli.entry import Program
 from moorage.cli.options import Source
 
@@ -282,3 +283,4 @@ def completion(shell: str) -> int:
 
 
 main.add_command(autoscale)
+main.add_command(keep)

@@ -1,6 +1,5 @@
 """`autoscale simulate`: one trace through every policy."""
 
-import importlib.util
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -13,10 +12,10 @@ from rich.text import Text
 from moorage.autoscale import Settings, traces
 from moorage.autoscale.replay import Replay, Score, Server, replay
 from moorage.autoscale.settings import Policy
+from moorage.cli.commands.replaying import check_plotting, save_plot, seconds_in
 from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.views.format import count, duration, grid, text
-from moorage.stackfile.fields import to_seconds
 
 _POLICIES = get_args(Policy)
 _DURATIONS = ("stable_window", "panic_window", "scale_down_delay", "startup_timeout", "interval")
@@ -39,11 +38,10 @@ def simulate(
     plot: Path | None,
     as_json: bool,
 ) -> Exit:
-    if plot and not importlib.util.find_spec("matplotlib"):
-        raise BadInput("--plot needs matplotlib", "install moorage[plot]")
+    check_plotting(plot)
     if not all(0 <= each <= _LONGEST_TOKEN_MS for each in (input_ms, output_ms)):
         raise BadInput(f"--input-ms and --output-ms must be between 0 and {_LONGEST_TOKEN_MS}")
-    server = Server(slots, _seconds("--startup", startup), input_ms, output_ms)
+    server = Server(slots, seconds_in("--startup", startup), input_ms, output_ms)
     shared = {"target": target, "min_replicas": min_replicas, "max_replicas": max_replicas}
     settings = {each: _settings(each, shared | _tuned(each, tuning)) for each in _POLICIES}
     requests = _requests(trace)
@@ -89,7 +87,7 @@ def _tuned(policy: str, tuning: dict[str, str]) -> dict[str, str | float]:
             raise BadInput(f"--set {key}: no such setting", f"use {', '.join(known)}")
         if whose in ("", policy):
             found[name] = (
-                _seconds(f"--set {key}", tuning[key]) if name in _DURATIONS else tuning[key]
+                seconds_in(f"--set {key}", tuning[key]) if name in _DURATIONS else tuning[key]
             )
     return found
 
@@ -101,13 +99,6 @@ def _settings(policy: str, given: Mapping[str, object]) -> Settings:
         first = error.errors()[0]
         words = first["msg"].removeprefix("Value error, ")
         raise BadInput(": ".join([*map(str, first["loc"]), words])) from None
-
-
-def _seconds(option: str, given: str) -> float:
-    try:
-        return to_seconds(given)
-    except ValueError as error:
-        raise BadInput(f"{option}: {error}") from None
 
 
 def _cells(policy: str, score: Score, seconds: int) -> list[Text]:
@@ -124,7 +115,4 @@ def _cells(policy: str, score: Score, seconds: int) -> list[Text]:
 def _draw(replays: dict[str, Replay], target: float, title: str, path: Path) -> None:
     from moorage.cli.views.replays import figure_of
 
-    try:
-        figure_of(replays, target, title).savefig(path, dpi=130)
-    except (OSError, ValueError) as error:
-        raise BadInput(f"--plot: cannot write {path}: {error}") from None
+    save_plot(figure_of(replays, target, title), path)

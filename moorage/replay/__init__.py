@@ -1,0 +1,1 @@
+"""Replays the `keep` policy on a trace of spot capacity."""
