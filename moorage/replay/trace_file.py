@@ -76,6 +76,8 @@ def _rows(path: Path, text: str) -> Iterator[tuple[int, float, str, int]]:
             when, zone, nodes = (cells[column] for column in columns)
             if not zone:
                 raise ValueError("the zone is empty")
+            if not zone.isprintable():
+                raise ValueError(f"the zone {zone[:40]!r} has a character that is not printable")
             yield line, _time(when), zone, _count(nodes)
         except ValueError as error:
             raise BadTrace(f"{path}:{line}: {error}") from None
@@ -87,7 +89,7 @@ def _cells(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[st
     try:
         for row in rows:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith("#"):
+            if any(cells) and not cells[0].startswith("# "):  # `#N/A` is no comment.
                 yield rows.line_num, cells
     except csv.Error as error:
         raise BadTrace(f"{path}:{rows.line_num}: not CSV ({error})") from None

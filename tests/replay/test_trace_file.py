@@ -29,6 +29,8 @@ MISTAKES = {
     f"{HEADER}0,a,1\n": "add a later row",
     f"{HEADER}0,a,1\n\nsoon,a,1\n": ":4: 'soon' is not a time",
     f"{HEADER}nan,a,1\n": ":2: 'nan' is not a time",
+    f"{HEADER}#N/A,a,1\n": ":2: '#N/A' is not a time",
+    f"{HEADER}0,a\x1b,1\n": ":2: the zone .* is not printable",
     f"{HEADER}0,a,-1\n": ":2: '-1' is not a count",
     f"{HEADER}0,a,1.5\n": ":2: '1.5' is not a count",
     f"{HEADER}0,,1\n": ":2: the zone is empty",

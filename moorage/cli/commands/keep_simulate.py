@@ -109,7 +109,10 @@ def _view(market: Market, nodes: int, played: Replay, scores: list[Score]) -> Re
         [text(name, "bold"), text(f"{up:.2%}"), text(f"{cost:.2f}"), text(note, "dim")]
         for (name, note), (up, cost) in zip(notes.items(), scores, strict=True)
     ]
-    lines = [text(opening, "bold"), grid(rows, "policy", "available", "cost", "")]
+    lines: list[RenderableType] = [
+        text(opening, "bold"),
+        grid(rows, "policy", "available", "cost", ""),
+    ]
     if not any(market.stock.values()):
         lines.append(text(f"No zone ever has {count(nodes, 'spot node')}.", "yellow"))
     return Group(*lines, text("Cost is a share of always on-demand.", "dim"))
