@@ -44,10 +44,10 @@ class Yields(Data):
 
 
 class KeepPolicy(Data):
-    heal: float | None = 30
+    heal: float | None = 30.0
     """None only reports."""
     return_after: float | None = None
-    trial: float = 3600
+    trial: float = 3600.0
     drain: bool = True
     returns_a_day: int = 4
     """The most voluntary moves in any 24 hours."""
