@@ -17,12 +17,22 @@ class OpenReservation(Settings):
     count: Count
 
 
+class MachineType(Settings):
+    """One that is newer than the simulator's catalog."""
+
+    name: str
+    cpus: Count = 8
+    gpu: str | None = None
+    gpus: Count = 0
+
+
 class GcpScenario(Settings):
     versions: list[Version] = Field(
         default=["1.35.1-gke.1396000", "1.34.4-gke.1047000", "1.33.8-gke.1026000"], min_length=1
     )
     """The GKE versions on sale, newest first. The second is the default."""
     retired_gpus: list[str] = Field(default=["nvidia-tesla-k80", "nvidia-tesla-p100"])
+    machine_types: list[MachineType] = []
     reservations: dict[str, str] = {}
     """The zone of each reservation. One that is not listed is in every zone."""
     open_reservations: list[OpenReservation] = []

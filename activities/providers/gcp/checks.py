@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from moorage.activities.providers.capabilities import StackChecks
 from moorage.activities.providers.gcp import permissions
 from moorage.activities.providers.gcp.client import Google
+from moorage.activities.providers.gcp.compute.machine_types import MachineTypes
 from moorage.activities.providers.gcp.compute.preflight import Preflight
 from moorage.activities.providers.gcp.compute.typos import Typos
 from moorage.activities.providers.gcp.gke.pool_requests import candidates_for
@@ -146,10 +147,16 @@ class GoogleChecks(StackChecks):
         wrong = await asyncio.gather(*(typos.find(p, machine, entry.gpu or "") for p in places))
         if all(wrong):
             return list(wrong)
-        if not (gpus := pool.size * entry.counted_gpus):
+        if not (pool.size and any(entry.possible_gpus)):
             return [None]
-        preflight = Preflight(self.cloud, project, counts_usage=False)
-        candidates = candidates_for(entry, zones or await preflight.zones(region))
+        preflight, types = (
+            Preflight(self.cloud, project, counts_usage=False),
+            MachineTypes(self.cloud),
+        )
+        asked = candidates_for(entry, zones or await preflight.zones(region))
+        candidates = [await types.with_gpus(project, each) for each in asked]
+        if not (gpus := pool.size * candidates[0].count):
+            return [None]
         return list(
             await asyncio.gather(*(preflight.over_quota(c, gpus, region) for c in candidates))
         )

@@ -124,10 +124,9 @@ MOST_GPUS = {gpu: max(counts) for gpu, counts in N1_GPUS.items()} | {
 }
 
 
-def find_machine(name: str) -> Machine | None:
-    if custom := re.fullmatch(r"(?:\w+-)?custom-(\d+)-\d+(?:-ext)?", name):
-        return Machine(name, int(custom[1]))
-    return MACHINES.get(name)
+def custom_machine(name: str) -> Machine | None:
+    custom = re.fullmatch(r"(?:\w+-)?custom-(\d+)-\d+(?:-ext)?", name)
+    return Machine(name, int(custom[1])) if custom else None
 
 
 def gpu_metric(gpu: str) -> str:

@@ -5,15 +5,7 @@ import uuid
 from fnmatch import fnmatchcase
 
 from moorage.sim.gcp import quota
-from moorage.sim.gcp.catalog import (
-    MACHINES,
-    MOST_GPUS,
-    REGIONAL_METRICS,
-    REGIONS,
-    ZONES,
-    Machine,
-    find_machine,
-)
+from moorage.sim.gcp.catalog import REGIONAL_METRICS, REGIONS, ZONES, Machine
 from moorage.sim.gcp.conventions import COMPUTE_URL, page, timestamp
 from moorage.sim.gcp.errors import invalid, missing_from_compute
 from moorage.sim.gcp.group import OVER_QUOTA, STOCKOUT, Cause, Group
@@ -87,7 +79,7 @@ def _zone_url(project: Project, zone: str) -> str:
 def _accelerators(project: Project, zone: str) -> list[Json]:
     return [
         {"name": gpu, "zone": _zone_url(project, zone), "maximumCardsPerInstance": most}
-        for gpu, most in MOST_GPUS.items()
+        for gpu, most in project.most_gpus.items()
         if project.sells_gpu(zone, gpu)
     ]
 
@@ -123,21 +115,22 @@ def _machine(project: Project, zone: str, machine: Machine | None) -> Json | Non
 
 @routes.on("machineTypes.get", "GET", "/zones/{place}/machineTypes/{name}")
 def get_machine(project: Project, call: ApiCall) -> Json:
-    if body := _machine(project, _zone(call), find_machine(call.path["name"])):
+    if body := _machine(project, _zone(call), project.find_machine(call.path["name"])):
         return body
     raise missing(call)
 
 
 @routes.on("machineTypes.list", "GET", "/zones/{place}/machineTypes")
 def list_machines(project: Project, call: ApiCall) -> Json:
-    bodies = (_machine(project, _zone(call), machine) for machine in MACHINES.values())
+    bodies = (_machine(project, _zone(call), machine) for machine in project.machines.values())
     return compute_page(call, [body for body in bodies if body])
 
 
 @routes.on("machineTypes.aggregatedList", "GET", "/aggregated/machineTypes")
 def all_machines(project: Project, call: ApiCall) -> Json:
-    names = _filtered([{"name": name} for name in MACHINES], call.request.parameter("filter"))
-    machines = [MACHINES[each["name"]] for each in names]
+    known = project.machines
+    names = _filtered([{"name": name} for name in known], call.request.parameter("filter"))
+    machines = [known[each["name"]] for each in names]
     by_zone = {
         f"zones/{zone}": [body for each in machines if (body := _machine(project, zone, each))]
         for zone in ZONES
@@ -150,7 +143,7 @@ def list_reservations(project: Project, call: ApiCall) -> Json:
     """Only the open ones."""
     zone, items = _zone(call), []
     for each in project.settings.open_reservations:
-        if each.zone == zone and (machine := find_machine(each.machine)):
+        if each.zone == zone and (machine := project.find_machine(each.machine)):
             shape = Shape(machine, machine.gpu, machine.gpus, "on-demand", None)
             held = {
                 "count": str(each.count),

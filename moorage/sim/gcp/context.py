@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from moorage.sim.gcp.catalog import MOST_GPUS
+from moorage.sim.gcp.catalog import MACHINES, MOST_GPUS, Machine, custom_machine
 from moorage.sim.gcp.conventions import project_number
 from moorage.sim.gcp.policy import Policy
 from moorage.sim.gcp_scenario import GcpScenario
@@ -56,8 +56,21 @@ class ProjectContext:
     def durations(self) -> Durations:
         return self.world.scenario.durations
 
+    @property
+    def machines(self) -> dict[str, Machine]:
+        added = self.settings.machine_types
+        return MACHINES | {each.name: Machine(**each.model_dump()) for each in added}
+
+    @property
+    def most_gpus(self) -> dict[str, int]:
+        added = self.settings.machine_types
+        return {each.gpu: each.gpus for each in added if each.gpu} | MOST_GPUS
+
+    def find_machine(self, name: str) -> Machine | None:
+        return self.machines.get(name) or custom_machine(name)
+
     def sells_gpu(self, zone: str, gpu: str, capacity: Capacity = "on-demand") -> bool:
-        current = gpu in MOST_GPUS and gpu not in self.settings.retired_gpus
+        current = gpu in self.most_gpus and gpu not in self.settings.retired_gpus
         return current and self.world.market.sells(Offer(zone, (gpu,), capacity))
 
     def is_account_visible(self, email: str) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from moorage.sim.gcp.catalog import find_machine, region_of
+from moorage.sim.gcp.catalog import region_of
 from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.shape import Shape
 from moorage.sim.wire import Refusal
@@ -18,7 +18,7 @@ def usage(project: ProjectContext, region: str) -> Counter[str]:
     for user in project.quota_users:
         used.update(_charged(project, region, user.quota_usage(region)))
     for each in project.settings.open_reservations:
-        if machine := find_machine(each.machine):
+        if machine := project.find_machine(each.machine):
             shape = Shape(machine, machine.gpu, machine.gpus, "on-demand", None)
             idle = idle_reserved(project, shape, each.zone)
             used.update(node_usage(shape, each.zone, idle, region))

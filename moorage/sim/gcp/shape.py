@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from moorage.sim.gcp.catalog import N1_GPUS, Machine, find_machine, gpu_metric
+from moorage.sim.gcp.catalog import N1_GPUS, Machine, gpu_metric
 from moorage.sim.gcp.context import ProjectContext
 from moorage.sim.gcp.errors import invalid
 from moorage.sim.rules import Capacity, Offer
@@ -36,7 +36,7 @@ class Shape:
 def shape_of(project: ProjectContext, config: Json, zones: list[str]) -> Shape:
     """Read a NodeConfig, refusing what cannot be built or is not sold in every zone."""
     name = config.get("machineType", DEFAULT_MACHINE)
-    machine = find_machine(name)
+    machine = project.find_machine(name)
     if machine is None:
         raise _no_such_machine(name, zones[0])
     accelerator = (config.get("accelerators") or [{}])[0]

@@ -8,6 +8,7 @@ from moorage.activities.providers.diff import Edit
 from moorage.activities.providers.gcp.adapter import GoogleAdapter, S
 from moorage.activities.providers.gcp.client import Google, none_if_absent
 from moorage.activities.providers.gcp.compute import instance_groups
+from moorage.activities.providers.gcp.compute.machine_types import MachineTypes
 from moorage.activities.providers.gcp.gke.client import Gke, named, path_of
 from moorage.activities.providers.read_back import LabelEdit, ReadBack, label_edit
 from moorage.model.errors import CloudError
@@ -20,6 +21,7 @@ class GkeAdapter(GoogleAdapter[S], Shrinkable):
     def __init__(self, cloud: Google) -> None:
         super().__init__(cloud)
         self.gke = Gke(cloud)
+        self.machine_types = MachineTypes(cloud)
         self.read_back = ReadBack()
 
     @abstractmethod

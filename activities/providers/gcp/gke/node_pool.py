@@ -79,7 +79,9 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         self, desired: DesiredResource[NodePool], generation: int
     ) -> list[Offering]:
         await self.gke.load()
-        return await pool_offerings(self.cloud, desired, _location(desired), generation)
+        return await pool_offerings(
+            self.cloud, self.machine_types, desired, _location(desired), generation
+        )
 
     def quota_usage(self, ref: ResourceRef) -> dict[str, float]:
         return quota.quota_usage(ref)
@@ -123,7 +125,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             if desired or error.info.class_ != "denied":
                 raise
             nodes = NodeCount(max(asked_for, 1), max(asked_for, 1), missing_permission=_TO_COUNT)
-        candidate = candidate_of(pool)
+        candidate = await self.machine_types.with_gpus(ref.location.project, candidate_of(pool))
         size = nodes.target if pool.get("instanceGroupUrls") else asked_for
         live = {"candidate": candidate, "gpus": size * candidate.count}
         observed = Observation(
@@ -221,7 +223,8 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         entry = entry_for(spec, candidate)
         first: Json = next(iter((await self.gke.cluster(ref) or {}).get("nodePools", [])), {})
         request = node_pool(spec, entry, candidate, dig(first, "config.serviceAccount"))
-        request = with_create_defaults(request, spec)
+        with_gpus = await self.machine_types.with_gpus(ref.location.project, candidate_of(request))
+        request = with_create_defaults(request, spec, with_gpus)
         billing = Ownership(stack=ownership.stack, key=ownership.key, generation=0).labels()
         labels = {"config": {"labels": ownership.labels(), "resourceLabels": billing}}
         pool = merged(request, _raised_minimum(Hold(spec, {})), labels, {"name": ref.name})

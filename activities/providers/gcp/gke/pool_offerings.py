@@ -4,6 +4,7 @@ import asyncio
 
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.gcp.client import Google
+from moorage.activities.providers.gcp.compute.machine_types import MachineTypes
 from moorage.activities.providers.gcp.compute.preflight import Preflight
 from moorage.activities.providers.gcp.compute.typos import Typos
 from moorage.activities.providers.gcp.documents import dig
@@ -25,7 +26,11 @@ from moorage.stackfile.kinds.gcp.gke_node_pool import NodePool, PoolCandidate
 
 
 async def pool_offerings(
-    google: Google, desired: DesiredResource[NodePool], location: Location, generation: int
+    google: Google,
+    machine_types: MachineTypes,
+    desired: DesiredResource[NodePool],
+    location: Location,
+    generation: int,
 ) -> list[Offering]:
     spec, region = desired.spec, region_of(location.zone_or_region)
     preflight, typos = Preflight(google, location.project), Typos(google, location.project)
@@ -49,7 +54,8 @@ async def pool_offerings(
     async def offering(candidate: Candidate) -> Offering:
         entry = entry_for(spec, candidate)
         ref = pool_ref(desired, location, candidate, generation)
-        ref = ref.model_copy(update={"gpus": spec.size * entry.counted_gpus})
+        with_gpus = await machine_types.with_gpus(location.project, candidate)
+        ref = ref.model_copy(update={"gpus": spec.size * with_gpus.count})
         # `api` may overrule the candidate's machine.
         machine = candidate_of(node_pool(spec, entry, candidate, None)).machine
         zones, hardware = ",".join(candidate.zones), candidate.gpu or candidate.machine
@@ -57,7 +63,7 @@ async def pool_offerings(
         refusal = (
             await typos.find(candidate.zones, machine, candidate.gpu)
             or _unsold(spec, entry, candidate)
-            or await preflight.refusal(candidate, ref.gpus)
+            or await preflight.refusal(with_gpus, ref.gpus)
         )
         return Offering(ref=ref, region=region, capacity_pool=pool, refusal=refusal)
 

@@ -131,15 +131,15 @@ def node_pool(
     return request | {"locations": zones}
 
 
-def with_create_defaults(request: Json, spec: NodePool) -> Json:
+def with_create_defaults(request: Json, spec: NodePool, with_gpus: Candidate) -> Json:
     """Adds what only a create sends, so that it is no difference on a pool that exists."""
     asked, defaults = candidate_of(request), {}
     if asked.reservation and "upgradeSettings" not in request:
         # A full reservation has no room for a surge node, so GKE would retry the upgrade for ever.
         defaults["upgradeSettings"] = {"maxSurge": 0, "maxUnavailable": 1}
-    held = gpu_table.MACHINES.get(asked.machine)
-    if held and not asked.gpu and spec.driver != "default":
-        request = merged(request, {"config": {"accelerators": [_accelerator(*held, spec)]}})
+    if with_gpus.gpu and not asked.gpu and spec.driver != "default":
+        gpu = _accelerator(with_gpus.gpu, with_gpus.count, spec)
+        request = merged(request, {"config": {"accelerators": [gpu]}})
     return request | defaults
 
 

@@ -16,6 +16,7 @@ from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Placement, Resource
 
 _MOST_ZONES_IN_A_REGION = 4
+_MOST_GPUS_IN_A_NODE = 8
 
 
 class ExistingCluster(Spec):
@@ -78,9 +79,13 @@ class PoolCandidate(Spec):
         return self.count if self.gpu else 0
 
     @property
-    def counted_gpus(self) -> int:
-        """The GPUs of a node for `limits`, including those that `gpu` does not mention."""
-        return max(self.gpus_per_node, gpu_table.gpus_in(self.machine_type))
+    def possible_gpus(self) -> tuple[int, ...]:
+        """The GPUs of a node for `limits`, or the least and most if only Google can say."""
+        machine = self.machine_type
+        if count := max(self.gpus_per_node, gpu_table.gpus_in(machine)):
+            return (count,)
+        is_new = not known_names.is_known_machine(machine)
+        return (0, _MOST_GPUS_IN_A_NODE) if is_new and gpu_table.is_gpu_series(machine) else (0,)
 
     def problems(self, pool: Nodes) -> Iterator[Problem]:
         if self.machine:
@@ -149,10 +154,11 @@ class NodePool(GoogleResource, NodePoolSpec):
 
     def gpus_by_candidate(self) -> list[int]:
         return [
-            self.size * each.counted_gpus
+            self.size * gpus
             for each in self.candidates
             for _ in each.capacity
             for _ in range(1 if each.spread else len(each.zones) or _MOST_ZONES_IN_A_REGION)
+            for gpus in each.possible_gpus
         ]
 
     def regions(self) -> list[str] | None:

@@ -123,6 +123,11 @@ def gpus_in(machine: str) -> int:
     return _G2.get(int(custom[1]), 1) if custom else 0
 
 
+def is_gpu_series(machine: str) -> bool:
+    """Google's A and G series, whatever their generation."""
+    return re.match(r"[ag]\d", machine) is not None
+
+
 def family(machine: str) -> str:
     prefix = machine.partition("-")[0]
     return "n1" if prefix == "custom" else prefix
