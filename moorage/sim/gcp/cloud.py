@@ -2,7 +2,7 @@
 
 from moorage.sim.gcp import access, addresses, compute, errors, gke_clusters, gke_pools, iam, schema
 from moorage.sim.gcp.catalog import region_of
-from moorage.sim.gcp.pool import Pool
+from moorage.sim.gcp.pool import Pool, set_status
 from moorage.sim.gcp.project import Project
 from moorage.sim.gcp.routing import ApiCall, Route
 from moorage.sim.wire import Action, Json, Refusal, Reply, Request
@@ -72,6 +72,16 @@ class GoogleCloud:
             clusters = (each for p in self._projects.values() for each in p.clusters.values())
             cluster = next(each for each in clusters if each.pools.get(pool) is found)
             found.upgrade(cluster.begin("UPGRADE_NODES", pool), seconds)
+
+    def maintain(self, cluster: str, operation: str, seconds: float) -> None:
+        """Start GKE's own work on a cluster, such as RESIZE_CLUSTER. Its API server stays up."""
+        with self._world.locked():
+            clusters = (each for p in self._projects.values() for each in p.clusters.values())
+            found = next(each for each in clusters if each.name == cluster)
+            set_status(found.resource, "RECONCILING")
+            found.begin(operation).finish_after(
+                seconds, None, lambda _: set_status(found.resource, "RUNNING")
+            )
 
     def forget_operations(self) -> None:
         """Drop GKE's finished operations, as happens to old ones."""

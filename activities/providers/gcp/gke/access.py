@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from moorage.activities.providers.capabilities import ClusterEndpoint, ClusterHost
 from moorage.activities.providers.gcp.documents import dig
+from moorage.activities.providers.gcp.gke import control_plane
 from moorage.activities.support.calls import Call
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo, error_info
@@ -43,8 +44,11 @@ class GkeAccess(ClusterHost["Google"]):
     async def endpoint(self, cloud: "Google", cluster: Location) -> ClusterEndpoint:
         call = Call("container", "global", "get_cluster", write=False)
         live = await cloud.get(call, cluster_path(cluster))
+        outage = await control_plane.find_outage(cloud, cluster, live)
 
         async def authorization() -> str:
+            if outage:  # It holds up requests alone, so a kubeconfig can still be printed.
+                await control_plane.require_ended(cloud, cluster, outage)
             if not cloud.connection.credentials().valid:
                 await cloud.identify(CloudIdentity(project=cluster.project), [])
             return f"Bearer {cloud.connection.credentials().token}"
