@@ -50,6 +50,14 @@ async def test_a_stockout_fails_a_cluster_that_was_never_delivered(google, sim):
     )
 
 
+async def test_a_jump_of_two_minor_versions_is_refused_at_once_and_changes_nothing(google):
+    old = await google.up(main(version="1.33"))
+    with pytest.raises(CloudError, match="one minor version") as refused:
+        await google.settle(old.ref, main(version="1.35"))
+    assert refused.value.info.class_ == "invalid"
+    assert (await google.look(old)).outputs["version"] == old.outputs["version"]
+
+
 async def test_an_update_that_fails_is_reported(google, sim, cluster):
     desired = main(channel="stable")
     sim.inject("clusters.update", fail={"message": "Something broke."})

@@ -101,6 +101,16 @@ def test_a_machine_alone_counts_its_gpus(machine, gpus):
     assert set(spec_of(machine=machine).gpus_by_candidate()) == {2 * gpus}
 
 
+async def test_gb200_is_sent_with_its_policy_and_the_default_driver(google, sim, pool):
+    gb200 = {"gpu": "gb200", "count": 4, "zones": A, "capacity": {"reservation": "ours"}}
+    policy = {"policyName": "rack"}
+    assert (await google.up(pool(candidates=gb200, api={"placementPolicy": policy}))).running == 2
+    body = sim.gcp.pools()[-1].body
+    [gpu] = body["config"]["accelerators"]
+    assert body["placementPolicy"] == policy
+    assert gpu["gpuDriverInstallationConfig"] == {"gpuDriverVersion": "DEFAULT"}
+
+
 async def test_a_variant_gets_the_driver_and_keeps_its_candidate(google, sim, pool):
     desired = pool(candidates={"machine": "a2-ultragpu-2g-nolssd", "zones": A}, driver="latest")
     ref = await google.start(desired)

@@ -48,6 +48,22 @@ def test_candidate_problems(written, field, severity):
     assert problems == [(("candidates", 0, field), severity)]
 
 
+@pytest.mark.parametrize(
+    "written", [{"gpu": "gb200", "count": 4}, {"machine": "a4x-maxgpu-4g-metal"}]
+)
+def test_a4x_needs_a_workload_policy(written):
+    written = written | {"capacity": {"reservation": "ours"}}
+    [problem] = pool(written).problems({})
+    assert (problem.severity, "placementPolicy.policyName" in problem.suggestion) == (
+        "warning",
+        True,
+    )
+    assert list(pool(written, api={"placement_policy": {"policy_name": "p"}}).problems({})) == []
+    assert (
+        list(pool(written | {"api": {"placementPolicy": {"policyName": "p"}}}).problems({})) == []
+    )
+
+
 def test_shorthand():
     spec = pool({"capacity": ["SPOT", "on_demand"]}, taints="team=ml:NoExecute")
     assert spec.candidates[0].capacity == ["spot", "on-demand"]

@@ -11,7 +11,7 @@ from moorage.stackfile.fields import Api, Many, Spec
 from moorage.stackfile.kinds.gcp import gpu_table, known_names
 from moorage.stackfile.kinds.gcp.base import GoogleResource, Zone, ZoneOrRegion, region_of
 from moorage.stackfile.kinds.gcp.gke_cluster import Cluster
-from moorage.stackfile.kinds.nodes import NodePoolSpec, Nodes
+from moorage.stackfile.kinds.nodes import NodePoolSpec
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Placement, Resource
 
@@ -87,7 +87,7 @@ class PoolCandidate(Spec):
         is_new = not known_names.is_known_machine(machine)
         return (0, _MOST_GPUS_IN_A_NODE) if is_new and gpu_table.is_gpu_series(machine) else (0,)
 
-    def problems(self, pool: Nodes) -> Iterator[Problem]:
+    def problems(self, pool: "NodePool") -> Iterator[Problem]:
         if self.machine:
             yield from known_names.machine_warnings(self.machine, ("machine",))
         for index, zone in enumerate(self.zones):
@@ -102,6 +102,10 @@ class PoolCandidate(Spec):
         if "on-demand" in self.capacity and not gpu_table.sold_on_demand(machine):
             advice = "use spot or a reservation"
             yield Problem(("capacity",), f"{machine} is not sold on demand", advice, "warning")
+        has_policy = {"placementPolicy", "placement_policy"} & {*pool.api, *self.api}
+        if gpu_table.needs_workload_policy(machine) and not has_policy:
+            advice = "create one with the topology 1x72, and set `api.placementPolicy.policyName`"
+            yield Problem((), f"{machine} needs a workload policy", advice, "warning")
         if disk and (nearest := gpu_table.boot_disk(machine, disk)) != disk:
             message = f"{machine} cannot boot from {disk}, so it gets {nearest}"
             yield Problem((), message, severity="warning")

@@ -139,6 +139,10 @@ def sold_on_demand(machine: str) -> bool:
     return machine not in small_h100 and not machine.startswith(("a3-ultragpu", "a4"))
 
 
+def needs_workload_policy(machine: str) -> bool:
+    return family(machine) == "a4x"
+
+
 def takes_cpu_platform(machine: str) -> bool:
     return family(machine) not in {"e2", *map(family, _BUILT_IN)}
 
