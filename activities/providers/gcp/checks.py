@@ -3,11 +3,11 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from moorage.activities.providers.capabilities import StackChecks
-from moorage.activities.providers.gcp import permissions
+from moorage.activities.providers.gcp import errors, permissions, settings
 from moorage.activities.providers.gcp.client import Google
 from moorage.activities.providers.gcp.compute.machine_types import MachineTypes
 from moorage.activities.providers.gcp.compute.preflight import Preflight
@@ -25,6 +25,8 @@ from moorage.stackfile.resource import Resource
 
 _DISABLED = re.compile(r"has not been used in project (\S+) before or it is disabled")
 _PROJECTS = "cloudresourcemanager"
+_LONG_WAIT = 1800
+"""Seconds. GKE can take as long again to give up on a create, and a token lasts an hour."""
 _PROBES = {
     "container": ("list_clusters", "/locations/-/clusters"),
     "compute": ("projects.get", ""),
@@ -63,6 +65,7 @@ class GoogleChecks(StackChecks):
                     jobs.append(self._api(project, api, users))
         results = await asyncio.gather(*jobs, return_exceptions=True)
         findings = [each for each in results if isinstance(each, Finding)]
+        findings += self._short_lived_token(projects.values())
         for each in results:  # One failed read must not hide what the others found.
             if isinstance(each, BaseException) and not (findings and isinstance(each, CloudError)):
                 raise each
@@ -87,6 +90,19 @@ class GoogleChecks(StackChecks):
         if isinstance(pool.cluster, ExistingCluster):
             return [region_of(pool.cluster.location)]
         return self.resources[pool.cluster].regions() or []
+
+    def _short_lived_token(self, projects: Iterable[dict[str, Resource]]) -> list[Finding]:
+        keys = [
+            k for specs in projects for k, s in specs.items() if s.strategy().wait >= _LONG_WAIT
+        ]
+        if self.identity.simulated or not (keys and settings.bare_token(self.cloud.environ)):
+            return []
+        message = (
+            f"{settings.TOKEN_VARIABLE} lasts about an hour and cannot be renewed, so it may "
+            f"expire while `{keys[0]}` waits, and leave attempts that cannot be deleted"
+        )
+        advice = f"unset it and {errors.SIGN_IN}"
+        return [Finding(error=error_info("denied", message, advice), keys=keys)]
 
     async def _permissions(self, project: str, specs: dict[str, Resource]) -> Finding | None:
         """Only ever a warning: the answer misses grants on one resource, or under a condition."""
@@ -133,7 +149,7 @@ class GoogleChecks(StackChecks):
         found = await asyncio.gather(
             *(self._of_entry(pool, entry, project, region) for entry in pool.candidates)
         )
-        return [error for errors in found for error in errors]
+        return [error for each in found for error in each]
 
     async def _of_entry(
         self, pool: NodePool, entry: PoolCandidate, project: str, region: str

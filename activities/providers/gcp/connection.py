@@ -18,8 +18,6 @@ from moorage.activities.support.calls import THREADS
 from moorage.activities.support.loopback import is_loopback
 from moorage.model.errors import CloudError, Unanswered
 
-_TOKEN = "CLOUDSDK_AUTH_ACCESS_TOKEN"
-
 
 class Connection:
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -63,8 +61,9 @@ class Connection:
                 raise CloudError("transient", f"signing in to Google failed: {error}") from error
             message = "Google refused the credentials, which may have expired"
             advice = errors.SIGN_IN
-            if self._environ.get(_TOKEN, "").strip():
-                advice = f"{_TOKEN} cannot be renewed: set a fresh one, or unset it and {advice}"
+            if settings.bare_token(self._environ):
+                name = settings.TOKEN_VARIABLE
+                advice = f"{name} cannot be renewed: set a fresh one, or unset it and {advice}"
             raise CloudError("denied", message, advice) from error
 
     def _credentials_and_project(self) -> tuple[Credentials, str | None]:
@@ -74,7 +73,7 @@ class Connection:
 
 
 def _find_credentials(environ: Mapping[str, str]) -> tuple[Credentials, str | None]:
-    if token := environ.get(_TOKEN, "").strip():
+    if token := settings.bare_token(environ):
         return Token(token), None
     # Without its email, GKE knows a service account by number, and no RoleBinding matches it.
     scopes = [settings.CLOUD_PLATFORM, "https://www.googleapis.com/auth/userinfo.email"]

@@ -19,7 +19,8 @@ _GKE = {
     "operations.get": "container.operations.get",
     "operations.list": "container.operations.list",
     "instanceGroupManagers.get": "compute.instanceGroupManagers.get",
-    "instanceGroupManagers.list*": "compute.instanceGroupManagers.list",
+    "instanceGroupManagers.listErrors": "compute.instanceGroupManagers.get",
+    "instanceGroupManagers.listManagedInstances": "compute.instanceGroupManagers.list",
 }
 _NEEDED: dict[str, Calls] = {
     "gke.cluster": {
@@ -72,7 +73,7 @@ _ROLES = {
     ACT_AS: "roles/iam.serviceAccountUser",
     "iam.serviceAccounts.list": "roles/iam.serviceAccountViewer",
     "iam.": "roles/iam.serviceAccountAdmin",
-    "resourcemanager.projects.getIamPolicy": "roles/iam.securityReviewer",
+    "resourcemanager.projects.getIamPolicy": "roles/iam.roleViewer",
     "resourcemanager.": "roles/resourcemanager.projectIamAdmin",
     "compute.instanceGroupManagers.update": "roles/compute.instanceAdmin.v1",
     **{
@@ -90,9 +91,11 @@ def needed_calls(spec: Resource) -> Calls:
     calls = dict(_NEEDED.get(spec.kind, {}))
     if isinstance(spec, Address):
         scope, addresses = ("region", "addresses") if spec.region else ("global", "globalAddresses")
-        calls[f"{addresses}.insert"] = f"compute.{addresses}.create"
+        is_internal = "INTERNAL" in (spec.api.get("addressType"), spec.api.get("address_type"))
+        for call, verb in (("insert", "create"), ("delete", "delete")):
+            calls[f"{addresses}.{call}"] = f"compute.{addresses}.{verb}{'Internal' * is_internal}"
         calls[f"{scope}Operations.get"] = f"compute.{scope}Operations.get"
-        for verb in ("get", "setLabels", "delete"):
+        for verb in ("get", "setLabels"):
             calls[f"{addresses}.{verb}"] = f"compute.{addresses}.{verb}"
     if isinstance(spec, ServiceAccount):
         for verb in ("getIamPolicy", "setIamPolicy"):

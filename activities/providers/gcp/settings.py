@@ -9,6 +9,7 @@ from moorage.activities.support.loopback import is_loopback
 from moorage.model.errors import CloudError
 
 CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
+TOKEN_VARIABLE = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 _SERVICES = ("container", "compute", "iam", "cloudresourcemanager")
 _PROJECT_VARIABLES = ("CLOUDSDK_CORE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
 
@@ -30,6 +31,11 @@ def endpoint(environ: Mapping[str, str], service: str) -> str:
 def configured_project(environ: Mapping[str, str]) -> str | None:
     named = (environ.get(variable) for variable in _PROJECT_VARIABLES)
     return next(filter(None, named), None) or _gcloud_project(environ)
+
+
+def bare_token(environ: Mapping[str, str]) -> str:
+    """An access token that comes with no way to renew it. Empty if none is set."""
+    return environ.get(TOKEN_VARIABLE, "").strip()
 
 
 def _override(service: str) -> str:
