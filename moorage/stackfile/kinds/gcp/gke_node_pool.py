@@ -11,11 +11,12 @@ from moorage.stackfile.fields import Api, Many, Spec
 from moorage.stackfile.kinds.gcp import gpu_table, known_names
 from moorage.stackfile.kinds.gcp.base import GoogleResource, Zone, ZoneOrRegion, region_of
 from moorage.stackfile.kinds.gcp.gke_cluster import Cluster
-from moorage.stackfile.kinds.nodes import NodePoolSpec, Nodes
+from moorage.stackfile.kinds.nodes import NodePoolSpec
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Placement, Resource
 
 _MOST_ZONES_IN_A_REGION = 4
+_MOST_GPUS_IN_A_NODE = 8
 
 
 class ExistingCluster(Spec):
@@ -78,11 +79,15 @@ class PoolCandidate(Spec):
         return self.count if self.gpu else 0
 
     @property
-    def counted_gpus(self) -> int:
-        """The GPUs of a node for `limits`, including those that `gpu` does not mention."""
-        return max(self.gpus_per_node, gpu_table.gpus_in(self.machine_type))
+    def possible_gpus(self) -> tuple[int, ...]:
+        """The GPUs of a node for `limits`, or the least and most if only Google can say."""
+        machine = self.machine_type
+        if count := max(self.gpus_per_node, gpu_table.gpus_in(machine)):
+            return (count,)
+        is_new = not known_names.is_known_machine(machine)
+        return (0, _MOST_GPUS_IN_A_NODE) if is_new and gpu_table.is_gpu_series(machine) else (0,)
 
-    def problems(self, pool: Nodes) -> Iterator[Problem]:
+    def problems(self, pool: "NodePool") -> Iterator[Problem]:
         if self.machine:
             yield from known_names.machine_warnings(self.machine, ("machine",))
         for index, zone in enumerate(self.zones):
@@ -97,6 +102,10 @@ class PoolCandidate(Spec):
         if "on-demand" in self.capacity and not gpu_table.sold_on_demand(machine):
             advice = "use spot or a reservation"
             yield Problem(("capacity",), f"{machine} is not sold on demand", advice, "warning")
+        has_policy = {"placementPolicy", "placement_policy"} & {*pool.api, *self.api}
+        if gpu_table.needs_workload_policy(machine) and not has_policy:
+            advice = "create one with the topology 1x72, and set `api.placementPolicy.policyName`"
+            yield Problem((), f"{machine} needs a workload policy", advice, "warning")
         if disk and (nearest := gpu_table.boot_disk(machine, disk)) != disk:
             message = f"{machine} cannot boot from {disk}, so it gets {nearest}"
             yield Problem((), message, severity="warning")
@@ -149,10 +158,11 @@ class NodePool(GoogleResource, NodePoolSpec):
 
     def gpus_by_candidate(self) -> list[int]:
         return [
-            self.size * each.counted_gpus
+            self.size * gpus
             for each in self.candidates
             for _ in each.capacity
             for _ in range(1 if each.spread else len(each.zones) or _MOST_ZONES_IN_A_REGION)
+            for gpus in each.possible_gpus
         ]
 
     def regions(self) -> list[str] | None:
