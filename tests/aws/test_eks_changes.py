@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.stackfile.kinds.aws.eks_node_group import ami_type
+from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.problems import InvalidStack
 from moorage.stackfile.validation import parse
 from tests.support import by_hand
@@ -155,7 +155,7 @@ async def test_an_update_that_fails_is_reported_in_eks_words(world):
     ],
 )
 def test_the_image_follows_from_the_instance_type(ami, types):
-    assert set(map(ami_type, types.split())) == {f"AL2023_{ami}"}
+    assert {Instance.of(each).ami_type for each in types.split()} == {f"AL2023_{ami}"}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from botocore.config import Config
 from botocore.exceptions import NoCredentialsError
 
 from moorage.activities.providers.aws.ec2.asg_index import GroupIndex, Membership
+from moorage.activities.providers.aws.ec2.instance_types import InstanceTypes
 from moorage.activities.providers.aws.errors import classified
 from moorage.activities.providers.aws.schema import LOADER
 from moorage.activities.providers.base import CloudClient
@@ -50,6 +51,7 @@ class Aws(CloudClient):
         self._account: str | None = None
         self._identities = SharedListing[Json]()
         self._indexes: dict[str, GroupIndex] = {}
+        self.instance_types = InstanceTypes(self.collect)
 
     async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         if self._account is None:

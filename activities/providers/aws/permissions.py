@@ -61,9 +61,10 @@ _HELPFUL = {
         """DescribeAutoScalingGroups DescribeScalingActivities CreateOrUpdateTags DeleteTags
         TerminateInstanceInAutoScalingGroup""",
     )
-    | _of("ec2", "DescribeInstanceTypeOfferings DescribeInstances")
+    | _of("ec2", "DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeInstances")
     | _of("servicequotas", "GetServiceQuota"),
     "sagemaker.endpoint": _of("servicequotas", "ListServiceQuotas")
+    | _of("ec2", "DescribeInstanceTypes")
     | _of("application-autoscaling", "DescribeScalingPolicies DescribeScheduledActions"),
     "sagemaker.scaling": _of("cloudwatch", "TagResource UntagResource"),
 }

@@ -30,6 +30,8 @@ def _regions() -> tuple[str, ...]:
 
 
 def is_known_type(instance_type: str) -> bool:
+    if instance_type.startswith("ml."):
+        return instance_type in shape("sagemaker", "ProductionVariantInstanceType").enum
     return instance_type in _types()
 
 

@@ -3,7 +3,7 @@
 import re
 
 from moorage.sim.aws.errors import refused
-from moorage.sim.aws.instances import VCPU_QUOTAS
+from moorage.sim.aws.instances import VCPU_QUOTAS, gpus, is_arm
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
 from moorage.sim.rules import Offer
@@ -61,6 +61,27 @@ def describe_instance_type_offerings(region: Region, params: Json) -> Json:
     return page("InstanceTypeOfferings", offerings, params, params.get("MaxResults", 1000))
 
 
+def describe_instance_types(region: Region, params: Json) -> Json:
+    """A type that the region does not sell is left out."""
+    described = [
+        _instance_type(name)
+        for name in _filter(params, "instance-type")
+        if region.world.market.sells(Offer(region.name, (name,)))
+    ]
+    return page("InstanceTypes", described, params, params.get("MaxResults", 100))
+
+
+def _instance_type(name: str) -> Json:
+    """EC2 counts a part of a GPU as 0."""
+    count = 0 if re.match(r"gr?\df\.", name) else gpus(name)
+    device = {"Name": "Simulated GPU", "Manufacturer": "NVIDIA", "Count": count}
+    return {
+        "InstanceType": name,
+        "ProcessorInfo": {"SupportedArchitectures": ["arm64" if is_arm(name) else "x86_64"]},
+        "GpuInfo": {"Gpus": [device]} if gpus(name) else None,
+    }
+
+
 def describe_instances(region: Region, params: Json) -> Json:
     """List the instances of Auto Scaling groups. No others are simulated."""
     reservations = [
@@ -94,6 +115,7 @@ def _filter(params: Json, name: str) -> list[str]:
 OPERATIONS = (
     describe_subnets,
     describe_instances,
+    describe_instance_types,
     describe_instance_type_offerings,
     describe_launch_template_versions,
 )

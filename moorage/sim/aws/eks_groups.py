@@ -1,18 +1,16 @@
 """EKS's calls on managed node groups."""
 
-import re
-
 from moorage.sim.aws.ec2 import zones_of
 from moorage.sim.aws.eks_clusters import bad_parameter, cluster_named, listing
 from moorage.sim.aws.eks_read_back import group_fields
 from moorage.sim.aws.eks_resources import NodeGroup, absent, in_use
 from moorage.sim.aws.errors import refused
+from moorage.sim.aws.instances import is_arm
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.tags import merged_map
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json
 
-_ARM = re.compile(r"[a-z]+\dg|p6e-gb")
 _SETTINGS = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
 
 
@@ -144,7 +142,7 @@ def _check_types(region: Region, body: Json, zones: list[str]) -> None:
     if "launchTemplate" in body and body["diskSize"]:
         raise bad_parameter("Disk size must be specified within the launch template.")
     for name in body["instanceTypes"]:
-        if ami != "CUSTOM" and bool(_ARM.match(name)) != ("ARM" in ami):
+        if ami != "CUSTOM" and is_arm(name) != ("ARM" in ami):
             raise bad_parameter(f"[{name}] is not a valid instance type for amiType {ami}")
         for zone in zones:
             if not region.world.market.sells(Offer(zone, (name,))):

@@ -11,10 +11,10 @@ _LOCAL_DISKS = re.compile(r"ml\.([a-z]+\d[a-z]*d|g[5-9]|p[5-9]|trn|dl1)")
 _GPUS = (
     (r"p2\.16xlarge", 16),
     (r"p2\.8xlarge|p3\.16xlarge|p4de?\.24xlarge|[gp].*\.48xlarge", 8),
-    (r"g4dn\.metal", 8),
+    (r"(g4dn|g7)\.metal", 8),
     (r"g7e?\.12xlarge|(g3|g4ad)\.8xlarge|g5g\.(16xlarge|metal)", 2),
     (r"g2\.8xlarge|(g3|g4ad)\.16xlarge", 4),
-    (r"p3\.8xlarge|p6e.*|g.*\.(12|24)xlarge", 4),
+    (r"p3\.8xlarge|p6e.*|p7-vera.*|g.*\.(12|24)xlarge", 4),
     (r"[gp].*", 1),
 )
 VCPU_QUOTAS = {
@@ -34,6 +34,10 @@ def instance_types() -> list[str]:
 def gpus(instance_type: str) -> int:
     name = instance_type.removeprefix("ml.")
     return next((count for pattern, count in _GPUS if re.fullmatch(pattern, name)), 0)
+
+
+def is_arm(instance_type: str) -> bool:
+    return bool(re.match(r"[a-z]+\dg|p6e-gb|p7-vera", instance_type))
 
 
 def has_local_disks(instance_type: str) -> bool:

@@ -4,8 +4,7 @@ import re
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.model.resource import ResourceRef
-from moorage.stackfile.kinds.aws.eks_node_group import gpus_per_node
-from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
 
 _CODES = {
     ("g", "on-demand"): "L-DB2E81BA",
@@ -23,7 +22,8 @@ def quota_code(instance_type: str, capacity: str) -> str | None:
 def quota_usage(group: ResourceRef) -> dict[str, float]:
     """A group of several types counts as if every node were the first."""
     first, code = _first_type(group), _code_of(group)
-    nodes = group.gpus // (gpus_per_node(group.candidate.instance_types) or 1)
+    instances = map(Instance.of, group.candidate.instance_types)
+    nodes = group.gpus // (group.candidate.count or gpus_per_node(instances) or 1)
     vcpus = nodes * (Instance.of(first).vcpus or 0)
     return {_name(group, code): vcpus} if code and vcpus else {}
 

@@ -66,12 +66,18 @@ def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup
 
 
 def discovery_edits(
-    groups: Sequence[Group], live: Json, desired: DesiredResource[NodeGroup]
+    groups: Sequence[Group],
+    live: Json,
+    instances: Sequence[Instance],
+    desired: DesiredResource[NodeGroup],
 ) -> Iterator[Edit]:
     """A node group's tags do not pass to its Auto Scaling group, so these are written there."""
-    asked = requests.discovery_tags(desired, live)
-    # A group may be older than its type's row in the GPU table, which is then no difference.
-    was_counted = all(Instance.of(each).gpus_are_in_names for each in live.get("instanceTypes", []))
+    asked = requests.discovery_tags(desired, live, instances)
+    # A group may be older than moorage's count of its type's GPUs, which is then no difference.
+    was_counted = "instanceTypes" in live and all(
+        each.gpus_are_in_names and not (each.hardware or each.gpus_are_guessed)
+        for each in instances
+    )
     optional = set() if was_counted else {requests.GPU_TAG}
     for group in groups:
         add = differing(asked, dict(group.tags))

@@ -13,13 +13,15 @@ from moorage.model.errors import CloudError, error_info
 from moorage.model.location import Location
 from moorage.model.offering import Offering
 from moorage.model.references import REFERENCE
-from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup, gpus_per_node
+from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
 
 
 @dataclass(frozen=True)
 class Expansion:
     entry: GroupCandidate
     candidate: Candidate
+    instances: list[Instance]
     subnets: list[str]
     """The entry's subnets that are in the candidate's zone."""
 
@@ -47,13 +49,14 @@ class Expander:
             )
             for capacity in dict.fromkeys(entry.capacity):
                 for types in entry.type_choices():
+                    instances = await self.aws.instance_types.describe(self.region, types)
                     for zone in dict.fromkeys(zones.values()):
-                        candidate = candidate_of(types, [zone], capacity)
+                        candidate = candidate_of(instances, [zone], capacity)
                         if any(earlier.candidate == candidate for earlier in expansions):
                             # It differs in subnets or `api`.
                             candidate = candidate.model_copy(update={"entry": number})
                         subnets = [subnet for subnet in zones if zones[subnet] == zone]
-                        expansions.append(Expansion(entry, candidate, subnets))
+                        expansions.append(Expansion(entry, candidate, instances, subnets))
         return expansions
 
     async def offerings(self, generation: int) -> list[Offering]:
@@ -86,7 +89,7 @@ class Expander:
             candidate.zones,
         )
         ref = pool_ref(self.desired, self.location, as_named(candidate), generation)
-        ref.candidate, ref.gpus = candidate, size * gpus_per_node(candidate.instance_types)
+        ref.candidate, ref.gpus = candidate, size * gpus_per_node(expansion.instances)
         return Offering(
             ref=ref,
             region=self.region,

@@ -1,6 +1,6 @@
 """A node group in EKS's spelling, and its candidate read back from that."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from moorage.activities.providers.aws.ec2.asg_index import DISCOVERY_PREFIX
 from moorage.activities.providers.aws.ec2.launch_templates import Template
@@ -10,13 +10,8 @@ from moorage.model.base import Json
 from moorage.model.candidate import Candidate, CapacityType
 from moorage.model.errors import CloudError
 from moorage.model.resource import LABEL_PREFIX
-from moorage.stackfile.kinds.aws.eks_node_group import (
-    GroupCandidate,
-    NodeGroup,
-    ami_type,
-    gpus_per_node,
-)
-from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
 from moorage.stackfile.kinds.nodes import Autoscaling
 from moorage.stackfile.merging import merged
 
@@ -29,24 +24,24 @@ _GPU_DISK_GB = 100
 _LONGEST_TAG_KEY = 128
 
 
-def candidate_of(types: list[str], zones: Iterable[str], capacity: str) -> Candidate:
+def candidate_of(instances: Sequence[Instance], zones: Iterable[str], capacity: str) -> Candidate:
     """It names only NVIDIA's GPUs, as those are what a node is awaited for."""
     return Candidate(
-        instance_types=tuple(types),
+        instance_types=tuple(each.ec2_name for each in instances),
         zones=tuple(sorted(set(zones))),
         capacity=CapacityType(capacity),
-    ).model_copy(update=_gpus_of([each for each in types if Instance.of(each).has_nvidia_gpus]))
+    ).model_copy(update=_gpus_of([each for each in instances if each.has_nvidia_gpus]))
 
 
 def as_named(candidate: Candidate) -> Candidate:
     """The form that a default name is a digest of. It stays the same as the GPU table grows."""
-    types = [each for each in candidate.instance_types if Instance.of(each).gpus_are_in_names]
-    return candidate.model_copy(update=_gpus_of(types))
+    instances = map(Instance.of, candidate.instance_types)
+    return candidate.model_copy(update=_gpus_of([e for e in instances if e.gpus_are_in_names]))
 
 
-def _gpus_of(types: list[str]) -> Json:
-    models = dict.fromkeys(filter(None, (Instance.of(each).gpu for each in types)))
-    return {"gpu": ",".join(models), "count": gpus_per_node(types)}
+def _gpus_of(instances: list[Instance]) -> Json:
+    models = dict.fromkeys(filter(None, (each.gpu for each in instances)))
+    return {"gpu": ",".join(models), "count": gpus_per_node(instances)}
 
 
 def capacity_of(live: Json) -> str:
@@ -78,11 +73,12 @@ def taints(spec: NodeGroup) -> list[Json]:
     ]
 
 
-def discovery_tags(desired: DesiredResource[NodeGroup], live: Json) -> dict[str, str]:
+def discovery_tags(
+    desired: DesiredResource[NodeGroup], live: Json, instances: Sequence[Instance]
+) -> dict[str, str]:
     """What cluster-autoscaler needs on the Auto Scaling group to find it, and to grow it from 0."""
     template = {f"label/{key}": value for key, value in node_labels(desired).items()}
     template |= {f"taint/{t.key}": f"{t.value}:{t.effect}" for t in desired.spec.taints}
-    instances = [Instance.of(each) for each in live.get("instanceTypes", [])]
     if gpus := min((each.gpus if each.has_nvidia_gpus else 0 for each in instances), default=0):
         template[GPU_TAG.removeprefix(TEMPLATE_PREFIX)] = str(gpus)
     tags = {f"{DISCOVERY_PREFIX}enabled": "true", DISCOVERY_PREFIX + live["clusterName"]: "owned"}
@@ -94,6 +90,7 @@ def node_group_request(
     desired: DesiredResource[NodeGroup],
     entry: GroupCandidate,
     candidate: Candidate,
+    instances: Sequence[Instance],
     template: Template,
 ) -> Json:
     spec, types = desired.spec, list(candidate.instance_types)
@@ -105,7 +102,7 @@ def node_group_request(
             "list only that type, or take the type out of the template",
         )
     defaults = {
-        "amiType": None if template.has_image else ami_type(types[0]),
+        "amiType": None if template.has_image else instances[0].ami_type,
         "diskSize": _GPU_DISK_GB if gpu and "launchTemplate" not in api else None,
         "labels": {ACCELERATOR_LABEL: gpu or None},
     }

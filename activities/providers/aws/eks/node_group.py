@@ -35,7 +35,8 @@ from moorage.model.errors import CloudError
 from moorage.model.location import Location, SearchScope
 from moorage.model.offering import Offering
 from moorage.model.resource import Change, Observation, ResourceRef
-from moorage.stackfile.kinds.aws.eks_node_group import ExistingEksCluster, NodeGroup, gpus_per_node
+from moorage.stackfile.kinds.aws.eks_node_group import ExistingEksCluster, NodeGroup
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
 from moorage.stackfile.merging import merged
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
@@ -123,7 +124,8 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
             return None
         region, size = ref.location.region, live["scalingConfig"]["desiredSize"]
         zones = await self.subnets.zones(region, live["subnets"])
-        candidate = candidate_of(await self._types(ref, live), zones.values(), capacity_of(live))
+        instances = await self._instances(ref, live)
+        candidate = candidate_of(instances, zones.values(), capacity_of(live))
         real = {"candidate": candidate, "gpus": size * candidate.count}
         observed = Observation(
             ref=ref.model_copy(update=real).with_ownership(ownership_of(live)),
@@ -147,15 +149,18 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         )
         await self._set_phase(observed, live, nodes, enough)
         if desired:
-            await self.compare(
-                observed, desired, self._edits(observed.ref, live, nodes, desired), live
-            )
+            edits = self._edits(observed.ref, live, nodes, instances, desired)
+            await self.compare(observed, desired, edits, live)
             await self.apply_readiness_rules(
                 observed, desired, nodes, Hold(desired.spec, live.get("tags", {}))
             )
         # AMD's GPUs count towards limits, but the readiness rules would wait for NVIDIA's plugin.
-        observed.ref.gpus = size * gpus_per_node(candidate.instance_types)
+        observed.ref.gpus = size * gpus_per_node(instances)
         return observed
+
+    async def _instances(self, ref: ResourceRef, live: Json) -> list[Instance]:
+        types = await self._types(ref, live)
+        return await self.cloud.instance_types.describe(ref.location.region, types)
 
     async def _types(self, ref: ResourceRef, live: Json) -> list[str]:
         """EKS may give no types for a group with a launch template."""
@@ -195,15 +200,20 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         self, ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup]
     ) -> list[Edit]:
         nodes = await count_nodes(self.cloud, ref.location.region, live)
-        return self._edits(ref, live, nodes, desired)
+        return self._edits(ref, live, nodes, await self._instances(ref, live), desired)
 
     def _edits(
-        self, ref: ResourceRef, live: Json, nodes: GroupCount, desired: DesiredResource[NodeGroup]
+        self,
+        ref: ResourceRef,
+        live: Json,
+        nodes: GroupCount,
+        instances: list[Instance],
+        desired: DesiredResource[NodeGroup],
     ) -> list[Edit]:
         here, there = (f"{at.cluster} in {at.region}" for at in (ref.location, _location(desired)))
         edits = [*replacing("cluster", here, there), *group_edits(ref, live, desired)]
         if desired.spec.autoscaling:
-            edits += discovery_edits(nodes.groups, live, desired)
+            edits += discovery_edits(nodes.groups, live, instances, desired)
         return edits
 
     async def create(self, desired: DesiredResource[NodeGroup], ref: ResourceRef) -> None:
@@ -219,7 +229,9 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
                 ref,
                 "CreateNodegroup",
                 **self.address(ref),
-                **node_group_request(desired, expansion.entry, expansion.candidate, template),
+                **node_group_request(
+                    desired, expansion.entry, expansion.candidate, expansion.instances, template
+                ),
                 subnets=expansion.subnets,
                 tags=noted(desired.spec.tags, {}) | tags.labels(ref.ownership),
             )

@@ -1,6 +1,7 @@
 """SageMaker's calls in one region, and the models and configs that endpoints are made from."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from moorage.activities.providers.aws.tags import Tags
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
 from moorage.model.resource import LABEL_PREFIX, Ownership
+from moorage.stackfile.kinds.aws.instances import Instance
 
 ENDPOINT_TAG = f"{LABEL_PREFIX}endpoint"
 """On a model or config: the endpoint that it was made for."""
@@ -107,6 +109,9 @@ class SageMaker:
                 for each in request["ProductionVariants"]
             ]
             await self.call("CreateEndpointConfig", **request | {"ProductionVariants": variants})
+
+    async def instances(self, types: Iterable[str]) -> list[Instance]:
+        return await self.aws.instance_types.describe(self.region, types)
 
     async def parts(self, noun: str, containing: str) -> list[Part]:
         found = await self.listing(noun, NameContains=containing)

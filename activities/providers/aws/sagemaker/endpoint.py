@@ -30,6 +30,7 @@ from moorage.model.graph import CloudIdentity
 from moorage.model.location import Location, SearchScope
 from moorage.model.offering import Offering
 from moorage.model.resource import Change, Observation, Ownership, ResourceRef
+from moorage.stackfile.kinds.aws.instances import gpus_per_node
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer
 from moorage.stackfile.problems import Problem
 
@@ -108,7 +109,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
         self, desired: DesiredResource[Endpoint], generation: int
     ) -> list[Offering]:
         name, offers = desired.spec.cloud_name(desired.stack, desired.key), desired.spec.offers()
-        offerings = [_offering(name, offer) for offer in offers]
+        offerings = [await self._offering(name, offer) for offer in offers]
         if len(offers) > 1:  # With only one candidate, let the create report any quota error.
             refusals = await asyncio.gather(*map(self._quotas.refusal, offers))
             for offering, refusal in zip(offerings, refusals, strict=True):
@@ -172,6 +173,16 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
 
     def _sagemaker(self, ref: ResourceRef) -> SageMaker:
         return SageMaker(self.cloud, ref.location.region)
+
+    async def _offering(self, name: str, offer: Offer) -> Offering:
+        ref = _ref(name, offer.region)
+        ref.candidate = offer.candidate
+        for fleet in offer.fleets:
+            instances = await self.cloud.instance_types.describe(offer.region, fleet.types)
+            ref.gpus += fleet.instances * gpus_per_node(instances)
+        types = ",".join(dict.fromkeys(each for fleet in offer.fleets for each in fleet.types))
+        capacity_pool = f"aws/{offer.region}/{types}" if types else ""
+        return Offering(ref=ref, region=offer.region, capacity_pool=capacity_pool)
 
     async def _listing(self, region: str, within: float) -> dict[str, Json]:
         """By name in lower case, as names that differ only in case collide."""
@@ -257,14 +268,6 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint]):
 
 def _ref(name: str, region: str) -> ResourceRef:
     return ResourceRef(kind="sagemaker.endpoint", name=name, location=Location(region=region))
-
-
-def _offering(name: str, offer: Offer) -> Offering:
-    ref = _ref(name, offer.region)
-    ref.candidate, ref.gpus = offer.candidate, offer.gpus
-    types = ",".join(dict.fromkeys(each for fleet in offer.fleets for each in fleet.types))
-    capacity_pool = f"aws/{offer.region}/{types}" if types else ""
-    return Offering(ref=ref, region=offer.region, capacity_pool=capacity_pool)
 
 
 def _offer(spec: Endpoint, ref: ResourceRef, candidate: Candidate) -> Offer:

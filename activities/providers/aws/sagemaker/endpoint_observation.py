@@ -19,7 +19,7 @@ from moorage.model.base import Json
 from moorage.model.candidate import Candidate
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.resource import Change, Observation, Ownership, ResourceRef
-from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.instances import gpus_per_node
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Endpoint, Offer
 
 _PHASES: dict[str, Literal["pending", "ready", "failed", "deleting"]] = {
@@ -67,13 +67,15 @@ async def view(
     variants = variants_of(fit.config)
     initial = _counts(fit.config, "InitialInstanceCount")
     counts = dict.fromkeys(variants, 0) | initial | _counts(live, "DesiredInstanceCount")
-    gpus = sum(counts[name] * _gpus(types_of(each)) for name, each in variants.items())
+    gpus = 0
+    for name, each in variants.items():
+        gpus += counts[name] * gpus_per_node(await sagemaker.instances(types_of(each)))
     actual = {"ownership": Ownership.from_labels(tags), "candidate": fit.candidate, "gpus": gpus}
     observed = in_status(ref.model_copy(update=actual), live["EndpointStatus"])
     observed.changes = fit.changes + (tag_changes(desired.spec.tags, tags) if desired else [])
     if not any(change.field.endswith("instances") for change in fit.changes):
         observed.scaled_by = max([1, *(counts[name] / n for name, n in initial.items() if n)])
-    observed.outputs = _outputs(observed.ref, live, variants)
+    observed.outputs = await _outputs(sagemaker, observed.ref, live, variants)
     if observed.phase == "failed" or (observed.phase == "ready" and fit.changes):
         observed.error = _failure(live, observed)
     if observed.delivered:
@@ -168,10 +170,6 @@ def _counts(live: Json, field: str) -> dict[str, int]:
     return {name: each[field] for name, each in variants_of(live).items() if field in each}
 
 
-def _gpus(types: tuple[str, ...]) -> int:
-    return max((Instance.of(each).gpus for each in types), default=0)
-
-
 def _failure(live: Json, observed: Observation) -> ErrorInfo | None:
     if reason := live.get("FailureReason"):
         return classify(reason)
@@ -182,14 +180,16 @@ def _failure(live: Json, observed: Observation) -> ErrorInfo | None:
     return None
 
 
-def _outputs(ref: ResourceRef, live: Json, variants: dict[str, Json]) -> Json:
+async def _outputs(
+    sagemaker: SageMaker, ref: ResourceRef, live: Json, variants: dict[str, Json]
+) -> Json:
     region = ref.location.region
     pools = [pool for each in variants_of(live).values() for pool in each.get("InstancePools", [])]
     won = [pool["InstanceType"] for pool in pools if pool.get("CurrentInstanceCount")]
     asked = [t for each in variants.values() for t in types_of(each)]
     instance_type = next(iter(won or ref.candidate.instance_types), "")
     instance_type = instance_type or next(iter(asked), None)
-    instance = Instance.of(instance_type or "")
+    instances = await sagemaker.instances([instance_type] if instance_type else [])
     domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
     serverless = [name for name, each in variants.items() if "ServerlessConfig" in each]
     return {
@@ -198,8 +198,8 @@ def _outputs(ref: ResourceRef, live: Json, variants: dict[str, Json]) -> Json:
         "region": region,
         "instance_type": instance_type,
         "variant": next(iter(variants or variants_of(live)), None),
-        "gpu": instance.gpu,
-        "count": instance.gpus,
+        "gpu": instances[0].gpu if instances else None,
+        "count": gpus_per_node(instances),
         "url": f"https://runtime.sagemaker.{region}.{domain}/endpoints/{ref.name}/invocations",
         **({"serverless": serverless} if serverless else {}),
     }

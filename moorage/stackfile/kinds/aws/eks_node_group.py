@@ -1,7 +1,6 @@
 """An EKS managed node group, of GPUs or of CPUs."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,13 +9,12 @@ from moorage.model.references import REFERENCE
 from moorage.stackfile.fields import Api, Many, Spec
 from moorage.stackfile.kinds.aws.eks import EksResource, Region, Subnet, spelled
 from moorage.stackfile.kinds.aws.eks_cluster import EksCluster
-from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node, most_gpus_per_node
 from moorage.stackfile.kinds.nodes import NodePoolSpec
 from moorage.stackfile.problems import Problem
 from moorage.stackfile.resource import Resource
 
 _MOST_ZONES_IN_A_REGION = 6
-_ARM = re.compile(r"a1|[a-z]+\dg[a-z]*|p6e-gb\d+")
 
 
 def _any_spelling(written: Any) -> Any:
@@ -27,15 +25,6 @@ Capacity = Annotated[Literal["on-demand", "spot"], BeforeValidator(_any_spelling
 InstanceType = Annotated[
     str, spelled(r"[a-z]+\d?[a-z0-9-]*\.[a-z0-9-]+", "an EC2 instance type, such as g6.xlarge")
 ]
-
-
-def ami_type(instance_type: str) -> str:
-    """The Amazon Linux image that has the drivers for what the instance holds."""
-    instance = Instance.of(instance_type)
-    if re.match(r"(inf|trn)\d", instance.family):
-        return "AL2023_x86_64_NEURON"
-    architecture = "ARM_64" if _ARM.fullmatch(instance.family) else "x86_64"
-    return f"AL2023_{architecture}_{'NVIDIA' if instance.has_nvidia_gpus else 'STANDARD'}"
 
 
 class ExistingEksCluster(Spec):
@@ -70,10 +59,6 @@ class GroupCandidate(Spec):
         return [types] if self.pooled else [[each] for each in types]
 
 
-def gpus_per_node(instance_types: Iterable[str]) -> int:
-    return max((Instance.of(each).gpus for each in instance_types), default=0)
-
-
 class NodeGroup(EksResource, NodePoolSpec):
     """`api` takes further fields of CreateNodegroup."""
 
@@ -90,13 +75,17 @@ class NodeGroup(EksResource, NodePoolSpec):
     parent_kinds = ("eks.cluster",)
 
     def gpus_by_candidate(self) -> list[int]:
-        return [
-            self.size * gpus_per_node(types)
+        """A guessed count is listed again at its most, so that its share of a limit has room."""
+        choices = [
+            types
             for each in self.candidates
             for _ in each.capacity
             for types in each.type_choices()
             for _ in range(len(each.subnets) or _MOST_ZONES_IN_A_REGION)
         ]
+        least = [self.size * gpus_per_node(map(Instance.of, types)) for types in choices]
+        most = [self.size * most_gpus_per_node(types) for types in choices]
+        return least + [high for low, high in zip(least, most, strict=True) if high > low]
 
     def regions(self) -> list[str] | None:
         if isinstance(self.cluster, ExistingEksCluster):
@@ -125,14 +114,14 @@ class NodeGroup(EksResource, NodePoolSpec):
             advice = "use a launch template under `api`"
             yield Problem(("disk", "type"), "cannot be set on a node group", advice)
         for index, entry in enumerate(self.candidates):
-            if entry.pooled and len(set(map(ami_type, entry.instance_types))) > 1:
+            if entry.pooled and len({Instance.of(t).ami_type for t in entry.instance_types}) > 1:
                 message = "these types need different machine images, so they cannot be pooled"
                 yield Problem(("candidates", index, "instance_types"), message)
             for each in entry.instance_types:
-                if Instance.of(each).gpus_are_guessed and not REFERENCE.search(each):
-                    message = f"moorage does not know how many GPUs {each} has, and counts one"
+                if Instance.of(each).is_of_a_new_gpu_family and not REFERENCE.search(each):
+                    message = f"moorage counts one GPU for {each} until it can ask EC2"
                     path = ("candidates", index, "instance_types")
-                    yield Problem(path, message, "allow for that in `limits.gpus`", "warning")
+                    yield Problem(path, message, "allow for more in `limits.gpus`", "warning")
             if self.disk.size_gb and "launchTemplate" in self.api | entry.api:
                 yield Problem(("disk", "size_gb"), "must be set in the launch template instead")
         yield from self._region_problems(self.reachable(resources))

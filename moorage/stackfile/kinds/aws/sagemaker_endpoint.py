@@ -8,7 +8,7 @@ from pydantic import Field
 
 from moorage.model.candidate import Candidate
 from moorage.stackfile.fields import Api, Duration, Many, Spec, Text
-from moorage.stackfile.kinds.aws.instances import Instance
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node, most_gpus_per_node
 from moorage.stackfile.merging import merged
 from moorage.stackfile.names import default_name
 from moorage.stackfile.problems import Problem
@@ -122,7 +122,7 @@ class Fleet:
 
     @property
     def gpus(self) -> int:
-        return self.instances * max((Instance.of(each).gpus for each in self.types), default=0)
+        return self.instances * gpus_per_node(map(Instance.of, self.types))
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,10 @@ class Offer:
     @property
     def gpus(self) -> int:
         return sum(fleet.gpus for fleet in self.fleets)
+
+    @property
+    def most_gpus(self) -> int:
+        return sum(fleet.instances * most_gpus_per_node(fleet.types) for fleet in self.fleets)
 
 
 class Endpoint(Resource):
@@ -187,7 +191,10 @@ class Endpoint(Resource):
         return offers
 
     def gpus_by_candidate(self) -> list[int]:
-        return [offer.gpus for offer in self.offers()]
+        """A guessed count is listed again at its most, so that its share of a limit has room."""
+        offers = self.offers()
+        guesses = [offer.most_gpus for offer in offers if offer.most_gpus > offer.gpus]
+        return [offer.gpus for offer in offers] + guesses
 
     def regions(self) -> list[str]:
         return list(dict.fromkeys(entry.region for entry in self.candidates))
