@@ -32,10 +32,11 @@ def users_own(entries):
 
 async def test_every_field_of_a_cluster(world):
     await world.ready(stack(main=eks_cluster(version="1.32", tags={"a": "1", "b": "2"})))
+    letters = ["a", "a-2", "b"]
     fields = {
         "version": "1.33",
         "tags": {"a": "3"},
-        "locations": location(letters="abc", security_groups="sg-1"),
+        "locations": location(letters=letters, security_groups="sg-1"),
         "api": {"resourcesVpcConfig": {"endpointPrivateAccess": True}},
     }
     document = stack(main=eks_cluster(**fields))
@@ -46,7 +47,7 @@ async def test_every_field_of_a_cluster(world):
     body = await apply(world, document, "eks.cluster")
     vpc = body["resourcesVpcConfig"]
     assert (body["version"], users_own(body["tags"])) == ("1.33", {"a": "3"})
-    assert (vpc["subnetIds"], vpc["securityGroupIds"]) == (subnets("abc"), ["sg-1"])
+    assert (vpc["subnetIds"], vpc["securityGroupIds"]) == (subnets(letters), ["sg-1"])
     assert vpc["endpointPrivateAccess"]
     assert len(world.ledger.created()) == 1
 

@@ -104,3 +104,16 @@ async def test_a_cluster_of_others_that_may_not_be_read_is_passed_over(aws, sim,
     sim.inject("eks:ListNodegroups", error=denial, times="always")
 
     assert await groups.discover(SearchScope.of(regions=[EAST]), "other") == []
+
+
+async def test_a_group_of_no_nodes_is_awaited_and_may_fail(aws, sim, groups, main):
+    """EKS has been seen to try one instance first."""
+    sim.scenario.durations.node_pool = 600
+    failure = {"code": "AsgInstanceLaunchFailures", "message": "InsufficientInstanceCapacity"}
+    sim.inject("eks:CreateNodegroup", fail=failure)
+    desired = group(main, nodes=0)
+
+    seen = await begun(aws, groups, desired)
+    failed = await aws.converge(desired, seen.ref)
+
+    assert (seen.phase, failed.phase, failed.error.class_) == ("pending", "failed", "stockout")

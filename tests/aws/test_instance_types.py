@@ -9,7 +9,7 @@ from moorage.stackfile.kinds import MODELS
 from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.problems import InvalidStack
 from moorage.stackfile.validation import parse
-from tests.aws.driver import G5, MODEL, on, raising, want
+from tests.aws.driver import G5, MODEL, on, want
 from tests.support.eks import EAST, G6, eks_cluster, location, node_group
 from tests.support.stacks import stack
 
@@ -89,17 +89,3 @@ def test_what_may_be_new_or_has_a_fallback_is_only_a_warning():
     assert "counts one" in warnings(gpus=node_group(cluster=THEIRS, candidates="p99.48xlarge"))
     with_fallback = node_group(cluster=THEIRS, candidates=["p5.48xlarg", G6])
     assert "did you mean `p5.48xlarge`?" in warnings(gpus=with_fallback)
-
-
-async def test_an_unknown_type_is_invalid_only_if_no_region_sells_it(aws, sim):
-    cluster = spec(eks_cluster(locations=[location(), location("us-west-2")]))
-    desired = want(spec(node_group(candidates="g6.3xlarge")), "gpus")
-    groups = aws.registry.adapter("eks.node_group")
-
-    sim.scenario.not_offered = [{"place": "us-east-1*", "type": "g6.3xlarge"}]
-    await groups.require(desired, {"main": cluster})
-
-    sim.scenario.not_offered = [{"type": "g6.3xlarge"}]
-    with raising("invalid", "no instance type g6.3xlarge") as caught:
-        await groups.require(desired, {"main": cluster})
-    assert "did you mean `g6." in caught.value.info.advice

@@ -134,9 +134,9 @@ async def test_a_node_group_is_replaced_only_for_a_proven_difference(aws):
     assert await planned(disk={"size_gb": 200}) == {}
     assert await planned(role=ROLE.replace("role/eks", "role/teams/EKS")) == {}
     assert await planned(api={"version": "1.33"}) == {}
-    assert await planned(api={"version": "1.35"}) == {"api.version": "replace"}
+    assert await planned(api={"version": "1.35"}) == {"api.version": "disruptive"}
     newer = merged(template, {"launchTemplate": {"version": "3"}})
-    assert await planned(api=newer) == {"api.launchTemplate": "replace"}
+    assert await planned(api=newer) == {"api.launchTemplate": "disruptive"}
 
 
 async def test_a_log_type_that_is_turned_on_is_a_change(aws):

@@ -226,5 +226,5 @@ def _advice(class_: ErrorClass, message: str, code: str, call: str) -> str | Non
     return f"grant {action}" if action else None
 
 
-def raise_quota(name: str) -> str:
-    return f"raise the SageMaker quota `{name}` in Service Quotas"
+def raise_quota(name: str, detail: str = "") -> str:
+    return f"raise the SageMaker quota `{name}`{detail} in Service Quotas"

@@ -62,6 +62,8 @@ _HELPFUL = {
         TerminateInstanceInAutoScalingGroup""",
     )
     | _of("ec2", "DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeInstances")
+    | _of("ec2", "DescribeRouteTables")
+    | _of("eks", "UpdateNodegroupVersion")
     | _of("servicequotas", "GetServiceQuota"),
     "sagemaker.endpoint": _of("servicequotas", "ListServiceQuotas")
     | _of("ec2", "DescribeInstanceTypes")

@@ -1,4 +1,4 @@
-"""EC2's subnets, what each zone sells, and the account's vCPU quotas."""
+"""EC2's subnets and types, what each zone sells, and the account's vCPU quotas."""
 
 import re
 
@@ -43,10 +43,22 @@ def describe_subnets(region: Region, params: Json) -> Json:
             raise refused("InvalidSubnetID.NotFound", f"The subnet ID '{subnet}' does not exist")
     subnets = [
         {"SubnetId": subnet, "AvailabilityZone": zone, "VpcId": "vpc-simulated"}
+        | {"MapPublicIpOnLaunch": not subnet.endswith(("-private", "-no-public-ip"))}
         for subnet in sorted({*params.get("SubnetIds", []), *_filter(params, "subnet-id")})
         if (zone := zone_of(region, subnet))
     ]
     return page("Subnets", subnets, params, params.get("MaxResults", 1000))
+
+
+def describe_route_tables(region: Region, params: Json) -> Json:
+    """Subnets such as `subnet-us-east-1a-private` have their own. The main table is public."""
+    everywhere = {"DestinationCidrBlock": "0.0.0.0/0"}
+    private = [{"SubnetId": f"subnet-{region.name}{each}-private"} for each in _ZONE_LETTERS]
+    tables = [
+        {"Associations": [{"Main": True}], "Routes": [everywhere | {"GatewayId": "igw-1"}]},
+        {"Associations": private, "Routes": [everywhere | {"NatGatewayId": "nat-1"}]},
+    ]
+    return page("RouteTables", tables, params, params.get("MaxResults", 100))
 
 
 def describe_instance_type_offerings(region: Region, params: Json) -> Json:
@@ -114,6 +126,7 @@ def _filter(params: Json, name: str) -> list[str]:
 
 OPERATIONS = (
     describe_subnets,
+    describe_route_tables,
     describe_instances,
     describe_instance_types,
     describe_instance_type_offerings,

@@ -78,6 +78,9 @@ def update_cluster_config(region: Region, params: Json) -> Json:
         raise bad_parameter("Only one type of update can be allowed.")
     if "subnetIds" in vpc:
         _check_subnets(region, cluster.resource.name, vpc["subnetIds"])
+        zones = zones_of(region, cluster.body["resourcesVpcConfig"]["subnetIds"])
+        if not set(zones_of(region, vpc["subnetIds"])) <= set(zones):
+            raise bad_parameter(f"The subnets must be in the cluster's zones, {', '.join(zones)}.")
     changes = {
         name: cluster.body.get(name, {}) | value if isinstance(value, dict) else value
         for name, value in cluster_fields(region.settings, params, cluster.body).items()

@@ -76,6 +76,27 @@ def update_nodegroup_config(region: Region, params: Json) -> Json:
     return node_group.update("UpdateNodegroupConfig", apply)
 
 
+def update_nodegroup_version(region: Region, params: Json) -> Json:
+    """The machines stay, although EKS would replace each in turn."""
+    node_group = _named(region, params)
+    body, cluster = node_group.body, cluster_named(region, params["clusterName"]).body
+    if node_group.status != "ACTIVE":
+        raise in_use("Nodegroup cannot be updated as it is currently not in Active State")
+    changes = {key: each for key, each in params.items() if key in ("version", "releaseVersion")}
+    if body["amiType"] != "CUSTOM":
+        changes.setdefault("version", cluster["version"])
+        if changes["version"] not in (body["version"], cluster["version"]):
+            raise bad_parameter("The version must be the node group's own or its cluster's.")
+    elif changes:
+        raise bad_parameter("The launch template has an image, so no version can be given.")
+    if asked := params.get("launchTemplate"):
+        has, named = body.get("launchTemplate", {}), asked.keys() - {"version"}
+        if len(named) != 1 or any(asked[key] != has.get(key) for key in named):
+            raise bad_parameter("Give the name or the id of the node group's launch template.")
+        changes["launchTemplate"] = has | asked
+    return node_group.update("UpdateNodegroupVersion", lambda: body.update(changes))
+
+
 def delete_nodegroup(region: Region, params: Json) -> Json:
     node_group = _named(region, params)
     if node_group.status == "CREATING" and not region.settings.creating_group_deletable:
@@ -152,5 +173,5 @@ def _check_types(region: Region, body: Json, zones: list[str]) -> None:
 
 OPERATIONS = (
     *(create_nodegroup, describe_nodegroup, list_nodegroups),
-    *(update_nodegroup_config, delete_nodegroup),
+    *(update_nodegroup_config, update_nodegroup_version, delete_nodegroup),
 )

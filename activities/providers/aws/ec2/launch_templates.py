@@ -1,16 +1,26 @@
 """What a launch template decides, and a node group's request must therefore leave out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.errors import accepting
 from moorage.model.base import Json
+from moorage.model.errors import CloudError
 
 
 @dataclass(frozen=True)
 class Template:
     has_image: bool = False
     instance_type: str | None = None
+
+    def require_types(self, types: Sequence[str]) -> None:
+        if self.instance_type and list(types) != [self.instance_type]:
+            raise CloudError(
+                "invalid",
+                f"the launch template launches {self.instance_type}, not {', '.join(types)}",
+                "list only that type, or take the type out of the template",
+            )
 
 
 class LaunchTemplates:

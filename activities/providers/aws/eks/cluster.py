@@ -127,7 +127,37 @@ class EksClusterAdapter(EksAdapter[EksCluster], HasChildren):
             await self.compare(
                 observed, desired, await self.edits(observed.ref, live, desired), live
             )
+            if obstacle := await self._obstacle(observed):
+                observed.note = "; ".join(filter(None, [observed.note, obstacle.info.message]))
         return observed
+
+    async def update(
+        self, desired: DesiredResource[EksCluster], observed: Observation, changes: list[Change]
+    ) -> list[Change]:
+        if obstacle := await self._obstacle(observed):
+            raise obstacle
+        return await super().update(desired, observed, changes)
+
+    async def _obstacle(self, observed: Observation) -> CloudError | None:
+        """A change in place that EKS would refuse. A replacement for it must be asked for."""
+        if any(change.effect == "replace" for change in observed.changes):
+            return None
+        for change in observed.changes:
+            if change.field == "version" and change.after != (step := _next_minor(change.before)):
+                message = f"EKS cannot upgrade from {change.before} to {change.after} in one step"
+                return CloudError("invalid", message, f"set `version` to {step} first")
+            if change.field == "subnets" and (zones := await self._new_zones(observed.ref, change)):
+                message = f"EKS cannot extend a cluster into {', '.join(zones)}"
+                advice = "list that subnet under a node group's candidate, or use --replace"
+                return CloudError("invalid", message, advice)
+        return None
+
+    async def _new_zones(self, ref: ResourceRef, subnets: Change) -> list[str]:
+        before = await self.subnets.zones(ref.location.region, subnets.before)
+        if len(before) < len(subnets.before):  # One has been deleted, so its zone is unknown.
+            return []
+        after = await self.subnets.zones(ref.location.region, subnets.after)
+        return sorted({*after.values()} - {*before.values()})
 
     async def edits(
         self, ref: ResourceRef, live: Json, desired: DesiredResource[EksCluster]
@@ -244,6 +274,11 @@ def _logging(live: Json, asked: Json) -> Iterator[Edit]:
     if any(before.get(name, False) != enabled for name, enabled in after.items()):
         change = Change(field="api.logging", before=live or None, after=asked)
         yield Edit([change], "UpdateClusterConfig", {"logging": asked})
+
+
+def _next_minor(version: str) -> str:
+    major, minor = version_numbers(version)[:2]
+    return f"{major}.{minor + 1}"
 
 
 def _upgrade(live: str, asked: str | None) -> Iterator[Edit]:

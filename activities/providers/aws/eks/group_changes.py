@@ -10,6 +10,7 @@ from moorage.activities.providers.aws.eks.edits import (
     role_replacement,
     tag_edit,
 )
+from moorage.activities.providers.aws.eks.group_upgrade import with_upgrade
 from moorage.activities.providers.aws.tags import differing
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.diff import Dialect, Edit, Mismatch, cost, entry_changes
@@ -38,7 +39,7 @@ def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup
         *_disk(live.get("diskSize"), spec.disk.size_gb),
     ]
     each = [
-        list(api_edits(_dialect(live), live, _api(spec, entry, live), UPDATE, _UPDATABLE))
+        _api_edits(live, _api(spec, entry, live))
         for entry in spec.candidates
         if _allows(entry, live, ref.location.region)
     ]
@@ -85,6 +86,10 @@ def discovery_edits(
         if add.keys() - optional or remove:
             change = Change(field="autoscaling.tags", before="out of date", after="as the nodes")
             yield Edit([change], TAG_GROUP, {"group": group.name, "add": add, "remove": remove})
+
+
+def _api_edits(live: Json, api: Json) -> list[Edit]:
+    return with_upgrade(list(api_edits(_dialect(live), live, api, UPDATE, _UPDATABLE)), live, api)
 
 
 def _api(spec: NodeGroup, entry: GroupCandidate, live: Json) -> Json:

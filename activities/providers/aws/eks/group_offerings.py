@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight, Subnets
 from moorage.activities.providers.aws.eks.group_requests import as_named, candidate_of
-from moorage.activities.providers.aws.typos import is_known_type, nearest_type
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.node_pools import pool_ref, without_unoffered_guesses
 from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError, error_info
 from moorage.model.location import Location
 from moorage.model.offering import Offering
-from moorage.model.references import REFERENCE
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
 from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
 
@@ -113,19 +111,3 @@ class Expander:
             self.region, reply["cluster"]["resourcesVpcConfig"]["subnetIds"]
         )
         return sorted(zones, key=lambda subnet: (zones[subnet], subnet))
-
-
-async def require_a_real_type(aws: Aws, spec: NodeGroup, regions: list[str]) -> None:
-    """Types that neither the SDK nor any of the regions knows are slips, and no shortage."""
-    types = list(dict.fromkeys(each for entry in spec.candidates for each in entry.instance_types))
-    if not regions or any(map(REFERENCE.search, [*types, *regions])):
-        return
-    if any(map(is_known_type, types)):
-        return
-    for region in regions:
-        preflight = Preflight(aws, region, types)
-        await preflight.load()
-        if not preflight.sells_none:
-            return
-    message = f"EC2 has no instance type {' or '.join(types)} in {' or '.join(regions)}"
-    raise CloudError("invalid", message, nearest_type(types[0]))

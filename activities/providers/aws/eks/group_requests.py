@@ -8,7 +8,6 @@ from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.node_pools import TAINT_EFFECTS, Hold
 from moorage.model.base import Json
 from moorage.model.candidate import Candidate, CapacityType
-from moorage.model.errors import CloudError
 from moorage.model.resource import LABEL_PREFIX
 from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
 from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
@@ -95,12 +94,7 @@ def node_group_request(
 ) -> Json:
     spec, types = desired.spec, list(candidate.instance_types)
     api, gpu = merged(spec.api, entry.api), candidate.gpu.split(",")[0]
-    if template.instance_type and types != [template.instance_type]:
-        raise CloudError(
-            "invalid",
-            f"the launch template launches {template.instance_type}, not {', '.join(types)}",
-            "list only that type, or take the type out of the template",
-        )
+    template.require_types(types)
     defaults = {
         "amiType": None if template.has_image else instances[0].ami_type,
         "diskSize": _GPU_DISK_GB if gpu and "launchTemplate" not in api else None,

@@ -16,7 +16,7 @@ from moorage.activities.providers.aws.eks.group_changes import (
     group_edits,
 )
 from moorage.activities.providers.aws.eks.group_health import creation_error, growth_error
-from moorage.activities.providers.aws.eks.group_offerings import Expander, require_a_real_type
+from moorage.activities.providers.aws.eks.group_offerings import Expander
 from moorage.activities.providers.aws.eks.group_requests import (
     as_named,
     candidate_of,
@@ -75,7 +75,6 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
     async def require(
         self, desired: DesiredResource[NodeGroup], resources: Mapping[str, Resource]
     ) -> None:
-        await require_a_real_type(self.cloud, desired.spec, desired.spec.reachable(resources))
         existing = desired.spec.cluster
         if isinstance(existing, ExistingEksCluster):
             with accepting("not_found"):
@@ -238,6 +237,9 @@ class NodeGroupAdapter(EksAdapter[NodeGroup], NodePoolAdapter[Aws, NodeGroup]):
         self.read_back.created(ref, desired)
 
     async def send(self, ref: ResourceRef, edit: Edit) -> None:
+        if named := edit.request.get("launchTemplate"):
+            template = await self._templates.read(ref.location.region, named)
+            template.require_types(ref.candidate.instance_types)
         with self.cloud.changing_groups(ref.location.region):
             if edit.operation == TAG_GROUP:
                 await self._tag_group(ref.location.region, **edit.request)

@@ -40,7 +40,8 @@ def _refusal(offer: Offer, limits: dict[str, float]) -> ErrorInfo | None:
     """Usage is not counted: only what could not fit in an empty account is refused."""
     needs = Counter[tuple[str, ...]]()
     for fleet in offer.fleets:
-        needs[fleet.types] += fleet.instances
+        if "CapacityReservationConfig" not in fleet.variant.api:  # It may draw on another quota.
+            needs[fleet.types] += fleet.instances
     for types, need in needs.items():
         names = [f"{each} for endpoint usage" for each in types]
         limit = sum(limits.get(name, need) for name in names)
@@ -49,5 +50,7 @@ def _refusal(offer: Offer, limits: dict[str, float]) -> ErrorInfo | None:
                 f"the quota for {', '.join(types)} in {offer.region} is {limit:g} instances, "
                 f"and the endpoint needs {need}"
             )
-            return error_info("quota", message, raise_quota(names[0]))
+            first = need - (limit - limits[names[0]])  # The other pools give the rest.
+            advice = raise_quota(names[0], f" in {offer.region} to at least {first:g}")
+            return error_info("quota", message, advice)
     return None

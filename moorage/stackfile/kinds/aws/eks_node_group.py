@@ -100,6 +100,20 @@ class NodeGroup(EksResource, NodePoolSpec):
         cluster = resources.get(self.cluster)
         return cluster.regions() if isinstance(cluster, EksCluster) else []
 
+    def plain_subnets(self, resources: Mapping[str, Resource]) -> list[tuple[str, str]]:
+        """The regions and subnets that the stack names for nodes with no launch template."""
+        cluster = resources.get(self.cluster) if isinstance(self.cluster, str) else None
+        places = cluster.locations if isinstance(cluster, EksCluster) else []
+        defaults = {place.region: place.subnets for place in places}
+        named = dict.fromkeys(
+            (region, subnet)
+            for region in self.reachable(resources)
+            for entry in self.candidates
+            if entry.region in (None, region) and "launchTemplate" not in self.api | entry.api
+            for subnet in entry.subnets or defaults.get(region, [])
+        )
+        return [each for each in named if not any(map(REFERENCE.search, each))]
+
     def problems(self, resources: Mapping[str, Resource]) -> Iterator[Problem]:
         yield from super().problems(resources)
         yield from self.pool_problems()
