@@ -1,11 +1,10 @@
-import io
 import subprocess
-import tarfile
+import sys
 
 import pytest
 
 from tests.cli.conftest import cli, sim
-from tests.support.checkout import ROOT
+from tests.support.checkout import ROOT, run
 from tests.support.homes import Home
 
 __all__ = ["cli", "sim"]
@@ -15,16 +14,20 @@ RELEASE = "91650e6"
 
 @pytest.fixture(scope="session")
 def older(tmp_path_factory):
-    """The variables that make a command run the released code."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False
-    )
-    if archive.returncode:
+    """The variables that make a command run the release, installed from git."""
+    verify = ["git", "rev-parse", "--verify", f"{RELEASE}^{{commit}}"]
+    commit = subprocess.run(verify, cwd=ROOT, capture_output=True, text=True, check=False)
+    if commit.returncode:
         pytest.skip(f"this clone has no commit {RELEASE}")
     folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return {"PYTHONPATH": str(folder)}
+    source = f"git+{ROOT.as_uri()}@{commit.stdout.strip()}"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, source)
+    variables = {"PYTHONPATH": str(folder)}
+    # The checkout is installed too, and the tests would pass if it were run in its place.
+    probe = "import moorage.workflows as found; print(found.__file__)"
+    imported = run(sys.executable, "-c", probe, cwd=folder.parent, env=variables)
+    assert imported.startswith(str(folder))
+    return variables
 
 
 @pytest.fixture
