@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from temporalio import workflow
 
@@ -33,6 +33,8 @@ class RegionSite(Site):
     provisional: bool = False
     may_preempt: bool = False
     stopped: bool = False
+    carried: dict[str, int] = field(default_factory=dict)
+    """How many of each resource's attempts are from earlier turns, which may be other regions'."""
 
     def result_of(self, key: str) -> ResourceResult | None:
         return (self.results if key in self.group.members else self.primary.results).get(key)
@@ -63,18 +65,22 @@ class RegionSite(Site):
             return Failed(address, error, stops_placement=True)
         if terminal := next((error for error in errors if error.class_ in TERMINAL), None):
             return Failed(address, terminal)
-        lacked = [
-            attempt.outcome
-            for status in statuses
-            if status.error
-            for attempt in status.attempts
-            if attempt.outcome in CAPACITY_ERRORS
-        ]
+        # A real error in this turn does not end a search that earlier shortages began.
+        lacked = self._shortages(self.carried) or self._shortages({})
         if not lacked:  # Another region may get further only if the cluster itself failed.
             return Failed(address, errors[0], stops_placement=self.has_parent)
         # Quota comes first, since only that can be cured by preemption.
         class_ = next(each for each in ("quota", "stockout", "not_offered") if each in lacked)
         return Failed(address, errors[0].model_copy(update={"class_": class_}))
+
+    def _shortages(self, skip: dict[str, int]) -> set[str]:
+        return {
+            attempt.outcome
+            for key, result in self.results.items()
+            if result.status.error
+            for attempt in result.status.attempts[skip.get(key, 0) :]
+            if attempt.outcome in CAPACITY_ERRORS
+        }
 
     def _task_for(self, resource: ResolvedResource) -> ResourceTask:
         """Waiting and preempting are decided for the group as a whole."""
@@ -84,6 +90,7 @@ class RegionSite(Site):
         task = super()._task_for(resource)
         task.region, task.provisional = self.region, self.provisional
         task.status.attempts = self.context.attempts.get(node.key, [])[-_ATTEMPTS_CARRIED:]
+        self.carried[node.key] = len(task.status.attempts)
         if task.allowance is not None:
             task.allowance //= self.share
         return task

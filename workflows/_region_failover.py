@@ -8,11 +8,15 @@ import asyncio
 
 from temporalio import workflow
 
+from moorage.activities.regions import check_regions
+from moorage.decisions.attempt_log import ATTEMPTS_SHOWN
 from moorage.decisions.backoff import history_used, rationed
-from moorage.decisions.groups import Group, descendants, regions_within_limit
+from moorage.decisions.groups import Group, descendants, regions_to_skip, regions_within_limit
 from moorage.decisions.statuses import finish_status
 from moorage.decisions.verdict import verdict
 from moorage.model.candidate import Candidate
+from moorage.model.errors import ErrorInfo
+from moorage.model.graph import StackGraph
 from moorage.model.location import Location
 from moorage.model.offering import Offering
 from moorage.model.placement import (
@@ -21,6 +25,7 @@ from moorage.model.placement import (
     Command,
     Committed,
     Delivered,
+    Failed,
     Listed,
     ListOfferings,
     Pause,
@@ -33,13 +38,13 @@ from moorage.model.placement import (
     Start,
     Stop,
 )
-from moorage.model.report import ResourceStatus
+from moorage.model.report import AttemptResult, ResourceStatus
 from moorage.model.resource import ResourceRef
 from moorage.model.state import StateUpdate, TrackedResource
 from moorage.workflows._driver import Driver
 from moorage.workflows._region import RegionSite, states_in, undecided
 from moorage.workflows._site import Site
-from moorage.workflows._temporal import now, shielded, stop
+from moorage.workflows._temporal import now, read_activity, shielded, stop
 
 
 class RegionFailover(Driver):
@@ -54,6 +59,8 @@ class RegionFailover(Driver):
         super().__init__(PlacementState(policy=policy, began=now(), may_preempt=may_preempt))
         self._sites: dict[str, RegionSite] = {}
         self._turns: dict[str, asyncio.Task[None]] = {}
+        self._skipped: dict[str, dict[str, ErrorInfo]] = {}
+        """The regions that are not worth a cluster, each with the errors of the pools by key."""
         self._chosen: RegionSite | None = None
         self._giving_up: asyncio.Task[None] | None = None
         self._given_up: set[str] = set()
@@ -95,21 +102,60 @@ class RegionFailover(Driver):
         for command in commands:
             match command:
                 case ListOfferings():
-                    regions = [self._chosen.region] if self._chosen else self._group.regions
-                    self.events.append(Listed([self._offering(region) for region in regions]))
+                    self.events.append(await self._list())
+                case Start(offering) if offering.region in self._skipped:
+                    self._skip(offering)
                 case Start(offering):
                     self._start(offering)
                 case Stop(address):  # `_choose` has stopped it.
                     self.forget(address)
                 case AwaitCleanUp():  # Each resource waits for its own leftovers.
                     self.events.append(Cleared())
-                case Preempt([(offering, _), *_]):
-                    self._sites[offering.region].may_preempt = True
-                    self.events.append(Preempted(offering.ref))
+                case Preempt(refused):
+                    self.events.append(self._allow_preemption([each for each, _ in refused]))
                 case ReturnQuota(had_quota):
                     self.events.append(QuotaReturned(had_quota))
                 case Pause(seconds, deadline):
                     await self._pause(seconds, deadline)
+
+    async def _list(self) -> Listed:
+        """A limit may be raised during a wait, so each round checks the skipped regions again."""
+        if self._chosen:
+            return Listed([self._offering(self._chosen.region)])
+        if self._skipped or not self._sites:
+            self._skipped = await self._preflight()
+        return Listed([self._offering(region) for region in self._group.regions])
+
+    async def _preflight(self) -> dict[str, dict[str, ErrorInfo]]:
+        group, run = self._group, self._run
+        keys = [group.parent, *(key for key in group.children if self._nodes[key].gpus)]
+        nodes = {key: self._nodes[key] for key in keys}
+        graph = StackGraph(stack=run.stack, identity=run.graph.identity, nodes=nodes)
+        refused = await read_activity(run.route, check_regions, graph, "Check each region's quota")
+        skipped = regions_to_skip(group, refused.errors, begun=[*self._sites, *self._unfinished()])
+        return {region: refused.errors[region] for region in skipped}
+
+    def _skip(self, offering: Offering) -> None:
+        errors, attempts = self._skipped[offering.region], self._context.attempts
+        for key, error in errors.items():
+            attempt = AttemptResult(
+                candidate=offering.candidate.as_json(),
+                outcome=error.class_,
+                message=error.message,
+                advice=error.advice,
+            )
+            attempts[key] = [*attempts.get(key, []), attempt][-ATTEMPTS_SHOWN:]
+        # A quota can be raised, but a type that is not offered is no reason to wait.
+        worst = max(errors.values(), key=lambda error: error.class_ == "not_offered")
+        self.events.append(Failed(offering.address, worst))
+
+    def _allow_preemption(self, over_quota: list[Offering]) -> Preempted:
+        """Preemption lowers usage, which is no help where the limit itself is too low."""
+        for offering in over_quota:
+            if site := self._sites.get(offering.region):
+                site.may_preempt = True
+                return Preempted(offering.ref)
+        return Preempted(None)
 
     def _offering(self, region: str) -> Offering:
         parent = self._nodes[self._group.parent]
@@ -262,6 +308,7 @@ class RegionFailover(Driver):
                 for region, site in self._sites.items()
             }
             errors = [(r, each.status.error) for r, each in results.items() if each]
+            errors += [(region, each.get(key)) for region, each in self._skipped.items()]
             refusals = [(Candidate(region=region), error) for region, error in errors if error]
             finish_status(status, None, verdict(refusals), now())
         elif key != parent and status.state == "ready" and chosen.region != self._group.regions[0]:

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from moorage.activities.providers.capabilities import StackChecks
 from moorage.activities.providers.registry import Registry, provider_of
-from moorage.model.checks import Finding, StackDiagnosis
+from moorage.model.checks import Finding, RefusedRegions, StackDiagnosis
 from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.model.graph import StackGraph
 from moorage.stackfile.kinds import MODELS
@@ -43,6 +44,21 @@ class Checker:
             permissions={name: cloud.least_privilege() for name, cloud in self._clouds.items()},
         )
 
+    async def refused_regions(self) -> RefusedRegions:
+        """Only for a lack of capacity. A mistake in the file is left for the create to report."""
+        self._clouds, found = await asyncio.to_thread(self._load), RefusedRegions()
+
+        async def check(key: str) -> None:
+            with suppress(CloudError, TimeoutError):
+                async with asyncio.timeout(_LIMIT):
+                    await self._registry.open(self._graph.nodes[key].kind, self._graph.identity)
+                    for region, errors in _refused(await self._candidates(key)).items():
+                        if (error := _summary({region: errors})).is_capacity_error:
+                            found.errors.setdefault(region, {})[key] = error
+
+        await asyncio.gather(*map(check, self._keys))
+        return found
+
     def _load(self) -> dict[str, StackChecks]:
         kinds = (kind for key in self._keys for kind in self._graph.nodes[key].kinds)
         providers = {each.name: each for each in map(provider_of, kinds) if each.checks}
@@ -58,15 +74,18 @@ class Checker:
             self._unread.append(f"could not check {what}: {str(error) or 'no answer in time'}")
             return []
 
-    async def _capacity(self, key: str) -> list[Finding]:
+    async def _candidates(self, key: str) -> dict[str, list[ErrorInfo | None]]:
+        """By region, why each candidate there could not work. None for one that might."""
         node = self._graph.nodes[key]
         cloud = self._clouds.get(provider_of(node.kind).name)
         if cloud is None or node.other_kinds:  # An alternative may deliver where it cannot.
-            return []
+            return {}
         found = await cloud.refusals(self._specs[key])
-        regions = {region: errors for region, errors in found.items() if errors}
-        refused = {r: list(filter(None, errors)) for r, errors in regions.items() if all(errors)}
-        if not refused:
+        return {region: errors for region, errors in found.items() if errors}
+
+    async def _capacity(self, key: str) -> list[Finding]:
+        node, regions = self._graph.nodes[key], await self._candidates(key)
+        if not (refused := _refused(regions)):
             return []
         error, new_parent = _summary(refused), node.parent in self._keys
         if len(refused) == len(regions):
@@ -82,6 +101,10 @@ class Checker:
             return []
         warning = error_info(error.class_, f"{lead}: {error.message}", error.advice)
         return [Finding(error=warning, keys=[key])]
+
+
+def _refused(regions: Mapping[str, list[ErrorInfo | None]]) -> dict[str, list[ErrorInfo]]:
+    return {r: list(filter(None, errors)) for r, errors in regions.items() if all(errors)}
 
 
 def _summary(refused: Mapping[str, list[ErrorInfo]]) -> ErrorInfo:

@@ -1,6 +1,6 @@
 """Which resources move to another region together: a new cluster, and what runs in it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from moorage.model.graph import PlacementPolicy, ResourceNode
@@ -63,6 +63,15 @@ def _group(nodes: Nodes, parent: str) -> Group | None:
     return Group(
         parent, children, regions, nodes[parent].placement.model_copy(update={"wait": wait})
     )
+
+
+def regions_to_skip(group: Group, refused: Collection[str], begun: Collection[str]) -> list[str]:
+    """Of the regions that refuse a pool, those in which no cluster is to be built.
+
+    None if every region refuses one: the other pools may still get their GPUs.
+    """
+    skipped = [region for region in group.regions if region in refused and region not in begun]
+    return [] if skipped == group.regions else skipped
 
 
 def regions_within_limit(group: Group, nodes: Nodes, allowances: Mapping[str, int]) -> int | None:

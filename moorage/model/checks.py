@@ -15,6 +15,11 @@ class Finding(Data):
         return "; ".join(filter(None, [self.error.message, self.error.advice]))
 
 
+class RefusedRegions(Data):
+    errors: dict[str, dict[str, ErrorInfo]] = {}
+    """Why a pool could get no GPUs even in an empty account, by region and then by key."""
+
+
 class StackDiagnosis(Data):
     findings: list[Finding] = []
     unread: list[str] = []

@@ -1,4 +1,9 @@
-from moorage.decisions.groups import descendants, movable_groups, regions_within_limit
+from moorage.decisions.groups import (
+    descendants,
+    movable_groups,
+    regions_to_skip,
+    regions_within_limit,
+)
 from moorage.model.graph import PlacementPolicy, ResourceNode
 from moorage.model.location import Location
 from moorage.model.messages import ObservedState
@@ -185,3 +190,11 @@ def test_the_limit_is_shared_by_the_regions_that_can_run_at_once(policy, allowan
     [group] = groups_of(nodes)
 
     assert regions_within_limit(group, by_key(nodes), {"gpus": allowance}) == regions
+
+
+def test_a_refused_region_is_skipped_unless_it_has_a_cluster_or_no_other_is_left():
+    [group] = groups_of([cluster(), pool()])
+
+    assert regions_to_skip(group, ["north", "east", "elsewhere"], begun=[]) == ["east", "north"]
+    assert regions_to_skip(group, REGIONS, begun=["west"]) == ["east", "north"]
+    assert regions_to_skip(group, REGIONS, begun=[]) == []

@@ -50,6 +50,16 @@ async def test_one_candidate_with_quota_is_enough(world):
     assert (await world.plan(two_regions(candidates=[spot]))).errors == []
 
 
+@pytest.mark.slow
+async def test_no_eks_cluster_is_built_in_the_region_with_no_quota(world):
+    world.set(quota=[NO_G | {"place": EAST}])
+
+    report = await world.ready(two_regions())
+
+    assert [call.place for call in world.ledger.writes("eks:CreateCluster")] == [WEST]
+    assert [each.outcome for each in report.resources["gpus"].attempts] == ["quota", "placed"]
+
+
 async def test_googles_limit_blocks_only_what_draws_on_it(world):
     world.set(quota=[*NO_L4, {"metric": "PREEMPTIBLE_NVIDIA_L4_GPUS", "limit": 1}])
     [step] = (await world.plan(on())).errors

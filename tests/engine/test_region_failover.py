@@ -181,3 +181,61 @@ async def test_an_edit_that_rules_out_a_region_gives_up_the_cluster_there(world)
     await world.cleaned("t")
 
     assert (clusters(world), world.ledger.gpus) == ([EAST], 1)
+
+
+def no_quota(region):
+    return [{"metric": "NVIDIA_L4_GPUS", "limit": 0, "place": region}]
+
+
+def built(world):
+    return [call.place for call in world.ledger.writes("clusters.create")]
+
+
+@pytest.mark.slow
+async def test_no_cluster_is_built_where_the_quota_is_too_low(world):
+    world.set(quota=no_quota("us-central1"))
+
+    report = await world.ready(movable())
+
+    assert (built(world), outcomes(report)) == ([EAST], ["quota", "placed"])
+    refused = report.resources["gpus"].attempts[0]
+    assert refused.candidate == {"region": "us-central1"}
+    assert "NVIDIA_L4_GPUS" in refused.advice
+
+
+@pytest.mark.slow
+async def test_nor_to_preempt_and_the_verdict_names_that_quota(world):
+    world.set(quota=no_quota("us-central1"), stock=out("us-east4"))
+
+    report = await world.up(movable(gpus=pool([WEST, EAST], preempt=True)))
+
+    assert (report.outcome, outcomes(report)) == ("no_capacity", ["quota", "stockout"])
+    assert built(world) == [EAST]
+    assert "NVIDIA_L4_GPUS" in report.resources["gpus"].error.advice
+
+
+@pytest.mark.slow
+async def test_a_wait_builds_there_once_the_quota_is_raised(world):
+    world.set(quota=no_quota("us-central1"), stock=out("us-east4"))
+    run = await world.start(movable(gpus=pool([WEST, EAST], placement={"wait": "1h"})))
+    await world.row_when(
+        "t", "gpus", lambda row: sum(each.outcome == "quota" for each in row.attempts) >= 2
+    )
+    assert built(world) == [EAST]
+
+    world.set(quota=[])
+
+    assert (await run.result()).outcome == "ready"
+    await world.cleaned("t")
+    assert (clusters(world), world.ledger.gpus) == ([WEST], 1)
+
+
+@pytest.mark.slow
+async def test_a_capacity_type_that_is_not_sold_does_not_end_the_search(world):
+    world.set(stock=out("us-central1", type="*h200*"))
+    h200 = {"gpu": "h200", "count": 8, "zones": [WEST, EAST], "capacity": ["spot", "on-demand"]}
+
+    report = await world.ready(movable(gpus=pool(candidates=[h200])))
+
+    assert sorted(outcomes(report)) == ["not_offered", "placed", "stockout"]
+    assert report.resources["main"].outputs["location"] == EAST
