@@ -1,6 +1,5 @@
 """`keep`: how a resource gets lost capacity back, and returns to a better candidate."""
 
-
 from pydantic import ConfigDict, Field
 
 from moorage.model.graph import KeepPolicy

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.stackfile.kinds.aws.eks_node_group import ami_type
+from moorage.stackfile.kinds.aws.instances import Instance
 from moorage.stackfile.problems import InvalidStack
 from moorage.stackfile.validation import parse
 from tests.support import by_hand
@@ -32,10 +32,11 @@ def users_own(entries):
 
 async def test_every_field_of_a_cluster(world):
     await world.ready(stack(main=eks_cluster(version="1.32", tags={"a": "1", "b": "2"})))
+    letters = ["a", "a-2", "b"]
     fields = {
         "version": "1.33",
         "tags": {"a": "3"},
-        "locations": location(letters="abc", security_groups="sg-1"),
+        "locations": location(letters=letters, security_groups="sg-1"),
         "api": {"resourcesVpcConfig": {"endpointPrivateAccess": True}},
     }
     document = stack(main=eks_cluster(**fields))
@@ -46,7 +47,7 @@ async def test_every_field_of_a_cluster(world):
     body = await apply(world, document, "eks.cluster")
     vpc = body["resourcesVpcConfig"]
     assert (body["version"], users_own(body["tags"])) == ("1.33", {"a": "3"})
-    assert (vpc["subnetIds"], vpc["securityGroupIds"]) == (subnets("abc"), ["sg-1"])
+    assert (vpc["subnetIds"], vpc["securityGroupIds"]) == (subnets(letters), ["sg-1"])
     assert vpc["endpointPrivateAccess"]
     assert len(world.ledger.created()) == 1
 
@@ -155,7 +156,7 @@ async def test_an_update_that_fails_is_reported_in_eks_words(world):
     ],
 )
 def test_the_image_follows_from_the_instance_type(ami, types):
-    assert set(map(ami_type, types.split())) == {f"AL2023_{ami}"}
+    assert {Instance.of(each).ami_type for each in types.split()} == {f"AL2023_{ami}"}
 
 
 @pytest.mark.parametrize(

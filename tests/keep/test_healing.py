@@ -23,7 +23,7 @@ NOT_YET = {"heal": "1h"}
 
 
 def creates(world):
-    return world.ledger.writes("*[cC]reate*[nN]ode*")
+    return [*world.ledger.writes("nodePools.create"), *world.ledger.writes("eks:CreateNodegroup")]
 
 
 @pytest.mark.parametrize(("cloud", "lost"), [("gke", None), ("eks", 1)])

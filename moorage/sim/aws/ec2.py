@@ -1,9 +1,9 @@
-"""EC2's subnets, what each zone sells, and the account's vCPU quotas."""
+"""EC2's subnets and types, what each zone sells, and the account's vCPU quotas."""
 
 import re
 
 from moorage.sim.aws.errors import refused
-from moorage.sim.aws.instances import VCPU_QUOTAS
+from moorage.sim.aws.instances import VCPU_QUOTAS, gpus, is_arm
 from moorage.sim.aws.paging import page
 from moorage.sim.aws.region import Region
 from moorage.sim.rules import Offer
@@ -43,10 +43,22 @@ def describe_subnets(region: Region, params: Json) -> Json:
             raise refused("InvalidSubnetID.NotFound", f"The subnet ID '{subnet}' does not exist")
     subnets = [
         {"SubnetId": subnet, "AvailabilityZone": zone, "VpcId": "vpc-simulated"}
+        | {"MapPublicIpOnLaunch": not subnet.endswith(("-private", "-no-public-ip"))}
         for subnet in sorted({*params.get("SubnetIds", []), *_filter(params, "subnet-id")})
         if (zone := zone_of(region, subnet))
     ]
     return page("Subnets", subnets, params, params.get("MaxResults", 1000))
+
+
+def describe_route_tables(region: Region, params: Json) -> Json:
+    """Subnets such as `subnet-us-east-1a-private` have their own. The main table is public."""
+    everywhere = {"DestinationCidrBlock": "0.0.0.0/0"}
+    private = [{"SubnetId": f"subnet-{region.name}{each}-private"} for each in _ZONE_LETTERS]
+    tables = [
+        {"Associations": [{"Main": True}], "Routes": [everywhere | {"GatewayId": "igw-1"}]},
+        {"Associations": private, "Routes": [everywhere | {"NatGatewayId": "nat-1"}]},
+    ]
+    return page("RouteTables", tables, params, params.get("MaxResults", 100))
 
 
 def describe_instance_type_offerings(region: Region, params: Json) -> Json:
@@ -59,6 +71,27 @@ def describe_instance_type_offerings(region: Region, params: Json) -> Json:
         if region.world.market.sells(Offer(place, (name,)))
     ]
     return page("InstanceTypeOfferings", offerings, params, params.get("MaxResults", 1000))
+
+
+def describe_instance_types(region: Region, params: Json) -> Json:
+    """A type that the region does not sell is left out."""
+    described = [
+        _instance_type(name)
+        for name in _filter(params, "instance-type")
+        if region.world.market.sells(Offer(region.name, (name,)))
+    ]
+    return page("InstanceTypes", described, params, params.get("MaxResults", 100))
+
+
+def _instance_type(name: str) -> Json:
+    """EC2 counts a part of a GPU as 0."""
+    count = 0 if re.match(r"gr?\df\.", name) else gpus(name)
+    device = {"Name": "Simulated GPU", "Manufacturer": "NVIDIA", "Count": count}
+    return {
+        "InstanceType": name,
+        "ProcessorInfo": {"SupportedArchitectures": ["arm64" if is_arm(name) else "x86_64"]},
+        "GpuInfo": {"Gpus": [device]} if gpus(name) else None,
+    }
 
 
 def describe_instances(region: Region, params: Json) -> Json:
@@ -93,7 +126,9 @@ def _filter(params: Json, name: str) -> list[str]:
 
 OPERATIONS = (
     describe_subnets,
+    describe_route_tables,
     describe_instances,
+    describe_instance_types,
     describe_instance_type_offerings,
     describe_launch_template_versions,
 )

@@ -1,18 +1,16 @@
 """EKS's calls on managed node groups."""
 
-import re
-
 from moorage.sim.aws.ec2 import zones_of
 from moorage.sim.aws.eks_clusters import bad_parameter, cluster_named, listing
 from moorage.sim.aws.eks_read_back import group_fields
 from moorage.sim.aws.eks_resources import NodeGroup, absent, in_use
 from moorage.sim.aws.errors import refused
+from moorage.sim.aws.instances import is_arm
 from moorage.sim.aws.region import Region
 from moorage.sim.aws.tags import merged_map
 from moorage.sim.rules import Offer
 from moorage.sim.wire import Json
 
-_ARM = re.compile(r"[a-z]+\dg|p6e-gb")
 _SETTINGS = ("updateConfig", "nodeRepairConfig", "warmPoolConfig")
 
 
@@ -76,6 +74,27 @@ def update_nodegroup_config(region: Region, params: Json) -> Json:
         node_group.resize(params.get("scalingConfig", {}))
 
     return node_group.update("UpdateNodegroupConfig", apply)
+
+
+def update_nodegroup_version(region: Region, params: Json) -> Json:
+    """The machines stay, although EKS would replace each in turn."""
+    node_group = _named(region, params)
+    body, cluster = node_group.body, cluster_named(region, params["clusterName"]).body
+    if node_group.status != "ACTIVE":
+        raise in_use("Nodegroup cannot be updated as it is currently not in Active State")
+    changes = {key: each for key, each in params.items() if key in ("version", "releaseVersion")}
+    if body["amiType"] != "CUSTOM":
+        changes.setdefault("version", cluster["version"])
+        if changes["version"] not in (body["version"], cluster["version"]):
+            raise bad_parameter("The version must be the node group's own or its cluster's.")
+    elif changes:
+        raise bad_parameter("The launch template has an image, so no version can be given.")
+    if asked := params.get("launchTemplate"):
+        has, named = body.get("launchTemplate", {}), asked.keys() - {"version"}
+        if len(named) != 1 or any(asked[key] != has.get(key) for key in named):
+            raise bad_parameter("Give the name or the id of the node group's launch template.")
+        changes["launchTemplate"] = has | asked
+    return node_group.update("UpdateNodegroupVersion", lambda: body.update(changes))
 
 
 def delete_nodegroup(region: Region, params: Json) -> Json:
@@ -144,7 +163,7 @@ def _check_types(region: Region, body: Json, zones: list[str]) -> None:
     if "launchTemplate" in body and body["diskSize"]:
         raise bad_parameter("Disk size must be specified within the launch template.")
     for name in body["instanceTypes"]:
-        if ami != "CUSTOM" and bool(_ARM.match(name)) != ("ARM" in ami):
+        if ami != "CUSTOM" and is_arm(name) != ("ARM" in ami):
             raise bad_parameter(f"[{name}] is not a valid instance type for amiType {ami}")
         for zone in zones:
             if not region.world.market.sells(Offer(zone, (name,))):
@@ -154,5 +173,5 @@ def _check_types(region: Region, body: Json, zones: list[str]) -> None:
 
 OPERATIONS = (
     *(create_nodegroup, describe_nodegroup, list_nodegroups),
-    *(update_nodegroup_config, delete_nodegroup),
+    *(update_nodegroup_config, update_nodegroup_version, delete_nodegroup),
 )

@@ -10,6 +10,7 @@ from moorage.activities.providers.aws.eks.edits import (
     role_replacement,
     tag_edit,
 )
+from moorage.activities.providers.aws.eks.group_upgrade import with_upgrade
 from moorage.activities.providers.aws.tags import differing
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.diff import Dialect, Edit, Mismatch, cost, entry_changes
@@ -38,7 +39,7 @@ def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup
         *_disk(live.get("diskSize"), spec.disk.size_gb),
     ]
     each = [
-        list(api_edits(_dialect(live), live, _api(spec, entry, live), UPDATE, _UPDATABLE))
+        _api_edits(live, _api(spec, entry, live))
         for entry in spec.candidates
         if _allows(entry, live, ref.location.region)
     ]
@@ -66,12 +67,18 @@ def group_edits(ref: ResourceRef, live: Json, desired: DesiredResource[NodeGroup
 
 
 def discovery_edits(
-    groups: Sequence[Group], live: Json, desired: DesiredResource[NodeGroup]
+    groups: Sequence[Group],
+    live: Json,
+    instances: Sequence[Instance],
+    desired: DesiredResource[NodeGroup],
 ) -> Iterator[Edit]:
     """A node group's tags do not pass to its Auto Scaling group, so these are written there."""
-    asked = requests.discovery_tags(desired, live)
-    # A group may be older than its type's row in the GPU table, which is then no difference.
-    was_counted = all(Instance.of(each).gpus_are_in_names for each in live.get("instanceTypes", []))
+    asked = requests.discovery_tags(desired, live, instances)
+    # A group may be older than moorage's count of its type's GPUs, which is then no difference.
+    was_counted = "instanceTypes" in live and all(
+        each.gpus_are_in_names and not (each.hardware or each.gpus_are_guessed)
+        for each in instances
+    )
     optional = set() if was_counted else {requests.GPU_TAG}
     for group in groups:
         add = differing(asked, dict(group.tags))
@@ -79,6 +86,10 @@ def discovery_edits(
         if add.keys() - optional or remove:
             change = Change(field="autoscaling.tags", before="out of date", after="as the nodes")
             yield Edit([change], TAG_GROUP, {"group": group.name, "add": add, "remove": remove})
+
+
+def _api_edits(live: Json, api: Json) -> list[Edit]:
+    return with_upgrade(list(api_edits(_dialect(live), live, api, UPDATE, _UPDATABLE)), live, api)
 
 
 def _api(spec: NodeGroup, entry: GroupCandidate, live: Json) -> Json:

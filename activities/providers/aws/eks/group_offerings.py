@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight, Subnets
 from moorage.activities.providers.aws.eks.group_requests import as_named, candidate_of
-from moorage.activities.providers.aws.typos import is_known_type, nearest_type
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.node_pools import pool_ref, without_unoffered_guesses
 from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError, error_info
 from moorage.model.location import Location
 from moorage.model.offering import Offering
-from moorage.model.references import REFERENCE
-from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup, gpus_per_node
+from moorage.stackfile.kinds.aws.eks_node_group import GroupCandidate, NodeGroup
+from moorage.stackfile.kinds.aws.instances import Instance, gpus_per_node
 
 
 @dataclass(frozen=True)
 class Expansion:
     entry: GroupCandidate
     candidate: Candidate
+    instances: list[Instance]
     subnets: list[str]
     """The entry's subnets that are in the candidate's zone."""
     tier: str
@@ -49,13 +49,14 @@ class Expander:
             for capacity in dict.fromkeys(entry.capacity):
                 for types in entry.type_choices():
                     tier = f"{number}/{','.join(types)}/{capacity}"
+                    instances = await self.aws.instance_types.describe(self.region, types)
                     for zone in dict.fromkeys(zones.values()):
-                        candidate = candidate_of(types, [zone], capacity)
+                        candidate = candidate_of(instances, [zone], capacity)
                         if any(earlier.candidate == candidate for earlier in expansions):
                             # It differs in subnets or `api`.
                             candidate = candidate.model_copy(update={"entry": number})
                         subnets = [subnet for subnet in zones if zones[subnet] == zone]
-                        expansions.append(Expansion(entry, candidate, subnets, tier))
+                        expansions.append(Expansion(entry, candidate, instances, subnets, tier))
         return expansions
 
     async def offerings(self, generation: int) -> list[Offering]:
@@ -84,7 +85,7 @@ class Expander:
         candidate = expansion.candidate
         capacity, [zone] = candidate.capacity_name, candidate.zones
         ref = pool_ref(self.desired, self.location, as_named(candidate), generation)
-        ref.candidate, ref.gpus = candidate, size * gpus_per_node(candidate.instance_types)
+        ref.candidate, ref.gpus = candidate, size * gpus_per_node(expansion.instances)
         return Offering(
             ref=ref,
             region=self.region,
@@ -114,19 +115,3 @@ class Expander:
 def capacity_pool(candidate: Candidate) -> str:
     zones, types = ",".join(candidate.zones), ",".join(candidate.instance_types)
     return f"aws/{zones}/{types}/{candidate.capacity_name}"
-
-
-async def require_a_real_type(aws: Aws, spec: NodeGroup, regions: list[str]) -> None:
-    """Types that neither the SDK nor any of the regions knows are slips, and no shortage."""
-    types = list(dict.fromkeys(each for entry in spec.candidates for each in entry.instance_types))
-    if not regions or any(map(REFERENCE.search, [*types, *regions])):
-        return
-    if any(map(is_known_type, types)):
-        return
-    for region in regions:
-        preflight = Preflight(aws, region, types)
-        await preflight.load()
-        if not preflight.sells_none:
-            return
-    message = f"EC2 has no instance type {' or '.join(types)} in {' or '.join(regions)}"
-    raise CloudError("invalid", message, nearest_type(types[0]))

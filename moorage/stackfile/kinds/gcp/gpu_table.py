@@ -123,6 +123,11 @@ def gpus_in(machine: str) -> int:
     return _G2.get(int(custom[1]), 1) if custom else 0
 
 
+def is_gpu_series(machine: str) -> bool:
+    """Google's A and G series, whatever their generation."""
+    return re.match(r"[ag]\d", machine) is not None
+
+
 def family(machine: str) -> str:
     prefix = machine.partition("-")[0]
     return "n1" if prefix == "custom" else prefix
@@ -132,6 +137,10 @@ def sold_on_demand(machine: str) -> bool:
     small_h100 = _sizes("a3-highgpu", 1, 2, 4)
     machine = machine.removesuffix("-nolssd")
     return machine not in small_h100 and not machine.startswith(("a3-ultragpu", "a4"))
+
+
+def needs_workload_policy(machine: str) -> bool:
+    return family(machine) == "a4x"
 
 
 def takes_cpu_platform(machine: str) -> bool:
