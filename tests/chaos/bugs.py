@@ -53,11 +53,11 @@ def delete_a_similar_name(stack):
     _in_activity(Deleter, "run", stack, bug)
 
 
-def take_pending_for_ready(stack):
-    async def bug(sound, converger, observed):
-        return converger._result(None)
+def take_a_shortage_for_ready(stack):
+    async def bug(sound, converger, result):
+        return await sound(converger, converger._result(None))
 
-    _in_activity(Converger, "_when_pending", stack, bug)
+    _in_activity(Converger, "_conclude", stack, bug)
 
 
 def try_only_the_first_candidate(stack):
@@ -101,7 +101,7 @@ BUGS = {
     "nothing foreign touched": delete_a_similar_name,
     "nothing lost": replace_what_is_sound,
     "nothing destroyed without authority": take_silence_for_yes,
-    "no false ready": take_pending_for_ready,
+    "no false ready": take_a_shortage_for_ready,
     "no false no-capacity": try_only_the_first_candidate,
     "it finishes": wait_for_a_create_never_sent,
 }

@@ -11,6 +11,7 @@ from tests.chaos.rig import Rig
 from tests.chaos.stories import Command, Story, random_story
 from tests.chaos.trials import Tally, cloud_for, play, play_batch
 from tests.support.stacks import ZONES, address, endpoint, out, pool, stack
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -18,11 +19,13 @@ SAMPLE = range(8)
 
 
 def story_to_break(promise, name):
-    second_zone = pool(ZONES[:2], cluster={"name": f"{name}-shared", "location": ZONES[0]})
+    """The first zone never has stock, so a pool that is only there is short whenever it is seen."""
+    shared = {"name": f"{name}-shared", "location": ZONES[0]}
+    first_zone, second_zone = pool(ZONES[:1], cluster=shared), pool(ZONES[:2], cluster=shared)
     resources = {
         "nothing left": {"chat": endpoint()},
         "nothing destroyed without authority": {"gpus": second_zone | {"nodes": 2}},
-        "no false ready": {"gpus": second_zone},
+        "no false ready": {"gpus": first_zone},
         "no false no-capacity": {"gpus": second_zone},
     }.get(promise, {"ingress": address()})
     document = stack(name, {"project": project_of(name)}, **resources)
@@ -31,6 +34,11 @@ def story_to_break(promise, name):
     if promise == "nothing destroyed without authority":
         commands.insert(1, Command("up", changed(document, "gpus", nodes=1), approval="none"))
     return Story(name, commands)
+
+
+async def waits_to_see_its_create(rig, story):
+    report = await rig.homes[0].status(story.name)
+    return report and not report.finished and "to be visible" in report.model_dump_json()
 
 
 async def test_a_sample_of_runs_keeps_every_promise(tmp_path):
@@ -54,6 +62,8 @@ async def test_each_planted_bug_is_caught_as_a_breach_of_its_own_promise(tmp_pat
             *ending, endless = stories
             hanging = play(rig, endless, tally, limit=15)
             await asyncio.gather(hanging, *(play(rig, each, tally) for each in ending + twins))
+            # A slow machine overruns the limit too, so see that the bug is what holds this run.
+            await until(lambda: waits_to_see_its_create(rig, endless))
 
     assert {found.promise: name for name, found in tally.violations.items()} == bugged
     assert tally.clean == len(twins)
