@@ -15,6 +15,7 @@ import psutil
 from moorage.model.ids import SEARCH_ATTRIBUTES
 from moorage.runtime.access.files import KEY, LINK, NONCES, make_key
 from moorage.runtime.embedded.binary import Progress, temporal_binary
+from moorage.runtime.embedded.database import discard_if_unused
 from moorage.runtime.embedded.locks import Presence
 from moorage.runtime.embedded.older_processes import stop_older_commands
 from moorage.runtime.errors import Unavailable
@@ -128,6 +129,7 @@ class EmbeddedServer:
             return False
 
     def _start(self) -> None:
+        discard_if_unused(Path(self._database))
         flags = [
             *(f"--db-filename={self._database}", f"--port={self.ports.grpc}", "--headless"),
             *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
