@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import sys
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -21,12 +22,18 @@ def silence() -> None:
     """Drop logs and warnings, unless `MOORAGE_LOG` names a file for them."""
     logging.captureWarnings(True)
     logging.raiseExceptions = False
+    sys.unraisablehook = _log_unraisable
     file = os.environ.get("MOORAGE_LOG")
     _add(logging.FileHandler(file) if file else logging.NullHandler())
 
 
 def keep_in(folder: Path) -> None:
     _add(RotatingFileHandler(folder / "moorage.log", maxBytes=2**22, backupCount=1, delay=True))
+
+
+def _log_unraisable(ignored: "sys.UnraisableHookArgs") -> None:
+    """A worker that cannot stop in time leaves workflows, which fail as Python discards them."""
+    logging.getLogger(__name__).warning("Ignored in %r: %r", ignored.object, ignored.exc_value)
 
 
 def _add(handler: logging.Handler) -> None:

@@ -1,13 +1,16 @@
 """Where each signature was used, so that a copy is refused. All processes of a home share it."""
 
+import contextlib
 import sqlite3
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from moorage.runtime.access.files import NONCES
+from moorage.runtime.embedded.disk import blame_disk
 
 _TABLES = """
 PRAGMA journal_mode = WAL;
@@ -19,8 +22,9 @@ CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY) WITHOUT ROWID;
 
 class Nonces:
     def __init__(self, folder: Path) -> None:
-        file = folder / NONCES
-        with FileLock(folder / "nonces.lock"):  # SQLite does not wait its turn to switch to WAL.
+        self._folder, file = folder, folder / NONCES
+        # SQLite does not wait its turn to switch to WAL.
+        with self._naming_a_full_disk(), FileLock(folder / "nonces.lock"):
             if not file.exists():
                 file.touch(0o600)
             self._database = sqlite3.connect(file, timeout=30, check_same_thread=False)
@@ -45,6 +49,14 @@ class Nonces:
         return bool(self._execute("SELECT 1 FROM runs WHERE run = ?", run))
 
     def _execute(self, statement: str, *values: object) -> Any:
-        with self._lock, self._database as database:
+        with self._naming_a_full_disk(), self._lock, self._database as database:
             rows = database.execute(statement, values).fetchall()
         return rows[0][0] if rows else None
+
+    @contextlib.contextmanager
+    def _naming_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.OperationalError, OSError) as error:
+            blame_disk(self._folder, str(error))
+            raise

@@ -15,6 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode, ServiceClient
 from moorage.runtime.access.keys import Keys, Subject
 from moorage.runtime.access.replies import check_reply, open_reply, purpose_in
 from moorage.runtime.access.requests import cancelling_signal, seal_request
+from moorage.runtime.embedded.disk import DiskFull
 
 _SUSPICIOUS_SECONDS = 1
 _RUNNING = WorkflowExecutionStatus.WORKFLOW_EXECUTION_STATUS_RUNNING
@@ -42,6 +43,13 @@ class SealedService(ServiceClient):
         self.plain.update_api_key(api_key)
 
     async def _rpc_call(self, rpc: str, req: Any, resp_type: Any, **options: Any) -> Any:
+        """A full disk fails a call as it would in the server, so an activity retries it."""
+        try:
+            return await self._call(rpc, req, resp_type, **options)
+        except DiskFull as full:
+            raise RPCError(str(full), RPCStatusCode.UNAVAILABLE, b"") from full
+
+    async def _call(self, rpc: str, req: Any, resp_type: Any, **options: Any) -> Any:
         if isinstance(req, api.RequestCancelWorkflowExecutionRequest):
             return await self._cancel(req)
         request = copy.deepcopy(req)  # The SDK sends some requests twice.

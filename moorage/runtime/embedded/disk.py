@@ -37,14 +37,8 @@ class DiskWatch:
         self._read = log.stat().st_size if log.exists() else 0
 
     def check(self) -> None:
-        """Raise `DiskFull`.
-
-        The disk is tried too, as a full one may keep the error out of the log.
-        """
-        require_room(self._log.parent)
-        text = self._new_log_text()
-        if cause := next((error for error in _SQLITE_ERRORS if error in text), None):
-            raise DiskFull(self._log.parent, cause)
+        """Raise `DiskFull`."""
+        blame_disk(self._log.parent, self._new_log_text())
 
     def _new_log_text(self) -> str:
         with contextlib.suppress(FileNotFoundError), self._log.open("rb") as log:
@@ -53,6 +47,16 @@ class DiskWatch:
             text, self._read = log.read(), log.tell()
             return text.decode(errors="replace")
         return ""
+
+
+def blame_disk(folder: Path, errors: str) -> None:
+    """Raise `DiskFull` if SQLite's errors show it.
+
+    The disk is tried too, as a full one may cause other errors, or keep them out of a log.
+    """
+    require_room(folder)
+    if cause := next((error for error in _SQLITE_ERRORS if error in errors), None):
+        raise DiskFull(folder, cause)
 
 
 def require_room(folder: Path) -> None:

@@ -8,9 +8,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from temporalio import activity, worker
+from temporalio.service import RPCError
 
+from moorage.activities.providers.registry import WrongWorld
 from moorage.activities.support.secrets import Secrets
 from moorage.model.references import map_text
+from moorage.runtime.errors import Unavailable
 from moorage.runtime.telemetry import current_ids
 
 _log = logging.getLogger(__name__)
@@ -19,7 +22,7 @@ _log = logging.getLogger(__name__)
 def log_as_json(level: str, secrets: Secrets) -> None:
     """To standard error. The SDKs stay at warnings or above, as below that they log requests."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines(secrets))
+    handler.setFormatter(JsonLines(secrets))
     handler.setLevel(level.upper())
     logging.getLogger().addHandler(handler)
     logging.getLogger("moorage").setLevel(logging.INFO)
@@ -53,7 +56,13 @@ class _Entries(worker.ActivityInboundInterceptor):
         return result
 
 
-class _JsonLines(logging.Formatter):
+def _is_no_bug(error: BaseException) -> bool:
+    """Temporal retries all of these. The SDK takes a busy machine's pause for a deadlock."""
+    is_pause = type(error).__name__.endswith("DeadlockError")  # Its classes are private.
+    return is_pause or isinstance(error, Unavailable | RPCError | WrongWorld)
+
+
+class JsonLines(logging.Formatter):
     def __init__(self, secrets: Secrets) -> None:
         super().__init__()
         self._secrets = secrets
@@ -69,6 +78,10 @@ class _JsonLines(logging.Formatter):
         if activity.in_activity():
             info = activity.info()
             entry |= {"workflow_id": info.workflow_id or "", "activity": info.activity_type}
-        if record.exc_info:
-            entry["exception"] = self.formatException(record.exc_info)
+        if record.exc_info and (error := record.exc_info[1]):
+            entry["exception"] = (
+                str(error) or type(error).__name__
+                if _is_no_bug(error)
+                else self.formatException(record.exc_info)
+            )
         return json.dumps(map_text(entry, self._secrets.hide))
