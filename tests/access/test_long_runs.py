@@ -50,7 +50,7 @@ async def test_a_record_that_continues_as_new_stays_the_owners(world):
         await asyncio.gather(*(record.signal("update_state", {}) for _ in range(50)))
         return (await record.describe()).run_id != first
 
-    await until(has_continued, timeout=200)
+    await until(has_continued)
 
     assert await (await record.describe()).memo_value("stack") == "t"
     assert (await world.down("t", yes=True)).outcome == "deleted"

@@ -5,7 +5,9 @@ import time
 from functools import partial
 
 import pytest
+from temporalio.api.enums.v1 import PendingActivityState
 
+from moorage.activities.support.calls import HTTP_TIMEOUT
 from tests.support.by_hand import google
 from tests.support.stacks import account, address, cluster, endpoint, model, pool, stack
 from tests.support.waiting import until
@@ -15,16 +17,30 @@ SLOW_DOWN = {"status": 429, "message": "Rate Limit Exceeded"}
 BUSY = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
 
 
-def slow_down(world, call, seconds=2):
-    """Gives an event that is set when the call has reached the cloud, which then takes its time."""
-    arrived = threading.Event()
-    world.sim.before(call, lambda _: (arrived.set(), time.sleep(seconds)))
-    return arrived
+class HeldCall:
+    """A hook that holds a call until it is released, and for `then` seconds more."""
+
+    def __init__(self, then=0):
+        self.arrived, self.released, self._then = threading.Event(), threading.Event(), then
+
+    def __call__(self, call):
+        self.arrived.set()
+        self.released.wait(HTTP_TIMEOUT - 2 - self._then)
+        time.sleep(self._then)
 
 
-async def cancel(run):
+async def cancel(run, held=None):
     await run.cancel()
+    if held:
+        held.released.set()
     assert (await run.result()).outcome == "cancelled"
+
+
+async def has_asked_its_activity_to_stop(world, run):
+    [child] = (await run.handle.describe()).raw_description.pending_children
+    found = await world.client.get_workflow_handle(child.workflow_id).describe()
+    asked = PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
+    return any(each.state == asked for each in found.raw_description.pending_activities)
 
 
 @pytest.mark.parametrize(
@@ -45,11 +61,12 @@ async def cancel(run):
 )
 async def test_it_holds_the_stack_until_its_last_write_has_landed(world, before, after, write):
     await world.ready(stack(main=cluster(), **before))
-    arrived, earlier = slow_down(world, write), len(world.ledger.writes(write))
+    held, earlier = HeldCall(then=2), len(world.ledger.writes(write))
+    world.sim.before(write, held)
     run = await world.start(stack(main=cluster(), **after), yes=True)
-    await until(arrived.is_set)
+    await until(held.arrived.is_set)
 
-    await cancel(run)
+    await cancel(run, held)
 
     assert [call.applied for call in world.ledger.writes(write)[earlier:]] == [True]
 
@@ -144,11 +161,15 @@ async def test_an_account_that_is_cleared_before_its_create_is_answered_can_be_m
 
 @pytest.mark.slow
 async def test_a_create_of_several_calls_sends_no_more_once_the_cancel_is_heard(world):
-    arrived = slow_down(world, "sagemaker:CreateModel", seconds=8)
+    held = HeldCall(then=7)  # The activity hears with one of its next heartbeats.
+    world.sim.before("sagemaker:CreateModel", held)
     run = await world.start(stack(chat=endpoint()))
-    await until(arrived.is_set)
+    await until(held.arrived.is_set)
 
-    await cancel(run)
+    await run.cancel()
+    await until(lambda: has_asked_its_activity_to_stop(world, run))
+    held.released.set()
+    assert (await run.result()).outcome == "cancelled"
     await world.cleaned("t")
 
     assert [(each.kind, each.state) for each in world.ledger.created()] == [
@@ -206,10 +227,11 @@ async def test_the_next_run_is_not_told_what_was_there_before_the_last_write(wor
     await world.ready(document)
     stale = partial(world.sim.inject, "globalAddresses.get", stale=2.5, times="always")
     world.sim.after("globalAddresses.delete", lambda _: stale())
+    world.sim.after("globalAddresses.delete", held := HeldCall())
     world.set(chaos={"stale_reads": 1e-9})  # So that answers are remembered from now on.
     run = await world.stacks.down(document)
-    await until(lambda: world.ledger.writes("*globalAddresses.delete"))
-    await cancel(run)
+    await until(held.arrived.is_set)
+    await cancel(run, held)
 
     await world.ready(document)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.clock import fill_leftovers
 from tests.support.stacks import endpoint, model, stack
 from tests.support.waiting import until
 
@@ -20,7 +21,7 @@ async def test_protect_keeps_only_the_first_to_deliver(world, protect, left):
 
     await run.cancel()
     await run.result()
-    world.sim.skip(600)
+    fill_leftovers(world.sim)
     report = await world.cleaned("t")
 
     assert len(world.ledger.live("sagemaker.endpoint")) == len(report.kept) == left

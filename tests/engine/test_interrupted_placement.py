@@ -6,6 +6,7 @@ import pytest
 
 from moorage.sim import Scenario, Simulator
 from tests.support.cli import Cli, finish
+from tests.support.clock import fast_forward
 from tests.support.stacks import ZONES, cluster, out, pool, stack
 from tests.support.waiting import until
 
@@ -33,11 +34,18 @@ def test_killing_the_cli_at_each_create_and_delete_of_a_move_and_a_race(tmp_path
         if call.applied:
             killed.append((call.name, call.place))
             commands[-1].kill()
+            if {place for name, place in killed if name == "nodePools.create"} >= set(EAST):
+                fast_forward(sim)
+
+    def keep_from_winning_before_its_rival_exists(call):
+        if call.place in EAST:
+            sim.scenario.durations.node_pool = 3600
 
     with (
         Simulator(Scenario.quick(stock=out(WEST), gcp=switches)) as sim,
         Cli(tmp_path, sim) as cli,
     ):
+        sim.before("nodePools.create", keep_from_winning_before_its_rival_exists, times=99)
         for step in STEPS:
             sim.after(step, kill, times=99)
         for _ in range(12):

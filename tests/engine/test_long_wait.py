@@ -20,7 +20,7 @@ async def test_a_waiting_resource_continues_as_new_and_still_ends_ready(world):
 
     await world.row_when("t", "gpus", lambda row: row.attempts)
     early = (await run.handle.describe()).history_length
-    [first] = await until(continued, timeout=200)
+    [first] = await until(continued)
     assert first.history_length < 1500
     # The run hears only the news for its page, at intervals that grow with the wait.
     meanwhile = (await run.handle.fetch_history()).events[early:]

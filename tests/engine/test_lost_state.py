@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+from tests.support.clock import fill_leftovers
 from tests.support.eks import eks_cluster
 from tests.support.stacks import (
     ZONES,
@@ -140,8 +141,7 @@ async def test_a_terminated_race_keeps_one_racer_for_the_next_run(world):
 
     await run.handle.terminate()
     report = await world.report_when("t", lambda report: report.finished)
-    world.set(durations={"node_pool": 0.2})
-    world.sim.skip(600)
+    fill_leftovers(world.sim)
     [kept] = (await world.cleaned("t")).kept
 
     assert "ended from outside" in report.error.message

@@ -68,6 +68,7 @@ async def test_expiry_and_stuck_clean_up_are_told_once(world, hook):
 
     await world.up(stack(top={"notify": webhook, "ttl": "4s"}, chat=endpoint()))
     await world.report_when("t", lambda report: report.outcome == "deleted")
+    await until(lambda: len(hook.heard) >= 2)
 
     assert sorted(events(hook)) == ["expiring", "stuck"]
     assert world.ledger.live() == []

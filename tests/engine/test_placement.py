@@ -149,10 +149,16 @@ async def test_quota_held_by_our_own_leftover_is_not_a_verdict(world):
 
 
 async def test_the_gpu_limit_bounds_racers_and_leftover(world):
-    world.set(stock=out(A), durations={"stockout": 2})
+    world.set(stock=out(A), durations={"stockout": 3600, "node_pool": 600})
     gpus = pool(ZONES, nodes=2, placement={"race": 3})
     most = []
-    world.sim.after("nodePools.create", lambda _: most.append(len(world.gpu_pools())), times=99)
+
+    def count(call):
+        most.append(len(world.gpu_pools()))
+        if most[-1] > 1:  # Neither racer ends before the other has begun.
+            world.sim.skip(600)
+
+    world.sim.after("nodePools.create", count, times=99)
 
     report = await world.ready(stack(top={"limits": {"gpus": 4}}, main=cluster(), gpus=gpus))
 

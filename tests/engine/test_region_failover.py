@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.clock import fill_leftovers
 from tests.support.stacks import address, cluster, out, pool, stack
 from tests.support.waiting import until
 from tests.support.world import outcomes
@@ -118,7 +119,7 @@ async def test_a_move_that_is_stopped_leaves_no_leftover(world, step, end):
 
     await getattr(run.handle, end)()
     await world.report_when("t", lambda report: report.finished)
-    world.sim.skip(600)
+    fill_leftovers(world.sim)
     report = await world.cleaned("t")
 
     if (step, end) == ("nodePools.create", "terminate"):  # Nobody gave up the pool that filled.

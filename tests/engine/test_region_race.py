@@ -3,6 +3,7 @@
 import pytest
 
 from tests.engine.test_region_failover import EAST, WEST, clusters
+from tests.support.clock import fast_forward
 from tests.support.stacks import cluster, out, pool, stack
 from tests.support.waiting import until
 
@@ -17,7 +18,7 @@ async def win_beside_a_stuck_region(world, document, stuck, free):
     world.set(stock=out(stuck), durations={"stockout": 2100}, gcp={"shortage_shows_early": False})
     run = await world.start(document)
     await world.row_when("t", "gpus", lambda row: row.state == "ready")
-    world.sim.skip(2100)
+    fast_forward(world.sim)  # The loser may only now be creating its pool.
     report = await run.result()
     await world.cleaned("t")
 

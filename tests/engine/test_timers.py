@@ -116,10 +116,14 @@ async def test_hold_keeps_an_autoscaled_pool_at_its_size_for_a_time(world):
         bounds = world.gpu_pools()[0].body["autoscaling"]
         return bounds.get("totalMinNodeCount", 0) + bounds.get("minNodeCount", 0)
 
-    held = pool(nodes=2, autoscaling={"min": 0, "max": 4}, hold="6s")
-    report = await world.ready(stack(main=cluster(), gpus=held))
+    def held_for(time):
+        gpus = pool(nodes=2, autoscaling={"min": 0, "max": 4}, hold=time)
+        return stack(main=cluster(), gpus=gpus)
+
+    report = await world.ready(held_for("1h"))
     assert (report.timers, minimum()) == (["hold"], 2)
 
+    await world.ready(held_for("8s"))
     await world.report_when("t", lambda report: not report.timers)
     assert minimum() == 0
 
@@ -144,10 +148,11 @@ async def test_an_eks_group_is_held_too_and_says_that_no_nodes_prove_nothing(wor
         return world.ledger.live("eks.node_group")[0].body["scalingConfig"]["minSize"]
 
     bounds = {"min": 0, "max": 4}
-    held = node_group(nodes=2, autoscaling=bounds, hold="6s")
+    held = node_group(nodes=2, autoscaling=bounds, hold="1h")
     report = await world.ready(stack(main=eks_cluster(), gpus=held))
     assert (report.timers, minimum()) == (["hold"], 2)
 
+    await world.ready(stack(main=eks_cluster(), gpus=held | {"hold": "8s"}))
     await world.report_when("t", lambda report: not report.timers)
     assert minimum() == 0
 
@@ -168,4 +173,4 @@ async def test_a_ttl_that_is_due_before_its_labels_can_be_written_is_not_put_off
     await until(has_been_looked_at)
     world.sim.skip(2100)
 
-    await until(lambda: not world.ledger.live(), 200)
+    await until(lambda: not world.ledger.live())

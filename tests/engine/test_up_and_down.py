@@ -4,6 +4,7 @@ import pytest
 
 from moorage.stackfile.loader import load
 from moorage.stackfile.problems import InvalidStack
+from tests.support.clock import fast_forward
 from tests.support.shared import shared
 from tests.support.stacks import (
     account,
@@ -15,6 +16,7 @@ from tests.support.stacks import (
     scaling,
     stack,
 )
+from tests.support.waiting import until
 from tests.support.world import explain
 
 
@@ -25,18 +27,21 @@ def imported(file, name):
 @pytest.mark.slow
 async def test_kubeflow_config_survives_a_busy_cluster_and_an_unseen_account(world):
     world.set(
-        durations={"busy": 3, "visibility": 2},
+        durations={"busy": 600, "visibility": 2},
         gcp={"versions": ["1.11.7-gke.4"], "retired_gpus": []},
     )
     kubeflow = imported("kubeflow-deployment-manager.yaml", "kf")
 
-    report = await world.ready(kubeflow)
+    run = await world.start(kubeflow)
+    await until(lambda: 400 in [call.status for call in world.ledger.writes("nodePools.create")])
+    fast_forward(world.sim)
+    report = await run.result()
 
+    assert report.outcome == "ready", explain(report)
     assert len(world.names("gcp.service_account")) == 3
     assert world.names("gke.cluster") == ["e2e-9b40778-1331"]
     assert world.names("gcp.address") == ["e2e-9b40778-1331-ip"]
     assert [(pool.name, pool.gpus) for pool in world.gpu_pools()] == [("gpu-pool", 1)]
-    assert 400 in [call.status for call in world.ledger.writes("nodePools.create")]
     assert "k80" in " ".join(report.warnings).lower()
     assert "1.11" in " ".join(report.warnings)
     assert not (await world.plan(kubeflow)).pending
@@ -46,7 +51,8 @@ async def test_operator_policy_waits_for_in_service_and_for_its_read_back(world)
     world.set(durations={"endpoint": 600, "visibility": 1.5})
     run = await world.start(imported("sagemaker-operator.yaml", "sm"))
 
-    report = await world.report_when("sm", lambda _: world.names("sagemaker.endpoint"))
+    await until(lambda: world.names("sagemaker.endpoint"))
+    report = await world.report_when("sm", lambda report: report.resources)
     [row] = [row for row in report.resources.values() if row.kind == "sagemaker.scaling"]
     assert row.state == "waiting"
     assert "InService" in row.waiting_for

@@ -28,7 +28,7 @@ async def run(world, cases, **fault):
     for case in cases:
         world.sim.inject("nodePools.create", target=case["id"], **effect(case), **fault)
     theirs = {"name": "shared", "location": ZONES[0]}
-    pools = {case["id"]: pool(ZONES[:2], cluster=theirs, timeout="60s") for case in cases}
+    pools = {case["id"]: pool(ZONES[:2], cluster=theirs) for case in cases}
     return await world.up(stack(**pools))
 
 

@@ -45,7 +45,7 @@ async def test_planted_values_reach_the_cloud_and_nothing_else(cli, sim, collect
     async def up():
         return await (await stacks.up(document)).result()
 
-    worker = await Worker(cli, MOORAGE_SECRET_HF=OLD).healthy()
+    worker = await Worker(cli, "20s", MOORAGE_SECRET_HF=OLD).healthy()
     echo = f"cannot use {json.dumps(OLD)}, {quote(OLD)} or {' '.join(CREDENTIALS.values())}"
     sim.inject("sagemaker:CreateModel", error={"status": 503, "message": echo})
     sim.inject("sagemaker:CreateEndpoint", fail={"message": f"The container logged {OLD}."})
@@ -58,7 +58,7 @@ async def test_planted_values_reach_the_cloud_and_nothing_else(cli, sim, collect
     assert not (await stacks.plan(document)).pending
     log = await worker.stop()
 
-    worker = await Worker(cli, MOORAGE_SECRET_HF=NEW).healthy()
+    worker = await Worker(cli, "20s", MOORAGE_SECRET_HF=NEW).healthy()
     plan = await asyncio.to_thread(cli.run, "plan", cli.write(document), "--exit-code")
     assert plan.returncode == 4
     assert "model.environment.TOKEN" in plan.stdout

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import eks
 from tests.support.cli import finish
+from tests.support.clock import fill_leftovers
 from tests.support.homes import deletes, running, sell_out
 from tests.support.stacks import ZONES, cluster, endpoint, out, pool, stack
 from tests.support.waiting import until
@@ -119,7 +120,7 @@ async def test_an_attempt_that_fills_after_no_capacity_is_kept_for_the_next_up(h
     up = home.begin(document)
     assert any("Staying to remove" in line for line in up.stderr)
 
-    sim.restock()
+    fill_leftovers(sim)
 
     result = finish(up)
     [kept] = json.loads(result.stdout)["kept"]

@@ -8,6 +8,7 @@ import pytest
 from moorage.runtime.client.connect import open_session
 from moorage.sim import Scenario
 from tests.support.cli import finish
+from tests.support.clock import fast_forward, fill_leftovers
 from tests.support.homes import running, sell_out
 from tests.support.stacks import ZONES, cluster, out, pool, stack
 from tests.support.waiting import until
@@ -46,7 +47,7 @@ async def test_a_terminated_race_ends_with_one_pool_and_names_it(home, sim, vict
     await until(lambda: len(sim.ledger.live("gke.node_pool")) == 1 + 2)
 
     await terminate(home, victim)
-    sim.skip(600)
+    fill_leftovers(sim)
 
     report = json.loads(finish(up).stdout)
     named = [each["name"] for each in report["kept"]]
@@ -58,12 +59,14 @@ async def test_a_terminated_race_ends_with_one_pool_and_names_it(home, sim, vict
 
 async def test_a_terminated_clean_up_is_started_again(home, sim):
     sell_out(sim, out(A))
-    sim.scenario.durations.stockout = 600
+    sim.scenario.durations.stockout, sim.scenario.durations.node_pool = 3600, 600
     up = home.begin(RACE)
+    await until(lambda: len(sim.ledger.live("gke.node_pool")) == 1 + 2)
+    sim.skip(600)
     assert any("Staying to remove" in line for line in up.stderr)
 
     await terminate(home, "CleanUp")
-    sim.skip(600)
+    fast_forward(sim)
 
     assert finish(up).returncode == 0
     assert [each.place for each in sim.ledger.live("gke.node_pool") if "gpus" in each.name] == [B]

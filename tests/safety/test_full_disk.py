@@ -10,6 +10,7 @@ import pytest
 
 from moorage.sim import Scenario, Simulator
 from tests.support.cli import Cli, finish
+from tests.support.clock import fast_forward
 from tests.support.stacks import endpoint, stack
 from tests.support.waiting import until
 
@@ -47,7 +48,8 @@ def disk(tmp_path):
 
 @pytest.fixture
 def sim():
-    with Simulator(Scenario.quick(durations={"endpoint": 3})) as sim:
+    """The first endpoint is not ready until the test moves the clock."""
+    with Simulator(Scenario.quick(durations={"endpoint": 3600})) as sim:
         yield sim
 
 
@@ -62,7 +64,7 @@ def endpoints(sim):
 
 
 async def ending_of(process):
-    await until(lambda: process.poll() is not None, timeout=45)
+    await until(lambda: process.poll() is not None)
     return finish(process)
 
 
@@ -73,6 +75,7 @@ def assert_blames_the_disk(ended, cli, cause="No space left on device"):
 
 
 def assert_carries_on(cli, sim, file):
+    fast_forward(sim)
     again = cli.run("up", file)
     assert again.returncode == 0, again.stderr
     assert endpoints(sim) == ["t-first", "t-second"]
@@ -111,6 +114,7 @@ async def test_a_server_that_alone_cannot_write_ends_the_command(cli, sim):
     await until(lambda: endpoints(sim))
 
     cli.server().rlimit(psutil.RLIMIT_FSIZE, (100_000, 100_000))
+    fast_forward(sim)
 
     assert_blames_the_disk(await ending_of(up), cli, "disk I/O error")
     assert_carries_on(cli, sim, file)
@@ -137,8 +141,9 @@ async def test_the_background_worker_waits_for_room_and_carries_on_unasked(disk,
 
     disk.fill()
 
-    await until(lambda: cli.server() is None, timeout=45)
+    await until(lambda: cli.server() is None)
     assert_blames_the_disk(await ending_of(cli.start("status", "t")), cli)
     assert endpoints(sim) == ["t-first"]
+    fast_forward(sim)
     disk.clear()
     await until(lambda: endpoints(sim) == ["t-first", "t-second"])

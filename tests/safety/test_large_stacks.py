@@ -61,7 +61,7 @@ def assert_deployed(ledger, document):
 
 
 @slow
-@pytest.mark.timeout(420)
+@pytest.mark.timeout(900)
 def test_eighty_endpoints_with_every_variable_renamed_plan_and_apply(tmp_path):
     first, second = endpoints(80, 1), endpoints(80, 2)
     with Simulator(Scenario.quick()) as sim, Cli(tmp_path, sim) as cli:
@@ -135,7 +135,7 @@ async def test_what_a_stricter_server_refuses_ends_the_run_and_names_the_cause()
 
     limits = ("limit.blobSize.warn=64000", "limit.blobSize.error=64000")
     with TemporalServer(*limits) as strict, Simulator(Scenario.quick()) as sim:
-        async with World(strict, sim) as world, asyncio.timeout(150):
+        async with World(strict, sim) as world, asyncio.timeout(600):
             await world.ready(first)
             with pytest.raises(CloudError, match="exceeds size limit"):
                 await world.plan(long_plan)

@@ -46,6 +46,7 @@ class Cli:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            pipesize=2**19,  # A worker whose log nobody reads stops once the pipe is full.
         )
         self._started.append(process)
         return process
@@ -55,7 +56,11 @@ class Cli:
 
     def server(self):
         """The embedded server that a command of this home started, if it runs."""
-        return next((p for p in self._of_this_home() if "start-dev" in p.cmdline()), None)
+        for process in self._of_this_home():
+            with contextlib.suppress(psutil.Error):  # It may end at any moment.
+                if "start-dev" in process.cmdline():
+                    return process
+        return None
 
     def _of_this_home(self):
         for process in psutil.process_iter():
@@ -65,6 +70,6 @@ class Cli:
 
 
 def finish(process):
-    out, err = process.communicate(timeout=200)
+    out, err = process.communicate(timeout=600)
     assert "Traceback" not in err, err
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)

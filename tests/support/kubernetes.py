@@ -160,6 +160,15 @@ class Kubernetes:
         assert reply.ok or reply.status_code == 404, reply.text
         return reply.json() if reply.ok else None
 
+    def changes(self, path, since):
+        """Each version of the objects after that resource version, however short-lived."""
+        query = {"watch": "true", "resourceVersion": since}
+        url = self._plane.server + path
+        with self._session.get(url, params=query, stream=True, timeout=60) as reply:
+            for line in reply.iter_lines(chunk_size=None):
+                if line:
+                    yield json.loads(line)["object"]
+
     def get(self, plural, name):
         return self.call("GET", self.path(plural, name))
 

@@ -25,7 +25,10 @@ SETTINGS = (
 
 
 def free_port():
+    """It is left in TIME_WAIT, so the system gives it to nobody who asks for any port."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
         return listener.getsockname()[1]
 
 

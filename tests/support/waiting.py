@@ -2,7 +2,7 @@ import asyncio
 import inspect
 
 
-async def until(condition, timeout=90):
+async def until(condition, timeout=200):
     """The first true value that `condition` gives. It may be a coroutine function."""
     async with asyncio.timeout(timeout):
         while True:

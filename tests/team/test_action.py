@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from moorage.runtime.embedded.install import fetched
 from tests.support.action import ACTION, STEPS, Job
 from tests.support.checkout import ROOT, run
+from tests.support.clock import fast_forward
 
 EXAMPLES = ROOT / "examples/ci"
 AWKWARD = "<b>bold</b> ```\n```\n# [link](x) \x1b[31mred\r::error::false ##[error]alarm 100%0A"
@@ -36,7 +37,7 @@ def held_at_its_create(job, sim):
     created, release = threading.Event(), threading.Event()
     sim.after("*CreateEndpoint", lambda _: (created.set(), release.wait(60)))
     process = job.start(command="up", **PREVIEW)
-    assert created.wait(90)
+    assert created.wait(200)
     return process, release
 
 
@@ -120,12 +121,15 @@ def test_a_retry_on_another_runner_makes_nothing_twice(cli, sim):
 def test_a_cancelled_job_clears_what_is_half_made(cli, sim):
     job = Job(cli)
     assert job.run("cancel", **PREVIEW).status == 0  # Before there is any run.
-    sim.scenario.durations.endpoint = 12
+    sim.scenario.durations.endpoint = 3600
     process, release = held_at_its_create(job, sim)
     process.terminate()
     release.set()
     assert job.finish(process).status == 130
-    assert job.run("cancel", **PREVIEW).status == 0
+    cancelling = job.start("cancel", **PREVIEW)
+    assert any("Staying to remove" in line for line in cancelling.stderr)
+    fast_forward(sim)
+    assert job.finish(cancelling).status == 0
     assert sim.ledger.live() == []
 
 

@@ -96,7 +96,11 @@ async def test_an_up_that_was_killed_in_a_race_resumes_with_no_duplicate(sim, ol
     old.lose()
 
     resumed = new.begin(document)
-    await until(lambda: len(new.give("status", "t")["resources"]["gpus"]["trying"]) == 2)
+
+    def racers():
+        return new.give("status", "t")["resources"].get("gpus", {}).get("trying", [])
+
+    await until(lambda: len(racers()) == 2)
     assert deletes(sim) == []
     sim.skip(3600)
 

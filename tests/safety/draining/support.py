@@ -50,11 +50,23 @@ class Site:
         return {node["metadata"]["name"]: node for node in found}
 
     async def joined(self, count, selector="use=gpu"):
-        await until(lambda: len(self.nodes(selector)) == count, 20)
+        await until(lambda: len(self.nodes(selector)) == count)
         return sorted(self.nodes(selector))
 
     def cordoned(self):
         return [name for name, node in self.nodes("").items() if node["spec"].get("unschedulable")]
+
+    def cordons_from_now(self):
+        """The cordoned nodes after each change. It misses none, however late it is read."""
+        since = self.api.call("GET", "/api/v1/nodes")["metadata"]["resourceVersion"]
+        cordoned = set(self.cordoned())
+
+        def after(node):
+            change = cordoned.add if node["spec"].get("unschedulable") else cordoned.discard
+            change(node["metadata"]["name"])
+            return sorted(cordoned)
+
+        return map(after, self.api.changes("/api/v1/nodes", since))
 
     def cordon(self, name, on=True):
         self.api.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"unschedulable": on or None}})

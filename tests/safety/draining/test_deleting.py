@@ -5,13 +5,13 @@ import asyncio
 from tests.safety.draining.support import (
     GKE,
     both,
-    draining,
     machines,
     slow,
     warnings,
 )
 from tests.support.kubernetes import deployment
 from tests.support.stacks import cluster, stack
+from tests.support.temporal import histories
 from tests.support.waiting import until
 from tests.support.world import explain
 
@@ -50,11 +50,11 @@ async def test_a_blocked_drain_keeps_the_old_pool_until_the_budget_allows(linked
     site.cordon(theirs)
     changed = cloud.stack(nodes=3, timeout="5s", **cloud.other)
 
-    run = await linked.start(changed, yes=True)
-    assert "for at most 5s" in (await draining(linked)).model_dump_json()
-    assert site.cordoned() == [first, second, theirs]
-    report = await run.result()
+    cordons = site.cordons_from_now()
+    report = await linked.up(changed, yes=True)
 
+    assert b"to drain, for at most 5s" in await histories(linked.client)
+    assert [first, second, theirs] in cordons
     error = report.resources["gpus"].error
     assert report.outcome == "failed", explain(report)
     for words in ("within 5s", f"{site.api.namespace}/db", "db-budget"):

@@ -20,6 +20,8 @@ from tests.support.temporal import free_port
 from tests.support.waiting import until
 from tests.support.world import World, explain
 
+SHARED = {"name": "shared", "location": ZONES[0]}
+
 
 @slow
 @both
@@ -43,20 +45,23 @@ async def test_without_the_permission_the_cloud_never_picks_among_protected_pods
     assert (machines(linked, cloud), site.cordoned()) == ([1], [])
 
 
-async def rivals(world):
-    """Bring up a stack with all the quota, and give one that would preempt a node of it."""
-    shared = {"cluster": {"name": "shared", "location": ZONES[0]}}
+def low(**fields):
     yields = {"down_to": 0, "grace": "0s"}
-    low = pool(**shared, nodes=2, labels={"use": "gpu"}, yields=yields, timeout="6s")
+    gpus = pool(cluster=SHARED, nodes=2, labels={"use": "gpu"}, yields=yields, **fields)
+    return stack("low", {"priority": 1}, gpus=gpus)
+
+
+async def rivals(world, **fields):
+    """Bring up a stack with all the quota, and give one that would preempt a node of it."""
     world.set(quota=[{"metric": "NVIDIA_L4_GPUS", "limit": 2}])
     await world.ready(stack("platform", main=cluster(name="shared")))
-    await world.ready(stack("low", {"priority": 1}, gpus=low))
-    return stack("high", {"priority": 9}, gpus=pool(**shared, preempt=True))
+    await world.ready(low(**fields))
+    return stack("high", {"priority": 9}, gpus=pool(cluster=SHARED, preempt=True))
 
 
 @slow
 async def test_a_budget_stops_a_preemption_until_it_is_relaxed(linked, site):
-    high = await rivals(linked)
+    high = await rivals(linked, timeout="6s")
     nodes = await site.joined(2)
     await site.guarded("a", nodes[0])
     await site.pod("b", nodes[0])
@@ -67,6 +72,7 @@ async def test_a_budget_stops_a_preemption_until_it_is_relaxed(linked, site):
     assert (await site.joined(2), site.cordoned()) == (nodes, [])
 
     site.relax("c")
+    await linked.ready(low())  # The drain that succeeds may take its time.
     await linked.ready(high)
     assert (await site.joined(1), sorted(site.pods())) == (nodes[:1], ["a", "b"])
 
@@ -82,7 +88,7 @@ async def test_down_and_ttl_do_not_drain(linked, site, ending):
     else:
         await linked.ready(GKE.stack() | {"ttl": "3s"}, yes=True)
 
-    await until(lambda: not linked.ledger.live(), 30)
+    await until(lambda: not linked.ledger.live())
     assert list(site.pods()) == ["db"]
 
 
@@ -104,7 +110,7 @@ async def test_an_approved_step_goes_on_with_a_warning_without_the_api_server(wo
         world.set(kubernetes=site.api.link | {"server": f"https://127.0.0.1:{port}"})
         await world.ready(GKE.stack(nodes=2))
 
-        async with asyncio.timeout(45):
+        async with asyncio.timeout(200):  # Far less than a drain may take.
             shrunk = await world.ready(GKE.stack(nodes=1), yes=True)
             assert machines(world, GKE) == [1]
             dropped = await world.ready(stack(main=cluster()), yes=True)

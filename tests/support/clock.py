@@ -1,0 +1,37 @@
+"""Ending what a test has held still with a long simulated duration."""
+
+from moorage.sim import Scenario
+
+_LONGEST_HOLD = 3600
+_STILL_CREATING = {
+    "gke.node_pool": (
+        "nodePools.delete",
+        "FAILED_PRECONDITION",
+        "Cluster is running incompatible operation x.",
+    ),
+    "sagemaker.endpoint": (
+        "sagemaker:DeleteEndpoint",
+        "ValidationException",
+        'Cannot update in-progress endpoint "x".',
+    ),
+}
+
+
+def fast_forward(sim):
+    """End every operation that is under way. One that has yet to begin will be quick."""
+    sim.scenario.durations = Scenario.quick().durations
+    sim.skip(_LONGEST_HOLD)
+
+
+def fill_leftovers(sim):
+    """As `fast_forward`, while clean-up is trying to delete what is still being created.
+
+    A delete that is already on its way is refused, as if it had come just before the machines.
+    """
+    for kind, (call, code, message) in _STILL_CREATING.items():
+        refusal = {"status": 400, "code": code, "message": message}
+        for each in sim.ledger.live(kind):
+            if not each.is_whole:
+                sim.inject(call, place=each.place, target=each.name, error=refusal)
+    sim.restock()
+    fast_forward(sim)
