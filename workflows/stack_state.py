@@ -130,11 +130,11 @@ class StackStateWorkflow(StateHandlers):
         record = self._state.record
 
         def untold() -> list[TrackedResource]:
-            """While a run goes on, it may yet find a use for what is kept, or a winner."""
+            """A run, or `keep`, may yet find a use for what is kept, or a winner."""
             return [
                 tracked
                 for tracked in record.resources.values()
-                if tracked.stuck and not tracked.told
+                if tracked.stuck and not (tracked.told or tracked.is_left_by_a_move)
                 if tracked.role == "pending_deletion" or (tracked.ref.gpus and not self._state.runs)
             ]
 

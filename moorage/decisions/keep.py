@@ -77,6 +77,13 @@ def note_trial_failure(upkeep: Upkeep) -> None:
     _forget_tries(upkeep)
 
 
+def note_unfinished(upkeep: Upkeep, now: float, *, is_unfinished: bool) -> None:
+    """It may be an attempt that has filled since it was given up, and is worth no long pause."""
+    if is_unfinished and not upkeep.is_unfinished:
+        upkeep.retry_at = min(upkeep.retry_at, now + _FIRST_PAUSE)
+    upkeep.is_unfinished = is_unfinished
+
+
 def note_placed(upkeep: Upkeep, reason: MoveReason | None, now: float) -> None:
     """Another resource has become the current one. `reason` is None if `keep` did not move it."""
     if reason == "return":

@@ -40,7 +40,7 @@ def follow(state: StackState, seen: Mapping[str, Watched | None], now: float) ->
     state.keeping = {key: keeping for key, keeping in state.keeping.items() if key in standing}
     for key, keeping in state.keeping.items():
         keep.note_trial(keeping.upkeep, now, is_running=key in on_trial)
-        keeping.upkeep.is_unfinished = key in unfinished
+        keep.note_unfinished(keeping.upkeep, now, is_unfinished=key in unfinished)
 
 
 def note_sightings(state: StackState, sightings: list[Sighting], now: float) -> None:

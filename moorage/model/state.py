@@ -70,8 +70,8 @@ class TrackedResource(Data):
 
     @property
     def is_left_by_a_move(self) -> bool:
-        is_abandoned = self.role == "abandoned" and self.ref.move is not None
-        return is_abandoned or (self.role == "retired" and self.mandate == "policy")
+        is_attempt = self.role in ("abandoned", "kept") and self.ref.move is not None
+        return is_attempt or (self.role == "retired" and self.mandate == "policy")
 
     def could_beat(self, other: "TrackedResource") -> bool:
         """Whether it is for the same key, and from the same race or a later one."""
