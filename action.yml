@@ -25,7 +25,7 @@ outputs:
     description: The stack's name.
     value: ${{ steps.moorage.outputs.stack }}
   outcome:
-    description: The report's outcome, such as `ready` or `no_capacity`; else `done` or `failed`.
+    description: The report's outcome, such as `ready`, `degraded` or `no_capacity`; else `done` or `failed`.
     value: ${{ steps.moorage.outputs.outcome }}
   changes:
     description: After `plan`, whether anything would change.

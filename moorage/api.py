@@ -14,6 +14,7 @@ from moorage.runtime.client.connect import open_session
 from moorage.runtime.client.session import Session
 from moorage.runtime.client.stacks import Run
 from moorage.runtime.client.start import start_down, start_up
+from moorage.runtime.client.status import current_report
 from moorage.stackfile import loader
 from moorage.stackfile.loaded import Loaded, checked
 from moorage.stackfile.validation import Check
@@ -50,10 +51,14 @@ async def up(
         return await _follow(session, run, on_progress, leave_held=not yes)
 
 
-async def status(stack: Loaded | str) -> Report | None:
-    """The live or last report; None for a stack with no record. It resumes nothing."""
+async def status(stack: Loaded | str, *, cached: bool = False) -> Report | None:
+    """The live or last report; None for a stack with no record. It resumes nothing.
+
+    Its pools are read from the cloud, unless `cached`. If they were not, the report has an `age`.
+    """
     async with _session() as session:
-        return await session.stacks.status(stack if isinstance(stack, str) else stack.stack.name)
+        stored = await session.stacks.status(stack if isinstance(stack, str) else stack.stack.name)
+        return stored and await current_report(session, stored, cached=cached)
 
 
 async def down(

@@ -1,11 +1,12 @@
-"""`Doctor` and `Clusters`: questions for a worker. They take no lease and write nothing."""
+"""`Doctor`, `Status` and `Clusters`: questions for a worker. They take no lease and only read."""
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from moorage.activities.diagnostics import check_credentials, view_clusters
+from moorage.activities.diagnostics import check_credentials, view_clusters, view_pools
 from moorage.model.clusters import Clusters, ClustersTask
 from moorage.model.messages import DiagnoseTask, Diagnosis
+from moorage.model.report import Report
 from moorage.workflows._temporal import complete_memo, find_route, read_activity
 
 
@@ -16,6 +17,16 @@ class DoctorWorkflow:
         complete_memo()
         route, summary = await find_route(), "Try the worker's credentials"
         return await read_activity(route, check_credentials, task or DiagnoseTask(), summary)
+
+
+@workflow.defn(name="Status")
+class StatusWorkflow:
+    @workflow.run
+    async def run(self, stack: str | None = None) -> Report:
+        if stack is None:
+            raise ApplicationError("give a stack's name, in quotes", non_retryable=True)
+        complete_memo()
+        return await read_activity(await find_route(), view_pools, stack, "Look at the pools")
 
 
 @workflow.defn(name="Clusters")

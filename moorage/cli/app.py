@@ -29,7 +29,7 @@ def main() -> None:
 
 @main.command()
 def demo() -> int:
-    """Watch a stack survive stockouts, on a simulated cloud."""
+    """Watch a stack survive stockouts and lost nodes, on a simulated cloud."""
     from moorage.cli.commands import demo
 
     return demo.demo()
@@ -85,12 +85,13 @@ def up(
 
 @main.command()
 @click.argument("stack", required=False)
+@click.option("--cached", is_flag=True, help="Show the stored report, and do not read the cloud.")
 @options.as_json
-def status(stack: str | None, as_json: bool) -> int:
-    """Show how one stack stands, or list them all."""
+def status(stack: str | None, cached: bool, as_json: bool) -> int:
+    """Show how one stack stands now, or list them all."""
     from moorage.cli.commands import plan
 
-    return plan.status(stack, as_json)
+    return plan.status(stack, cached=cached, as_json=as_json)
 
 
 @main.command()

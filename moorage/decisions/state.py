@@ -8,7 +8,8 @@ from moorage.decisions.health import with_health
 from moorage.model import autoscaling, keep
 from moorage.model.errors import error_info
 from moorage.model.preemption import SizeOverride
-from moorage.model.report import Kept, Leftover, Report, ResourceStatus
+from moorage.model.report import Kept, Leftover, Report, ResourceStatus, Trial
+from moorage.model.resource import ResourceRef
 from moorage.model.state import (
     Lease,
     LeaseRequest,
@@ -199,6 +200,7 @@ def present(state: StackState, report: Report) -> Report:
         "kept": [_kept(tracked) for tracked in resources if tracked.role in left_over],
         "destroyed": state.destroyed if _is_same_run(report, state.report) else [],
         "moves": state.moves,
+        "trials": [_trial(ref, state.keeping.get(ref.key)) for ref in state.record.refs("trial")],
         "expires": state.record.expires,
         "drift": state.drift,
     }
@@ -219,7 +221,30 @@ def latest(state: StackState) -> Report:
         if (outputs := state.outputs.get(ref.key)) and not (status and status.outputs):
             status = status or ResourceStatus(kind=ref.kind, state="skipped", note="left as it was")
             statuses[ref.key] = status.model_copy(update={"outputs": outputs})
-    return present(state, state.report.model_copy(update={"resources": statuses}))
+    known = {"resources": statuses, "pools": list(pools(state)), "as_of": _last_news(state)}
+    return present(state, state.report.model_copy(update=known))
+
+
+def pools(state: StackState) -> dict[str, keep.Watched]:
+    """What `keep` looks after, without the endpoints, which have no nodes to lose."""
+    watched = {key: each.watched for key, each in state.keeping.items()}
+    return {key: each for key, each in watched.items() if not each.resource.node.redeploys}
+
+
+def _last_news(state: StackState) -> float | None:
+    timed: list[Report | ResourceStatus] = [state.report, *state.report.resources.values()]
+    times = [each.finished or each.started for each in timed]
+    times += [each.upkeep.short_since for each in state.keeping.values()]
+    return max(filter(None, times), default=None)
+
+
+def _trial(ref: ResourceRef, keeping: keep.Keeping | None) -> Trial:
+    trial = Trial(key=ref.key, name=ref.name, candidate=ref.candidate.as_json())
+    if keeping and (policy := keeping.watched.resource.node.keep):
+        since = keeping.upkeep.trial_since
+        if since is not None and not keeping.upkeep.trial_failed:
+            trial.ends = since + policy.trial
+    return trial
 
 
 def _kept(tracked: TrackedResource) -> Kept:

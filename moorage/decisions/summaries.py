@@ -1,9 +1,11 @@
-"""A report in words: for the web UI, and for a webhook."""
+"""A report in words: for the web UI, for a webhook, and for `status`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
 
 from moorage.model.candidate import describe
+from moorage.model.keep import Keeping
 from moorage.model.report import Report, ResourceStatus
 
 _ROWS_SHOWN = 50
@@ -15,6 +17,7 @@ _NEXT_CELL = "\N{NO-BREAK SPACE}" * 3 + "|"
 """The UI leaves no room between columns."""
 _HEADLINES = {
     "ready": "is ready",
+    "degraded": "is degraded",
     "no_capacity": "found no capacity",
     "failed": "failed",
     "cancelled": "was cancelled",
@@ -45,6 +48,27 @@ def details(report: Report) -> str:
     return "\n\n".join(blocks)
 
 
+def shortages(stack: str, keeping: Mapping[str, Keeping]) -> str:
+    """The pools that lack machines, in Markdown. Empty if none does."""
+    rows = [
+        (key, "degraded", "; ".join(filter(None, [health.note, health.cause])))
+        for key, each in keeping.items()
+        if (health := each.watched.health).condition != "whole"
+    ]
+    return f"**{_literal(stack)}** is degraded.\n\n{_table('State', rows)}" if rows else ""
+
+
+def as_stored(report: Report, now: float, unread: Mapping[str, str] = {}) -> Report:
+    """The report, marked as not fresh. `unread` has what could not be read, and why."""
+    age = max(round(now - (report.as_of or report.finished or now)), 0)
+    warnings = [
+        f"{what} could not be read from the cloud, so this is the stored report, "
+        f"{timedelta(seconds=age)} old: {cause}"
+        for what, cause in unread.items()
+    ]
+    return report.model_copy(update={"age": age, "warnings": [*report.warnings, *warnings]})
+
+
 def announcement(report: Report) -> list[str]:
     lines = [f"{report.stack} {_HEADLINES[report.outcome or 'failed']}"]
     if report.error:
@@ -53,13 +77,13 @@ def announcement(report: Report) -> list[str]:
         lines += [f"{step.action} {step.key}" for step in report.plan.pending if step.needs_consent]
         lines.insert(1, f"To go ahead: moorage approve {report.stack}")
     for key, status in report.resources.items():
-        if status.error or status.attempts:
+        if status.error or status.attempts or status.state == "degraded":
             lines.append(f"{key}: {_state(status)}, {_about(status)}")
     return [line[: 2 * _LONGEST_CELL] for line in lines[:_LINES_SENT]]
 
 
 def _is_done(status: ResourceStatus) -> bool:
-    return status.finished is not None and status.error is None
+    return status.finished is not None and status.error is None and status.state != "degraded"
 
 
 def _state(status: ResourceStatus) -> str:
@@ -68,7 +92,8 @@ def _state(status: ResourceStatus) -> str:
 
 def _about(status: ResourceStatus) -> str:
     if status.error:
-        return status.error.message
+        note = status.note if status.state == "degraded" else ""
+        return "; ".join(filter(None, [note, status.error.message]))
     placed = [attempt.candidate for attempt in status.attempts if attempt.outcome == "placed"]
     where = [
         describe(each) for each in placed or [activity.candidate for activity in status.trying]

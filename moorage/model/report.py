@@ -83,6 +83,16 @@ class Kept(Data):
     reason: str
 
 
+class Trial(Data):
+    """A pool on a better candidate, which runs beside the current one."""
+
+    key: str
+    name: str
+    candidate: Json = {}
+    ends: float | None = None
+    """When it may take over. None if it will not."""
+
+
 class Report(Data):
     stack: str
     outcome: Outcome | None = None
@@ -99,12 +109,19 @@ class Report(Data):
     """Since this run began, oldest first: also by its clean-up, and by a preemption."""
     moves: list[Move] = Field(default=[], exclude_if=lambda moves: not moves)
     """The latest that `keep` has made, oldest first."""
+    trials: list[Trial] = Field(default=[], exclude_if=lambda trials: not trials)
     plan: Plan | None = None
     scope: CloudIdentity = CloudIdentity()
     run: str = ""
     """The workflow id of the run."""
     started: float | None = None
     finished: float | None = None
+    pools: list[str] = Field(default=[], exclude_if=lambda keys: not keys)
+    """The keys that `status` reads from the cloud."""
+    as_of: float | None = Field(default=None, exclude_if=lambda time: time is None)
+    """When the record last had news of the stack, or when `status` read its pools."""
+    age: float | None = Field(default=None, exclude_if=lambda age: age is None)
+    """Seconds since `as_of`. Only `status` fills this in, unless it has read every pool."""
     expires: float | None = None
     timers: list[str] = []
     """Which of `ttl`, `watch`, `hold`, `yields`, `keep` and `autoscaling` need a worker to stay."""

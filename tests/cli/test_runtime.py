@@ -1,6 +1,7 @@
 """Commands with the embedded server, and with a cluster."""
 
 import json
+import re
 import signal
 import stat
 
@@ -116,13 +117,15 @@ async def test_after_ctrl_c_another_file_replaces_the_run_and_can_need_approval(
 
 
 @pytest.mark.slow
-def test_the_demo_survives_its_stockouts_and_ignores_real_settings(cli, sim):
+def test_the_demo_survives_its_stockouts_and_a_loss_and_ignores_real_settings(cli, sim):
     result = cli.run("demo", TEMPORAL_ADDRESS=f"127.0.0.1:{free_port()}", AWS_PROFILE="none")
     assert result.returncode == 0
     assert "waiting for chat to be InService" in result.stderr
-    ledger = " ".join(result.stdout.partition("ledger")[2].split())
+    story, _, ledger = " ".join(result.stdout.split()).partition("ledger")
+    assert re.search("is ready.*is degraded.*0 of 2 nodes.*is ready.*Moves gpus healed", story)
     assert "gke.node_pool us-central1-a deleted" in ledger
-    assert "gke.node_pool us-central1-b RUNNING" in ledger
+    assert "gke.node_pool us-central1-b deleted" in ledger
+    assert "gke.node_pool us-central1-a RUNNING" in ledger
     assert "sagemaker.endpoint us-east-1 deleted" in ledger
     assert "sagemaker.endpoint us-west-2 InService" in ledger
     assert sim.ledger.calls == []

@@ -67,7 +67,7 @@ async def test_only_the_lower_is_shrunk_does_not_fight_back_and_is_made_whole(wo
     assert (await world.down("prod")).outcome == "deleted"
     assert sizes(world) == {"low": 4, "mid": 4}
     assert not (await world.plan(low)).pending
-    assert (await world.stacks.status("low")).timers == []
+    assert (await world.stacks.status("low")).timers == ["keep"]
 
 
 async def test_nobody_is_touched_unless_lower_willing_and_enough(world, quota):

@@ -121,10 +121,10 @@ async def test_hold_keeps_an_autoscaled_pool_at_its_size_for_a_time(world):
         return stack(main=cluster(), gpus=gpus)
 
     report = await world.ready(held_for("1h"))
-    assert (report.timers, minimum()) == (["hold"], 2)
+    assert (report.timers, minimum()) == (["hold", "keep"], 2)
 
     await world.ready(held_for("8s"))
-    await world.report_when("t", lambda report: not report.timers)
+    await world.report_when("t", lambda report: report.timers == ["keep"])
     assert minimum() == 0
 
 
@@ -150,10 +150,10 @@ async def test_an_eks_group_is_held_too_and_says_that_no_nodes_prove_nothing(wor
     bounds = {"min": 0, "max": 4}
     held = node_group(nodes=2, autoscaling=bounds, hold="1h")
     report = await world.ready(stack(main=eks_cluster(), gpus=held))
-    assert (report.timers, minimum()) == (["hold"], 2)
+    assert (report.timers, minimum()) == (["hold", "keep"], 2)
 
     await world.ready(stack(main=eks_cluster(), gpus=held | {"hold": "8s"}))
-    await world.report_when("t", lambda report: not report.timers)
+    await world.report_when("t", lambda report: report.timers == ["keep"])
     assert minimum() == 0
 
     empty = node_group(nodes=0, autoscaling=bounds)

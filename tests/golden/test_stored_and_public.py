@@ -97,7 +97,9 @@ def test_default_names_and_ownership_labels_are_unchanged(released, now):
 
 
 def test_the_report_has_every_released_key_and_value(released, now):
-    assert as_far_as(released["report"], now["report"]) == released["report"]
+    """A stack with a pool has gained the timer `keep`."""
+    expected = released["report"] | {"timers": ["keep", *released["report"]["timers"]]}
+    assert as_far_as(expected, now["report"]) == expected
 
 
 @pytest.mark.parametrize("name", ["first", "edit", "replacement"])

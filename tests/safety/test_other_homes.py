@@ -35,7 +35,7 @@ async def test_reap_tells_stacks_of_one_name_apart_by_project(home, another_home
     result = home.run("reap", "--project", "dev-project", "--project", "prod-project", "--yes")
 
     assert (result.returncode, names(sim)) == (0, ["t-prod"]), result.stdout
-    assert home.give("status", "t") == before
+    assert home.give("status", "t") | {"age": 0} == before | {"age": 0}
 
 
 async def test_a_ttl_removed_from_another_home_does_not_fire(home, another_home, sim):

@@ -7,6 +7,7 @@ import pytest
 
 import moorage
 from moorage.sim import StockRule
+from tests.keep.support import spot_stack
 from tests.support.checkout import ROOT, run
 from tests.support.stacks import address, endpoint, stack
 
@@ -65,6 +66,18 @@ async def test_a_stack_is_brought_up_held_for_approval_and_deleted(embedded, sim
     assert (await moorage.down(both)).outcome == "deleted"
     assert sim.ledger.live() == []
     assert logging.getLogger().handlers == handlers
+
+
+@pytest.mark.slow
+async def test_status_reads_the_cloud_unless_cached(embedded, sim):
+    await moorage.up(moorage.load(spot_stack()))
+    sim.scenario.stock = [StockRule(capacity="spot")]
+    sim.interrupt()
+
+    fresh, cached = await moorage.status("t"), await moorage.status("t", cached=True)
+
+    assert (fresh.outcome, fresh.age) == ("degraded", None)
+    assert (cached.outcome, cached.age is None) == ("ready", False)
 
 
 @pytest.mark.slow

@@ -15,8 +15,9 @@ resources:
     cluster: cluster
     nodes: 2
     candidates:
-      - {gpu: nvidia-l4, zones: [us-central1-a, us-central1-b]}
+      - {gpu: nvidia-l4, zones: [us-central1-a, us-central1-b], capacity: spot}
     placement: {race: 2}
+    keep: {heal: 1s}   # 30s by default
 
   chat:
     kind: sagemaker.endpoint

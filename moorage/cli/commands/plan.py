@@ -1,6 +1,7 @@
 """`plan`, `status` and `capacity`: commands that change nothing."""
 
 import asyncio
+import contextlib
 import shlex
 import time
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from moorage.cli.sessions import in_session, report_of
 from moorage.cli.views.lists import stacks_view, stockouts_view
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.summary import summary
+from moorage.decisions.summaries import as_stored
 
 if TYPE_CHECKING:
     from moorage.runtime.client.session import Session
@@ -44,12 +46,17 @@ def plan(
     return in_session(screen, job)
 
 
-def status(stack: str | None, as_json: bool) -> Exit:
+def status(stack: str | None, *, cached: bool, as_json: bool) -> Exit:
     screen = Screen(as_json)
 
     async def one(session: "Session") -> Exit:
+        from moorage.runtime.client.status import current_report
+
         assert stack
-        report = await report_of(session, stack)
+        stored = await report_of(session, stack)
+        is_slow = stored.pools and not cached
+        with screen.busy("Looking at the cloud") if is_slow else contextlib.nullcontext():
+            report = await current_report(session, stored, cached=cached)
         view = summary(
             report,
             time.time(),
@@ -62,7 +69,8 @@ def status(stack: str | None, as_json: bool) -> Exit:
 
     async def every(session: "Session") -> Exit:
         names = await session.stacks.names()
-        reports = list(filter(None, await asyncio.gather(*map(session.stacks.status, names))))
+        stored = await asyncio.gather(*map(session.stacks.status, names))
+        reports = [as_stored(report, time.time()) for report in stored if report]
         paused = {name for name in names if session.is_unattended(name)}
         screen.result(stacks_view(reports, time.time(), paused), {"stacks": reports})
         return Exit.DONE

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,8 @@ def up(
             held.enter_context(simulated(simulate))
         request = read_request(source, replace, saved, screen)
         request.options.yes = yes
-        return bring_up(screen, request, detach=detach, throwaway=throwaway)
+        job = partial(bring_up, screen=screen, request=request, detach=detach, throwaway=throwaway)
+        return in_session(screen, job)
 
 
 def read_request(
@@ -74,22 +76,25 @@ def read_request(
     return Request(plan.document, options, given.warned if given else ())
 
 
-def bring_up(screen: Screen, request: Request, *, detach: bool, throwaway: bool) -> Exit:
-    async def job(session: "Session") -> Exit:
-        from moorage.cli.follow import Follower
-        from moorage.runtime.client.start import start_up
-        from moorage.runtime.embedded.daemon import start_daemon
+async def bring_up(
+    session: "Session", screen: Screen, request: Request, *, detach: bool, throwaway: bool
+) -> Exit:
+    from moorage.cli.follow import Follower
+    from moorage.runtime.client.start import start_up
+    from moorage.runtime.embedded.daemon import start_daemon
 
-        run = await start_up(session, request.document, request.options, screen.notice)
-        if detach and not session.is_client:
-            pid = await start_daemon(run.stack, session.environ)
-            screen.note(f"A background worker (process {pid}) stays while it is needed.", "dim")
-        else:
-            session.work_on(run.stack)
-        # Anywhere but a terminal, the line may end in a log that others read.
-        if link := session.link(run, token=screen.is_live and not session.environ.get("CI")):
-            screen.note(f"Watch it at {link}", "dim")
-        yes, warned = request.options.yes, request.warned
-        return await Follower(session, screen, run, yes, detach, throwaway, warned=warned).follow()
-
-    return in_session(screen, job)
+    run = await start_up(session, request.document, request.options, screen.notice)
+    if detach and not session.is_client:
+        pid = await start_daemon(run.stack, session.environ)
+        screen.note(
+            f"A background worker (process {pid}) stays while the stack has a run, a timer or "
+            f"a pool to heal. `moorage down {run.stack}` ends it.",
+            "dim",
+        )
+    else:
+        session.work_on(run.stack)
+    # Anywhere but a terminal, the line may end in a log that others read.
+    if link := session.link(run, token=screen.is_live and not session.environ.get("CI")):
+        screen.note(f"Watch it at {link}", "dim")
+    yes, warned = request.options.yes, request.warned
+    return await Follower(session, screen, run, yes, detach, throwaway, warned=warned).follow()

@@ -15,10 +15,10 @@ from moorage.cli.views.lists import reaping_view
 from moorage.cli.views.plans import plan_view
 from moorage.cli.views.summary import summary
 from moorage.model.base import Json
-from moorage.model.errors import ErrorInfo
+from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.messages import Reaping
 from moorage.model.plan import Plan
-from moorage.model.report import Report
+from moorage.model.report import Report, ResourceStatus
 from moorage.stackfile import source_map
 from moorage.stackfile.problems import InvalidStack, Problem
 
@@ -53,9 +53,8 @@ def _of_plan(inputs: Inputs, plan: Plan) -> Result:
 
 
 def _of_report(inputs: Inputs, report: Report) -> Result:
-    problems = _at_their_lines(
-        inputs, {key: status.error for key, status in report.resources.items()}
-    )
+    errors = {key: _error_of(status) for key, status in report.resources.items()}
+    problems = _at_their_lines(inputs, errors)
     if report.error:
         problems.append(_problem(report.error))
     if report.outcome == "needs_approval":
@@ -68,6 +67,13 @@ def _of_report(inputs: Inputs, report: Report) -> Result:
         "outputs": json.dumps(outputs_of(report)),
     }
     return Result(summary(report, time.time(), throwaway=True, with_plan=True), problems, outputs)
+
+
+def _error_of(status: ResourceStatus) -> ErrorInfo | None:
+    """A degraded pool fails the step, even if the cloud gave no error."""
+    if status.state == "degraded" and not status.error:
+        return error_info("not_ready", f"it is degraded: {status.note}")
+    return status.error
 
 
 def _at_their_lines(inputs: Inputs, errors: Mapping[str, ErrorInfo | None]) -> list[Problem]:

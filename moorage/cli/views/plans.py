@@ -42,6 +42,7 @@ def _cells(step: Step) -> list[Text]:
 
 
 def _details(step: Step) -> Iterator[Text]:
+    is_move = not step.needs_consent and (step.action == "replace" or bool(step.removes))
     flags = {
         "[drift]": step.drift,
         "[needs approval]": step.needs_consent,
@@ -52,6 +53,7 @@ def _details(step: Step) -> Iterator[Text]:
         text(step.name or ""),
         text(step.note and f"({step.note})", "dim"),
         *(text(flag, "yellow") for flag, applies in flags.items() if applies),
+        text("[needs no approval]" if is_move else "", "dim"),
     )
     yield text(step.reason)
     yield from map(_change, step.changes)

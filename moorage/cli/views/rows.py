@@ -13,6 +13,7 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STYLES = {  # In order of priority when not all rows fit on the screen.
     "failed": ("✗", "red"),
     "no_capacity": ("✗", "yellow"),
+    "degraded": ("!", "yellow"),
     "creating": ("", "cyan"),
     "updating": ("", "cyan"),
     "deleting": ("", "magenta"),
@@ -24,6 +25,8 @@ _STYLES = {  # In order of priority when not all rows fit on the screen.
     "deleted": ("✓", "green"),
     "released": ("✓", "green"),
 }
+STANDING = ("ready", "degraded")
+"""The states of a resource that has been made, and is still there."""
 _MARGIN = 5
 """Lines that the heading, the footer and the shell's prompt need."""
 
@@ -67,8 +70,8 @@ def cells(key: str, status: ResourceStatus, now: float) -> list[Text]:
 
 def details(status: ResourceStatus) -> list[str]:
     if status.error:
-        return [f"{humanised(status.error.class_)}: {status.error.message}"]
-    if status.finished or status.state == "ready":
+        return [*shortfall(status), f"{humanised(status.error.class_)}: {status.error.message}"]
+    if status.finished or status.state in STANDING:
         return [status.note]
     lines = [line for line in map(_doing, status.trying) if line]
     if status.waiting_for and not any(status.waiting_for in line for line in lines):
@@ -79,6 +82,11 @@ def details(status: ResourceStatus) -> list[str]:
             f"after {humanised(failed[-1].outcome)}: {candidate(failed[-1].candidate)}{more}"
         )
     return lines or [status.note]
+
+
+def shortfall(status: ResourceStatus) -> list[str]:
+    """How many nodes a degraded pool still runs, which its error does not say."""
+    return [status.note] if status.state == "degraded" and status.note else []
 
 
 def changed_lines(before: Report, after: Report) -> Iterator[str]:

@@ -8,8 +8,10 @@ from rich.text import Text
 from moorage.cli.views import format
 from moorage.cli.views.decisions import decisions_view
 from moorage.cli.views.format import candidate, duration, error_line, grid, joined, text
+from moorage.cli.views.moves import moves_view, trials_view
 from moorage.cli.views.plans import plan_view
-from moorage.cli.views.rows import cells, humanised, removal
+from moorage.cli.views.rows import STANDING, cells, humanised, removal, shortfall
+from moorage.model import keep
 from moorage.model.authority import Authority
 from moorage.model.report import AttemptResult, Report, ResourceStatus
 
@@ -17,6 +19,7 @@ _VERDICTS: dict[str | None, tuple[str, str]] = {
     "ready": ("✓ {} is ready", "green"),
     "deleted": ("✓ {} is deleted", "green"),
     "failed": ("✗ {} failed", "red"),
+    "degraded": ("! {} is degraded", "yellow"),
     "no_capacity": ("✗ {} found no capacity", "yellow"),
     "cancelled": ("- {} was cancelled", "yellow"),
     "needs_approval": ("? {} needs approval", "yellow"),
@@ -51,6 +54,8 @@ def summary(
         [plan_view(report.plan)] if held and with_plan and report.plan else [],
         _outputs(report),
         _attempts(report),
+        moves_view(report, now),
+        trials_view(report, now),
         decisions_view(report, now),
         _destroyed(report),
         _errors(report),
@@ -58,7 +63,7 @@ def summary(
         _kept(report),
         [plan_view(report.drift, "Drift")] if report.drift else [],
         [] if throwaway else _timers(report, now, kept),
-        [] if throwaway else _next_steps(report, paused),
+        [] if throwaway else _next_steps(report, kept, paused),
     ]
     filled = filter(None, map(list, sections))
     return Group(*(part for section in filled for part in (Text(), *section)))
@@ -78,23 +83,23 @@ def _verdict(report: Report, now: float, paused: bool) -> Text:
         text(report.waiting_for and f"waiting for {report.waiting_for}"),
         text(took, "dim"),
         text(format.scope(report.scope), "dim"),
+        text("" if report.age is None else f"stored report, {duration(report.age)} old"),
         by=" · ",
     )
 
 
 def _cells(key: str, status: ResourceStatus, now: float) -> list[Text]:
     *first, details = cells(key, status, now)
-    return [
-        *first,
-        text(humanised(status.error.class_)) if status.error else details,
-    ]  # In full below.
+    if status.error:  # Its message is shown in full below.
+        details = text("; ".join([*shortfall(status), humanised(status.error.class_)]))
+    return [*first, details]
 
 
 def _outputs(report: Report) -> Iterator[RenderableType]:
     rows = []
     for key, status in report.resources.items():
         given = [pair for pair in status.outputs.items() if pair[1] not in (None, "", [], {})]
-        for index, (name, output) in enumerate(given if status.state == "ready" else []):
+        for index, (name, output) in enumerate(given if status.state in STANDING else []):
             label = text("" if index else key, "bold")
             rows.append([label, text(name, "dim"), text(format.value(output))])
     if rows:
@@ -176,16 +181,23 @@ def _timers(report: Report, now: float, kept: bool) -> Iterator[Text]:
     if report.expires:
         left = report.expires - now
         yield text(f"It expires in {duration(left)}." if left > 0 else "It has expired.")
-    if report.timers and not kept:
+    if kept:
+        return
+    if timers := [timer for timer in report.timers if timer != keep.TIMER]:
         reap = ", or schedule `moorage reap`" if "ttl" in report.timers else ""
         yield error_line(
-            f"no worker stays running, so nothing will act on {' and '.join(report.timers)}",
+            f"no worker stays running, so nothing will act on {' and '.join(timers)}",
             f"keep `moorage serve` running, or use `up --detach`{reap}",
             severity="warning",
         )
+    if keep.TIMER in report.timers:
+        yield text(
+            "No worker stays running to heal or move its GPUs. "
+            "To keep one, run `moorage serve`, or use `up --detach`."
+        )
 
 
-def _next_steps(report: Report, paused: bool) -> Iterator[Text]:
+def _next_steps(report: Report, kept: bool, paused: bool) -> Iterator[Text]:
     stack = report.stack
     commands = [line for status in report.resources.values() for line in status.commands]
     if report.finished is None and report.outcome == "needs_approval":
@@ -197,9 +209,12 @@ def _next_steps(report: Report, paused: bool) -> Iterator[Text]:
         commands = [first, f"moorage cancel {stack}"]
     elif report.outcome == "no_capacity":
         commands.append("moorage capacity  # then add candidates, or set placement.wait")
+    elif report.outcome == "degraded":
+        commands += [] if kept else ["moorage up FILE  # tries to heal it now"]
+        commands.append("moorage capacity  # shows what is out of stock")
     if report.finished and report.cleanup:
         commands.append(f"moorage cancel {stack}  # finishes the clean-up")
-    if report.finished and any(status.state == "ready" for status in report.resources.values()):
+    if report.finished and any(status.state in STANDING for status in report.resources.values()):
         commands.append(f"moorage down {stack}  # deletes it all")
     if commands:
         yield text("Next", "bold")

@@ -68,6 +68,7 @@ async def _work(stack: str, started: asyncio.Event) -> None:
 
 
 async def _is_needed(session: Session, stack: str) -> bool:
+    """A stack with a pool always has the timer `keep`, so its daemon stays until `down`."""
     with contextlib.suppress(RPCError):  # The server may be restarting.
         if not await session.open_runs(stack):
             report = await session.stacks.status(stack)

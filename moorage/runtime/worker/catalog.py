@@ -6,7 +6,7 @@ from typing import Any
 from moorage.activities.autoscale import autoscale
 from moorage.activities.converge import converge
 from moorage.activities.delete import delete
-from moorage.activities.diagnostics import check_credentials, view_clusters
+from moorage.activities.diagnostics import check_credentials, view_clusters, view_pools
 from moorage.activities.health import await_health_change
 from moorage.activities.labels import write_labels
 from moorage.activities.notify import post_notice
@@ -24,7 +24,7 @@ from moorage.activities.stack_state import (
 )
 from moorage.workflows.autoscaler import AutoscalerWorkflow
 from moorage.workflows.delete import CleanUpWorkflow, DeleteWorkflow
-from moorage.workflows.diagnostics import ClustersWorkflow, DoctorWorkflow
+from moorage.workflows.diagnostics import ClustersWorkflow, DoctorWorkflow, StatusWorkflow
 from moorage.workflows.down import DownWorkflow
 from moorage.workflows.expiry import ExpiryWorkflow
 from moorage.workflows.notify import NotifyWorkflow
@@ -44,6 +44,7 @@ WORKFLOWS: list[type] = [
     ReconcileWorkflow,
     ReapWorkflow,
     DoctorWorkflow,
+    StatusWorkflow,
     ClustersWorkflow,
     ResourceWorkflow,
     DeleteWorkflow,
@@ -75,6 +76,7 @@ ACTIVITIES: list[Callable[..., Any]] = [
     post_notice,
     find_expired,
     check_credentials,
+    view_pools,
     view_clusters,
     autoscale,
     await_health_change,
