@@ -8,13 +8,13 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, WorkflowAlreadyStartedError
 
 from moorage.activities.health import await_health_change
-from moorage.decisions import upkeep
+from moorage.decisions import summaries, upkeep
 from moorage.handlers.runs import RunHandlers
 from moorage.model.children import ReconcileTask
-from moorage.model.ids import reconcile_id
+from moorage.model.ids import SEARCH_ATTRIBUTES, reconcile_id
 from moorage.model.keep import Watched
 from moorage.model.state import StackState
-from moorage.workflows._temporal import child_options, idle, now, read_activity
+from moorage.workflows._temporal import child_options, idle, now, read_activity, set_attributes
 from moorage.workflows.notify import notify
 from moorage.workflows.reconcile import ReconcileWorkflow
 
@@ -66,6 +66,21 @@ async def send_notices(state: StackState) -> None:
         await workflow.wait_condition(lambda: bool(state.unsent))
         notice = state.unsent.pop(0)
         await notify(state.webhook, state.record.stack, notice.event, notice.lines)
+
+
+async def show_health(state: StackState) -> None:
+    """Mark the record in the web UI while a pool is short. A continued run inherits the marks."""
+    stack = state.record.stack
+    shortages = partial(summaries.shortages, stack)
+    while True:
+        workflow.set_current_details(shown := shortages(state.keeping))
+        attributes = workflow.info().typed_search_attributes
+        marks = [pair.key for pair in attributes if pair.key.name in SEARCH_ATTRIBUTES]
+        if shown and not marks:
+            set_attributes(state.route, stack, "record", "degraded")
+        elif marks and not shown:
+            workflow.upsert_search_attributes([key.value_unset() for key in marks])
+        await workflow.wait_condition(partial(lambda was: shortages(state.keeping) != was, shown))
 
 
 def _outline(watched: list[Watched]) -> list[object]:

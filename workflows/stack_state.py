@@ -20,7 +20,7 @@ from moorage.model.ids import clean_up_id, reconcile_id
 from moorage.model.messages import DeleteTask
 from moorage.model.preemption import Restoration, domain_of
 from moorage.model.state import RunRef, StackState, TrackedResource
-from moorage.workflows._keeper import send_notices, start_runs, watch_health
+from moorage.workflows._keeper import send_notices, show_health, start_runs, watch_health
 from moorage.workflows._temporal import child_options, idle, now, read_activity
 from moorage.workflows.delete import CleanUpWorkflow
 from moorage.workflows.notify import notify
@@ -50,6 +50,7 @@ class StackStateWorkflow(StateHandlers):
             watch_health(state),
             start_runs(state),
             send_notices(state),
+            show_health(state),
         ]
         running = [asyncio.create_task(duty) for duty in duties]
         while not (self._is_empty() or self._is_long()):

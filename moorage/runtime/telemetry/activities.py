@@ -1,4 +1,4 @@
-"""Spans for waits and cloud calls, and every metric."""
+"""Spans for waits and cloud calls, and the metrics of runs and calls."""
 
 import contextlib
 import time

@@ -26,6 +26,7 @@ from moorage.activities.providers.registry import secrets_in
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.telemetry import exports
 from moorage.runtime.telemetry.activities import ActivityTelemetry
+from moorage.runtime.telemetry.keep import KeepTelemetry
 from moorage.runtime.telemetry.workflows import WorkflowTelemetry
 
 _FLUSH_SECONDS = 3
@@ -45,7 +46,8 @@ def exporting(environ: Mapping[str, str], command: str | None) -> Iterator[list[
         with _command_span(environ, command) if command else contextlib.nullcontext():
             # The SDK's own interceptor only carries the context from one process to the next.
             carrier = OpenTelemetryInterceptor(add_temporal_spans=False)
-            yield [carrier, WorkflowTelemetry(), ActivityTelemetry(secrets_in(environ))]
+            activities = ActivityTelemetry(secrets_in(environ))
+            yield [carrier, WorkflowTelemetry(), activities, KeepTelemetry()]
     finally:
         _flush(*providers)
 

@@ -100,7 +100,7 @@ def _about(task: object = None) -> dict[str, str]:
 def _conclude(span: trace.Span, result: object) -> None:
     if isinstance(result, Report):
         span.set_attributes({"moorage.stack": result.stack, "moorage.outcome": str(result.outcome)})
-        if result.outcome in ("failed", "no_capacity"):
+        if result.outcome in ("failed", "no_capacity", "degraded"):
             span.set_status(trace.StatusCode.ERROR, result.outcome)
     elif isinstance(error := getattr(result, "error", None), ErrorInfo):
         span.set_attribute("moorage.outcome", error.class_)
