@@ -19,8 +19,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("golden")]
 RELEASED = Path(__file__).with_name("0.1.json")
 CHANGING = {"started", "finished", "seconds", "stamp", "expires"}
 TIME_OR_ID = re.compile(r"\d{10}|(?<![0-9a-f])[0-9a-f]{6}(?![0-9a-z])")
-INSTANCE_OR_WAIT = re.compile(r"-[0-9a-f]{8}-x'|after [\d.]+s")
-"""The cloud's message about a stockout has a random instance name, and how long it waited."""
+BY_CHANCE = re.compile(r"-[0-9a-f]{8}-x'|after [\d.]+s|(?<=^198\.18\.0\.)\d+")
+"""A stockout's instance name and wait, and an IP address, which follows the order of creates."""
 
 
 def document(**pool_fields):
@@ -77,7 +77,7 @@ def as_far_as(released, now):
     if isinstance(released, list) and isinstance(now, list) and len(released) == len(now):
         return list(map(as_far_as, released, now))
     if isinstance(released, str) and isinstance(now, str):
-        is_same = INSTANCE_OR_WAIT.sub("", released) == INSTANCE_OR_WAIT.sub("", now)
+        is_same = BY_CHANCE.sub("", released) == BY_CHANCE.sub("", now)
         return released if is_same else now
     return now
 
