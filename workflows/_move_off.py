@@ -34,7 +34,10 @@ async def _finish(applied: Apply, key: str, skipped: Collection[str]) -> None:
         names = ", ".join(f"`{ref.name}`" for ref in going)
         status.warnings.append(f"{names} stays until `{next(iter(behind), key)}` is up to date")
     else:
-        trying = [Operation(address=ref.address, state="deleting") for ref in going]
+        trying = [
+            Operation(address=ref.address, candidate=ref.candidate.as_json(), state="deleting")
+            for ref in going
+        ]
         working = status.model_copy(update={"trying": trying, "finished": None})
         await run.update_state(StateUpdate(statuses={key: working}))
         for ref in list(going):

@@ -79,7 +79,7 @@ async def play(world, snapshot):
 
 
 async def play_the_rest(world, snapshot):
-    """A preemption and its undoing, a webhook that is down, an autoscaler, and the read-only."""
+    """A preemption and its undoing, a dead webhook, an autoscaler, moves, and the read-only."""
     world.set(stock=[], quota=[{"metric": "NVIDIA_A100_GPUS", "limit": 1}])
     shared = {"cluster": {"name": "moved-main", "location": "us-east4-a"}}
     shared |= {"gpu": "nvidia-tesla-a100", "zones": ["us-east4-a"]}
@@ -95,6 +95,18 @@ async def play_the_rest(world, snapshot):
     await world.ready(stack("scaled", webhook, chat=endpoint(), scaler=scaler))
     await snapshot()
     await world.down("scaled")
+
+    spot = [{"gpu": "nvidia-tesla-t4", "zones": ["us-east4-a"], "capacity": ["spot", "on-demand"]}]
+    keep = {"heal": "0s", "return": "1s", "trial": "1s", "drain": False}
+    await world.ready(stack("kept", gpus=pool(**shared, candidates=spot, keep=keep)))
+    world.set(stock=[{"capacity": "spot"}])
+    world.sim.interrupt()
+    await world.report_when("kept", lambda report: report.moves)
+    await snapshot()
+    world.sim.restock()
+    await world.report_when("kept", lambda report: len(report.moves) == 2 and report.finished)
+    await world.client.execute_workflow("Status", "kept", id="kept/status", task_queue="moorage")
+    await world.down("kept")
 
     await world.stacks.clusters(ClustersTask(stack="moved"))
     await world.client.execute_workflow("Doctor", id="moorage:doctor", task_queue="moorage")
