@@ -1,10 +1,11 @@
 """Whether a loss in the ledger had an authority. Only the ledger and the story are asked."""
 
-from tests.chaos import weather
+from tests.chaos import moves, weather
 from tests.chaos.readings import HOSTS, MACHINES, fits, labels, size
 
 LOOK = 3 * weather.LAG + 1
 """Seconds by which a fresh look can be behind a write: it is stale, then slow, then late."""
+MOVED = "moved by keep"
 _PRECIOUS = (*MACHINES, *HOSTS.values(), "gcp.address", "gcp.service_account")
 _BEYOND_REPAIR = ("CREATE_FAILED", "Failed")
 
@@ -38,8 +39,29 @@ class Case:
             "expired": self._has_expired,
             "preempted": self._is_preempted,
             "cluster without its pool": self._is_empty_host,
+            MOVED: self.successors,
         }
         return next((name for name, holds in grounds.items() if holds()), None)
+
+    def successors(self):
+        """The numbers of the pools in whose favour `keep` may delete this one."""
+        if self._loss.what != "delete" or self._is_protected():
+            return []
+        pools = moves.pools_of(self._key, self._made)
+        return [e.number for e in pools if e.number in self._loss.beside and self._may_succeed(e)]
+
+    def _may_succeed(self, other):
+        older, newer = sorted([self._thing, other], key=lambda pool: pool.number)
+        files = [
+            (document["resources"][self._key], document)
+            for document in self._history.files
+            if self._key in document["resources"]
+        ]
+        return (
+            moves.in_service(other, self._loss.time) >= self._thing.asked
+            and any(fits(older, *file) and fits(newer, *file) for file in files)
+            and all(moves.allows(spec, older, newer) for spec, _ in files)
+        )
 
     def _is_still_short(self):
         """Or it is a growth that is set back to what it had."""

@@ -36,6 +36,24 @@ def moving_file(dice, name):
     return file_of(name, resources), region
 
 
+def spot_file(name, cloud, seed, keep, *, shared=False):
+    """A pool that prefers spot, in a market of its own. No Kubernetes runs, so nothing drains."""
+    place, machine = weather.own_market(cloud, seed)
+    fields = {"nodes": 2, "keep": keep | {"drain": False}}
+    either = {"capacity": ["spot", "on-demand"]}
+    if cloud == "eks":
+        candidate = {"instance_types": [machine], "subnets": eks.subnets("a", place), **either}
+        main = eks.eks_cluster(locations=[eks.location(place)])
+        return file_of(
+            name, {"main": main, "gpus": eks.node_group(candidates=[candidate], **fields)}
+        )
+    gpus = stacks.pool(candidates=[{"gpu": machine, "zones": [place], **either}], **fields)
+    if shared:
+        gpus["cluster"] = {"name": f"{name}-shared", "location": place}
+        return file_of(name, {"gpus": gpus})
+    return file_of(name, {"main": stacks.cluster(locations=[place]), "gpus": gpus})
+
+
 def changed(document, key, **fields):
     """A field that is given as None is taken out."""
     document = deepcopy(document)

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import inspect
 import time
 
+from moorage.sim.rules import StockRule
 from tests.chaos import weather
 from tests.chaos.authority import LOOK
-from tests.chaos.promises import Auditor, Violation, is_outage
-from tests.chaos.readings import size
+from tests.chaos.promises import Auditor, NotYet, Violation, is_outage
+from tests.chaos.readings import live, offers, size
 from tests.chaos.users import Client, Terminal
 from tests.chaos.workloads import WorkloadAuditor
 from tests.support.world import explain
@@ -17,6 +19,8 @@ _TIME_TO_RENEW = 30
 """Seconds that must be left of a ttl for another home to remove it. Homes share no lock."""
 _TIME_TO_EXPIRE = 15
 """Seconds after a ttl that was removed, in which a faulty expiry would show."""
+_TIME_TO_MOVE = 240
+"""Seconds for `keep` to notice, and to finish a move, however often it is killed."""
 _CUT_OFF = {"terminate": "terminated", "abandon": "edited in mid-run", "lose": "lost in mid-run"}
 
 
@@ -43,16 +47,28 @@ class Player(contextlib.ExitStack):
         self._reports, self._recorded = {}, set()
         self._due = None
         """When the first home's ttl runs out."""
+        self._stockouts = []
 
     async def play(self, limit):
-        waits = {"await expiry": self._await_expiry, "await nodes": self._await_nodes}
+        steps = {
+            "stockout": self._run_out,
+            "interrupt": self._interrupt,
+            "restock": self._restock,
+            "await expiry": self._await_expiry,
+            "await nodes": self._await_nodes,
+            "await move": self._await_move,
+            "await trial": self._await_trial,
+            "await degraded": self._await_degraded,
+            "await whole": self._await_whole,
+            "await quiet": self._await_quiet,
+        }
         self._features |= {"embedded"} if self._story.embedded else set()
         for command in self._story.commands:
             self.log.append({"command": command})
             auditor = self.auditors[command.document["name"]]
             try:
                 async with asyncio.timeout(limit):
-                    await waits.get(command.verb, self._obey)(command, auditor)
+                    await steps.get(command.verb, self._obey)(command, auditor)
             except TimeoutError:
                 raise Violation("it finishes", f"{command.verb} took {limit} s") from None
             for each in self.auditors.values():
@@ -95,7 +111,8 @@ class Player(contextlib.ExitStack):
         ):
             await user.await_clean_up()
             if not self._is_expiring():
-                auditor.hold_remains(command.document, report.outcome if report else "terminated")
+                outcome = report.outcome if report else "terminated"
+                await _eventually(auditor.hold_remains, command.document, outcome)
 
     async def _give(self, command, user, auditor):
         name = command.document["name"]
@@ -123,7 +140,7 @@ class Player(contextlib.ExitStack):
             raise Violation("it finishes", f"it failed {_TRIES} times: {explain(report)}")
         if report.outcome == "cancelled" and command.stop != "cancel":
             raise Violation("it finishes", "it was cancelled, and nobody asked")
-        if report.outcome == "no_capacity" and command.must_fit:
+        if report.outcome in ("no_capacity", "degraded") and command.must_fit:
             raise Violation("no false no-capacity", explain(report))
         return report
 
@@ -148,6 +165,75 @@ class Player(contextlib.ExitStack):
         """Its rival has gone, so it must grow back."""
         wanted = size(command.document["resources"]["gpus"])
         await _until(lambda: auditor.machines() == wanted)
+
+    async def _run_out(self, command, auditor):
+        place, machine = _market(command.document)
+        self._stockouts.append(StockRule(place=place, type=machine, capacity=command.capacity))
+        self._rig.sim.scenario.stock.append(self._stockouts[-1])
+
+    async def _interrupt(self, command, auditor):
+        if not self._rig.sim.interrupt(*_market(command.document), count=command.count):
+            raise Violation("no false no-capacity", "spot was in stock, and none of it runs")
+
+    async def _restock(self, command, auditor):
+        """A rule that has ended stays, so that the audit knows what was short when."""
+        for rule in self._stockouts:
+            if command.capacity in (None, rule.capacity):
+                rule.returns_after = rule.returns_after or self._rig.sim.elapsed
+
+    async def _await_move(self, command, auditor):
+        await _eventually(_hold, auditor.moved, "no move has begun", pause=0.2)
+
+    async def _await_trial(self, command, auditor):
+        def is_on_trial():
+            return any(each.is_whole for each in live(auditor.moved()))
+
+        await _eventually(_hold, is_on_trial, "no better pool is whole")
+        await asyncio.sleep(LOOK)  # Until then, it may still be an attempt.
+
+    async def _await_degraded(self, command, auditor):
+        """It must say so once a heal has failed, and never go back to `ready`."""
+        user, said = self._users[self._story.name], False
+
+        async def hold():
+            nonlocal said
+            has_tried, report = bool(auditor.moved()), await user.status(command.home)
+            if report is None or (said and report.outcome == "ready"):
+                raise Violation("no false ready", "it is no longer degraded, with nothing in stock")
+            auditor.hold_degraded("gpus", report)
+            said = True
+            _hold(lambda: has_tried, "no heal has been tried")
+
+        await _eventually(hold)
+
+    async def _await_whole(self, command, auditor):
+        await _eventually(auditor.hold_whole, command.document, "gpus", command.capacity)
+
+    async def _await_quiet(self, command, auditor):
+        """The home that was moving it must not bring back what another has deleted."""
+        await self._users[self._story.name].await_idle(command.home)
+        await asyncio.sleep(LOOK)
+
+
+def _market(document):
+    return offers(document["resources"]["gpus"], document)[0]
+
+
+def _hold(condition, evidence):
+    if not condition():
+        raise NotYet("it keeps its GPUs", evidence)
+
+
+async def _eventually(hold, *arguments, pause=1):
+    deadline = time.monotonic() + _TIME_TO_MOVE
+    while True:
+        try:
+            held = hold(*arguments)
+            return await held if inspect.isawaitable(held) else held
+        except NotYet:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(pause)
 
 
 async def _until(condition):

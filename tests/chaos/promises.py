@@ -1,16 +1,18 @@
 """The promises, held against the simulator's ledger. A report is only ever the claim on trial."""
 
+import math
 import time
 from collections import Counter
 
 from moorage.sim.faults import OUTAGES
-from tests.chaos import weather
-from tests.chaos.authority import Case, is_judged
+from tests.chaos import moves, weather
+from tests.chaos.authority import LOOK, MOVED, Case, is_judged
 from tests.chaos.history import History
 from tests.chaos.readings import (
     HOSTS,
     MACHINES,
     PARTS,
+    capacity,
     essence,
     inventory,
     is_served,
@@ -19,6 +21,7 @@ from tests.chaos.readings import (
     live,
     machine,
     offers,
+    size,
     staying,
     twins,
 )
@@ -31,6 +34,10 @@ class Violation(Exception):
     def __init__(self, promise, evidence):
         super().__init__(f"{promise}: {evidence}")
         self.promise = promise
+
+
+class NotYet(Violation):
+    """It is a violation only if it lasts."""
 
 
 class Audit:
@@ -82,6 +89,8 @@ class Auditor(Audit):
         self._delivered = {}
         """By key: what was asked for, and the numbers of the things that stood for it."""
         self._torn = False
+        self._successors = {}
+        """By the number of each pool that `keep` deleted, those that ran in its place."""
 
     def begin(self, now, verb, document):
         self._since = now
@@ -104,6 +113,29 @@ class Auditor(Audit):
     def machines(self):
         return sum(each.machines for each in self._made())
 
+    def moved(self):
+        """The pools that moves have made."""
+        return [each for each in self._made() if each.kind in HOSTS and "move" in labels(each)]
+
+    def hold_losses(self):
+        super().hold_losses()
+        self._hold_steady()
+
+    def hold_whole(self, document, key, wanted=None):
+        """A candidate is in stock, so one pool must come to stand for the key, and be whole."""
+        self.hold_made_once()
+        self.hold_losses()
+        spec, pools = document["resources"][key], live(moves.pools_of(key, self._made()))
+        is_there = len(pools) == 1 and wanted in (None, capacity(pools[0]))
+        if not (is_there and is_served(spec, pools, document)):
+            raise NotYet("it keeps its GPUs", f"{key} is {listed(pools)}")
+
+    def hold_degraded(self, key, report):
+        """The key has lost machines, and no candidate is in stock."""
+        row = report.resources.get(key)
+        if report.outcome != "degraded" or not row or row.state != "degraded":
+            raise NotYet("no false ready", f"{key} is short, and the stack is {report.outcome}")
+
     def hold_report(self, document, report, squatted=()):
         """At the moment that a run ends."""
         self.hold_made_once()
@@ -114,10 +146,12 @@ class Auditor(Audit):
             row = report.resources.get(key)
             if report.outcome == "ready" or (row and row.state == "ready"):
                 self._hold_served(key, document, made)
-                standing = [n for n, e in enumerate(made) if e.kind == spec["kind"] and live([e])]
+                standing = [each.number for each in live(made) if each.kind == spec["kind"]]
                 self._delivered[key] = (_asked(key, document), standing)
             elif row and row.state == "no_capacity":
                 self._hold_no_capacity(key, spec, document, live(made))
+            elif row and row.state == "degraded":
+                self._hold_short(key, made)
         protected = {labels(e)["key"] for e in self._before if "protect" in labels(e)}
         protected |= {key for key, spec in document["resources"].items() if spec.get("protect")}
 
@@ -147,7 +181,10 @@ class Auditor(Audit):
         if doubled := twins(left):
             raise Violation("nothing twice", listed(doubled))
         if left:
-            raise Violation("nothing left", f"after {outcome}: {listed(left)}")
+            is_moving = outcome != "deleted" and moves.is_moving(made)
+            raise (NotYet if is_moving else Violation)(
+                "nothing left", f"after {outcome}: {listed(left)}"
+            )
         self.hold_losses()
         if outcome == "ready":
             self.history.settle(document, _in_use(document, made))
@@ -163,7 +200,7 @@ class Auditor(Audit):
         counts = Counter(
             (each.kind, each.name, each.place, machine(each))
             for each in made
-            if not self._may_lack(each.place, machine(each))
+            if not self._may_lack(each.place, machine(each), capacity(each))
             if not (short and each.kind in PARTS)
         )
         allowed = {thing: 1 + thing[1].startswith(self._unfinished) for thing in counts}
@@ -182,7 +219,16 @@ class Auditor(Audit):
 
     def _authority(self, loss):
         rivals = [command for history in self.rivals for command in history.commands]
-        return Case(loss, self._made(), self.history, rivals, self._epoch).authority()
+        case = Case(loss, self._made(), self.history, rivals, self._epoch)
+        authority = case.authority()
+        if authority in (MOVED, "approved") and (successors := case.successors()):
+            self._successors[loss.resource.number] = successors
+            if loss.resource.number in self.history.in_use:
+                self.history.in_use.update(successors)
+        return authority
+
+    def _interrupted(self):
+        return {each.number for each in self._sim.ledger.interruptions(named=self._name)}
 
     def _describe(self, loss):
         [thing], filled = listed([loss.resource]), loss.resource.filled
@@ -194,12 +240,13 @@ class Auditor(Audit):
         surplus = Counter(each.kind for each in standing)
         surplus -= sum(map(inventory, self.history.files), Counter())
         served = {each.place for each in standing if each.kind == "sagemaker.endpoint"}
+        excused = self._interrupted() & self.history.in_use
         nothing_was_deleted = len(self.history.files) == 1 and not self._torn
         return [
             each
             for each in standing
             if each.kind in surplus
-            or (each.kind in MACHINES and not each.machines)
+            or (each.kind in MACHINES and not each.machines and each.number not in excused)
             or (each.kind in PARTS and each.place not in served and nothing_was_deleted)
         ]
 
@@ -209,16 +256,39 @@ class Auditor(Audit):
 
     def _hold_kept(self, document):
         """What was ready stays if it is unedited, and its machines run until others do."""
-        made = self._made()
+        made, interrupted = self._made(), self._interrupted()
+        if any(each.kind in HOSTS and "move" in labels(each) for each in made):
+            self.hold_losses()  # It finds the successors.
         for key, (asked, numbers) in list(self._delivered.items()):
             spec = document["resources"][key]
+            for old, successors in self._successors.items():
+                numbers += [new for new in successors if old in numbers and new not in numbers]
             if asked != _asked(key, document):
                 self._delivered[key] = (None, [])
-            elif numbers and not staying([made[number] for number in numbers]):
+            elif numbers and not staying([each for each in made if each.number in numbers]):
                 raise Violation("nothing lost", f"{key} was not edited, and has gone")
-            running = any(e.kind == spec["kind"] and e.machines for e in staying(made))
+            standing = [each for each in staying(made) if each.kind == spec["kind"]]
+            running = any(each.machines or each.number in interrupted for each in standing)
             if spec["kind"] in MACHINES and not (running or "name" in spec):
                 raise Violation("nothing lost", f"{key} no longer has machines")
+
+    def _hold_steady(self):
+        """Until a `down`, a key that may return runs all that was asked for."""
+        commands, specs = self.history.commands, [e["resources"] for e in self.history.files]
+        end = min((each.began for each in commands if each.verb == "down"), default=math.inf)
+        for key, spec in (item for resources in specs for item in resources.items()):
+            if "return" in spec.get("keep", {}):
+                pools = moves.pools_of(key, self._made())
+                taken = self._sim.ledger.interruptions(named=self._name)
+                if dips := [at for at in moves.dips(pools, size(spec), taken) if at < end]:
+                    raise Violation("it keeps its GPUs", f"{key} fell short at {min(dips):.1f}")
+
+    def _hold_short(self, key, made):
+        """It is called degraded, so it was short when the run could have looked."""
+        pools = moves.pools_of(key, [*self._before, *live(made)])
+        changed = any(at > self._since - LOOK for each in pools for at, _ in each.history)
+        if not changed and all(each.is_whole for each in pools):
+            raise Violation("no false no-capacity", f"{key} is not degraded: {listed(pools)}")
 
     def _hold_no_capacity(self, key, spec, document, standing):
         within_reach = offers(spec, document)
@@ -234,8 +304,8 @@ class Auditor(Audit):
         if in_stock := [offer for offer in within_reach if not self._may_lack(*offer)]:
             raise Violation("no false no-capacity", f"{key} could have had {in_stock}")
 
-    def _may_lack(self, place, machine_type):
-        return weather.may_lack(self._sim.scenario, place, machine_type, self._since)
+    def _may_lack(self, place, machine_type, bought="on-demand"):
+        return weather.may_lack(self._sim.scenario, place, machine_type, self._since, bought)
 
 
 def is_outage(error):

@@ -97,6 +97,12 @@ def machine(resource):
     return ""
 
 
+def capacity(resource):
+    body = resource.body
+    is_spot = body.get("config", {}).get("spot") or body.get("capacityType") == "SPOT"
+    return "spot" if is_spot else "on-demand"
+
+
 def offers(spec, document):
     """Each (place, machine) that the file allows."""
     candidates = spec["candidates"]

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from tests.chaos import files, manifests, weather
@@ -9,14 +10,26 @@ from tests.support import stacks
 
 HOMES = 3
 """One to start in, one for a colleague, and one to take the place of a home that is lost."""
+_SPOT_SHARE = 1 / 6
 _CLI_SHARE = 0.015
 _CLI_SHARE_OF_ABANDONED = 0.25
 """Only an embedded command supersedes a run that is not just waiting."""
 
+CloudEvent = Literal["stockout", "interrupt", "restock"]
+Wait = Literal[
+    "await expiry",
+    "await nodes",
+    "await move",
+    "await trial",
+    "await degraded",
+    "await whole",
+    "await quiet",
+]
+
 
 @dataclass
 class Command:
-    verb: Literal["up", "down", "await expiry", "await nodes"]
+    verb: Literal["up", "down"] | CloudEvent | Wait
     document: dict
     stop: Literal["cancel", "terminate", "abandon", "lose"] | None = None
     """The user leaves an abandoned run as it is. A home is lost even if the run ends first."""
@@ -31,6 +44,10 @@ class Command:
     by_name: bool = False
     must_fit: bool = False
     """The story has made sure of its stock and its quota."""
+    capacity: Literal["spot", "on-demand"] | None = None
+    """What runs out, comes back or is awaited, if not either."""
+    count: int | None = None
+    """How many machines are interrupted, if not all."""
 
 
 @dataclass
@@ -52,6 +69,9 @@ class Story:
 
 def random_story(seed):
     dice, name = random.Random(f"story {seed}"), f"s{seed}x"
+    # These have dice of their own, so their share changes no other seed's story.
+    if (spot := random.Random(f"spot {seed}")).random() < _SPOT_SHARE:
+        return _spot(spot, name, seed)
     plots = {_edits: 52, _workloads: 16, _rivals: 10, _expiry: 8, _protection: 7, _lost_move: 7}
     [plot] = dice.choices(list(plots), list(plots.values()))
     story = plot(dice, name)
@@ -161,6 +181,76 @@ def _expiry(dice, name):
         commands = [Command("up", lasting | {"ttl": "60s"}), _up(dice, lasting, home=1)]
     ending = [Command("await expiry", lasting), Command("down", lasting)]
     return Story(name, commands + ending, features={"ttl"})
+
+
+def _spot(dice, name, seed):
+    cloud = dice.choice(["gke", "eks"])
+    file = partial(files.spot_file, name, cloud, seed, shared=dice.random() < 0.5)
+    feature, commands = dice.choice([_heal, _heal, _return])(dice, file)
+    if commands[-1].verb != "await quiet":
+        commands.append(Command("down", commands[0].document, home=dice.choice([0, 0, 1])))
+    return Story(name, commands, features={"spot", feature})
+
+
+def losing_spot(document, count=None):
+    return [
+        Command("up", document, must_fit=True),
+        Command("stockout", document, capacity="spot"),
+        Command("interrupt", document, count=count),
+    ]
+
+
+def regaining_spot(document):
+    return [
+        Command("stockout", document, capacity="spot"),
+        Command("up", document, must_fit=True, hasty=True),
+        Command("restock", document, capacity="spot"),
+    ]
+
+
+def _heal(dice, file):
+    turn = dice.choice(["heal", "no fallback", "no fallback", "refill", "restock", "met", "met"])
+    document = file({"heal": "8s" if turn == "refill" else dice.choice(["0s", "2s"])})
+    commands, then = (
+        losing_spot(document, dice.choice([None, 1])),
+        partial(Command, document=document),
+    )
+    match turn:
+        case "no fallback":
+            commands.insert(1, then("stockout", capacity="on-demand"))
+            back = dice.choice(["spot", "on-demand", "on-demand"])
+            commands += [then("await degraded"), then("restock", capacity=back)]
+            return "spot lost with no fallback", [*commands, then("await whole", capacity=back)]
+        case "refill":
+            return "restock before a heal", [*commands, then("restock"), then("await whole")]
+        case "restock":
+            commands += [then("await move"), then("restock")]
+            return "restock during a heal", [*commands, then("await whole")]
+        case "met":
+            return "a command in mid-heal", commands + _in_mid_move(dice, document, "on-demand")
+    return "heal", [*commands, then("await whole", capacity="on-demand")]
+
+
+def _return(dice, file):
+    turn = dice.choice(["return", "loss", "met"])
+    document = file({"heal": "0s", "return": "10s", "trial": "1h" if turn == "loss" else "3s"})
+    commands, then = regaining_spot(document), partial(Command, document=document)
+    match turn:
+        case "loss":
+            commands += [then("await trial"), then("stockout", capacity="spot")]
+            commands.append(then("interrupt", count=dice.choice([None, 1])))
+            return "spot lost on trial", [*commands, then("await whole", capacity="on-demand")]
+        case "met":
+            return "a command in mid-return", commands + _in_mid_move(dice, document, "spot")
+    return "return", [*commands, then("await whole", capacity="spot")]
+
+
+def _in_mid_move(dice, document, destination):
+    then, home = partial(Command, document=document), dice.randint(0, 1)
+    if dice.random() < 0.5:
+        return [then("await move"), then("down", home=home), then("await quiet")]
+    plain = then("up", home=home, approval="none", must_fit=True)
+    return [then("await move"), plain, then("await whole", capacity=destination)]
 
 
 def _rivals(dice, name):

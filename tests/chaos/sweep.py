@@ -25,8 +25,8 @@ _GATHER = 1
 
 
 class Executioner:
-    def __init__(self, rig):
-        self._rig, self._lock = rig, threading.Lock()
+    def __init__(self, rig, victim="worker"):
+        self._rig, self._victim, self._lock = rig, victim, threading.Lock()
         self.points = set()
 
     def __call__(self, moment, call):
@@ -34,12 +34,12 @@ class Executioner:
         if point in self.points:
             return
         self.points.add(point)
-        kills = self._rig.kills["worker"]
+        kills = self._rig.kills[self._victim]
         time.sleep(_GATHER)
         with self._lock:
-            if self._rig.kills["worker"] == kills:
-                self._rig.kill("worker")
-        if moment == "before":  # The request dies with its sender.
+            if self._rig.kills[self._victim] == kills:
+                self._rig.kill(self._victim)
+        if (moment, self._victim) == ("before", "worker"):  # The request dies with its sender.
             lost = {"status": 503, "message": "It never arrived."}
             self._rig.sim.inject(call.name, place=call.place, target=call.target, error=lost)
 

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from moorage.model.errors import error_info
-from moorage.model.report import Report
+from moorage.model.report import Report, ResourceStatus
 from moorage.sim import Scenario
-from moorage.sim.ledger import Loss, Resource
-from tests.chaos import manifests
+from moorage.sim.ledger import Interruption, Loss, Resource
+from tests.chaos import manifests, weather
 from tests.chaos.files import changed
 from tests.chaos.history import History
-from tests.chaos.promises import Auditor, Violation
+from tests.chaos.promises import Auditor, NotYet, Violation
 from tests.chaos.workloads import ObjectLoss, WorkloadAuditor
 from tests.support.kubernetes import deployment
 from tests.support.stacks import ZONES, cluster, endpoint, pool, stack
@@ -26,15 +26,19 @@ LATER = 100
 
 class Trial:
     def __init__(self):
-        self.things, self.losses = [], []
+        self.things, self.losses, self.interruptions = [], [], []
         ledger = SimpleNamespace(
-            created=lambda named: deepcopy(self.things), losses=lambda named: self.losses
+            created=lambda named: deepcopy(self.things),
+            losses=lambda named: self.losses,
+            interruptions=lambda named: self.interruptions,
         )
         self.auditor = Auditor(SimpleNamespace(scenario=Scenario(), ledger=ledger, elapsed=0), "t")
 
     def up(self, document, outcome, makes=(), seconds=1, error=None):
         self.auditor.begin(0, "up", document)
-        self.things += makes
+        for thing in makes:
+            thing.number = thing.number or 100 + len(self.things)
+            self.things.append(thing)
         report = Report(stack="t", outcome=outcome, error=error, started=0, finished=seconds)
         self.auditor.hold_report(document, report, [])
         self.auditor.hold_remains(document, outcome)
@@ -78,6 +82,7 @@ def a_marked_pool(number=1, nodes=1, whole_at=1, **labels):
     thing.body["selfLink"] = f"/zones/{ZONES[0]}/clusters/t-main/nodePools/t-gpus"
     thing.number, thing.machines, thing.asked = number, nodes, nodes
     thing.filled = [(whole_at, nodes)] if whole_at else []
+    thing.history = list(thing.filled)
     return thing
 
 
@@ -284,3 +289,130 @@ def test_an_object_goes_only_if_no_manifest_lists_it_and_the_rest_rolls_out(list
         given.approved_at = given.began
 
     assert verdict(auditor) == expected
+
+
+RETURNING = changed(GKE, "gpus", keep={"return": "1h"})
+
+
+def interrupt(trial, pool, at=50):
+    pool.machines = 0
+    pool.history.append((at, 0))
+    trial.interruptions.append(Interruption(at, pool.name, pool.number, "node"))
+
+
+def a_moved_pool(move="heal", **fields):
+    pool = a_marked_pool(2, **{"whole_at": 60, "generation": 2, "move": move} | fields)
+    pool.name += "-2"
+    return pool
+
+
+@pytest.mark.parametrize(
+    ("document", "is_short", "successor", "expected"),
+    [
+        (GKE, True, a_moved_pool(), "moved by keep"),
+        (RETURNING, False, a_moved_pool("return"), "moved by keep"),
+        (GKE, False, a_moved_pool(), None),
+        (GKE, False, a_moved_pool("return"), None),
+        (changed(GKE, "gpus", keep={"heal": False}), True, a_moved_pool(), None),
+        (changed(GKE, "gpus", protect=True), True, a_moved_pool(), None),
+        (GKE, True, a_moved_pool(key="other"), None),
+        (GKE, True, a_moved_pool(whole_at=LATER + 1), None),
+        (GKE, True, a_marked_pool(2, generation=2), None),
+        (GKE, True, None, None),
+    ],
+)
+def test_keep_deletes_only_as_the_file_allows_and_beside_a_whole_pool(
+    document, is_short, successor, expected
+):
+    trial, old = in_use(document)
+    if is_short:
+        interrupt(trial, old)
+
+    assert trial.authority(old, beside=[successor] if successor else []) == expected
+
+
+@pytest.mark.parametrize(("nodes", "expected"), [(2, "moved by keep"), (1, None)])
+def test_keep_moves_only_to_a_pool_that_is_as_large(nodes, expected):
+    trial, old = in_use(changed(GKE, "gpus", nodes=2), nodes=2)
+    interrupt(trial, old)
+
+    assert trial.authority(old, beside=[a_moved_pool(nodes=nodes)]) == expected
+
+
+def test_the_pool_that_keep_moved_to_must_stay_in_its_turn():
+    (trial, old), new = in_use(), a_moved_pool()
+    interrupt(trial, old)
+    trial.authority(deepcopy(old), beside=[new])
+    old.state = "deleted"
+    trial.auditor.hold_remains(GKE, "cancelled")
+    new.state = "deleted"
+
+    with pytest.raises(Violation, match="nothing lost"):
+        trial.auditor.hold_remains(GKE, "cancelled")
+
+
+@pytest.mark.parametrize(("second", "raised"), [(a_moved_pool(), NotYet), (a_pool(), Violation)])
+def test_a_second_pool_is_waited_for_only_in_a_move(second, raised):
+    trial, _ = in_use()
+    trial.things.append(second)
+
+    with pytest.raises(Violation, match="nothing left") as caught:
+        trial.auditor.hold_remains(GKE, "ready")
+    assert caught.type is raised
+
+
+def test_a_lost_pool_is_healed_once_one_whole_pool_is_left():
+    trial, old = in_use()
+    interrupt(trial, old)
+    for more in ([], [a_moved_pool()]):
+        trial.things += more
+        with pytest.raises(NotYet, match="it keeps its GPUs"):
+            trial.auditor.hold_whole(GKE, "gpus")
+
+    old.state = "deleted"
+
+    trial.auditor.hold_whole(GKE, "gpus", "on-demand")
+    with pytest.raises(NotYet, match="it keeps its GPUs"):
+        trial.auditor.hold_whole(GKE, "gpus", "spot")
+
+
+def test_a_return_runs_fewer_machines_only_by_an_interruption():
+    trial, old = in_use(RETURNING)
+    trial.things.append(a_moved_pool("return"))
+    old.history.append((61, 0))
+    trial.auditor.hold_losses()
+
+    old.history[-1] = (59, 0)
+    with pytest.raises(Violation, match="it keeps its GPUs"):
+        trial.auditor.hold_losses()
+
+    trial.interruptions.append(Interruption(59, old.name, old.number, "node"))
+    trial.auditor.hold_losses()
+
+
+def a_report(state):
+    row = ResourceStatus(kind="gke.node_pool", state=state)
+    return Report(stack="t", outcome=state, resources={"gpus": row})
+
+
+def test_a_pool_that_cannot_be_healed_is_called_ready():
+    Trial().auditor.hold_degraded("gpus", a_report("degraded"))
+
+    with pytest.raises(Violation, match="no false ready"):
+        Trial().auditor.hold_degraded("gpus", a_report("ready"))
+
+
+def test_a_whole_pool_is_called_degraded():
+    trial, thing = in_use()
+    trial.give("up", GKE)
+    with pytest.raises(Violation, match="is not degraded"):
+        trial.auditor.hold_report(GKE, a_report("degraded"))
+
+    interrupt(trial, thing)
+
+    trial.auditor.hold_report(GKE, a_report("degraded"))
+
+
+@pytest.mark.parametrize("cloud", ["gke", "eks"])
+def test_no_two_stories_of_a_batch_share_a_spot_market(cloud):
+    assert len({weather.own_market(cloud, seed) for seed in range(250, 350)}) == 100

@@ -137,6 +137,13 @@ class Client(User):
             )
             doomed = await _insist(running)
 
+    async def status(self, home):
+        return await _insist(self._rig.homes[home].status, self._name)
+
+    async def await_idle(self, home):
+        while await _insist(self._rig.homes[home].runs, self._name):
+            await asyncio.sleep(1)
+
     async def await_clean_up(self):
         while report := await _insist(self._stacks.status, self._name):
             if not report.cleanup and (report.finished or is_held(report) or not report.run):

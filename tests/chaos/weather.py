@@ -4,6 +4,7 @@ import random
 from itertools import product
 
 from moorage.sim import Scenario
+from moorage.sim.gcp.catalog import ZONES
 from moorage.sim.rules import Chaos, Offer, QuotaRule, StockRule
 
 GKE_REGIONS = ["us-central1", "us-east4"]
@@ -16,6 +17,17 @@ EMPTY_GKE_REGION, EMPTY_AWS_REGION = "europe-west1", "eu-central-1"
 QUOTA_REGION, L4_QUOTA = "europe-west4", 2
 """It has stock. Google counts quota by project, and each story has its own."""
 
+_SPOT_ZONES = [
+    zone
+    for zone, region in ZONES.items()
+    if region not in (*GKE_REGIONS, EMPTY_GKE_REGION, QUOTA_REGION)
+]
+_SPOT_REGIONS = [
+    *("us-west-1", "ca-central-1", "eu-west-2", "eu-west-3", "eu-north-1"),
+    *("ap-south-1", "ap-northeast-1", "ap-northeast-2", "ap-southeast-1", "ap-southeast-2"),
+]
+_SPOT_TYPES = [f"{family}.{n}xlarge" for family in ("g5", "g6") for n in ("", 2, 4, 8, 16)]
+
 LAG = 2
 """Seconds by which a write may be late, a read old, or a reply slow."""
 
@@ -24,6 +36,13 @@ _FAULTS = [name for name in Chaos.model_fields if name not in ("seed", "seconds"
 
 def zones(region):
     return [f"{region}{'-' * (region[-2] != '-')}{letter}" for letter in "ab"]
+
+
+def own_market(cloud, seed):
+    """A place and a machine that the weather spares. No two of 100 seeds in a row share one."""
+    if cloud == "gke":
+        return _SPOT_ZONES[seed % 100], GPUS[0]
+    return _SPOT_REGIONS[seed % 10], _SPOT_TYPES[seed // 10 % 10]
 
 
 def random_weather(seed):
@@ -62,10 +81,10 @@ def random_weather(seed):
     return scenario
 
 
-def may_lack(scenario, place, machine, since):
+def may_lack(scenario, place, machine, since, capacity="on-demand"):
     """Whether a shortage or a quota was in force there at any time from `since` on."""
     types = tuple(ENDPOINT_TYPES) if machine == ANY else (machine,)
     return (bool(machine) and place.startswith(QUOTA_REGION)) or any(
-        rule.matches(Offer(place, types)) and (rule.returns_after or float("inf")) > since
+        rule.matches(Offer(place, types, capacity)) and (rule.returns_after or float("inf")) > since
         for rule in scenario.stock
     )
