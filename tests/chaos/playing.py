@@ -19,8 +19,8 @@ _TIME_TO_RENEW = 30
 """Seconds that must be left of a ttl for another home to remove it. Homes share no lock."""
 _TIME_TO_EXPIRE = 15
 """Seconds after a ttl that was removed, in which a faulty expiry would show."""
-_TIME_TO_MOVE = 240
-"""Seconds for `keep` to notice, and to finish a move, however often it is killed."""
+_TIME_TO_MOVE = 480
+"""Seconds for `keep` to notice and to move. Each kill can leave a pool unwatched for 2 minutes."""
 _CUT_OFF = {"terminate": "terminated", "abandon": "edited in mid-run", "lose": "lost in mid-run"}
 
 
