@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -20,13 +19,13 @@ from tests.support.stacks import out
 EXAMPLES = ["gpu-pool", "llm-endpoint", "eks-gpu", "existing-cluster"]
 _FOLDER = Path(__file__).parents[2] / "examples"
 _LIMIT = 900
-_GATHER = 1
-"""Seconds for which a write is held, so that other examples' writes can share its kill."""
 
 
 class Executioner:
-    def __init__(self, rig, victim="worker"):
-        self._rig, self._victim, self._lock = rig, victim, threading.Lock()
+    def __init__(self, rig, stacks, victim="worker", gather=1):
+        """A write is held until all the `stacks` can share its kill, or for `gather` seconds."""
+        self._rig, self._stacks, self._victim, self._gather = rig, stacks, victim, gather
+        self._killed, self._held = threading.Condition(), 0
         self.points = set()
 
     def __call__(self, moment, call):
@@ -34,12 +33,13 @@ class Executioner:
         if point in self.points:
             return
         self.points.add(point)
-        kills = self._rig.kills[self._victim]
-        time.sleep(_GATHER)
-        with self._lock:
-            if self._rig.kills[self._victim] == kills:
+        with self._killed:
+            self._held += 1
+            if self._held == self._stacks or not self._killed.wait(self._gather):
                 self._rig.kill(self._victim)
-        if (moment, self._victim) == ("before", "worker"):  # The request dies with its sender.
+                self._held = 0
+                self._killed.notify_all()
+        if moment == "before":  # The request is lost, so its repeat meets a process that is back.
             lost = {"status": 503, "message": "It never arrived."}
             self._rig.sim.inject(call.name, place=call.place, target=call.target, error=lost)
 
@@ -53,7 +53,7 @@ async def sweep(folder):
         sim.skip(5)
         async with Rig(sim, folder, heartbeat=3) as rig:
             undisturbed = await _up_and_down(rig, documents)
-            rig.watchers.append(executioner := Executioner(rig))
+            rig.watchers.append(executioner := Executioner(rig, len(documents)))
             standing = await _up_and_down(rig, documents)
     if standing != undisturbed:
         raise Violation("no false ready, nothing left", f"{standing} in place of {undisturbed}")
