@@ -76,6 +76,10 @@ class Run(RunHandlers):
         self._children = 0
 
     @property
+    def is_a_timers(self) -> bool:
+        return self._timer is not None
+
+    @property
     def mandate(self) -> Mandate:
         """What allows the deletes in its plan. A run that lacks approval never gets to them."""
         return "expiry" if self._timer == "ttl" else "approval"
@@ -113,7 +117,7 @@ class Run(RunHandlers):
         self.graph = prepared.graph
 
     async def acquire_lease(self) -> None:
-        usual, by_a_person = self.route.heartbeat, self._timer is None
+        usual, by_a_person = self.route.heartbeat, not self.is_a_timers
         self.route.heartbeat = silence_allowed(usual, len(self.graph.nodes))
         request = LeaseRequest(
             stack=self.stack,

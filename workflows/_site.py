@@ -172,8 +172,13 @@ class Site:
             ],
             pending_deletion=context.pending_deletion[key],
             allowance=context.planned.allowances.get(key),
-            expires=context.expires,
+            expires=self._expiry(existing),
         )
+
+    def _expiry(self, existing: ObservedState) -> int | None:
+        """A timer's move keeps the label as it is, since another install may have renewed it."""
+        old = existing.current.ref.ownership if existing.current else None
+        return old.expires if old and self.context.run.is_a_timers else self.context.expires
 
     def _approved_fields(self, key: str) -> list[str] | None:
         """None where the plan showed a replacement, or that there may be one."""

@@ -9,7 +9,7 @@ from moorage.decisions.statuses import finish_status
 from moorage.model.errors import error_info
 from moorage.model.messages import LabelTask, LabelUpdate, PlanResult
 from moorage.model.report import Report, ResourceStatus
-from moorage.model.state import DesiredStack, StateUpdate, TrackedResource
+from moorage.model.state import StateUpdate, TrackedResource
 from moorage.workflows._input import read_request
 from moorage.workflows._run import Run
 from moorage.workflows._teardown import delete_stack
@@ -55,7 +55,7 @@ class DownWorkflow(Run):
             if error := planned.states[key].error:
                 raise self.fail(error)
 
-        self.result.desired_stack = DesiredStack()  # Or a watch would create another in its place.
+        self.result.stops_watch = True  # Or it would create another in its place.
         refs = [ref for key in keys for ref in steps[key].removes]
         updates = [LabelUpdate(ref=ref, ownership=None) for ref in refs]
         task = LabelTask(stack=self.stack, identity=self.graph.identity, updates=updates)

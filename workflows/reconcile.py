@@ -34,7 +34,7 @@ class ReconcileWorkflow(Run):
             if task.timer == "ttl":
                 await self._expire(planned)
             elif task.timer == "keep":
-                await self._keep(planned)
+                await self._keep(planned, task)
             else:
                 await self._repair(planned)
         return self.report
@@ -77,10 +77,10 @@ class ReconcileWorkflow(Run):
         if left := [step for step in plan.pending if step.key not in applied]:
             self.result.drift = plan.model_copy(update={"steps": left})
 
-    async def _keep(self, planned: PlanResult) -> None:
+    async def _keep(self, planned: PlanResult, task: ReconcileTask) -> None:
         if planned.error:
             raise self.fail(planned.error)
-        keys = keep_keys(planned, self.graph.nodes)
+        keys = keep_keys(planned, self.graph.nodes, task.keep_steps)
         skip = {step.key for step in planned.plan.pending} - keys
         for node in self.graph.nodes.values():  # Between tries, `keep` leaves the lease free.
             node.placement.wait = 0

@@ -32,6 +32,7 @@ class UpWorkflow(RunWithApproval):
             await self.prepare()
             await self.acquire_lease()
             planned = await self.plan_until_approved()
+            self.result.unfinished_document = self.document
             with self._renewing_expiry() as expires:
                 applied = await apply_plan(self, planned, expires, approved=self.is_approved)
                 await finish_moves(applied)
@@ -54,6 +55,7 @@ class UpWorkflow(RunWithApproval):
             self.result.expires = None if ttl is None else int(now() + ttl) + 1
 
     def _conclude(self) -> None:
+        self.result.unfinished_document = None
         self.result.desired_stack = DesiredStack(document=self.document, watch=self.graph.watch)
         self.report.outcome = outcome(self.report.resources.values(), "ready")
 

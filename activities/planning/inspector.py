@@ -150,7 +150,9 @@ class Inspector:
             return ObservedState(error=error, needs=node.needs)
         name_taken, move = await self._is_name_taken(node, desired, current), None
         if current and resource and current.ref.id not in self.overridden:
-            move = await mover.move_for(resource, current, warnings, name_taken=name_taken)
+            move = await mover.move_for(
+                resource, current, observed, warnings, name_taken=name_taken
+            )
         action = decide(
             current,
             requested=replace,

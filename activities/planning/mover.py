@@ -45,6 +45,7 @@ class Mover:
         self,
         resource: ResolvedResource,
         current: Observation,
+        observed: Sequence[Observation],
         warnings: list[str],
         *,
         name_taken: bool,
@@ -53,7 +54,9 @@ class Mover:
         reason = moves.wanted(node, current, self.steps.get(node.key))
         if reason is None or not await self._has_destination(resource, current, reason):
             return None
-        cause = moves.obstacle(node, current, name_taken=name_taken, by_a_timer=self.by_a_timer)
+        cause = moves.obstacle(
+            node, current, observed, name_taken=name_taken, by_a_timer=self.by_a_timer
+        )
         if node.key in self.over_limit:
             cause = "limits.gpus has no room for the old and the new at once"
         if cause := cause or await self._postponement(node, current):

@@ -197,7 +197,9 @@ class Planner:
         if not (existing.current or existing.error):
             existing.error = self._could_be_hidden(node)
         entry = self._record.entries.get(node.key)
-        step = plan_step(node, existing, entry=entry, replace=replace, pending_input=pending_input)
+        # `keep` leaves alone what awaits approval to be deleted, and is not held up by it.
+        planned = existing.model_copy(update={"retired": []}) if self._timer == "keep" else existing
+        step = plan_step(node, planned, entry=entry, replace=replace, pending_input=pending_input)
         if self._timer and any(c.field in _SAFEGUARDS for c in step.changes):
             step.needs_consent = True  # A timer's stack file may be older than the labels.
         self._states[node.key], self._steps[node.key] = existing, step

@@ -133,6 +133,7 @@ class NodePoolAdapter(ResourceAdapter[C, P], Preemptible, Shrinkable):
     ) -> None:
         """Keep a pool pending until the stack file's other readiness conditions are met."""
         spec, observed.revisit = desired.spec, hold.ends
+        observed.scaled_by = max(observed.size / max(spec.size, 1), 1)
         # A machine holds its quota until it has gone, and a preemptor may be counting on that.
         if nodes.leaving and observed.phase == "ready" and not spec.autoscaling:
             observed.phase, observed.waiting_for = "pending", "its surplus machines to stop"

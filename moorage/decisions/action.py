@@ -26,11 +26,10 @@ def decide(
     """
     if current is None:
         return Action(verb="create")
+    strategy = _strategy(current, name_taken, redeploys)
     if reason := _reason_to_replace(current, requested, new_parent):
-        strategy = _strategy(current, name_taken, redeploys)
         return Action(verb="replace", strategy=strategy, reason=reason)
     if move:
-        strategy = _strategy(current, name_taken, redeploys)
         return Action(verb="replace", strategy=strategy, reason=_MOVES[move], move=move)
     return Action(verb="update" if current.changes else "keep")
 

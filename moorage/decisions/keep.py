@@ -31,7 +31,7 @@ def _wanted(policy: KeepPolicy, upkeep: Upkeep) -> Due | None:
         return _after_trial(policy, upkeep, upkeep.trial_since + policy.trial)
     if upkeep.condition == "no_capacity" and policy.heal is not None:
         return Due(upkeep.short_since + policy.heal, "heal")
-    if upkeep.is_unfinished or upkeep.condition == "missing":
+    if upkeep.is_unfinished:
         return Due(0, "finish")
     if upkeep.condition == "whole" and policy.return_after is not None:
         latest = upkeep.returns[-policy.returns_a_day :]

@@ -43,16 +43,16 @@ def line_up(
         return Lineup(ranked[0])
 
     old = min(older, key=lambda each: each.lacks_capacity)
-    is_unwanted = new.ref.address in given_up or step == "drop_trial" or bool(node.protect)
+    is_wanted = not (new.ref.address in given_up or step == "drop_trial" or node.protect)
+    is_fit = is_wanted and new.phase == "ready" and old.running <= new.size
     if new.ref.address in recorded:
         takes_over = not (new.lacks_capacity and old.phase == "ready")
-    elif new.phase != "ready" or old.lacks_capacity:
+    elif old.lacks_capacity:
         takes_over = new.phase == "ready"
     else:
-        takes_over = not is_unwanted and (new.ref.move == "heal" or step == "take_over")
-    current = new if takes_over else old
-    stays = new.phase == "ready" and node.keep.return_after is not None and not new.changes
-    trial = new if stays and not (takes_over or is_unwanted) else None
+        takes_over = is_fit and (new.ref.move == "heal" or step == "take_over")
+    is_on_trial = is_fit and node.keep.return_after and not (takes_over or new.changes)
+    current, trial = new if takes_over else old, new if is_on_trial else None
     others = (each for each in movable if each is not current and each is not trial)
     return Lineup(current, trial, [each for each in others if _is_covered(node, each, current)])
 
@@ -67,24 +67,35 @@ def _is_covered(node: ResourceNode, going: Observation, current: Observation) ->
     """Whether deleting it is within what was approved. If not, it needs approval as usual."""
     is_protected = node.protect and going.ref.generation < current.ref.generation
     is_shrinking = any(change.destroys for change in current.changes)
-    return going.running <= current.size and not (is_protected or is_shrinking)
+    return not (is_protected or is_shrinking)
 
 
 def wanted(node: ResourceNode, current: Observation, step: KeepStep | None) -> MoveReason | None:
     if node.keep and step == "heal" and node.keep.heal is not None and current.lacks_capacity:
         return "heal"
     if node.keep and step == "try_return" and node.keep.return_after is not None:
-        return "return" if current.phase == "ready" else None
+        # A new pool has the file's size, which would not do for one that has been scaled up.
+        is_steady = current.phase == "ready" and (node.redeploys or current.scaled_by <= 1)
+        return "return" if is_steady else None
     return None
 
 
 def obstacle(
-    node: ResourceNode, current: Observation, *, name_taken: bool, by_a_timer: bool
+    node: ResourceNode,
+    current: Observation,
+    observed: Sequence[Observation],
+    *,
+    name_taken: bool,
+    by_a_timer: bool,
 ) -> str:
     """Why `keep` may not move it, if it may not."""
     ownership = current.ref.ownership
     if ownership is None:
         return "it has yet to be adopted"
+    for each in observed:
+        is_newer = each.ref.move and each.ref.generation > current.ref.generation
+        if is_newer and each.delivered and each.in_use and not each.is_short:
+            return f"`{each.ref.name}` has been made already, and has yet to take over"
     if name_taken and not node.redeploys:
         return "its exact `name` leaves no room for a second pool"
     if not node.redeploys and (node.protect or ownership.protect or ownership.adopted):

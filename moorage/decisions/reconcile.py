@@ -1,7 +1,10 @@
 """What a run that a timer started may do. Nobody is there to approve anything."""
 
+from collections.abc import Mapping
+
 from moorage.decisions.groups import Nodes, users
 from moorage.model.graph import Watch
+from moorage.model.keep import KeepStep
 from moorage.model.messages import PlanResult
 from moorage.model.plan import Plan
 from moorage.model.state import Record
@@ -22,14 +25,23 @@ def repairs(plan: Plan, due: set[str], watch: Watch | None) -> set[str]:
     }
 
 
-def keep_keys(planned: PlanResult, nodes: Nodes) -> set[str]:
-    """The keys that move, and those that must follow because they use their outputs."""
-    moving = {key for key, each in planned.states.items() if each.action.move or each.moved_from}
+def keep_keys(planned: PlanResult, nodes: Nodes, asked: Mapping[str, KeepStep]) -> set[str]:
+    """The keys that move, and those that must follow them."""
+    pending = {step.key: step for step in planned.plan.pending}
+    # A redeployment takes off what is attached, and puts back only what has not drifted.
+    unsettled = {nodes[key].parent for key in pending if key in nodes}
+    moving = {
+        key
+        for key, existing in planned.states.items()
+        if existing.moved_from or (existing.action.move and key not in unsettled)
+    }
     following = {user for key in moving for user in users(nodes, key)}
+    detached = {key for key, node in nodes.items() if asked.get(node.parent or "") == "finish"}
+    allowed = {"update": following, "create": detached}
     return {
-        step.key
-        for step in planned.plan.pending
-        if step.key in moving or (step.key in following and step.action == "update")
+        key
+        for key, step in pending.items()
+        if key in moving or key in allowed.get(step.action, ())
         if not (step.error or step.needs_consent)
     }
 

@@ -11,6 +11,7 @@ from moorage.model.preemption import SizeOverride
 from moorage.model.report import Kept, Leftover, Report, ResourceStatus, Trial
 from moorage.model.resource import ResourceRef
 from moorage.model.state import (
+    DesiredStack,
     Lease,
     LeaseRequest,
     Progress,
@@ -46,7 +47,7 @@ def apply_update(state: StackState, update: StateUpdate, now: float) -> None:
     state.destroyed += [entry for entry in update.destroyed if entry not in state.destroyed]
     del state.destroyed[:-_DESTROYED_KEPT]
     _override(state, update, now)
-    upkeep.follow(state, update.watched, now)
+    upkeep.follow(state, update, now)
     record.cordoned = {at: pool for at, pool in (record.cordoned | update.cordoned).items() if pool}
     for key, entry in update.entries.items():
         if entry is None:
@@ -75,14 +76,18 @@ def apply_progress(state: StackState, progress: Progress) -> None:
 
 def apply_result(state: StackState, result: RunResult, now: float) -> None:
     roles.settle_unfinished(state.record, result)
-    upkeep.follow(state, {}, now)
-    upkeep.note_result(state, result.report)
-    if not upkeep.keep_holds_lease(state):
+    if by_keep := upkeep.keep_holds_lease(state):
+        upkeep.note_result(state, result.report)
+    else:
         state.drift = result.drift
+    upkeep.note_roles(state, now)
     if not result.quiet:
         _replace_report(state, result.report)
     if result.desired_stack:
         state.desired_stack = result.desired_stack
+    elif result.stops_watch or (result.unfinished_document and not state.desired_stack.document):
+        document = state.desired_stack.document or result.unfinished_document
+        state.desired_stack = DesiredStack(document=document if state.keeping else None)
     if result.sets_expiry:
         _set_expiry(state, result.expires)
         if (
@@ -93,15 +98,11 @@ def apply_result(state: StackState, result: RunResult, now: float) -> None:
         ):
             state.warn_at = result.expires - min((result.expires - now) / 4, _WARN_AHEAD)
 
-    if not upkeep.keep_holds_lease(state):  # Or frequent heals would put the others off for ever.
-        _set_repair_timers(state, now)
-
-
-def _set_repair_timers(state: StackState, now: float) -> None:
-    state.timers.pop("watch", None)
+    if not by_keep:  # Or frequent heals would put it off for ever.
+        state.timers.pop("watch", None)
     state.timers.pop("hold", None)
     if state.desired_stack.watch:
-        state.timers["watch"] = now + state.desired_stack.watch.every
+        state.timers.setdefault("watch", now + state.desired_stack.watch.every)
     revisits = [entry.revisit for entry in state.record.entries.values() if entry.revisit]
     if revisits and state.desired_stack.document:
         # One that is overdue has just been tried, and is not tried again at once.
@@ -111,7 +112,7 @@ def _set_repair_timers(state: StackState, now: float) -> None:
 def apply_abandonment(state: StackState, run: str, now: float) -> None:
     """The run that held the lease closed without a word: it was terminated, or it broke."""
     roles.settle_unfinished(state.record, None)
-    upkeep.follow(state, {}, now)
+    upkeep.note_roles(state, now)
     report = state.report
     if report.run == run and report.finished is None:
         report.outcome, report.finished = "failed", now
@@ -267,6 +268,8 @@ def _is_same_run(one: Report, other: Report) -> bool:
 
 
 def _replace_report(state: StackState, report: Report) -> None:
+    if upkeep.keep_holds_lease(state):
+        report = upkeep.stack_report(state, report)
     if not _is_same_run(report, state.report):
         state.destroyed = []
     told = {key: status.outputs for key, status in state.report.resources.items() if status.outputs}
@@ -302,7 +305,8 @@ def _tell_of(override: SizeOverride) -> str:
 
 
 def _set_expiry(state: StackState, expires: float | None) -> None:
-    state.record.expires, state.warn_at = expires, None
+    if expires != state.record.expires:
+        state.record.expires, state.warn_at = expires, None
     state.timers.pop("ttl", None)
     if expires is not None:
         state.timers["ttl"] = expires

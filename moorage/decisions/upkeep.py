@@ -1,6 +1,5 @@
 """How a stack's record follows the resources that `keep` looks after."""
 
-from collections.abc import Mapping
 
 from moorage.decisions import keep
 from moorage.decisions.health import health_of
@@ -19,28 +18,39 @@ from moorage.model.keep import (
 from moorage.model.notices import Event, Unsent
 from moorage.model.report import Report
 from moorage.model.resource import MoveReason, ResourceRef
-from moorage.model.state import StackState
+from moorage.model.state import StackState, StateUpdate
 
 _MOVES_KEPT = 100
 
 
-def follow(state: StackState, seen: Mapping[str, Watched | None], now: float) -> None:
-    """Take in what a run has seen, and the roles that the record has now."""
-    if not (seen or state.keeping):
-        return
-    for key, watched in seen.items():
+def follow(state: StackState, update: StateUpdate, now: float) -> None:
+    """Take in what a run has seen. A resource that has gone is reported until a new report is."""
+    for key, watched in update.watched.items():
         if watched is None:
             state.keeping.pop(key, None)
         else:
             _update(state, key, watched, now)
+    if state.keeping:
+        standing = {ref.key for ref in state.record.refs("current")}
+        forgets = update.report is not None and not keep_holds_lease(state)
+        state.keeping = {
+            key: keeping
+            for key, keeping in state.keeping.items()
+            if key in standing or (keeping.upkeep.condition == "missing" and not forgets)
+        }
+        note_roles(state, now)
+
+
+def note_roles(state: StackState, now: float) -> None:
     tracked = state.record.resources.values()
     standing = {each.ref.key for each in tracked if each.role == "current"}
     on_trial = {each.ref.key for each in tracked if each.role == "trial"}
-    unfinished = {each.ref.key for each in tracked if each.is_left_by_a_move}
-    state.keeping = {key: keeping for key, keeping in state.keeping.items() if key in standing}
+    left = {each.ref.key for each in tracked if each.is_left_by_a_move}
     for key, keeping in state.keeping.items():
+        is_behind = keeping.upkeep.condition == "missing" and key in standing
+        is_unfinished = key in left or is_behind or keeping.is_redeploying
         keep.note_trial(keeping.upkeep, now, is_running=key in on_trial)
-        keep.note_unfinished(keeping.upkeep, now, is_unfinished=key in unfinished)
+        keep.note_unfinished(keeping.upkeep, now, is_unfinished=is_unfinished)
 
 
 def note_sightings(state: StackState, sightings: list[Sighting], now: float) -> None:
@@ -50,30 +60,52 @@ def note_sightings(state: StackState, sightings: list[Sighting], now: float) -> 
             _note_health(state, keeping, health, now)
         elif keeping and health.condition != "whole":
             keep.note_trial_failure(keeping.upkeep)
+    note_roles(state, now)
 
 
 def note_result(state: StackState, report: Report) -> None:
-    """A resource that cannot be healed says so once."""
-    for key, keeping in state.keeping.items():
-        status = report.resources.get(key)
-        is_stuck = state.keep_steps.get(key) == "heal" and keeping.upkeep.condition != "whole"
-        if (
-            is_stuck
-            and keep_holds_lease(state)
-            and status
-            and status.error
-            and not keeping.told_no_capacity
-        ):
+    """Of `keep`'s own run. A resource that cannot be healed says so once."""
+    for key, step in state.keep_steps.items():
+        keeping, status = state.keeping.get(key), report.resources.get(key)
+        if not (keeping and status):
+            continue
+        keeping.is_redeploying &= report.outcome in ("cancelled", "failed")
+        is_stuck = step == "heal" and keeping.upkeep.condition != "whole"
+        if is_stuck and status.error and not keeping.told_no_capacity:
             keeping.told_no_capacity = True
             event: Event = "no_capacity" if status.error.is_capacity_error else "failed"
             _tell(state, event, f"{key} could not be healed yet", status.error.message)
 
 
+def stack_report(state: StackState, report: Report) -> Report:
+    """The report of `keep`'s own run, made fit to stand for the stack.
+
+    What it left alone stays as the last run found it. A move that failed or gave way has changed
+    nothing, so the resource's health decides its state.
+    """
+    statuses = dict(report.resources)
+    pending = {step.key for step in report.plan.pending} if report.plan else set()
+    for key, status in report.resources.items():
+        earlier = state.report.resources.get(key)
+        is_left = key in pending and (key not in state.keep_steps or status.state == "skipped")
+        if is_left and earlier and earlier.finished and not status.trying:
+            statuses[key] = earlier
+        elif status.state == "cancelled" or (status.state == "failed" and key in state.keeping):
+            statuses[key] = status.model_copy(update={"state": "ready"})
+    outcome = report.outcome if report.error or report.outcome is None else "ready"
+    return report.model_copy(update={"resources": statuses, "outcome": outcome})
+
+
 def watchlist(state: StackState) -> list[Watched]:
-    """Empty while a run other than `keep`'s own is changing the stack."""
-    if not state.desired_stack.document or (state.runs and not keep_holds_lease(state)):
+    """Empty while a person's run or an expiry is changing the stack."""
+    timers = (reconcile_id(state.record.stack, timer) for timer in (TIMER, "watch", "hold"))
+    if not state.desired_stack.document or (state.runs and state.runs[0].workflow_id not in timers):
         return []
-    watched = [keeping.watched for keeping in state.keeping.values()]
+    watched = [
+        keeping.watched
+        for keeping in state.keeping.values()
+        if keeping.upkeep.condition != "missing"
+    ]
     trials = [
         Watched(resource=keeping.watched.resource, ref=ref)
         for ref in state.record.refs("trial")
@@ -116,6 +148,7 @@ def note_started(state: StackState, steps: dict[str, KeepStep], now: float) -> N
     for key in steps:
         if keeping := state.keeping.get(key):
             keep.note_try(keeping.upkeep, steps[key], now)
+            keeping.is_redeploying = keeping.watched.resource.node.redeploys
 
 
 def _next_step(keeping: Keeping) -> keep.Due | None:

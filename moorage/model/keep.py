@@ -18,7 +18,7 @@ KeepStep = Literal["heal", "try_return", "take_over", "drop_trial", "finish"]
 - `try_return`: place one on a better candidate, and put it on trial.
 - `take_over`: the one on trial becomes the current one.
 - `drop_trial`: the one on trial is deleted.
-- `finish`: delete what an earlier move left, and bring the record up to date.
+- `finish`: see through what an earlier move left undone, and bring the record up to date.
 """
 
 
@@ -41,7 +41,7 @@ class Upkeep(Data):
     trial_since: float | None = None
     trial_failed: bool = False
     is_unfinished: bool = False
-    """A move has left something that is still to be deleted."""
+    """A move has left something undone, or the record is behind the cloud."""
     tries: int = 0
     """Since its condition last changed."""
     retry_at: float = 0
@@ -60,6 +60,8 @@ class Watched(Data):
 class Keeping(Data):
     watched: Watched
     upkeep: Upkeep
+    is_redeploying: bool = False
+    """A return has begun and not been seen through, so what was attached may be missing."""
     told_no_capacity: bool = False
     """The webhook knows that it could not be healed."""
 

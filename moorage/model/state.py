@@ -243,6 +243,9 @@ class RunResult(Data):
     drift: Plan | None = None
     desired_stack: DesiredStack | None = None
     """None leaves it as it was."""
+    unfinished_document: Json | None = None
+    """The stack file of an `up` that stopped part-way. With no other, `keep` works from it."""
+    stops_watch: bool = False
     sets_expiry: bool = False
     expires: float | None = None
 

@@ -15,7 +15,7 @@ STEPS = {
     "lost, and only reported": ({"heal": None}, LOST, None),
     "short for no known cause": (RETURNS, {"condition": "short"}, None),
     "pausing": ({}, LOST | {"retry_at": 400}, (400, "heal")),
-    "missing": ({}, {"condition": "missing"}, (0, "finish")),
+    "missing": ({}, {"condition": "missing"}, None),
     "left over": (RETURNS, {"is_unfinished": True}, (0, "finish")),
     "settled": (RETURNS, {"settled_at": 7}, (1007, "try_return")),
     "under the bound": (RETURNS | {"returns_a_day": 2}, {"returns": [5]}, (1000, "try_return")),

@@ -36,4 +36,6 @@ def test_a_stack_with_any_failure_is_failed(states):
     result = outcome([ResourceStatus(kind="k", state=state) for state in states], "ready")
 
     assert (result == "failed") == ("failed" in states)
-    assert (result == "ready") == {"failed", "cancelled", "no_capacity"}.isdisjoint(states)
+    assert (result == "ready") == {"failed", "cancelled", "no_capacity", "degraded"}.isdisjoint(
+        states
+    )

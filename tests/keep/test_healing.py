@@ -1,5 +1,7 @@
 """A pool that loses its machines is reported, and placed elsewhere with nobody there to ask."""
 
+import asyncio
+
 import pytest
 from temporalio.service import RPCError
 
@@ -164,3 +166,28 @@ async def test_a_second_pool_is_healed_while_the_first_waits_for_capacity(world)
     report = await world.report_when("t", lambda report: report.moves)
     assert [move.key for move in report.moves] == ["small"]
     assert len(world.ledger.created("gke.node_pool", named="-gpus-")) == 2
+
+
+async def test_a_heal_keeps_the_expiry_that_another_install_has_removed(world):
+    await world.ready(spot_stack(top={"ttl": "1h"}))
+    other = await world.other_install()
+    await other.ready(spot_stack())
+    await other.stop()
+
+    lose_spot(world)
+
+    await settled(world, ("on-demand", 2))
+    [healed] = world.gpu_pools()
+    assert "moorage-expires" not in healed.body["config"]["labels"]
+
+
+async def test_a_record_with_a_long_history_starts_a_new_one_and_still_heals(world):
+    await world.ready(spot_stack())
+    record = world.client.get_workflow_handle("t:record")
+    first = (await record.describe()).run_id
+
+    while (await record.describe()).run_id == first:
+        await asyncio.gather(*(record.signal("restart_clean_up", "none") for _ in range(50)))
+    lose_spot(world)
+
+    await settled(world, ("on-demand", 2))

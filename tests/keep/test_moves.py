@@ -3,7 +3,7 @@
 import pytest
 
 from moorage.decisions.destruction import Handover, authorize
-from moorage.decisions.moves import destinations, line_up
+from moorage.decisions.moves import destinations, line_up, obstacle
 from moorage.model.candidate import Candidate
 from moorage.model.errors import ErrorInfo, error_info
 from moorage.model.graph import KeepPolicy, ResourceNode
@@ -67,10 +67,12 @@ ON_TRIAL, TAKES_OVER, DROPPED = ("old", True, ""), ("new", False, "old"), ("old"
         ("whole", "whole", "return", {"returns": False}, DROPPED),
         ("whole", "whole", "return", {"protect": True}, DROPPED),
         ("edited", "edited", "return", {}, DROPPED),
+        ("grown", "whole", "heal", {}, DROPPED),
+        ("grown", "whole", "return", {"step": "take_over"}, DROPPED),
+        ("grown", "whole", "heal", {"recorded": "new"}, TAKES_OVER),
         # What is left in these needs approval.
         ("whole", "whole", None, {}, ("old", False, "")),
         ("lacking", "whole", None, {"step": "take_over"}, ("old", False, "")),
-        ("grown", "whole", "heal", {}, ("new", False, "")),
         ("whole", "whole", "heal", {"recorded": "new", "protect": True}, ("new", False, "")),
     ],
 )
@@ -98,6 +100,16 @@ def test_a_pool_is_deleted_by_policy_only_beside_one_that_is_as_large(
     ruling = authorize(seen("old", old, **labels), None, [grounds])
 
     assert ruling == "policy" if is_allowed else isinstance(ruling, ErrorInfo)
+
+
+@pytest.mark.parametrize(("newer", "may_move"), [("whole", False), ("lacking", True)])
+def test_no_third_pool_is_made_while_the_second_has_its_machines(newer, may_move):
+    node = ResourceNode(key="gpus", kind="gke.node_pool", spec={}, timeout=1, keep=KeepPolicy())
+    pools = [seen("old", "lacking"), seen("new", newer, move="heal")]
+
+    cause = obstacle(node, pools[0], pools, name_taken=False, by_a_timer=True)
+
+    assert (cause == "") == may_move
 
 
 def candidate(name):
