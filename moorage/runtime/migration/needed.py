@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from datetime import timedelta
 from pathlib import Path
 
-from filelock import AsyncFileLock
+import filelock
 from temporalio.client import Client, WorkflowExecution
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
@@ -27,7 +27,7 @@ async def migrate_home(plain: Client, owner: Client, folder: Path) -> None:
     """Only once, as the home gets its key. Later, anything unsigned would be a stranger's."""
     flag = folder / UPGRADING
     if flag.exists():
-        async with AsyncFileLock(folder / "upgrade.lock"):
+        async with filelock.AsyncFileLock(folder / "upgrade.lock"):
             if flag.exists():
                 await _carry_over(plain, owner, await _old_workflows(plain))
                 flag.unlink()
