@@ -1,6 +1,5 @@
 """How a stack's record follows the resources that `keep` looks after."""
 
-
 from moorage.decisions import keep
 from moorage.decisions.health import health_of
 from moorage.model.candidate import describe
