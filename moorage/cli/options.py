@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import click
@@ -52,6 +53,11 @@ def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
     return {name: value for name, _, value in parts}
 
 
+plot = click.option(
+    "--plot",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the replay to this PNG, SVG or PDF file. Needs moorage[plot].",
+)
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document on standard output."
 )

@@ -1,6 +1,5 @@
 """The `autoscale` commands and their options."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -52,11 +51,7 @@ def autoscale() -> None:
     callback=options.pairs,
     help="A setting, such as scale_down_delay=10m or knative.target=8.",
 )
-@click.option(
-    "--plot",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Draw the replay to this PNG, SVG or PDF file. Needs moorage[plot].",
-)
+@options.plot
 @options.as_json
 def simulate(**given: Any) -> int:
     """Replay TRACE through the default, knative and hpa policies.

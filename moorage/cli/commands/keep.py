@@ -33,11 +33,7 @@ def keep() -> None:
     "--return", "return_after", metavar="DURATION", help="As `keep.return`; off if unset."
 )
 @click.option("--trial", metavar="DURATION", help="As `keep.trial`, and with its default.")
-@click.option(
-    "--plot",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Draw the replay to this PNG, SVG or PDF file. Needs moorage[plot].",
-)
+@options.plot
 @options.as_json
 def simulate(**given: Any) -> int:
     """Replay TRACE through the policy that heals a pool and returns it to spot.
