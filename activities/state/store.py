@@ -1,4 +1,4 @@
-"""Reading and updating the stacks' records, the quota holds and the recent stockouts."""
+"""Reading and updating the stacks' records, quota holds, stockouts and rate limits."""
 
 import asyncio
 import contextlib
@@ -18,12 +18,14 @@ from temporalio.service import RPCError
 from moorage.activities.state.recovery import if_found, status_of
 from moorage.decisions import spend
 from moorage.handlers.preemption import QuotaHandlers
+from moorage.handlers.rate_limit import RateLimitHandlers
 from moorage.handlers.state import StateHandlers
 from moorage.handlers.stockout_memory import StockoutHandlers
 from moorage.model.authority import Destroyed
 from moorage.model.errors import ErrorInfo
-from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo, record_id
+from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo, rate_limit_id, record_id
 from moorage.model.preemption import QuotaHold, turn_id
+from moorage.model.rate_limit import SharedRate, TurnRequest
 from moorage.model.report import Report
 from moorage.model.resource import ResourceRef
 from moorage.model.state import Progress, Record, RunRef, RunResult, StateUpdate
@@ -114,6 +116,22 @@ class StateStore:
                 start_signal=StockoutHandlers.report_stock.__name__,
                 start_signal_args=[report],
             )
+
+    async def ask_for_turn(self, lane: str, rate: float, request: TurnRequest) -> float | None:
+        """None if there is no answer in time, as a write must not wait on a busy server."""
+        with contextlib.suppress(RPCError, TimeoutError):
+            async with asyncio.timeout(5):
+                limit = await self.client.start_workflow(
+                    "RateLimit",
+                    SharedRate(rate=rate),
+                    id=rate_limit_id(lane),
+                    task_queue=TASK_QUEUE,
+                    memo=memo(),
+                    start_signal=RateLimitHandlers.ask_for_turn.__name__,
+                    start_signal_args=[request],
+                )
+                return await limit.query(RateLimitHandlers.turn, request.worker)
+        return None
 
     def run(self, run: RunRef) -> WorkflowHandle[Any, Any]:
         return self.client.get_workflow_handle(run.workflow_id, run_id=run.run_id or None)

@@ -11,6 +11,7 @@ from temporalio.service import RPCError
 
 from moorage.activities.providers.registry import Registry, WrongWorld
 from moorage.activities.state.store import StateStore
+from moorage.activities.support.rate_limit import SHARED_TURNS
 from moorage.model.base import Data
 from moorage.model.messages import Checkpoint
 
@@ -61,6 +62,8 @@ class _Inbound(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         _CONTEXT.set(self._context)
+        if not self._context.embedded:  # Embedded commands may each have an account of their own.
+            SHARED_TURNS.set(self._context.store.ask_for_turn)
         heartbeats = asyncio.create_task(self._beat())
         try:
             return await super().execute_activity(input)

@@ -24,6 +24,10 @@ def record_id(stack: str) -> str:
     return f"{stack}:record"
 
 
+def rate_limit_id(lane: str) -> str:
+    return f"moorage:rate-limit:{lane}"
+
+
 def reconcile_id(stack: str, timer: str) -> str:
     return f"{stack}/{timer}"
 

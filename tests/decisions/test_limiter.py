@@ -5,8 +5,10 @@ import pytest
 
 from moorage.activities.support.calls import Call, send
 from moorage.activities.support.polling import with_retries
-from moorage.activities.support.rate_limit import Limiter, Pace
+from moorage.activities.support.rate_limit import Limiter
+from moorage.decisions.pace import FORGET_AFTER, Pace, Turns
 from moorage.model.errors import CloudError
+from moorage.model.rate_limit import SharedRate, TurnRequest
 
 READ = Call("sagemaker", "us-east-1", "DescribeEndpoint", write=False)
 
@@ -41,6 +43,49 @@ def test_few_calls_are_throttled_and_most_of_the_limit_is_used(limit, workers, s
     assert used > 0.6
 
 
+def drain_in_turns(limit, workers, seed, calls=400):
+    """As `drain`, but each worker asks for its turns, and sends up to 50 ms late."""
+    dice = random.Random(seed)
+    turns = Turns(SharedRate(rate=0.7), 0, dice)
+    for worker in range(workers):
+        turns.give(TurnRequest(worker=str(worker)), 0)
+    now, tokens, accepted, throttled = 0.0, limit, 0, 0
+    while accepted < calls:
+        worker, turn = min(turns.given.items(), key=lambda each: each[1])
+        step = max(turn + dice.uniform(0, 0.05) - now, 0.002)
+        now, tokens = now + step, min(limit, tokens + step * limit)
+        if tokens < 1:
+            throttled += 1
+            turns.give(TurnRequest(worker=worker, throttled=turn), now)
+        else:
+            tokens, accepted = tokens - 1, accepted + 1
+            turns.give(TurnRequest(worker=worker, accepted=1), now)
+    return throttled / (calls + throttled), calls / now / limit
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("limit", "workers", "most"), [(1, 1, 0.05), (1, 2, 0.05), (2, 4, 0.05), (1, 5, 0.1)]
+)
+def test_workers_that_take_turns_are_seldom_throttled(limit, workers, most, seed):
+    """More workers hold more turns at the old rate when it is cut."""
+    throttled, used = drain_in_turns(limit, workers, seed)
+    assert throttled < most
+    assert used > 0.6
+
+
+def test_turns_go_on_from_what_was_passed_on_and_forget_workers_that_left():
+    turns = Turns(SharedRate(rate=1, given={"gone": 0}), 0, random.Random(0))
+    for worker in "ab":
+        turns.give(TurnRequest(worker=worker), FORGET_AFTER)
+    passed_on = turns.to_pass_on(FORGET_AFTER).model_dump_json()
+
+    later = Turns(SharedRate.model_validate_json(passed_on), FORGET_AFTER, random.Random(0))
+    later.give(TurnRequest(worker="c"), FORGET_AFTER)
+
+    assert later.given == {"a": FORGET_AFTER, "b": FORGET_AFTER + 1, "c": FORGET_AFTER + 2}
+
+
 def limited_pace():
     pace = Pace(1, random.Random(0))
     pace.sent(0)
@@ -69,11 +114,11 @@ def test_a_limit_is_dropped_once_the_cloud_accepts_everything_or_after_a_silence
 
 
 def test_each_connection_service_region_and_direction_has_its_own_lane():
-    ours = Limiter()
+    ours = Limiter("aws")
     lane = ours.lane("sagemaker", "us-east-1", write=False)
     assert lane is ours.lane("sagemaker", "us-east-1", write=False)
     assert lane not in (
-        Limiter().lane("sagemaker", "us-east-1", write=False),
+        Limiter("aws").lane("sagemaker", "us-east-1", write=False),
         ours.lane("eks", "us-east-1", write=False),
         ours.lane("sagemaker", "us-west-2", write=False),
         ours.lane("sagemaker", "us-east-1", write=True),
@@ -81,7 +126,7 @@ def test_each_connection_service_region_and_direction_has_its_own_lane():
 
 
 async def test_time_in_the_queue_does_not_use_up_patience():
-    limiter = Limiter()
+    limiter = Limiter("aws")
     faults = ["throttled", "throttled", "throttled", "transient"]
 
     def request():
@@ -94,7 +139,7 @@ async def test_time_in_the_queue_does_not_use_up_patience():
 
 
 async def test_a_call_that_hangs_holds_up_no_other():
-    lane = Limiter().lane("iam", "global", write=True)
+    lane = Limiter("aws").lane("iam", "global", write=True)
     everyone = asyncio.Barrier(5)
 
     async def call():

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from temporalio.client import WorkflowHistory
 
+from moorage.activities.state.store import StateStore
 from moorage.model.clusters import ClustersTask
 from moorage.model.location import SearchScope
 from moorage.model.logs import LogsTask
+from moorage.model.rate_limit import TurnRequest
 from moorage.sim import Scenario, Simulator
 from tests import conftest  # noqa: F401  It keeps every client off real clouds.
 from tests.support.stacks import ZONES, address, cluster, endpoint, every_kind, pool, stack
@@ -82,7 +84,7 @@ async def play(world, snapshot):
 
 
 async def play_the_rest(world, snapshot):
-    """A preemption and its undoing, a dead webhook, an autoscaler, moves, and the read-only."""
+    """A preemption and its undoing, a dead webhook, an autoscaler, moves, turns and reads."""
     world.set(stock=[], quota=[{"metric": "NVIDIA_A100_GPUS", "limit": 1}])
     shared = {"cluster": {"name": "moved-main", "location": "us-east4-a"}}
     shared |= {"gpu": "nvidia-tesla-a100", "zones": ["us-east4-a"]}
@@ -111,6 +113,10 @@ async def play_the_rest(world, snapshot):
     await world.report_when("kept", lambda report: len(report.moves) == 2 and report.finished)
     await world.client.execute_workflow("Status", "kept", id="kept/status", task_queue="moorage")
     await world.down("kept")
+
+    store = StateStore(world.client)
+    for accepted in range(3):
+        await store.ask_for_turn("aws/eks/us-east-1", 1, TurnRequest(worker="a", accepted=accepted))
 
     await world.stacks.clusters(ClustersTask(stack="moved"))
     await world.client.execute_workflow("Doctor", id="moorage:doctor", task_queue="moorage")

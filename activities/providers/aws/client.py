@@ -59,7 +59,7 @@ _PAGE_TOKENS = {
 class Aws(CloudClient):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
-        self._limiter = Limiter()
+        self._limiter = Limiter("aws")
         self._session: botocore.session.Session | None = None
         self._clients: dict[tuple[str, str], Any] = {}
         self._connecting = threading.Lock()

@@ -23,7 +23,7 @@ T = TypeVar("T")
 class Google(CloudClient):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
-        self._limiter = Limiter()
+        self._limiter = Limiter("gcp")
         self.reads: SharedListing[Json] = SharedListing()
         self._connection: Connection | None = None
         self._connecting = threading.Lock()

@@ -16,7 +16,7 @@ from moorage.model.errors import ErrorInfo
 from moorage.model.messages import ConvergeResult, ConvergeTask
 from moorage.model.report import Report
 
-_LONG_LIVED = ("Record", "Stockouts")
+_LONG_LIVED = ("Record", "Stockouts", "RateLimit")
 """These workflows serve many runs, so they are part of no trace."""
 _STATE_SIGNALS = ("update_state", "release_lease")
 """The signals by which a run tells its record what to clean up."""

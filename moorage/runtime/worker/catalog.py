@@ -38,6 +38,7 @@ from moorage.workflows.expiry import ExpiryWorkflow
 from moorage.workflows.notify import NotifyWorkflow
 from moorage.workflows.plan import PlanWorkflow
 from moorage.workflows.preemption import PreemptWorkflow, RestoreWorkflow
+from moorage.workflows.rate_limit import RateLimitWorkflow
 from moorage.workflows.reap import ReapWorkflow
 from moorage.workflows.reconcile import ReconcileWorkflow
 from moorage.workflows.resource import ResourceWorkflow
@@ -64,6 +65,7 @@ WORKFLOWS: list[type] = [
     RestoreWorkflow,
     StackStateWorkflow,
     StockoutsWorkflow,
+    RateLimitWorkflow,
     AutoscalerWorkflow,
 ]
 
