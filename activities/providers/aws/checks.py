@@ -132,7 +132,7 @@ class AwsChecks(StackChecks):
 
     async def _principal(self, region: str) -> str | None:
         """The caller's user or role. IAM cannot simulate the root user or a federated one."""
-        arn: str = (await self.cloud.call("sts", region, "GetCallerIdentity"))["Arn"]
+        arn: str = (await self.cloud.caller(region))["Arn"]
         _, partition, _, _, account, name = arn.split(":", 5)
         if not name.startswith("assumed-role/"):
             return arn if name.startswith("user/") else None
@@ -148,10 +148,12 @@ class AwsChecks(StackChecks):
         request: Json = {"PolicySourceArn": principal, "ActionNames": sorted(users)}
         if resource != "*":
             request["ResourceArns"] = [resource]
-        reply = await self.cloud.call("iam", region, "SimulatePrincipalPolicy", **request)
+        results = await self.cloud.shared(
+            "iam", region, "SimulatePrincipalPolicy", "EvaluationResults", **request
+        )
         missing = sorted(
             each["EvalActionName"]
-            for each in reply.get("EvaluationResults", [])
+            for each in results
             # With a condition that IAM could not evaluate, the real call may be allowed.
             if each["EvalDecision"] != "allowed" and not each.get("MissingContextValues")
         )

@@ -19,12 +19,12 @@ from moorage.activities.providers.aws.ec2.asg_index import GroupIndex, Membershi
 from moorage.activities.providers.aws.ec2.instance_types import InstanceTypes
 from moorage.activities.providers.aws.errors import classified
 from moorage.activities.providers.aws.iam.propagation import raise_if_role_is_new
-from moorage.activities.providers.aws.schema import LOADER
+from moorage.activities.providers.aws.models import LOADER
 from moorage.activities.providers.base import CloudClient
 from moorage.activities.support import calls
 from moorage.activities.support.rate_limit import Limiter
 from moorage.activities.support.shared_reads import SharedListing
-from moorage.model.base import Json
+from moorage.model.base import Json, digest
 from moorage.model.errors import CloudError
 from moorage.model.graph import CloudIdentity
 from moorage.model.references import REFERENCE
@@ -63,27 +63,29 @@ class Aws(CloudClient):
         self._session: botocore.session.Session | None = None
         self._clients: dict[tuple[str, str], Any] = {}
         self._connecting = threading.Lock()
-        self._account: str | None = None
+        self._caller: Json | None = None
         self._identities = SharedListing[Json]()
-        self._cluster_names = SharedListing[list[Any]]()
+        self._listings = SharedListing[list[Any]]()
         self._indexes: dict[str, GroupIndex] = {}
         self.instance_types = InstanceTypes(self.collect)
 
     async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
-        if self._account is None:
-            region = self.region_of(specs)
-            caller = await self._identities.next(
-                region, lambda: self.call("sts", region, "GetCallerIdentity")
-            )
-            self._account = caller["Account"]
-        if identity.account not in (None, self._account):
+        account = (await self.caller(self.region_of(specs)))["Account"]
+        if identity.account not in (None, account):
             raise CloudError(
                 "denied",
-                f"the credentials are for AWS account {self._account}, "
+                f"the credentials are for AWS account {account}, "
                 f"but the stack belongs in {identity.account}",
                 "choose that account's profile with AWS_PROFILE",
             )
-        return identity.model_copy(update={"account": self._account})
+        return identity.model_copy(update={"account": account})
+
+    async def caller(self, region: str) -> Json:
+        """Whose the credentials are. It is asked once."""
+        if self._caller is None:
+            ask = partial(self.call, "sts", region, "GetCallerIdentity")
+            self._caller = await self._identities.next(region, ask)
+        return self._caller
 
     async def call(self, service: str, region: str, operation: str, /, **request: Any) -> Json:
         if _PURCHASE.fullmatch(operation):
@@ -117,10 +119,16 @@ class Aws(CloudClient):
                 return found
             request[asked] = page[token]
 
-    async def cluster_names(self, region: str) -> list[Any]:
-        """Several kinds are found through EKS's clusters, and share this listing."""
-        listing = partial(self.collect, "eks", region, "ListClusters", "clusters")
-        return await self._cluster_names.next(region, listing, GATHER)
+    async def shared(
+        self, service: str, region: str, operation: str, items: str, /, **request: Any
+    ) -> list[Any]:
+        """As `collect`, merged with others of the same request. The answer must not be changed."""
+        listing = partial(self.collect, service, region, operation, items, **request)
+        key = (service, region, operation, digest(request))
+        return await self._listings.next(key, listing, GATHER)
+
+    async def cluster_names(self, region: str) -> list[str]:
+        return await self.shared("eks", region, "ListClusters", "clusters")
 
     async def list_groups(self, region: str) -> list[Json]:
         listing = ("autoscaling", region, "DescribeAutoScalingGroups", "AutoScalingGroups")

@@ -7,17 +7,14 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
-from botocore.loaders import create_loader
 from botocore.model import ServiceModel
 from botocore.utils import parse_timestamp
 
+from moorage.activities.providers.aws.models import LOADER
 from moorage.model.base import Json
 from moorage.model.references import REFERENCE
 from moorage.stackfile.problems import Path, Problem
 from moorage.stackfile.suggestions import choose_from
-
-LOADER = create_loader()
-"""Shared by every session, as it caches the parsed API models."""
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "structure": ((dict,), "a mapping"),

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from moorage.activities.providers.aws.schema import LOADER, shape
+from moorage.activities.providers.aws.models import LOADER
+from moorage.activities.providers.aws.schema import shape
 from moorage.model.references import REFERENCE
 from moorage.stackfile.kinds.aws.eks_node_group import NodeGroup
 from moorage.stackfile.problems import Path, Problem

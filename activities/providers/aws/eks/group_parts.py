@@ -177,7 +177,7 @@ class GroupParts:
 
     async def _tags(self, region: str, by: str, values: list[str]) -> list[Json]:
         filters = [{"Name": by, "Values": values}]
-        return await self._aws.collect("ec2", region, "DescribeTags", "Tags", Filters=filters)
+        return await self._aws.shared("ec2", region, "DescribeTags", "Tags", Filters=filters)
 
     async def _call(self, group: ResourceRef, operation: str, /, **request: Any) -> Json:
         return await self._aws.call("ec2", group.location.region, operation, **request)

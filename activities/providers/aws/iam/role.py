@@ -210,7 +210,7 @@ class RoleAdapter(ResourceAdapter[Aws, AwsRole]):
 
     async def _labelled(self, home: str, stack: str | None) -> list[ResourceRef]:
         found = []
-        for role in await self.cloud.collect("iam", home, "ListRoles", "Roles", MaxItems=1000):
+        for role in await self.cloud.shared("iam", home, "ListRoles", "Roles", MaxItems=1000):
             ref = _ref(role["RoleName"], home)
             if role.get("Description", "").endswith(_MARK) and tags.may_belong(ref.name, stack):
                 with accepting("not_found"):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Network
+from itertools import chain
 
 from moorage.activities.providers.aws import tags
 from moorage.activities.providers.aws.client import Aws
@@ -73,10 +74,11 @@ class NetworkAdapter(ResourceAdapter[Aws, AwsNetwork]):
         """A gateway or an address can land after its VPC has gone, so those are listed too."""
         found: dict[str, ResourceRef] = {}
         for region in scope["regions"]:
-            for items in ("Vpcs", "InternetGateways", "Addresses"):
-                for part in await Ec2(self.cloud, region).find(items, "tag-key", [NAME_TAG]):
-                    ref = _ref(region, tags_of(part)[NAME_TAG]).with_ownership(owner_of(part))
-                    found.setdefault(ref.address, ref)
+            every = Ec2(self.cloud, region).of_any_network
+            listings = await asyncio.gather(*map(every, ("Vpcs", "InternetGateways", "Addresses")))
+            for part in chain.from_iterable(listings):
+                ref = _ref(region, tags_of(part)[NAME_TAG]).with_ownership(owner_of(part))
+                found.setdefault(ref.address, ref)
         return [ref for ref in found.values() if ref.ownership]
 
     async def observe(

@@ -51,6 +51,12 @@ class Ec2:
     async def named(self, items: str, name: str) -> list[Json]:
         return await self.find(items, f"tag:{NAME_TAG}", [name])
 
+    async def of_any_network(self, items: str) -> list[Json]:
+        """Every new stack looks for these, so they share the listing."""
+        filters = [{"Name": "tag-key", "Values": [NAME_TAG]}]
+        listing = ("ec2", self.region, f"Describe{items}", items)
+        return await with_quick_retries(partial(self.aws.shared, *listing, Filters=filters))
+
 
 def tags_of(part: Json) -> tags.Tags:
     return tags.from_list(part.get("Tags", []))
