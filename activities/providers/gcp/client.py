@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from moorage.activities.providers.base import CloudClient
@@ -80,9 +81,10 @@ class Google(CloudClient):
 
         return await self.send(call, request)
 
-    async def get(self, call: Call, path: str) -> Json:
+    async def get(self, call: Call, path: str, within: float = 0) -> Json:
         """A read that is merged with others of the same path. The answer must not be changed."""
-        return await self.reads.next((call.service, path), lambda: self.call(call, "GET", path))
+        read = partial(self.call, call, "GET", path)
+        return await self.reads.next((call.service, path), read, within)
 
     async def pages(
         self, call: Call, path: str, method: str = "GET", within: float = 0

@@ -4,7 +4,6 @@ import asyncio
 import threading
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from google.protobuf import json_format
@@ -53,21 +52,18 @@ class Gke:
         self._connecting = threading.Lock()
         self._updates: dict[str, str] = {}
 
-    async def load(self) -> None:
-        """Import the SDK off the event loop, ahead of code that needs its schema."""
-        await asyncio.to_thread(sdk)
+    async def load_schema(self, *api: Json) -> None:
+        """Import the SDK off the event loop, if there are `api:` fields to read with it."""
+        if any(api):
+            await asyncio.to_thread(sdk)
 
     async def cluster(self, ref: ResourceRef) -> Json | None:
         """The cluster that `ref` is, or is in, with all its pools."""
-        return await none_if_absent(self._read("get_cluster", {"name": cluster_path(ref)}))
+        return await none_if_absent(self._get("get_cluster", cluster_path(ref)))
 
     async def clusters(self, project: str, location: str = "-", within: float = 0) -> list[Json]:
-        """Read without the client, which spends long on turning each cluster into a message."""
         path = f"{location_path(project, location)}/clusters"
-        read = partial(
-            self._google.call, _call_for("list_clusters", path, write=False), "GET", path
-        )
-        listing = await self._google.reads.next(("container", path), read, within)
+        listing = await self._get("list_clusters", path, within)
         if missing := listing.get("missingZones"):
             raise CloudError("transient", f"GKE could not list clusters in {', '.join(missing)}")
         return list(listing.get("clusters", []))
@@ -122,6 +118,10 @@ class Gke:
             return None
         self._updates.pop(ref.id, None)
         return errors.gke_failure(operation) if operation else None
+
+    async def _get(self, method: str, path: str, within: float = 0) -> Json:
+        """Without the client, which is slow to import and to turn a cluster into a message."""
+        return await self._google.get(_call_for(method, path, write=False), path, within)
 
     async def _read(self, method: str, request: Json) -> Json:
         key = (method, *request.values())

@@ -178,7 +178,7 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
     ) -> list[Edit]:
         if replacements := _replacements(ref, desired):
             return [Edit(replacements)]
-        await self.gke.load()
+        await self._load_schema(desired.spec, ref)
         spec, ownership = desired.spec, _ownership_of(cluster)
         adopted = ownership is None or ownership.adopted
         place, project = _place(spec, ref), ref.location.project
@@ -186,6 +186,9 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         if "system_pool" in spec.model_fields_set or not adopted:
             edits += await self._system_pool_edits(ref, cluster, spec)
         return edits
+
+    async def _load_schema(self, spec: Cluster, ref: ResourceRef) -> None:
+        await self.gke.load_schema(spec.api, _place(spec, ref).api, spec.system_pool.api)
 
     async def _system_pool_edits(
         self, ref: ResourceRef, cluster: Json, spec: Cluster
@@ -217,7 +220,7 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         ]
 
     async def create(self, desired: DesiredResource[Cluster], ref: ResourceRef) -> None:
-        await self.gke.load()
+        await self._load_schema(desired.spec, ref)
         spec, project, location = desired.spec, ref.location.project, ref.location.zone_or_region
         assert ref.ownership
         request = cluster_request(spec, _place(spec, ref), project)

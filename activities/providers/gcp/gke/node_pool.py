@@ -85,7 +85,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
     async def offerings(
         self, desired: DesiredResource[NodePool], generation: int
     ) -> list[Offering]:
-        await self.gke.load()
+        await self._load_schema(desired.spec)
         return await pool_offerings(
             self.cloud, self.machine_types, desired, _location(desired), generation
         )
@@ -169,7 +169,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         if observed.delivered and _has_duplicate(pool, cluster):
             observed.delivered_at = ended_at(await self.gke.creation(ref))
         if desired:
-            await self.gke.load()
+            await self._load_schema(desired.spec)
             # `api` can make a pool read back as something other than what was offered.
             offered = next((each for _, each in requests_matching(desired.spec, pool)), candidate)
             observed.capacity_pool = capacity_pool(offered) if desired.spec.size else ""
@@ -251,7 +251,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         return pool_edits(ref, pool, target, desired.spec, _location(desired))
 
     async def create(self, desired: DesiredResource[NodePool], ref: ResourceRef) -> None:
-        await self.gke.load()
+        await self._load_schema(desired.spec)
         spec, candidate, ownership = desired.spec, ref.candidate, ref.ownership
         assert ownership
         entry = entry_for(spec, candidate)
@@ -297,6 +297,9 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
             return
         if named((await self.gke.cluster(ref) or {}).get("nodePools", []), ref.name) is None:
             await self._demand(ref).remove()
+
+    async def _load_schema(self, spec: NodePool) -> None:
+        await self.gke.load_schema(spec.api, *(entry.api for entry in spec.candidates))
 
     def _demand(self, ref: ResourceRef) -> Demand:
         return Demand(self.cloud.peer("kubernetes").cluster(ref.location), ref.name)
