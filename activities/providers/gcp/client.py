@@ -66,7 +66,7 @@ class Google(CloudClient):
         body: Json | None = None,
         query: Mapping[str, str] | None = None,
     ) -> Json:
-        """One request to an API other than GKE's. `path` follows the version."""
+        """One request without an SDK. `path` follows the version."""
 
         def request() -> Json:
             origin = settings.endpoint(self.environ, call.service)
@@ -86,9 +86,7 @@ class Google(CloudClient):
         read = partial(self.call, call, "GET", path)
         return await self.reads.next((call.service, path), read, within)
 
-    async def pages(
-        self, call: Call, path: str, method: str = "GET", within: float = 0
-    ) -> list[Json]:
+    async def pages(self, call: Call, path: str, method: str = "GET") -> list[Json]:
         """Every page of a listing, shared as `get` is."""
 
         async def read() -> Json:
@@ -97,7 +95,7 @@ class Google(CloudClient):
                 pages.append(await self.call(call, method, path, query={"pageToken": token}))
             return {"pages": pages}
 
-        return list((await self.reads.next((call.service, path, "pages"), read, within))["pages"])
+        return list((await self.reads.next((call.service, path, "pages"), read))["pages"])
 
 
 async def none_if_absent(request: Awaitable[T]) -> T | None:

@@ -59,14 +59,8 @@ def canonical(api: Json, message: str) -> Json:
 
 
 def overlaid(live: Json, asked: Json, message: str) -> Json:
-    """What is asked, over what is live. Choosing one field of a `oneof` drops the others.
-
-    Live fields that are newer than the SDK are left out, as no request could carry them.
-    """
-    if not asked:
-        return live
-    known = json_format.ParseDict(live, getattr(sdk(), message).pb()(), ignore_unknown_fields=True)
-    return _overlaid(json_format.MessageToDict(known), asked, known.DESCRIPTOR)
+    """What is asked, over what is live. Choosing one field of a `oneof` drops the others."""
+    return _overlaid(live, asked, _descriptor(message)) if asked else live
 
 
 def _overlaid(live: Json, asked: Json, descriptor: Any) -> Json:

@@ -51,21 +51,25 @@ async def count_nodes(google: Google, pool: Json) -> NodeCount:
     )
 
 
-async def list_groups(google: Google, project: str, within: float) -> dict[tuple[str, str], Json]:
-    """The project's groups by zone and name, from a listing that is shared within that time."""
+async def list_groups(google: Google, project: str, within: float) -> dict[str, Json]:
+    """The project's groups by `zone_and_name`. All who ask within that time share the answer."""
     call = Call("compute", "global", "instanceGroupManagers.aggregatedList", write=False)
     path = f"projects/{project}/aggregated/instanceGroupManagers"
-    return {
-        (scope.removeprefix("zones/"), group["name"]): group
-        for page in await google.pages(call, path, within=within)
-        for scope, listed in page.get("items", {}).items()
-        for group in listed.get("instanceGroupManagers", [])
-    }
+
+    async def read() -> Json:
+        return {
+            f"{scope.removeprefix('zones/')}/{group['name']}": group
+            for page in await google.pages(call, path)
+            for scope, listed in page.get("items", {}).items()
+            for group in listed.get("instanceGroupManagers", [])
+        }
+
+    return await google.reads.next((path, "by name"), read, within)
 
 
-def zone_and_name(url: str) -> tuple[str, str]:
+def zone_and_name(url: str) -> str:
     path, zone = _locate(url)
-    return zone, path.rpartition("/")[2]
+    return f"{zone}/{path.rpartition('/')[2]}"
 
 
 async def logged_error(google: Google, pool: Json, since: float) -> ErrorInfo | None:

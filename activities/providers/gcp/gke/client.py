@@ -52,14 +52,21 @@ class Gke:
         self._connecting = threading.Lock()
         self._updates: dict[str, str] = {}
 
-    async def load_schema(self, *api: Json) -> None:
-        """Import the SDK off the event loop, if there are `api:` fields to read with it."""
-        if any(api):
-            await asyncio.to_thread(sdk)
+    async def load(self) -> None:
+        """Import the SDK off the event loop, ahead of code that needs its schema."""
+        await asyncio.to_thread(sdk)
 
-    async def cluster(self, ref: ResourceRef) -> Json | None:
-        """The cluster that `ref` is, or is in, with all its pools."""
-        return await none_if_absent(self._get("get_cluster", cluster_path(ref)))
+    async def cluster(self, ref: ResourceRef, *, by_sdk: bool = False) -> Json | None:
+        """The cluster that `ref` is, or is in, with all its pools.
+
+        Read it `by_sdk` to send parts of it back, or to compare it with `api:` fields. It then
+        holds nothing that a request could not carry.
+        """
+        path = cluster_path(ref)
+        read = (
+            self._read("get_cluster", {"name": path}) if by_sdk else self._get("get_cluster", path)
+        )
+        return await none_if_absent(read)
 
     async def clusters(self, project: str, location: str = "-", within: float = 0) -> list[Json]:
         path = f"{location_path(project, location)}/clusters"

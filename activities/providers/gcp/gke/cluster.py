@@ -84,7 +84,7 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
     ) -> Observation | None:
         if desired:
             await self.read_back.poll(ref, self.gke.has_succeeded)
-        cluster = await self.gke.cluster(ref)
+        cluster = await self.gke.cluster(ref, by_sdk=bool(desired and _has_api(desired.spec)))
         if cluster is None:
             return None
         project, location = ref.location.project, ref.location.zone_or_region
@@ -178,7 +178,6 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
     ) -> list[Edit]:
         if replacements := _replacements(ref, desired):
             return [Edit(replacements)]
-        await self._load_schema(desired.spec, ref)
         spec, ownership = desired.spec, _ownership_of(cluster)
         adopted = ownership is None or ownership.adopted
         place, project = _place(spec, ref), ref.location.project
@@ -186,9 +185,6 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         if "system_pool" in spec.model_fields_set or not adopted:
             edits += await self._system_pool_edits(ref, cluster, spec)
         return edits
-
-    async def _load_schema(self, spec: Cluster, ref: ResourceRef) -> None:
-        await self.gke.load_schema(spec.api, _place(spec, ref).api, spec.system_pool.api)
 
     async def _system_pool_edits(
         self, ref: ResourceRef, cluster: Json, spec: Cluster
@@ -220,7 +216,7 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         ]
 
     async def create(self, desired: DesiredResource[Cluster], ref: ResourceRef) -> None:
-        await self._load_schema(desired.spec, ref)
+        await self.gke.load()
         spec, project, location = desired.spec, ref.location.project, ref.location.zone_or_region
         assert ref.ownership
         request = cluster_request(spec, _place(spec, ref), project)
@@ -258,10 +254,14 @@ class ClusterAdapter(GkeAdapter[Cluster], HasChildren):
         await self.gke.update(ref, "set_labels", request)
 
     async def _read(self, ref: ResourceRef) -> Json:
-        cluster = await self.gke.cluster(ref)
+        cluster = await self.gke.cluster(ref, by_sdk=True)
         if cluster is None:
             raise CloudError("not_found", f"the cluster `{ref.name}` no longer exists")
         return cluster
+
+
+def _has_api(spec: Cluster) -> bool:
+    return bool(spec.api or spec.system_pool.api) or any(place.api for place in spec.locations)
 
 
 def _ref(project: str, location: str, name: str) -> ResourceRef:

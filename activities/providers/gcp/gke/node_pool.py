@@ -85,7 +85,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
     async def offerings(
         self, desired: DesiredResource[NodePool], generation: int
     ) -> list[Offering]:
-        await self._load_schema(desired.spec)
+        await self.gke.load()
         return await pool_offerings(
             self.cloud, self.machine_types, desired, _location(desired), generation
         )
@@ -125,7 +125,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
     ) -> Observation | None:
         if desired:
             await self.read_back.poll(ref, self.gke.has_succeeded)
-        cluster = await self.gke.cluster(ref) or {}
+        cluster = await self.gke.cluster(ref, by_sdk=bool(desired and _has_api(desired.spec))) or {}
         pool = named(cluster.get("nodePools", []), ref.name)
         self._counts.remember(ref, pool)
         if pool is None:
@@ -169,7 +169,6 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         if observed.delivered and _has_duplicate(pool, cluster):
             observed.delivered_at = ended_at(await self.gke.creation(ref))
         if desired:
-            await self._load_schema(desired.spec)
             # `api` can make a pool read back as something other than what was offered.
             offered = next((each for _, each in requests_matching(desired.spec, pool)), candidate)
             observed.capacity_pool = capacity_pool(offered) if desired.spec.size else ""
@@ -251,7 +250,7 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         return pool_edits(ref, pool, target, desired.spec, _location(desired))
 
     async def create(self, desired: DesiredResource[NodePool], ref: ResourceRef) -> None:
-        await self._load_schema(desired.spec)
+        await self.gke.load()
         spec, candidate, ownership = desired.spec, ref.candidate, ref.ownership
         assert ownership
         entry = entry_for(spec, candidate)
@@ -298,9 +297,6 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         if named((await self.gke.cluster(ref) or {}).get("nodePools", []), ref.name) is None:
             await self._demand(ref).remove()
 
-    async def _load_schema(self, spec: NodePool) -> None:
-        await self.gke.load_schema(spec.api, *(entry.api for entry in spec.candidates))
-
     def _demand(self, ref: ResourceRef) -> Demand:
         return Demand(self.cloud.peer("kubernetes").cluster(ref.location), ref.name)
 
@@ -317,8 +313,8 @@ class GkeNodePoolAdapter(GkeAdapter[NodePool], NodePoolAdapter[Google, NodePool]
         await self.gke.update(ref, "update_node_pool", {"labels": {"labels": labels}})
 
     async def _read(self, ref: ResourceRef) -> Json:
-        pool = named((await self.gke.cluster(ref) or {}).get("nodePools", []), ref.name)
-        if pool is None:
+        cluster = await self.gke.cluster(ref, by_sdk=True) or {}
+        if (pool := named(cluster.get("nodePools", []), ref.name)) is None:
             raise CloudError("not_found", f"the pool `{ref.name}` no longer exists")
         return pool
 
@@ -330,6 +326,10 @@ def _location(desired: DesiredResource[NodePool]) -> Location:
     )
     project = project_of(desired)
     return Location(project=project, zone_or_region=cluster["location"], cluster=cluster["name"])
+
+
+def _has_api(spec: NodePool) -> bool:
+    return bool(spec.api) or any(entry.api for entry in spec.candidates)
 
 
 def _is_flex_start(ref: ResourceRef) -> bool:

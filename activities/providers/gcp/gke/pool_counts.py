@@ -13,7 +13,7 @@ class PoolCounts:
 
     def __init__(self, google: Google, gke: Gke) -> None:
         self._google, self._gke = google, gke
-        self._groups: dict[str, set[tuple[str, str]]] = {}
+        self._groups: dict[str, set[str]] = {}
 
     def remember(self, ref: ResourceRef, pool: Json | None) -> None:
         if urls := (pool or {}).get("instanceGroupUrls"):
@@ -34,7 +34,7 @@ class PoolCounts:
             sum(dig(group, "currentActions.none", 0) for group in groups),
         )
 
-    def _among(self, listed: dict[tuple[str, str], Json], ref: ResourceRef) -> list[Json]:
+    def _among(self, listed: dict[str, Json], ref: ResourceRef) -> list[Json]:
         """All of the pool's groups, or none."""
         names = self._groups.get(ref.address, set())
         return [listed[name] for name in names] if names <= listed.keys() else []
