@@ -24,6 +24,8 @@ T = TypeVar("T")
 _TRIES_ON_INTERNAL = 4
 _NOT_READY_LIMIT = 600
 """A new account that is not yet visible reads just like a mistyped one."""
+_USUAL_LAG = 2
+"""Seconds for which "not ready" is no news, as most new things take a moment to become visible."""
 _OUTAGE_LIMIT = 120
 _READ_LIMIT = 20
 _QUICK_PAUSES = (0.2, 0.6)
@@ -180,7 +182,13 @@ class Poller:
                 if result is not None:
                     return result
                 continue
-            await self._retry(failure, after=await self._delay_after(failure))
+            if failure.class_ == "not_ready" and self._is_usual_lag():
+                await asyncio.sleep(self.interval("not_ready"))
+            else:
+                await self._retry(failure, after=await self._delay_after(failure))
+
+    def _is_usual_lag(self) -> bool:
+        return self.waited("not_ready") < min(_USUAL_LAG, self.timeout)
 
     def _note_answer(self) -> None:
         """The cloud works, even if it says "not yet", so the next error begins a new outage."""

@@ -36,3 +36,16 @@ async def test_an_outage_with_no_answer_ends_the_wait():
         await Poller(3600, after_an_error_ten_minutes_ago()).until(answering("transient"))
 
     assert raised.value.info.class_ == "transient"
+
+
+@pytest.mark.parametrize(("lag", "announced"), [(0, 0), (10, 1)])
+async def test_something_that_is_not_ready_is_announced_only_once_it_is_late(lag, announced):
+    said = []
+
+    async def announce(waiting_for, held_up):
+        said.append(waiting_for)
+
+    checkpoint = Checkpoint(clocks={"not_ready": time.time() - lag} if lag else {})
+
+    assert await Poller(3600, checkpoint, announce).until(answering("not_ready")) == "done"
+    assert len(said) == announced
