@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,11 +61,15 @@ class Process:
         self.pid = self._child.pid
 
     def wait(self) -> Finished:
+        # A wait with a timeout polls, and would round each time up by as much as 50 ms.
+        limit = threading.Timer(TIME_LIMIT, self.kill)
+        limit.start()
         try:
-            status = self._child.wait(TIME_LIMIT)
-        except subprocess.TimeoutExpired:
-            raise Broken(f"{self._child.args!r} still runs after {TIME_LIMIT} s") from None
-        seconds = time.monotonic() - self._began
+            status = self._child.wait()
+        finally:
+            limit.cancel()
+        if (seconds := time.monotonic() - self._began) > TIME_LIMIT:
+            raise Broken(f"{self._child.args!r} still ran after {TIME_LIMIT} s")
         return Finished(status, seconds, self._out.read_text(), self._err.read_text())
 
     def await_saying(self, words: str) -> None:
