@@ -23,7 +23,7 @@ class _WithoutDocumentation(JSONFileLoader):
 
 def _undocumented(part: Json) -> Json:
     if isinstance(part.get("documentation"), str):  # Otherwise it is a field of that name.
-        del part["documentation"]
+        part["documentation"] = ""
     return part
 
 
