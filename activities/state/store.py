@@ -13,6 +13,7 @@ from temporalio.client import (
     WorkflowQueryRejectedError,
 )
 from temporalio.common import QueryRejectCondition
+from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError
 
 from moorage.activities.state.recovery import if_found, status_of
@@ -25,7 +26,7 @@ from moorage.model.authority import Destroyed
 from moorage.model.errors import ErrorInfo
 from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo, rate_limit_id, record_id
 from moorage.model.preemption import QuotaHold, turn_id
-from moorage.model.rate_limit import SharedRate, TurnRequest
+from moorage.model.rate_limit import SharedRate, Turn, TurnRequest
 from moorage.model.report import Report
 from moorage.model.resource import ResourceRef
 from moorage.model.state import Progress, Record, RunRef, RunResult, StateUpdate
@@ -117,9 +118,9 @@ class StateStore:
                 start_signal_args=[report],
             )
 
-    async def ask_for_turn(self, lane: str, rate: float, request: TurnRequest) -> float | None:
+    async def ask_for_turn(self, lane: str, rate: float, request: TurnRequest) -> Turn | None:
         """None if there is no answer in time, as a write must not wait on a busy server."""
-        with contextlib.suppress(RPCError, TimeoutError):
+        with contextlib.suppress(TemporalError, TimeoutError):
             async with asyncio.timeout(5):
                 limit = await self.client.start_workflow(
                     "RateLimit",

@@ -8,20 +8,20 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
 
-from moorage.decisions.pace import Pace
+from moorage.decisions.pace import Pace, seconds_until
 from moorage.model.errors import CloudError
-from moorage.model.rate_limit import TurnRequest
+from moorage.model.rate_limit import Turn, TurnRequest
 
 _SLOWEST_READS = 1
 _SLOWEST_WRITES = 0.3
 _FIRST_FLIGHT = 2
 _LONGEST_HOLD = 0.25
 """Seconds that a call waits for others to be answered, so that one that hangs blocks nothing."""
-_LONGEST_TURN = 60
-"""Seconds that a write waits for its turn, in case the worker's clock is behind the server's."""
+_ALONE_FOR = 60
+"""Seconds for which a lane keeps its own pace, once a request for a turn has gone unanswered."""
 
-AskForTurn = Callable[[str, float, TurnRequest], Awaitable[float | None]]
-"""Takes a lane's name and its own rate. Gives the time at which to send, if it can."""
+AskForTurn = Callable[[str, float, TurnRequest], Awaitable[Turn | None]]
+"""Takes a lane's name and its own rate."""
 
 SHARED_TURNS: ContextVar[AskForTurn | None] = ContextVar("shared_turns", default=None)
 """Set where the namespace's other workers use the same account."""
@@ -31,12 +31,12 @@ class Lane:
     """The calls that share one limit, sent in the order that they came.
 
     A burst goes out in flights that double, so that a few calls find the limit and not all.
-    Throttled writes take turns with other workers'. Reads are too many to ask for each.
+    Once throttled, it takes turns with other workers' lanes that are `shared_as` the same name.
     """
 
-    def __init__(self, name: str, *, write: bool) -> None:
+    def __init__(self, *, write: bool, shared_as: str | None) -> None:
         self.pace = Pace(_SLOWEST_WRITES if write else _SLOWEST_READS, random.Random())
-        self._name, self._write = name, write
+        self._shared_as, self._alone_until = shared_as, 0.0
         self._queue = asyncio.Lock()
         self._answered = asyncio.Event()
         self._flying, self._flight = 0, _FIRST_FLIGHT
@@ -78,16 +78,22 @@ class Lane:
                 await self._answered.wait()
 
     async def _await_shared_turn(self) -> float | None:
-        """None if the lane is to keep its own pace."""
+        """Gives the turn that it waited for, or None if the lane is to keep its own pace."""
         ask = SHARED_TURNS.get()
-        if not (ask and self._write and self.pace.limited):
+        if not (ask and self._shared_as) or time.monotonic() < self._alone_until:
             return None
-        if self._flying:  # If the last call is throttled, the next turn must be at a lower rate.
-            await self._await_an_answer()
+        if self.pace.limited and self._flying:
+            await self._await_an_answer()  # If it is throttled, the next turn must come later.
+        self.pace.forget_if_idle(time.monotonic())
+        if not self.pace.limited:
+            return None
         request, self._unreported = self._unreported, TurnRequest(worker=self._unreported.worker)
-        if (turn := await ask(self._name, self.pace.rate, request)) is not None:
-            await asyncio.sleep(min(turn - time.time(), _LONGEST_TURN))
-        return turn
+        asked = time.time()
+        if (turn := await ask(self._shared_as, self.pace.rate, request)) is None:
+            self._alone_until = time.monotonic() + _ALONE_FOR
+            return None
+        await asyncio.sleep(seconds_until(turn, asked, time.time()))
+        return turn.at
 
     def _note_accepted(self, shared_turn: float | None) -> None:
         self.pace.accepted(time.monotonic())
@@ -102,14 +108,17 @@ class Lane:
 
 
 class Limiter:
-    """The lanes of one connection: one worker, with one account or endpoint."""
+    """The lanes of one connection: one worker, with one account or endpoint.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    Writes to a `cloud` are shared with other workers. Reads are too many to ask a turn for each.
+    """
+
+    def __init__(self, cloud: str | None = None) -> None:
+        self._cloud = cloud
         self._lanes: dict[tuple[str, str, bool], Lane] = {}
 
     def lane(self, service: str, region: str, *, write: bool) -> Lane:
         if (service, region, write) not in self._lanes:
-            name = f"{self._name}/{service}/{region}"
-            self._lanes[service, region, write] = Lane(name, write=write)
+            name = f"{self._cloud}/{service}/{region}" if self._cloud and write else None
+            self._lanes[service, region, write] = Lane(write=write, shared_as=name)
         return self._lanes[service, region, write]

@@ -4,7 +4,7 @@ import math
 import random
 from collections import deque
 
-from moorage.model.rate_limit import SharedRate, TurnRequest
+from moorage.model.rate_limit import SharedRate, Turn, TurnRequest
 
 FORGET_AFTER = 120
 """Seconds without a call after which a learned limit is dropped."""
@@ -51,9 +51,12 @@ class Pace:
     def due(self) -> float:
         return self._last_sent + 1 / self.rate
 
-    def sent(self, now: float) -> None:
+    def forget_if_idle(self, now: float) -> None:
         if now - self._last_sent > FORGET_AFTER:
             self._base = math.inf
+
+    def sent(self, now: float) -> None:
+        self.forget_if_idle(now)
         self._last_sent = now
 
     def accepted(self, now: float) -> None:
@@ -98,3 +101,9 @@ class Turns:
     def to_pass_on(self, now: float) -> SharedRate:
         given = {worker: turn for worker, turn in self.given.items() if now - turn < FORGET_AFTER}
         return SharedRate(rate=self._rate, given=given)
+
+
+def seconds_until(turn: Turn, asked: float, now: float) -> float:
+    """By the worker's clock. An answer that is dated outside its request shows a clock's skew."""
+    skew = turn.answered - min(max(turn.answered, asked), now)
+    return max(turn.at - skew - now, 0)

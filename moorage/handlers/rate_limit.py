@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from moorage.decisions.pace import Turns
-from moorage.model.rate_limit import SharedRate, TurnRequest
+from moorage.model.rate_limit import SharedRate, Turn, TurnRequest
 
 
 class RateLimitHandlers:
@@ -17,5 +17,6 @@ class RateLimitHandlers:
         self._turns.give(request, self._last_asked)
 
     @workflow.query
-    def turn(self, worker: str) -> float | None:
-        return self._turns.given.get(worker)
+    def turn(self, worker: str) -> Turn | None:
+        at = self._turns.given.get(worker)
+        return None if at is None else Turn(at=at, answered=workflow.time())

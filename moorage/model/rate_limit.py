@@ -10,6 +10,13 @@ class SharedRate(Data):
     """Each worker's latest turn, which is the time at which to send."""
 
 
+class Turn(Data):
+    """Both times are by the server's clock."""
+
+    at: float
+    answered: float
+
+
 class TurnRequest(Data):
     """It also says how the worker's calls have fared since it last asked."""
 

@@ -1,14 +1,15 @@
 import asyncio
 import random
+import time
 
 import pytest
 
 from moorage.activities.support.calls import Call, send
 from moorage.activities.support.polling import with_retries
-from moorage.activities.support.rate_limit import Limiter
-from moorage.decisions.pace import FORGET_AFTER, Pace, Turns
+from moorage.activities.support.rate_limit import SHARED_TURNS, Limiter
+from moorage.decisions.pace import FORGET_AFTER, Pace, Turns, seconds_until
 from moorage.model.errors import CloudError
-from moorage.model.rate_limit import SharedRate, TurnRequest
+from moorage.model.rate_limit import SharedRate, Turn, TurnRequest
 
 READ = Call("sagemaker", "us-east-1", "DescribeEndpoint", write=False)
 
@@ -84,6 +85,27 @@ def test_turns_go_on_from_what_was_passed_on_and_forget_workers_that_left():
     later.give(TurnRequest(worker="c"), FORGET_AFTER)
 
     assert later.given == {"a": FORGET_AFTER, "b": FORGET_AFTER + 1, "c": FORGET_AFTER + 2}
+
+
+@pytest.mark.parametrize(("skew", "wait"), [(0, 1.5), (600, 2), (-600, 1)])
+def test_a_clock_that_is_wrong_moves_a_turn_by_no_more_than_the_request_took(skew, wait):
+    turn = Turn(at=1002.5 + skew, answered=1000.5 + skew)
+    assert seconds_until(turn, asked=1000, now=1001) == wait
+
+
+async def test_a_lane_whose_request_for_a_turn_goes_unanswered_keeps_its_own_pace():
+    lane, asked = Limiter("aws").lane("eks", "us-east-1", write=True), []
+    lane.pace.limit_to(1000, time.monotonic())
+
+    async def no_answer(name, rate, request):
+        asked.append(name)
+
+    SHARED_TURNS.set(no_answer)
+    for _ in range(3):
+        async with lane.turn():
+            pass
+
+    assert asked == ["aws/eks/us-east-1"]
 
 
 def limited_pace():

@@ -30,7 +30,7 @@ async def test_turns_are_a_gap_apart_whoever_asks(world):
     def ask(worker):
         return until(lambda: store.ask_for_turn(LANE, 0.5, TurnRequest(worker=worker)))
 
-    first, second, third = sorted(await asyncio.gather(*map(ask, "abc")))
+    first, second, third = sorted(turn.at for turn in await asyncio.gather(*map(ask, "abc")))
 
     assert min(second - first, third - second) > 1.999
 

@@ -31,7 +31,7 @@ class Cluster:
     def __init__(self, authenticator: Authenticator, location: Location) -> None:
         self.location = location
         self._authenticator = authenticator
-        self._limiter = Limiter(location.cluster or location.context)
+        self._limiter = Limiter()
         self._opened: tuple[ApiServer, Any] | None = None
         self._stale_at = 0.0
         self._opening = asyncio.Lock()
