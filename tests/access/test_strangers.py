@@ -2,13 +2,12 @@
 
 import contextlib
 import uuid
-from datetime import timedelta
 
 import pytest
 from temporalio.api.workflowservice import v1 as api
 from temporalio.client import WorkflowUpdateFailedError
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError
 
 from moorage.runtime.access.keys import Keys
 from tests.access.served import events, is_refused, start_copy, stranger
@@ -185,37 +184,33 @@ async def test_a_strangers_worker_cannot_repeat_an_activity(served, client):
     [create] = [each for each in scheduled if each.activity_type.name == "converge"]
     served.run("down", "seven", "--yes")
     service, queue = client.workflow_service, {"name": "theirs"}
+    # The owner terminates each such workflow that it lists, which would race with the worker.
+    unlisted = SearchAttributePair(SearchAttributeKey.for_keyword("TemporalNamespaceDivision"), "x")
+    own = await client.start_workflow(
+        "Resource",
+        id=child.id,
+        task_queue="theirs",
+        search_attributes=TypedSearchAttributes([unlisted]),
+    )
+    command = {
+        name: getattr(create, name)
+        for name in ("activity_id", "activity_type", "task_queue", "header", "input")
+    } | {"start_to_close_timeout": {"seconds": 60}, "heartbeat_timeout": {"seconds": 5}}
+    schedule = {
+        "command_type": "COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK",
+        "schedule_activity_task_command_attributes": command,
+    }
+    poll = api.PollWorkflowTaskQueueRequest(namespace="default", task_queue=queue)
+    task = await service.poll_workflow_task_queue(poll)
 
-    async def repeated():
-        """The owner's commands terminate the workflow when they see it, so it may take two."""
-        own = await client.start_workflow("Resource", id=child.id, task_queue="theirs")
-        command = {
-            name: getattr(create, name)
-            for name in ("activity_id", "activity_type", "task_queue", "header", "input")
-        } | {"start_to_close_timeout": {"seconds": 60}, "heartbeat_timeout": {"seconds": 5}}
-        schedule = {
-            "command_type": "COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK",
-            "schedule_activity_task_command_attributes": command,
-        }
-        with contextlib.suppress(RPCError):
-            poll = api.PollWorkflowTaskQueueRequest(namespace="default", task_queue=queue)
-            # A workflow that has been terminated has no task, and the poll would take a minute.
-            task = await service.poll_workflow_task_queue(poll, timeout=timedelta(seconds=5))
-            await service.respond_workflow_task_completed(
-                api.RespondWorkflowTaskCompletedRequest(
-                    namespace="default", task_token=task.task_token, commands=[schedule]
-                )
-            )
+    await service.respond_workflow_task_completed(
+        api.RespondWorkflowTaskCompletedRequest(
+            namespace="default", task_token=task.task_token, commands=[schedule]
+        )
+    )
 
-        async def is_over():
-            return not (found := await own.describe()).raw_description.pending_activities or (
-                found.close_time
-            )
-
-        await until(is_over)
-        assert served.live("seven") == []
-        return await events(own, "activity_task_failed")
-
-    [failed] = await until(repeated)
+    [failed] = await until(lambda: events(own, "activity_task_failed"))
+    await own.terminate()
+    assert served.live("seven") == []
     text, _ = Keys(served.cli.home / "simulated").open(failed.failure.encoded_attributes)
     assert b"not signed with the key" in text.data
