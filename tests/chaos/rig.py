@@ -5,14 +5,17 @@ import contextlib
 import multiprocessing
 import os
 import sys
+import traceback
 from collections import Counter
 
 from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
+from temporalio.service import RPCError
 
 from moorage.runtime.client.connection import connect_embedded
 from moorage.runtime.client.stacks import Stacks
 from moorage.runtime.embedded.home import state_folder
 from moorage.runtime.embedded.server import EmbeddedServer
+from moorage.runtime.errors import Unavailable
 from moorage.sim.ledger import Call
 from tests.chaos import worker
 from tests.chaos.workloads import Cluster
@@ -52,6 +55,7 @@ class Rig:
         self.sim.before("*", lambda call: self._tell("before", call), times=sys.maxsize)
         self.sim.after("*", lambda call: self._tell("after", call), times=sys.maxsize)
         self._supervisor = asyncio.create_task(self._supervise())
+        self._supervisor.add_done_callback(_tell_of_failure)
         return self
 
     async def __aexit__(self, *exception):
@@ -89,7 +93,9 @@ class Rig:
         while True:
             if not self._server.is_running():
                 self._server.revive()
-                await connect_embedded(self._server)
+                # On a busy machine it may be slow to answer, and must still be revived next time.
+                with contextlib.suppress(Unavailable, RPCError):
+                    await connect_embedded(self._server)
                 if self._server.address != environ["TEMPORAL_ADDRESS"]:
                     print("The server lost its port, so no run can finish.", flush=True)
             for number, process in enumerate(self._workers):
@@ -103,3 +109,9 @@ class Rig:
         process = _FORKS.Process(target=worker.work, args=arguments, daemon=True)
         process.start()
         return process
+
+
+def _tell_of_failure(supervisor):
+    if not supervisor.cancelled():
+        print("Nothing that is killed will be started again, so no run can finish.", flush=True)
+        traceback.print_exception(supervisor.exception())
