@@ -41,7 +41,8 @@ async def bring_up(client: Client, stacks: Sequence[Json], limit: float = TIME_L
     """All at once. Raises `Broken` unless every one gets ready."""
     runs = [await Stacks(client).up(stack) for stack in stacks]
     async with asyncio.timeout(limit):
-        reports = await asyncio.gather(*(run.result() for run in runs))
+        # One at a time, as each is a long poll, and the server limits a namespace's long polls.
+        reports = [await run.result() for run in runs]
     if failed := [report for report in reports if report.outcome != "ready"]:
         errors = [failed[0].error, *(row.error for row in failed[0].resources.values())]
         raise Broken(f"{len(failed)} stacks are not ready: {next(filter(None, errors), None)}")
