@@ -254,14 +254,17 @@ class Site:
 def _state_after(task: ResourceTask, result: ResourceResult) -> ObservedState:
     if result.observed is None or result.status.state != "ready":
         return task.existing.model_copy(update={"resumable": []})
+    # What the plan took for a spare is current now, if the planned one has since been deleted.
+    before, current = task.existing, result.observed.ref.id
+    trial = result.trial or before.trial
     return ObservedState(
         inputs=task.resource.digest,
         current=result.observed,
         action=Action(verb="keep"),
         ownership=result.observed.ref.ownership,
-        retired=[*task.existing.retired, *result.retired],
-        moved_from=[*task.existing.moved_from, *result.moved_from],
-        trial=result.trial or task.existing.trial,
+        retired=[ref for ref in before.retired if ref.id != current] + result.retired,
+        moved_from=[ref for ref in before.moved_from if ref.id != current] + result.moved_from,
+        trial=trial if trial and trial.id != current else None,
     )
 
 

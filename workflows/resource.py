@@ -19,6 +19,7 @@ from moorage.model.messages import (
     CleanUpWait,
     ConvergeTask,
     DeleteTask,
+    Inspection,
     InspectTask,
     LabelTask,
     LabelUpdate,
@@ -60,9 +61,12 @@ class ResourceWorkflow(PreemptorHandlers):
         return result
 
     async def _converge(self) -> ResourceResult:
-        task = self._task
         await self._delete_orphans()
-        if error := await self._refresh() or await self._take_ownership():
+        return await self._carry_out(await self._refresh())
+
+    async def _carry_out(self, objection: ErrorInfo | None) -> ResourceResult:
+        task = self._task
+        if error := objection or await self._take_ownership():
             return ResourceResult(status=finish_status(task.status, None, error, now()))
         if task.existing.current and task.existing.action.keeps_current:
             return await self._keep(task.existing.current)
@@ -86,12 +90,17 @@ class ResourceWorkflow(PreemptorHandlers):
     async def _refresh(self) -> ErrorInfo | None:
         """Observe and decide again, if the resources that it depends on have changed."""
         task = self._task
-        if not (task.stale and (task.existing.current or self._node.adopt)):
-            return None
+        if task.stale and (task.existing.current or self._node.adopt):
+            return await self._go_by(await self._inspect_again())
+        return None
+
+    async def _inspect_again(self) -> Inspection:
+        task, summary = self._task, f"Observe `{self._node.key}` again"
         again = InspectTask(resource=task.resource, earlier=task.existing, replace=task.replace)
-        found = await read_activity(
-            task.route, inspect_again, again, f"Observe `{self._node.key}` again"
-        )
+        return await read_activity(task.route, inspect_again, again, summary)
+
+    async def _go_by(self, found: Inspection) -> ErrorInfo | None:
+        task = self._task
         existing, step = found.existing, found.step
         existing.ownership = existing.ownership or task.existing.ownership
         task.existing, task.stale = existing, False
@@ -161,6 +170,10 @@ class ResourceWorkflow(PreemptorHandlers):
         )
         result = await write_activity(task.route, converge, request, f"Update `{ref.name}`")
         observed, error, entry = result.observed or current, result.error, None
+        if error and error.class_ == "not_found" and self._node.keep:
+            found = await self._inspect_again()
+            if (successor := found.existing.current) and successor.ref.id != ref.id:
+                return await self._carry_out(await self._go_by(found))
         task.note_failed_cleanup(result.cleanup_warning)
         task.status.warnings += result.warnings
         is_lacking = error is not None and error.is_capacity_error
