@@ -36,6 +36,7 @@ from moorage.model.stockout_memory import StockReport
 
 _RESEND_AFTER = 150
 """Seconds after which a write that no read has shown is taken to be lost. IAM can lag over 60."""
+_LEAST_BETWEEN_LOOKS = 2
 _LONGEST_BETWEEN_LOOKS = 60
 _LONGEST_BETWEEN_QUIET_LOOKS = 300
 
@@ -278,7 +279,7 @@ class Converger:
             return self._result(None, stalled=True)
 
         await self._poller.begin("making", observed.waiting_for)
-        busy = min(waited / 2, _LONGEST_BETWEEN_LOOKS)
+        busy = min(max(waited / 2, _LEAST_BETWEEN_LOOKS), _LONGEST_BETWEEN_LOOKS)
         until_next_look = min(
             _LONGEST_BETWEEN_QUIET_LOOKS if observed.quiet else busy,
             self._poller.time_left("making"),

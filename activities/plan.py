@@ -44,10 +44,10 @@ async def inspect_again(task: InspectTask) -> Inspection:
         mover=Mover(context().registry, steps, deleting_first=deleting_first),
     )
     existing = await inspector.inspect(resource.node, resource, replace=task.replace)
-    if earlier.current and not existing.current and resource.node.keep:
-        # Another install may have moved it, perhaps to what the plan took for a leftover.
-        if found := await successors(context().registry, resource, earlier.current.ref):
-            hidden = set(inspector.pending_deletion) - {ref.id for ref in found}
-            wider = replace(inspector, known=[*inspector.known, *found], pending_deletion=hidden)
-            existing = await wider.inspect(resource.node, resource, replace=task.replace)
+    has_gone = current and not existing.current and resource.node.keep
+    # Another install may have moved it, perhaps to what the plan took for a leftover.
+    if has_gone and (found := await successors(context().registry, resource, current[0])):
+        hidden = set(inspector.pending_deletion) - {ref.id for ref in found}
+        wider = replace(inspector, known=[*inspector.known, *found], pending_deletion=hidden)
+        existing = await wider.inspect(resource.node, resource, replace=task.replace)
     return Inspection(existing=existing, step=plan_step(resource.node, existing))

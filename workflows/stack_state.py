@@ -107,7 +107,7 @@ class StackStateWorkflow(StateHandlers):
         while True:
             await workflow.wait_condition(lambda: self._has_progress and bool(self._state.runs))
             age = now() - (self._state.report.started or now())
-            await workflow.sleep(max(age / 10, 2), summary="Gather progress for the run's page")
+            await workflow.sleep(max(age / 10, 5), summary="Gather progress for the run's page")
             self._has_progress, report = False, self._state.report
             busy = [(key, _progress(each)) for key, each in report.resources.items() if each.trying]
             if busy and report.finished is None:

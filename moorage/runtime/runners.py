@@ -17,7 +17,7 @@ class WrappedInstance(WorkflowInstance):
         return self._inner.activate(act)
 
     def get_serialization_context(self, command_info: Any) -> None:
-        """Our codecs use none, and entering the sandbox for each one took a tenth of the CPU."""
+        """Our codecs use none, and the SDK would ask for one for every payload."""
         return
 
     def get_external_store_context(self, command_info: Any) -> Any:

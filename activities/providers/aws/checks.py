@@ -5,13 +5,11 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from moorage.activities.providers.aws import permissions
 from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.ec2.preflight import Preflight
 from moorage.activities.providers.aws.ec2.routes import public_without_addresses
-from moorage.activities.providers.aws.sagemaker.quotas import EndpointQuotas
 from moorage.activities.providers.aws.typos import is_known_type, nearest_type
 from moorage.activities.providers.capabilities import StackChecks
 from moorage.model.base import Json
@@ -30,10 +28,6 @@ class AwsChecks(StackChecks):
     cloud: Aws
     _preflights: dict[str, tuple[Preflight, asyncio.Lock]] = field(default_factory=dict)
     """The groups in a region take turns, so that each of its quotas is read once."""
-
-    @cached_property
-    def _endpoint_quotas(self) -> EndpointQuotas:
-        return EndpointQuotas(self.cloud)
 
     def least_privilege(self) -> Json:
         resources = self.resources.values()
@@ -88,7 +82,7 @@ class AwsChecks(StackChecks):
         offers = endpoint.offers()
         if any(REFERENCE.search(offer.region) for offer in offers):
             return {}
-        errors = await asyncio.gather(*map(self._endpoint_quotas.refusal, offers))
+        errors = await asyncio.gather(*map(self.cloud.endpoint_quotas.refusal, offers))
         found: _Refusals = {}
         for offer, error in zip(offers, errors, strict=True):
             found.setdefault(offer.region, []).append(error)

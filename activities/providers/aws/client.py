@@ -20,6 +20,7 @@ from moorage.activities.providers.aws.ec2.instance_types import InstanceTypes
 from moorage.activities.providers.aws.errors import classified
 from moorage.activities.providers.aws.iam.propagation import raise_if_role_is_new
 from moorage.activities.providers.aws.models import LOADER
+from moorage.activities.providers.aws.sagemaker.quotas import EndpointQuotas
 from moorage.activities.providers.base import CloudClient
 from moorage.activities.support import calls
 from moorage.activities.support.rate_limit import Limiter
@@ -68,6 +69,7 @@ class Aws(CloudClient):
         self._listings = SharedListing[list[Any]]()
         self._indexes: dict[str, GroupIndex] = {}
         self.instance_types = InstanceTypes(self.collect)
+        self.endpoint_quotas = EndpointQuotas(self.shared)
 
     async def identify(self, identity: CloudIdentity, specs: list[Resource]) -> CloudIdentity:
         account = (await self.caller(self.region_of(specs)))["Account"]

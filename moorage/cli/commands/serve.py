@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import secrets
 import shlex
@@ -114,6 +115,7 @@ def _work(
         log_as_json(log_level, session.registry.secrets)
         session.workers.heartbeat = heartbeat
         await begin_serving(session)
+        gc.collect(0)  # Start-up is over, and a finished workflow's objects form cycles.
         async with contextlib.AsyncExitStack() as held:
             address = session.client.service_client.config.target_host
             if advertise:

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.namespace.v1 import NamespaceConfig
@@ -42,7 +43,9 @@ _FRESH_SECONDS = 1
 
 def data_converter() -> DataConverter:
     """Every client and worker converts payloads with this."""
-    return DataConverter(payload_converter_class=Converter, payload_codec=Compression())
+    # The SDK calls the class twice for each workflow task, and one converter does for all.
+    converter = cast(type[Converter], functools.cache(Converter))
+    return DataConverter(payload_converter_class=converter, payload_codec=Compression())
 
 
 async def connect_embedded(server: EmbeddedServer, **settings: Any) -> Client:

@@ -7,8 +7,7 @@ from importlib.metadata import version
 
 from temporalio.client import Client
 from temporalio.converter import DefaultFailureConverterWithEncodedAttributes
-from temporalio.worker import Interceptor, Worker, WorkflowRunner
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker, WorkflowRunner
 
 from moorage.activities.providers.registry import Registry
 from moorage.activities.routing import Router
@@ -25,8 +24,9 @@ from moorage.runtime.worker.catalog import ACTIVITIES, WORKFLOWS
 from moorage.runtime.worker.early_events import EvictedIfAhead
 from moorage.runtime.worker.json_log import ActivityLog
 
-# Workflow modules keep no global state, so importing them afresh for each run would buy nothing.
-RUNNER = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_all_modules())
+# The sandbox guards only the modules that it imports afresh for each run. Ours keep no global
+# state, so that would buy nothing, and the replay tests hold them to determinism.
+RUNNER = UnsandboxedWorkflowRunner()
 
 # A polling activity is only a sleeping coroutine. Have enough slots that none starves a write.
 _ACTIVITY_SLOTS = 10_000

@@ -20,7 +20,6 @@ from moorage.activities.providers.aws.sagemaker.endpoint_requests import (
     schema_problems,
 )
 from moorage.activities.providers.aws.sagemaker.logs import endpoint_logs
-from moorage.activities.providers.aws.sagemaker.quotas import EndpointQuotas
 from moorage.activities.providers.aws.sagemaker.weights import is_of_a_weight, reweigh
 from moorage.activities.providers.base import DesiredResource, ResourceAdapter
 from moorage.activities.providers.capabilities import HasChildren, HasLogs
@@ -49,7 +48,6 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
 
     def __init__(self, cloud: Aws) -> None:
         super().__init__(cloud)
-        self._quotas = EndpointQuotas(cloud)
         self._endpoints = SharedListing[dict[str, Json]]()
         self._models = SharedListing[list[Part]]()
         self._expected: set[str] = set()
@@ -135,7 +133,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
         name, offers = desired.spec.cloud_name(desired.stack, desired.key), desired.spec.offers()
         offerings = [await self._offering(name, offer) for offer in offers]
         if len(offers) > 1:  # With only one candidate, let the create report any quota error.
-            refusals = await asyncio.gather(*map(self._quotas.refusal, offers))
+            refusals = await asyncio.gather(*map(self.cloud.endpoint_quotas.refusal, offers))
             for offering, refusal in zip(offerings, refusals, strict=True):
                 offering.refusal = refusal
         return offerings

@@ -1,10 +1,10 @@
 """Pre-flight against Service Quotas."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
 
-from moorage.activities.providers.aws.client import GATHER, Aws
 from moorage.activities.providers.aws.errors import raise_quota
-from moorage.activities.support.shared_reads import SharedListing
+from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Offer
 
@@ -12,23 +12,20 @@ from moorage.stackfile.kinds.aws.sagemaker_endpoint import Offer
 class EndpointQuotas:
     """The listing is long, so it is kept. A kept one may let an offer pass, but never refuse it."""
 
-    def __init__(self, aws: Aws) -> None:
-        self._aws = aws
-        self._listings = SharedListing[dict[str, float]]()
+    def __init__(self, listing: Callable[..., Awaitable[list[Json]]]) -> None:
+        self._listing = listing
         self._kept: dict[str, dict[str, float]] = {}
 
     async def refusal(self, offer: Offer) -> ErrorInfo | None:
         region = offer.region
         if region not in self._kept or _refusal(offer, self._kept[region]):
-            self._kept[region] = await self._listings.next(
-                region, lambda: self._read(region), GATHER
-            )
+            self._kept[region] = await self._read(region)
         return _refusal(offer, self._kept[region])
 
     async def _read(self, region: str) -> dict[str, float]:
         request = {"ServiceCode": "sagemaker", "MaxResults": 100}
         try:
-            quotas = await self._aws.collect(
+            quotas = await self._listing(
                 "service-quotas", region, "ListServiceQuotas", "Quotas", **request
             )
         except CloudError:
