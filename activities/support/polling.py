@@ -182,13 +182,14 @@ class Poller:
                 if result is not None:
                     return result
                 continue
-            if failure.class_ == "not_ready" and self._is_usual_lag():
+            if self._is_usual_lag(failure):
                 await asyncio.sleep(self.interval("not_ready"))
             else:
                 await self._retry(failure, after=await self._delay_after(failure))
 
-    def _is_usual_lag(self) -> bool:
-        return self.waited("not_ready") < min(_USUAL_LAG, self.timeout)
+    def _is_usual_lag(self, error: ErrorInfo) -> bool:
+        limit = min(_USUAL_LAG, self.timeout)
+        return error.class_ == "not_ready" and self.waited("not_ready") < limit
 
     def _note_answer(self) -> None:
         """The cloud works, even if it says "not yet", so the next error begins a new outage."""

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from moorage.model.bands import Slot
 from moorage.model.base import Data, Json, PerResource
 from moorage.model.cost import Costing
@@ -82,6 +84,6 @@ class ReconcileTask(Data):
     timer: Literal["ttl", "watch", "hold", "keep", "budget"]
     document: Json | None = None
     """The stack as last applied. An expiry needs none."""
-    search_scope: SearchScope = SearchScope()
+    search_scope: SearchScope = Field(default_factory=SearchScope)
     """Where `reap` found the stack."""
     keep_steps: dict[str, KeepStep] = {}

@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from pydantic import Field
+
 from moorage.model.base import Data
 from moorage.model.candidate import CapacityType
 from moorage.model.price import Price
@@ -76,7 +78,7 @@ class CostShare(Data):
 class Costing(Data):
     """What a run needs to know of one key's prices."""
 
-    rate: Rate = Rate()
+    rate: Rate = Field(default_factory=Rate)
     """That of the resource as planned, at the stack file's size."""
     rates: dict[str, Rate] = {}
     """Of all that exists, by address."""
@@ -103,7 +105,7 @@ class Spend(Data):
     per_hour: float = 0
     rates: dict[str, Rate] = {}
     """By address."""
-    budget: Budget = Budget()
+    budget: Budget = Field(default_factory=Budget)
     told: float = 0
     """The largest share of the budget that the webhook has been told of."""
 

@@ -90,7 +90,7 @@ class ResourceNode(Data):
     timeout: float
     usual_time: float = Field(default=USUAL_TIME, exclude_if=lambda time: time == USUAL_TIME)
     """The seconds to allow for one attempt to deliver or fail, when planning ahead."""
-    placement: PlacementPolicy = PlacementPolicy()
+    placement: PlacementPolicy = Field(default_factory=PlacementPolicy)
     adopt: bool = False
     protect: bool | None = None
     gpus: list[int] = []
@@ -195,14 +195,14 @@ class Portable(Data):
 class StackGraph(Data):
     stack: str
     identity: CloudIdentity
-    search_scope: SearchScope = SearchScope()
+    search_scope: SearchScope = Field(default_factory=SearchScope)
     nodes: dict[str, ResourceNode] = {}
     """In an order where each comes after all that it needs."""
     portable: dict[str, Portable] = Field(default={}, exclude_if=lambda portable: not portable)
     """`nodes` has one layout of each."""
     gpu_limit: int | None = None
     cost_limit: float | None = None
-    budget: Budget = Budget()
+    budget: Budget = Field(default_factory=Budget)
     ttl: float | None = None
     watch: Watch | None = None
     warnings: list[str] = []

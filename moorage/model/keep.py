@@ -62,7 +62,7 @@ class Watched(Data):
 
     resource: ResolvedResource
     ref: ResourceRef
-    health: Health = Health()
+    health: Health = Field(default_factory=Health)
 
 
 class Keeping(Data):

@@ -26,7 +26,7 @@ class Request(Data):
     stack: str
     document: Any = None
     """The stack as plain JSON, or only its name."""
-    options: RunOptions = RunOptions()
+    options: RunOptions = Field(default_factory=RunOptions)
 
 
 class Prepared(Data):
@@ -52,7 +52,7 @@ class ObservedState(Data):
     inputs: str | None = None
     """A digest of the resolved spec that it was compared with. None if that was not yet known."""
     current: Observation | None = None
-    action: Action = Action()
+    action: Action = Field(default_factory=Action)
     ownership: Ownership | None = None
     """The labels that `current` should carry."""
     resumable: list[ResourceRef] = []
@@ -227,7 +227,7 @@ class ConvergeTask(Data):
     """The addresses of the other offerings."""
     return_early: list[Literal["shortage", "patience"]] = []
     """When to return although the resource is not ready, so that another attempt can start."""
-    checkpoint: Checkpoint = Checkpoint()
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
 
 
 class ConvergeResult(Data):
@@ -251,7 +251,7 @@ class ConvergeResult(Data):
     """Set if deleting orphaned parts after a change failed."""
     crowded: bool = False
     """The stack's other attempts or leftovers were using quota."""
-    checkpoint: Checkpoint = Checkpoint()
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
 
 
 class DeleteTask(Data):

@@ -40,7 +40,7 @@ class Step(Data):
 
 class Plan(Data):
     stack: str
-    scope: CloudIdentity = CloudIdentity()
+    scope: CloudIdentity = Field(default_factory=CloudIdentity)
     steps: list[Step] = []
     specs: str = ""
     """A digest of the stack that was planned."""

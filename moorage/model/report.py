@@ -128,7 +128,7 @@ class Report(Data):
     trials: list[Trial] = Field(default=[], exclude_if=lambda trials: not trials)
     cost: RunningCost | None = Field(default=None, exclude_if=lambda cost: cost is None)
     plan: Plan | None = None
-    scope: CloudIdentity = CloudIdentity()
+    scope: CloudIdentity = Field(default_factory=CloudIdentity)
     run: str = ""
     """The workflow id of the run."""
     started: float | None = None

@@ -121,8 +121,8 @@ class RunRef(Data):
 
 class Record(Data):
     stack: str
-    identity: CloudIdentity = CloudIdentity()
-    search_scope: SearchScope = SearchScope()
+    identity: CloudIdentity = Field(default_factory=CloudIdentity)
+    search_scope: SearchScope = Field(default_factory=SearchScope)
     resources: dict[str, TrackedResource] = {}
     """By address."""
     entries: dict[str, Entry] = {}
@@ -135,7 +135,7 @@ class Record(Data):
     """The later expiry that the last run put on what it created, until it knew the real one."""
     expected: RunRef | None = None
     """A person's run that found the stack expired. Expiry waits until that run has ended."""
-    spend: Spend = Spend()
+    spend: Spend = Field(default_factory=Spend)
     departures: dict[str, Departure] = Field(default={}, exclude_if=lambda each: not each)
     """The moves to another region that are under way, by key."""
 
@@ -298,8 +298,8 @@ class StackState(Data):
     """From earlier reports, by key: a run that is held, refused or cancelled gives none."""
     images: dict[str, list[str]] = {}
     """Likewise."""
-    history: History = History()
-    desired_stack: DesiredStack = DesiredStack()
+    history: History = Field(default_factory=History)
+    desired_stack: DesiredStack = Field(default_factory=DesiredStack)
     timers: dict[Timer, float] = {}
     """When each of the stack's timers is next due."""
     webhook: Webhook | None = None

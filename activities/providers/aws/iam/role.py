@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from moorage.activities.providers.aws import tags
-from moorage.activities.providers.aws.client import GATHER, Aws
+from moorage.activities.providers.aws.client import Aws
 from moorage.activities.providers.aws.eks.edits import noted, tag_edit
 from moorage.activities.providers.aws.errors import accepting
 from moorage.activities.providers.aws.iam import policies
@@ -63,7 +63,7 @@ class RoleAdapter(ResourceAdapter[Aws, AwsRole]):
         found = []
         for home in dict.fromkeys(map(_home, scope["regions"])):
             read = partial(self._labelled, home, stack)
-            found += await self._listings.next(f"{home} {stack}", read, GATHER)
+            found += await self._listings.next(f"{home} {stack}", read)
         return found
 
     async def observe(
