@@ -26,8 +26,6 @@ class Google(CloudClient):
         super().__init__(environ)
         self._limiter = Limiter("gcp")
         self.reads: SharedListing[Json] = SharedListing()
-        self.offered: set[tuple[str, str]] = set()
-        """Each zone with a machine type or GPU that it has been seen to offer."""
         self._connection: Connection | None = None
         self._connecting = threading.Lock()
 

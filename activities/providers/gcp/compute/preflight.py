@@ -36,13 +36,10 @@ class Preflight:
         return next(filter(None, await asyncio.gather(*checks)), None)
 
     async def _not_offered(self, zone: str, kind: str, name: str) -> ErrorInfo | None:
-        if "custom" in name or (zone, name) in self.google.offered:
+        if "custom" in name:
             return None
-        found = await self._read(f"{kind}.get", region_of(zone), f"/zones/{zone}/{kind}/{name}")
-        if found is None:
+        if await self._read(f"{kind}.get", region_of(zone), f"/zones/{zone}/{kind}/{name}") is None:
             return error_info("not_offered", f"{zone} does not offer {name}")
-        if found:
-            self.google.offered.add((zone, name))
         return None
 
     async def over_quota(self, candidate: Candidate, gpus: int, region: str) -> ErrorInfo | None:
