@@ -1,13 +1,10 @@
 """The activities that observe a stack and plan its changes."""
 
-from dataclasses import replace
-
 from temporalio import activity
 
 from moorage.activities.planning.inspector import Inspector
 from moorage.activities.planning.mover import Mover
 from moorage.activities.planning.planner import Planner
-from moorage.activities.planning.rivals import successors
 from moorage.activities.providers.kubernetes.drain.cordons import lift_leftover_cordons
 from moorage.activities.support.context import context
 from moorage.decisions.plan import plan_step
@@ -44,10 +41,4 @@ async def inspect_again(task: InspectTask) -> Inspection:
         mover=Mover(context().registry, steps, deleting_first=deleting_first),
     )
     existing = await inspector.inspect(resource.node, resource, replace=task.replace)
-    has_gone = current and not existing.current and resource.node.keep
-    # Another install may have moved it, perhaps to what the plan took for a leftover.
-    if has_gone and (found := await successors(context().registry, resource, current[0])):
-        hidden = set(inspector.pending_deletion) - {ref.id for ref in found}
-        wider = replace(inspector, known=[*inspector.known, *found], pending_deletion=hidden)
-        existing = await wider.inspect(resource.node, resource, replace=task.replace)
     return Inspection(existing=existing, step=plan_step(resource.node, existing))

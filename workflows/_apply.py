@@ -45,6 +45,13 @@ class Apply:
         self.primary = Site(self._context, dict(planned.states))
         """Where the stack ends up."""
 
+    @property
+    def needs_a_new_plan(self) -> bool:
+        """Whether it has failed only for pools that have gone since the plan."""
+        results = self.primary.results.values()
+        failures = [each for each in results if each.status.state not in ("ready", "skipped")]
+        return bool(failures) and all(each.plan_is_stale for each in failures)
+
     def fill_in_report(self, skip: Collection[str]) -> None:
         """A resource that needs no change is settled here, with no workflow of its own."""
         statuses = self.run.report.resources = {}

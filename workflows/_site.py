@@ -254,9 +254,8 @@ class Site:
 def _state_after(task: ResourceTask, result: ResourceResult) -> ObservedState:
     if result.observed is None or result.status.state != "ready":
         return task.existing.model_copy(update={"resumable": []})
-    # What the plan took for a spare is current now, if the planned one has since been deleted.
+    # Observed again, what the plan took for a spare may have turned out to be current.
     before, current = task.existing, result.observed.ref.id
-    trial = result.trial or before.trial
     return ObservedState(
         inputs=task.resource.digest,
         current=result.observed,
@@ -264,7 +263,7 @@ def _state_after(task: ResourceTask, result: ResourceResult) -> ObservedState:
         ownership=result.observed.ref.ownership,
         retired=[ref for ref in before.retired if ref.id != current] + result.retired,
         moved_from=[ref for ref in before.moved_from if ref.id != current] + result.moved_from,
-        trial=trial if trial and trial.id != current else None,
+        trial=result.trial or before.trial,
     )
 
 

@@ -19,13 +19,12 @@ from moorage.model.messages import (
     CleanUpWait,
     ConvergeTask,
     DeleteTask,
-    Inspection,
     InspectTask,
     LabelTask,
     LabelUpdate,
 )
 from moorage.model.report import Operation, Working
-from moorage.model.resource import Observation
+from moorage.model.resource import Observation, ResourceRef
 from moorage.model.state import Entry, StateUpdate, TrackedResource
 from moorage.workflows._heal_empty import EmptyPoolPlacement
 from moorage.workflows._move import MovePlacement
@@ -46,6 +45,7 @@ class ResourceWorkflow(PreemptorHandlers):
         self._task = task
         self._stack, self._node = task.resource.stack, task.resource.node
         self._placement: Placement | None = None
+        self._plan_is_stale = False
 
     @workflow.run
     async def run(self, task: ResourceTask) -> ResourceResult:
@@ -57,16 +57,14 @@ class ResourceWorkflow(PreemptorHandlers):
             finish_status(task.status, None, None, now()).state = "cancelled"
             abandoned = self._placement.abandoned if self._placement else []
             result = ResourceResult(status=task.status, abandoned=abandoned)
+        result.plan_is_stale = self._plan_is_stale
         set_attributes(task.route, self._stack, self._node.kind, result.status.state)
         return result
 
     async def _converge(self) -> ResourceResult:
-        await self._delete_orphans()
-        return await self._carry_out(await self._refresh())
-
-    async def _carry_out(self, objection: ErrorInfo | None) -> ResourceResult:
         task = self._task
-        if error := objection or await self._take_ownership():
+        await self._delete_orphans()
+        if error := await self._refresh() or await self._take_ownership():
             return ResourceResult(status=finish_status(task.status, None, error, now()))
         if task.existing.current and task.existing.action.keeps_current:
             return await self._keep(task.existing.current)
@@ -90,18 +88,18 @@ class ResourceWorkflow(PreemptorHandlers):
     async def _refresh(self) -> ErrorInfo | None:
         """Observe and decide again, if the resources that it depends on have changed."""
         task = self._task
-        if task.stale and (task.existing.current or self._node.adopt):
-            return await self._go_by(await self._inspect_again())
-        return None
-
-    async def _inspect_again(self) -> Inspection:
-        task, summary = self._task, f"Observe `{self._node.key}` again"
+        if not (task.stale and (task.existing.current or self._node.adopt)):
+            return None
         again = InspectTask(resource=task.resource, earlier=task.existing, replace=task.replace)
-        return await read_activity(task.route, inspect_again, again, summary)
-
-    async def _go_by(self, found: Inspection) -> ErrorInfo | None:
-        task = self._task
+        found = await read_activity(
+            task.route, inspect_again, again, f"Observe `{self._node.key}` again"
+        )
         existing, step = found.existing, found.step
+        working = [*existing.others, *([existing.current.ref] if existing.current else [])]
+        kept = self._kept_pool()
+        if kept and not (existing.error or any(ref.id == kept.id for ref in working)):
+            self._plan_is_stale = True
+            return error_info("not_found", f"`{kept.name}` has been deleted or replaced")
         existing.ownership = existing.ownership or task.existing.ownership
         task.existing, task.stale = existing, False
         task.pending_deletion += existing.leftovers
@@ -116,6 +114,12 @@ class ResourceWorkflow(PreemptorHandlers):
                 "invalid", f"the plan did not foresee that {step.reason}", SEE_THE_PLAN
             )
         return step.error
+
+    def _kept_pool(self) -> ResourceRef | None:
+        """What the plan keeps, if it is of a kind that `keep` replaces under another name."""
+        task, node, current = self._task, self._node, self._task.existing.current
+        is_kept = task.existing.action.keeps_current and not task.provisional
+        return current.ref if current and is_kept and node.keep and not node.redeploys else None
 
     async def _take_ownership(self) -> ErrorInfo | None:
         task = self._task
@@ -170,10 +174,7 @@ class ResourceWorkflow(PreemptorHandlers):
         )
         result = await write_activity(task.route, converge, request, f"Update `{ref.name}`")
         observed, error, entry = result.observed or current, result.error, None
-        if error and error.class_ == "not_found" and self._node.keep:
-            found = await self._inspect_again()
-            if (successor := found.existing.current) and successor.ref.id != ref.id:
-                return await self._carry_out(await self._go_by(found))
+        self._plan_is_stale = bool(error and error.class_ == "not_found" and self._kept_pool())
         task.note_failed_cleanup(result.cleanup_warning)
         task.status.warnings += result.warnings
         is_lacking = error is not None and error.is_capacity_error

@@ -35,6 +35,8 @@ class UpWorkflow(RunWithApproval):
             self.result.unfinished_document = self.document
             with self._renewing_expiry() as expires:
                 applied = await apply_plan(self, planned, expires, approved=self.is_approved)
+                if applied.needs_a_new_plan:
+                    applied = await self._apply_a_new_plan(applied, expires)
                 await finish_moves(applied)
                 await release_pools(applied)
                 await delete_retired(applied)
@@ -43,6 +45,19 @@ class UpWorkflow(RunWithApproval):
                 self._conclude()
             await self._label_with_expiry(applied)
         return self.report
+
+    async def _apply_a_new_plan(self, first: Apply, expires: int | None) -> Apply:
+        """It needs approval as any plan does. The report's plan goes on showing what is done."""
+        assert self.report.plan
+        done = {s.key: s for s in self.report.plan.pending if first.primary.is_ready(s.key)}
+        await self.prepare()
+        await self.acquire_lease()  # It has the lease, and gets the record as it is now.
+        self.options.replace = [key for key in self.options.replace if key not in done]
+        planned = await self.plan_until_approved()
+        steps = [done.get(step.key, step) for step in planned.plan.steps]
+        self.report.plan = planned.plan.model_copy(update={"steps": steps})
+        self.report.warnings.append("a pool was moved or deleted meanwhile, so it planned again")
+        return await apply_plan(self, planned, expires, approved=self.is_approved)
 
     @contextlib.contextmanager
     def _renewing_expiry(self) -> Iterator[int | None]:

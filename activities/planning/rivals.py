@@ -1,18 +1,13 @@
-"""Finding what another install has made for the same key, in a race or by a move."""
+"""Agreeing on a winner with another install that races the same candidates."""
 
 import asyncio
 from collections.abc import Collection
 from typing import Any
 
 from moorage.activities.providers.base import DesiredResource, ResourceAdapter
-from moorage.activities.providers.desired import desired_from
-from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
-from moorage.activities.support.polling import with_retries
 from moorage.decisions.classify import first_delivered
-from moorage.model.errors import CloudError
-from moorage.model.graph import ResolvedResource
-from moorage.model.resource import Observation, ResourceRef
+from moorage.model.resource import Observation
 
 
 async def first_to_deliver(
@@ -37,20 +32,3 @@ async def first_to_deliver(
     found = filter(None, await asyncio.gather(*observing))
     ready = [each for each in found if each.phase == "ready" and not each.changes]
     return min([ours, *ready], key=first_delivered)
-
-
-async def successors(
-    registry: Registry, resource: ResolvedResource, old: ResourceRef
-) -> list[ResourceRef]:
-    """What `keep` has made to take the place of `old`. Empty if the cloud cannot say."""
-
-    async def search() -> list[ResourceRef]:
-        adapter = await registry.open(old.kind, resource.identity)
-        desired = desired_from(resource, registry.secrets, old.kind)
-        offerings = await adapter.offerings(desired, old.generation + 1)
-        return await adapter.discover_rivals(desired, old, [each.address for each in offerings])
-
-    try:
-        return [ref for ref in await with_retries(search) if ref.move]
-    except CloudError:
-        return []

@@ -68,6 +68,8 @@ class ResourceResult(PerResource):
     entry: Entry | None = None
     retired: list[ResourceRef] = []
     moved_from: list[ResourceRef] = []
+    plan_is_stale: bool = False
+    """The pool that the plan kept has gone since, perhaps moved by another install's `keep`."""
     trial: ResourceRef | None = None
     pending_deletion: list[ResourceRef] = []
     abandoned: list[TrackedResource] = []

@@ -44,6 +44,15 @@ async def test_each_candidate_of_an_endpoint_is_held_to_its_own_quota(aws, sim):
     assert await refused(aws, spec) == {EAST: [False, False], WEST: [False]}
 
 
+async def test_quotas_that_could_not_be_listed_are_asked_for_again(aws, sim):
+    sim.scenario.quota = [{"metric": G5, "place": EAST, "limit": 1}]
+    sim.inject("*:ListServiceQuotas", error=DENIAL)
+    spec = endpoint(instances=2, candidates=[on(G5)])
+
+    assert await refused(aws, spec) == {EAST: [False]}
+    assert await refused(aws, spec) == {EAST: [True]}
+
+
 @pytest.mark.parametrize(
     "api",
     [

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.keep.support import CLOUDS, NO_SPOT, lose_spot, pools, settled, spot_stack
-from tests.support.stacks import endpoint, out
+from tests.support.stacks import address, endpoint, out
 from tests.support.waiting import until
 from tests.support.world import actions, explain
 
@@ -23,8 +23,8 @@ def pool_names(world):
     return [name for name in world.names() if "-gpus-" in name]
 
 
-async def start_held_up(install, document):
-    run = await install.start(document, yes=True)
+async def start_held_up(install, document, **options):
+    run = await install.start(document, **options)
     await install.row_when("t", "chat", lambda row: row.attempts)
     return run
 
@@ -38,6 +38,7 @@ async def assert_edits_the_successor(world, install, run, document):
 
     assert report.outcome == "ready", explain(report)
     assert report.resources["gpus"].outputs["name"] == successor
+    assert actions(report.plan).items() >= {"chat": "create", "gpus": "update"}.items()
     assert pool_names(world) == [successor]
     assert len(world.ledger.created(named="-gpus-")) == made
     assert actions(await install.plan(document)) == {}
@@ -73,16 +74,30 @@ async def test_an_edit_goes_to_the_pool_whose_trial_has_ended_since_the_plan(wor
     await assert_edits_the_successor(world, other, run, document)
 
 
-async def test_a_pool_that_is_deleted_with_no_successor_is_not_made_again(world):
-    document = spot_stack()
-    await world.ready(document)
+async def test_the_approval_of_a_shrink_does_not_pass_to_the_successor(world):
+    await world.ready(spot_stack())
     world.set(stock=NO_ENDPOINT)
-    other = await world.other_install()
-    run = await start_held_up(other, relabelled(document, "ml"))
+    other, document = await world.other_install(), relabelled(spot_stack(nodes=1), "ml")
+    run = await start_held_up(other, document, reviewed=(await other.plan(document)).digest)
 
-    del document["resources"]["gpus"]
-    await world.ready(document, yes=True)
+    lose_spot(world, stock=[*NO_SPOT, *NO_ENDPOINT])
+    await settled(world, ("on-demand", 2))
     world.sim.restock()
 
-    assert (await run.result()).resources["gpus"].error.class_ == "not_found"
-    assert pools(world) == []
+    assert (await run.result()).outcome == "needs_approval"
+    assert pools(world) == [("on-demand", 2)]
+
+
+async def test_what_was_replaced_on_request_is_not_replaced_again(world):
+    document = spot_stack()
+    document["resources"]["ip"] = address()
+    await world.ready(document)
+    world.set(stock=NO_ENDPOINT)
+    other, document = await world.other_install(), relabelled(document, "ml")
+    run = await start_held_up(other, document, yes=True, replace=["ip"])
+
+    lose_spot(world, stock=[*NO_SPOT, *NO_ENDPOINT])
+    await settled(world, ("on-demand", 2))
+
+    await assert_edits_the_successor(world, other, run, document)
+    assert len(world.ledger.created(named="-ip")) == 2

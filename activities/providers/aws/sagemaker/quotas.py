@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from moorage.activities.providers.aws.errors import raise_quota
+from moorage.activities.support.recent import recent
 from moorage.model.base import Json
 from moorage.model.errors import CloudError, ErrorInfo, error_info
 from moorage.stackfile.kinds.aws.sagemaker_endpoint import Offer
+
+_KEPT_FOR = 300
 
 
 class EndpointQuotas:
@@ -14,13 +17,13 @@ class EndpointQuotas:
 
     def __init__(self, listing: Callable[..., Awaitable[list[Json]]]) -> None:
         self._listing = listing
-        self._kept: dict[str, dict[str, float]] = {}
+        self._kept = recent(_KEPT_FOR)
 
     async def refusal(self, offer: Offer) -> ErrorInfo | None:
-        region = offer.region
-        if region not in self._kept or _refusal(offer, self._kept[region]):
-            self._kept[region] = await self._read(region)
-        return _refusal(offer, self._kept[region])
+        limits = self._kept.get(offer.region)
+        if not limits or _refusal(offer, limits):
+            limits = self._kept[offer.region] = await self._read(offer.region)
+        return _refusal(offer, limits)
 
     async def _read(self, region: str) -> dict[str, float]:
         request = {"ServiceCode": "sagemaker", "MaxResults": 100}
