@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 import psutil
+from temporalio.client import Client
 
 from benchmarks.histories import greatest_usage
 from benchmarks.rig import TIME_LIMIT, Broken, rigged
@@ -26,8 +27,11 @@ class Cost:
     calls: int
 
 
-def many_stacks(count: int = 200, workers: int = 1, most_mb: int = 500) -> list[Row]:
-    small, large = (asyncio.run(_cost_of(stacks, workers)) for stacks in (count // 10, count))
+def many_stacks(
+    count: int = 200, workers: int = 1, most_mb: int = 500, at_once: int = 200
+) -> list[Row]:
+    sizes = (count // 10, count)
+    small, large = (asyncio.run(_cost_of(stacks, workers, at_once)) for stacks in sizes)
     growth = large.cpu / small.cpu
     who, each = ("one worker", "") if workers == 1 else (f"{workers} workers", " a worker")
     row = Row(
@@ -42,14 +46,14 @@ def many_stacks(count: int = 200, workers: int = 1, most_mb: int = 500) -> list[
 
 
 def large_fleet(count: int = 1000) -> list[Row]:
-    return many_stacks(count, workers=2, most_mb=1000)
+    return many_stacks(count, workers=2, most_mb=1000, at_once=100)
 
 
 def large_stack(size: int = 500) -> list[Row]:
     return [asyncio.run(_large_stack(size))]
 
 
-async def _cost_of(count: int, worker_count: int) -> Cost:
+async def _cost_of(count: int, worker_count: int, at_once: int) -> Cost:
     """The CPU time is that of all the workers, and the memory that of the largest."""
     with rigged() as rig:
         client = await start_server(rig)
@@ -58,7 +62,7 @@ async def _cost_of(count: int, worker_count: int) -> Cost:
         await bring_up(client, [_stack(f"warm-up{n}") for n in range(worker_count)])
         began, cpu, calls = time.monotonic(), _cpu(workers), len(rig.sim.ledger.calls)
         stacks = [_stack(f"team{n}") for n in range(count)]
-        work = asyncio.create_task(bring_up(client, stacks, TIME_LIMIT + count * _SECONDS_A_STACK))
+        work = asyncio.create_task(_in_waves(client, stacks, at_once))
         memory = 0
         while not work.done():
             await asyncio.wait([work], timeout=0.2)
@@ -68,6 +72,12 @@ async def _cost_of(count: int, worker_count: int) -> Cost:
             raise Broken(f"{count + worker_count} stacks made {made} endpoints")
         calls = len(rig.sim.ledger.calls) - calls
         return Cost(time.monotonic() - began, _cpu(workers) - cpu, memory, calls)
+
+
+async def _in_waves(client: Client, stacks: list[Json], size: int) -> None:
+    """The workers go on watching the pools of the earlier waves."""
+    for first in range(0, len(stacks), size):
+        await bring_up(client, stacks[first : first + size], TIME_LIMIT + size * _SECONDS_A_STACK)
 
 
 async def _large_stack(size: int) -> Row:

@@ -13,6 +13,7 @@ LossKind = Literal["delete", "shrink", "recreate"]
 
 _STARTING = ("", "PROVISIONING", "RESERVING", "CREATING", "Creating")
 _FAILED = ("ERROR", "FAILED")
+_COUNTS = ("machines", "booting", "gpus")
 
 
 @dataclass
@@ -61,6 +62,14 @@ class Resource:
     history: list[tuple[float, int]] = field(default_factory=list)
     """The time and the number of machines in service, for each change of that number from 0 on."""
 
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name in _COUNTS:
+            self.on_recount()
+
+    def on_recount(self) -> None:
+        """`Records` replaces it, so that a call need not look at every resource of a fleet."""
+
     @property
     def is_whole(self) -> bool:
         """Whether it is fully up. A failed pool can fill later, so machines count before status."""
@@ -107,12 +116,15 @@ class Records:
         self._elapsed = elapsed
         self._filling: set[Resource] = set()
         self._deleting: set[Resource] = set()
+        self._recounted: set[Resource] = set()
 
     def add(self, resource: Resource) -> Resource:
         resource.number, resource.made_at = len(self.created), self._elapsed()
         self.created.append(resource)
         self.live[resource] = None
         self._filling.add(resource)
+        vars(resource)["on_recount"] = lambda: self._recounted.add(resource)
+        resource.on_recount()
         return resource
 
     def set_desired(self, resource: Resource, machines: int) -> None:
@@ -149,9 +161,11 @@ class Records:
         return sum(resource.gpus for resource in self.live)
 
     def note_change(self) -> None:
-        self.peak_gpus = max(self.peak_gpus, self.gpus)
-        for resource in self.live:
-            self._note_machines(resource)
+        if self._recounted:
+            self.peak_gpus = max(self.peak_gpus, self.gpus)
+        while self._recounted:
+            if (resource := self._recounted.pop()) in self.live:
+                self._note_machines(resource)
         for resource in [each for each in self._filling if each.is_whole]:
             self._filling.remove(resource)
             resource.filled.append((self._elapsed(), resource.asked))
