@@ -115,7 +115,9 @@ def _work(
         log_as_json(log_level, session.registry.secrets)
         session.workers.heartbeat = heartbeat
         await begin_serving(session)
-        gc.collect(0)  # Start-up is over, and a finished workflow's objects form cycles.
+        # A finished workflow's objects form cycles, and collections need not walk the modules.
+        gc.collect(0)
+        gc.freeze()
         async with contextlib.AsyncExitStack() as held:
             address = session.client.service_client.config.target_host
             if advertise:

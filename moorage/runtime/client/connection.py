@@ -28,6 +28,7 @@ from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo
 from moorage.runtime.access.keys import Keys
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.client.compression import Compression, Converter
+from moorage.runtime.client.queries import QueryRetries
 from moorage.runtime.embedded.disk import require_room
 from moorage.runtime.embedded.server import EmbeddedServer
 from moorage.runtime.errors import Unavailable
@@ -110,6 +111,7 @@ async def require_worker(client: Client) -> None:
 
 
 async def _connect(settings: Mapping[str, Any], runtime: Runtime) -> Client:
+    settings = {**settings, "interceptors": [*settings.get("interceptors", []), QueryRetries()]}
     return await Client.connect(**settings, data_converter=data_converter(), runtime=runtime)
 
 
