@@ -1,5 +1,6 @@
 """Putting code of our own between Temporal's core and each workflow that a worker runs."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,25 @@ class WrappedInstance(WorkflowInstance):
 
     def get_thread_id(self) -> int | None:
         return self._inner.get_thread_id()
+
+
+class InterruptibleInstance(WrappedInstance):
+    """Names its thread only while it runs, as the SDK interrupts that thread on a deadlock.
+
+    Unsandboxed, it would name the last one, so a stall in a wrapper would end an idle thread.
+    """
+
+    _thread: int | None = None
+
+    def activate(self, act: WorkflowActivation) -> WorkflowActivationCompletion:
+        self._thread = threading.get_ident()
+        try:
+            return super().activate(act)
+        finally:
+            self._thread = None
+
+    def get_thread_id(self) -> int | None:
+        return self._thread
 
 
 class WrappingRunner(WorkflowRunner):

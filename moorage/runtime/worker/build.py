@@ -19,14 +19,14 @@ from moorage.runtime.access.activities import ActivityCheck
 from moorage.runtime.access.codec import Sealing
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.access.workflows import CheckedInstance
-from moorage.runtime.runners import WrappingRunner
+from moorage.runtime.runners import InterruptibleInstance, WrappingRunner
 from moorage.runtime.worker.catalog import ACTIVITIES, WORKFLOWS
 from moorage.runtime.worker.early_events import EvictedIfAhead
 from moorage.runtime.worker.json_log import ActivityLog
 
 # The sandbox guards only the modules that it imports afresh for each run. Ours keep no global
 # state, so that would buy nothing, and the replay tests hold them to determinism.
-RUNNER = UnsandboxedWorkflowRunner()
+RUNNER = WrappingRunner(UnsandboxedWorkflowRunner(), InterruptibleInstance)
 
 # A polling activity is only a sleeping coroutine. Have enough slots that none starves a write.
 _ACTIVITY_SLOTS = 10_000
