@@ -83,14 +83,15 @@ def race() -> list[Row]:
 def nothing_to_do() -> list[Row]:
     workload, quick = workloads.kubeflow(), Scenario.quick().durations
     with rigged(durations=quick) as rig:
-        theirs = f"{_time_repeat(rig, Terraform(rig, workload.terraform).apply):.2f} s"
+        apply = _time_repeat(rig, Terraform(rig, workload.terraform).apply)
     with rigged(durations=quick) as rig:
         cold = _time_repeat(rig, lambda: rig.up(workload.stack))
         rig.moorage("serve").await_saying("Serving")
         served = _time_repeat(rig, lambda: rig.up(workload.stack))
+    theirs, half = f"{apply:.2f} s", "under half of Terraform's"
     return [
         Row("`up` with nothing to do, embedded", f"{cold:.2f} s", "under 2 s", cold < 2, theirs),
-        Row("The same, with `serve` running", f"{served:.2f} s", "under 1 s", served < 1, theirs),
+        Row("The same, with `serve` running", f"{served:.2f} s", half, served < apply / 2, theirs),
     ]
 
 

@@ -29,7 +29,8 @@ async def run(world, cases, **fault):
         world.sim.inject("nodePools.create", target=case["id"], **effect(case), **fault)
     theirs = {"name": "shared", "location": ZONES[0]}
     pools = {case["id"]: pool(ZONES[:2], cluster=theirs) for case in cases}
-    return await world.up(stack(**pools))
+    # `replace` keeps the file's order. Otherwise one pool's stockout may steer a slower one away.
+    return await world.up(stack(**pools), replace=list(pools))
 
 
 def creates(world, case):
