@@ -36,17 +36,17 @@ class UpWorkflow(RunWithApproval):
             with self._renewing_expiry() as expires:
                 applied = await apply_plan(self, planned, expires, approved=self.is_approved)
                 if applied.needs_a_new_plan:
-                    applied = await self._apply_a_new_plan(applied, expires)
+                    applied = await self._apply_a_new_plan(applied)
                 await finish_moves(applied)
                 await release_pools(applied)
                 await delete_retired(applied)
-                if planned.plan.needs_consent:
+                if self.report.plan and self.report.plan.needs_consent:
                     await self.restore_preempted()
                 self._conclude()
             await self._label_with_expiry(applied)
         return self.report
 
-    async def _apply_a_new_plan(self, first: Apply, expires: int | None) -> Apply:
+    async def _apply_a_new_plan(self, first: Apply) -> Apply:
         """It needs approval as any plan does. The report's plan goes on showing what is done."""
         assert self.report.plan
         done = {s.key: s for s in self.report.plan.pending if first.primary.is_ready(s.key)}
@@ -57,16 +57,19 @@ class UpWorkflow(RunWithApproval):
         steps = [done.get(step.key, step) for step in planned.plan.steps]
         self.report.plan = planned.plan.model_copy(update={"steps": steps})
         self.report.warnings.append("a pool was moved or deleted meanwhile, so it planned again")
-        return await apply_plan(self, planned, expires, approved=self.is_approved)
+        return await apply_plan(self, planned, self._safe_expiry(), approved=self.is_approved)
+
+    def _safe_expiry(self) -> int | None:
+        """One that holds if the run never ends, and cannot fall due before it does."""
+        nodes, ttl = self.graph.nodes.values(), self.graph.ttl
+        longest = max((n.timeout + n.placement.longest_wait(now()) for n in nodes), default=0)
+        return None if ttl is None else int(now() + longest + ttl)
 
     @contextlib.contextmanager
     def _renewing_expiry(self) -> Iterator[int | None]:
-        """Gives an expiry that holds if the run never ends, and cannot fall due before it does."""
-        nodes, ttl = self.graph.nodes.values(), self.graph.ttl
-        longest = max((n.timeout + n.placement.longest_wait(now()) for n in nodes), default=0)
-        self.result.sets_expiry = True
+        ttl, self.result.sets_expiry = self.graph.ttl, True
         try:
-            yield None if ttl is None else int(now() + longest + ttl)
+            yield self._safe_expiry()
         finally:
             self.result.expires = None if ttl is None else int(now() + ttl) + 1
 
