@@ -89,8 +89,12 @@ async def test_preflight_refuses_only_what_is_plainly_over_quota(aws, sim):
         return [bool(option.refusal) for option in await aws.endpoints.offerings(desired, 1)]
 
     assert await refused() == [True, False, False]
+    asked = len(sim.ledger.calls)
     sim.inject("*:ListServiceQuotas", error=OUTAGE)
     assert await refused() == [False, False, False]
+    again = [call.place for call in sim.ledger.calls[asked:] if "ListServiceQuotas" in call.name]
+    assert again == [EAST]
+    assert await refused() == [True, False, False]
 
 
 @pytest.mark.parametrize("call", ["ListEndpoints", "DescribeEndpoint", "ListTags"])

@@ -21,18 +21,18 @@ class EndpointQuotas:
 
     async def refusal(self, offer: Offer) -> ErrorInfo | None:
         limits = self._kept.get(offer.region)
-        if not limits or _refusal(offer, limits):
-            limits = self._kept[offer.region] = await self._read(offer.region)
+        if limits is None or _refusal(offer, limits):
+            try:
+                limits = self._kept[offer.region] = await self._read(offer.region)
+            except CloudError:
+                return None  # The create will tell.
         return _refusal(offer, limits)
 
     async def _read(self, region: str) -> dict[str, float]:
         request = {"ServiceCode": "sagemaker", "MaxResults": 100}
-        try:
-            quotas = await self._listing(
-                "service-quotas", region, "ListServiceQuotas", "Quotas", **request
-            )
-        except CloudError:
-            return {}
+        quotas = await self._listing(
+            "service-quotas", region, "ListServiceQuotas", "Quotas", **request
+        )
         return {quota["QuotaName"]: quota["Value"] for quota in quotas if "Value" in quota}
 
 
