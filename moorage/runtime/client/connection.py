@@ -22,7 +22,7 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.converter import DataConverter
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
-from temporalio.service import RPCError
+from temporalio.service import GrpcCompression, RPCError
 
 from moorage.model.ids import STOCKOUTS_ID, TASK_QUEUE, memo
 from moorage.runtime.access.keys import Keys
@@ -112,7 +112,13 @@ async def require_worker(client: Client) -> None:
 
 async def _connect(settings: Mapping[str, Any], runtime: Runtime) -> Client:
     settings = {**settings, "interceptors": [*settings.get("interceptors", []), QueryRetries()]}
-    return await Client.connect(**settings, data_converter=data_converter(), runtime=runtime)
+    return await Client.connect(
+        **settings,
+        data_converter=data_converter(),
+        runtime=runtime,
+        # Large payloads are compressed already. Gzip's state for each message fragments the heap.
+        grpc_compression=GrpcCompression.NONE,
+    )
 
 
 def _runtime() -> Runtime:
