@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from moorage.cli.exits import Exit
+from moorage.runtime import memory
 
 
 class Program(click.Group):
@@ -37,9 +38,7 @@ class Program(click.Group):
 
 
 def _start_quickly() -> None:
-    # Importing the SDKs makes many objects and no garbage, so the first collection comes late.
-    gc.set_threshold(1_000_000)
-    gc.callbacks.append(lambda *_: gc.set_threshold(20_000, 3, 3))
+    memory.postpone_collection()
     # Pydantic would read the metadata of every installed package, in search of plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 

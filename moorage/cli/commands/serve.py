@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import os
 import secrets
 import shlex
@@ -18,7 +17,7 @@ from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.sessions import in_session
 from moorage.model.ids import TASK_QUEUE
-from moorage.runtime import signals
+from moorage.runtime import memory, signals
 from moorage.runtime.client.connect import cluster_settings
 from moorage.runtime.embedded.server import HOST
 from moorage.runtime.gateway.profile import TOKEN_HEADER, read_profile, write_profile
@@ -105,6 +104,7 @@ def _work(
     health: tuple[str, int] | None = None,
     heartbeat: float | None = None,
 ) -> Exit:
+    memory.limit_fragmentation()
     screen = Screen()
 
     async def job(session: "Session") -> Exit:
@@ -115,9 +115,7 @@ def _work(
         log_as_json(log_level, session.registry.secrets)
         session.workers.heartbeat = heartbeat
         await begin_serving(session)
-        # A finished workflow's objects form cycles, and collections need not walk the modules.
-        gc.collect(0)
-        gc.freeze()
+        memory.exempt_from_collection()
         async with contextlib.AsyncExitStack() as held:
             address = session.client.service_client.config.target_host
             if advertise:

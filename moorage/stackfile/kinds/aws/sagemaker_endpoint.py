@@ -282,7 +282,8 @@ class Endpoint(Resource):
         return [types] if entry.pooled else [(each,) for each in types]
 
     def _fleet(self, variant: Variant, entry: EndpointCandidate, types: tuple[str, ...]) -> Fleet:
-        model = (self.model or Model()).overlaid(variant.model).overlaid(entry.model)
+        shared = self.model or Model()
+        model = shared.overlaid(variant.model, entry.model)
         if variant.serverless:
             return Fleet(variant, model, (), 0)
         if variant.instance_type:
@@ -291,11 +292,8 @@ class Endpoint(Resource):
             types = pooled_types(variant.api["InstancePools"])
         needs_driver = any(Instance.of(each).has_accelerators for each in types)
         ami = (entry.inference_ami or self.inference_ami) if needs_driver else None
-        shared = self.model or Model()
         components = {
-            key: shared.overlaid(each.model)
-            .overlaid(entry.model)
-            .overlaid(entry.components.get(key))
+            key: shared.overlaid(each.model, entry.model, entry.components.get(key))
             for key, each in self.components.items()
         }
         instances = variant.instances or self.instances

@@ -1,5 +1,6 @@
 """A SageMaker model, and how one is laid over another."""
 
+from moorage.model.base import Json
 from moorage.stackfile.fields import Api, Spec, Text
 from moorage.stackfile.merging import merged
 
@@ -29,15 +30,13 @@ class Model(Spec):
     api: Api = {}
     """Further fields of CreateModel."""
 
-    def overlaid(self, other: "Model | None") -> "Model":
-        """This model with `other` laid over it, and everything moved under `containers`."""
-        other = other or Model()
-        containers = self._applied_to([Container()])
-        return Model(
-            role=other.role or self.role,
-            containers=other._applied_to(containers),
-            api=merged(self.api, other.api),
-        )
+    def overlaid(self, *others: "Model | None") -> "Model":
+        """This model with `others` laid over it, and everything moved under `containers`."""
+        role, containers, api = None, [Container()], Json()
+        for layer in filter(None, [self, *others]):
+            role, containers = layer.role or role, layer._applied_to(containers)
+            api = merged(api, layer.api)
+        return Model(role=role, containers=containers, api=api)
 
     def _applied_to(self, base: list[Container]) -> list[Container]:
         shared = [each.overlaid(Container(environment=self.environment)) for each in base]
