@@ -94,6 +94,8 @@ def has_something_to_delete(record: Record) -> bool:
 
 
 def _deletable(record: Record) -> list[ResourceRef]:
+    if not record.spend.budget.deletes:
+        return []  # This is asked at every update, so it must not walk a large record for nothing.
     return [
         ref
         for ref in record.refs("current", "retired", "trial", "kept")

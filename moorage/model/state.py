@@ -165,7 +165,7 @@ class Record(Data):
         return [
             tracked.ref
             for tracked in self.resources.values()
-            if tracked.role in roles and key in (None, tracked.ref.key)
+            if tracked.role in roles and (key is None or tracked.ref.key == key)
         ]
 
     def awaits_replacement(self, key: str) -> bool:
