@@ -95,9 +95,8 @@ class ResourceWorkflow(PreemptorHandlers):
             task.route, inspect_again, again, f"Observe `{self._node.key}` again"
         )
         existing, step = found.existing, found.step
-        working = [*existing.others, *([existing.current.ref] if existing.current else [])]
         kept = self._kept_pool()
-        if kept and not (existing.error or any(ref.id == kept.id for ref in working)):
+        if kept and not (existing.error or any(ref.id == kept.id for ref in existing.working)):
             self._plan_is_stale = True
             return error_info("not_found", f"`{kept.name}` has been deleted or replaced")
         existing.ownership = existing.ownership or task.existing.ownership

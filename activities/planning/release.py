@@ -37,7 +37,7 @@ async def plan_release(
         step.reason = "; ".join(filter(None, [step.reason, existing.warnings[-1]]))
         return existing, step
 
-    pools = [existing.current.ref, *existing.others] if existing.current else []
+    pools = existing.working if existing.current else []
     ending = "; ".join(each.note for each in done)
     release = Release(pools=pools, manifests=[each.ref for each in done], reason=ending)
     step = Step(
@@ -63,7 +63,7 @@ async def _obstacle(registry: Registry, existing: ObservedState, done: list[Obse
         return ""
     pods: list[str] = []
     try:
-        for pool in [existing.current.ref, *existing.others]:
+        for pool in existing.working:
             pods += await with_retries(partial(workloads_on, registry, pool))
     except CloudError as error:
         return f"its pods cannot be checked: {error}"

@@ -57,8 +57,8 @@ class Tally:
     def _is_counted(self, leftover: ResourceRef) -> bool:
         if (existing := self._states.get(leftover.key)) is None:
             return False
-        spared = [*existing.others, *([existing.current.ref] if existing.current else [])]
-        return bool(self._prices[leftover.key].choices) or leftover.id in (r.id for r in spared)
+        is_spared = any(ref.id == leftover.id for ref in existing.working)
+        return bool(self._prices[leftover.key].choices) or is_spared
 
     def _without_lingering(
         self,
@@ -84,9 +84,7 @@ class Tally:
         return adds and demand.least > self._held(key, measure) + budget.ROUNDING
 
     def _held(self, key: str, measure: Measure) -> float:
-        existing = self._states[key]
-        refs = [*existing.others, *([existing.current.ref] if existing.current else [])]
-        return sum(map(measure.of, refs))
+        return sum(map(measure.of, self._states[key].working))
 
     def count(self, spend: Spend, stack_budget: Budget, now: float) -> None:
         self._count_gpus()

@@ -97,6 +97,10 @@ class ObservedState(Data):
         """All that works for this key besides `current`."""
         return [*self.retired, *self.moved_from, *filter(None, [self.trial])]
 
+    @property
+    def working(self) -> list[ResourceRef]:
+        return [self.current.ref, *self.others] if self.current else self.others
+
 
 class PlanTask(Data):
     graph: StackGraph
