@@ -10,6 +10,7 @@ from moorage.activities.providers.registry import WrongWorld
 from moorage.activities.support.context import context
 from moorage.activities.support.polling import with_retries
 from moorage.decisions.logs import page_of
+from moorage.model.candidate import Candidate
 from moorage.model.errors import CloudError, error_info
 from moorage.model.graph import CloudIdentity
 from moorage.model.location import Location
@@ -51,7 +52,9 @@ async def _last_attempts(task: LogsTask) -> list[ResourceRef]:
     report = await context().store.report(task.stack)
     if not (status := report.resources.get(task.key) if report else None):
         return []
-    tried = dict.fromkeys((each.name, each.candidate.get("region")) for each in status.attempts)
+    tried = dict.fromkeys(
+        (each.name, Candidate.model_validate(each.candidate).region) for each in status.attempts
+    )
     return [
         ResourceRef(kind=status.kind, name=name, location=Location(region=region))
         for name, region in tried

@@ -38,7 +38,7 @@ class Program(click.Group):
 
 
 def _start_quickly() -> None:
-    memory.postpone_collection()
+    memory.schedule_collections()
     # Pydantic would read the metadata of every installed package, in search of plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 

@@ -8,10 +8,10 @@ _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 """From glibc's malloc.h."""
 
 
-def postpone_collection() -> None:
-    """Importing the SDKs makes many objects and no garbage, so the first collection comes late."""
+def schedule_collections() -> None:
+    # Importing the SDKs makes many objects and no garbage, so the first collection comes late.
     gc.set_threshold(1_000_000)
-    # A finished workflow's objects form cycles, which only a full collection frees.
+    # A finished workflow leaves old objects in cycles, so full collections must not be rare.
     gc.callbacks.append(lambda *_: gc.set_threshold(_YOUNG_OBJECTS, 2, 1))
 
 
@@ -22,9 +22,9 @@ def exempt_from_collection() -> None:
 
 
 def limit_fragmentation() -> None:
-    """Call it before any thread starts.
+    """Call it early, as a thread keeps the heap that it first uses.
 
-    glibc would spread a worker's hundred threads over eight heaps for each core. After parsing one
+    glibc would spread a busy worker's threads over eight heaps for each core. After parsing one
     large API model, it would also keep all later blocks of that size in those heaps.
     """
     if platform.libc_ver()[0] == "glibc":

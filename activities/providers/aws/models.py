@@ -15,7 +15,7 @@ from moorage.model.base import Json
 
 class _WithoutDocumentation(JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
-        """The SDK's own also makes each object an OrderedDict, of twice the size."""
+        """Gives plain dicts. The SDK's loader gives OrderedDicts, which are twice the size."""
         for suffix, unpack in ((".json", bytes), (".json.gz", gzip.decompress)):
             if (path := Path(file_path + suffix)).is_file():
                 return json.loads(unpack(path.read_bytes()), object_hook=_undocumented)

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from pathlib import Path
 
-from temporalio.service import ConnectConfig, ServiceClient
+from temporalio.service import ConnectConfig, GrpcCompression, ServiceClient
 
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.gateway.profile import read_profile, write_profile
@@ -35,7 +35,8 @@ async def run_gateway(
     async def pages_address() -> str:
         return pages
 
-    service = await ServiceClient.connect(ConnectConfig(temporal, lazy=True))
+    config = ConnectConfig(temporal, lazy=True, grpc_compression=GrpcCompression.NONE)
+    service = await ServiceClient.connect(config)
     async with (
         serving_rpc(unchanged_to(temporal), token, host, ports[0]),
         serving_web(listener, service, pages_address, token, _ADVICE),

@@ -32,7 +32,7 @@ class Model(Spec):
 
     def overlaid(self, *others: "Model | None") -> "Model":
         """This model with `others` laid over it, and everything moved under `containers`."""
-        role, containers, api = None, [Container()], Json()
+        role, containers, api = self.role, [Container()], Json()
         for layer in filter(None, [self, *others]):
             role, containers = layer.role or role, layer._applied_to(containers)
             api = merged(api, layer.api)
