@@ -192,10 +192,12 @@ async def test_a_strangers_worker_cannot_repeat_an_activity(served, client):
         task_queue="theirs",
         search_attributes=TypedSearchAttributes([unlisted]),
     )
-    command = {
-        name: getattr(create, name)
-        for name in ("activity_id", "activity_type", "task_queue", "header", "input")
-    } | {"start_to_close_timeout": {"seconds": 60}, "heartbeat_timeout": {"seconds": 5}}
+    copied = ("activity_id", "activity_type", "header", "input")
+    command = {name: getattr(create, name) for name in copied} | {
+        "task_queue": {"name": "moorage"},  # The stack's own is not served once it is down.
+        "start_to_close_timeout": {"seconds": 60},
+        "heartbeat_timeout": {"seconds": 5},
+    }
     schedule = {
         "command_type": "COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK",
         "schedule_activity_task_command_attributes": command,
