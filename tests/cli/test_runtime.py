@@ -1,12 +1,19 @@
 """Commands with the embedded server, and with a cluster."""
 
+import asyncio
 import json
+import os
 import re
 import signal
 import stat
+from datetime import timedelta
 
 import pytest
+from temporalio.api.workflowservice import v1 as api
+from temporalio.service import RPCStatusCode
 
+from moorage.runtime.client.connection import await_server
+from moorage.runtime.embedded.server import EmbeddedServer
 from tests.support.cli import finish
 from tests.support.stacks import address, stack
 from tests.support.temporal import closed_port
@@ -45,6 +52,27 @@ def test_temporals_profile_file_names_a_cluster_too(cli):
 
     assert_one_line(cli.run("status", XDG_CONFIG_HOME=str(cli.folder)), address)
     assert not cli.home.exists()
+
+
+@pytest.mark.slow
+async def test_queries_of_a_busy_workflow_wait_their_turn_and_are_not_refused(tmp_path):
+    with EmbeddedServer(tmp_path, os.environ) as server:
+        client = await await_server(server)
+        service, here = client.workflow_service, {"namespace": "default"}
+        busy = await client.start_workflow("Busy", id="busy", task_queue="by-hand")
+        poll = api.PollWorkflowTaskQueueRequest(**here, task_queue={"name": "by-hand"})
+        first = await service.poll_workflow_task_queue(poll, retry=True)
+        done = api.RespondWorkflowTaskCompletedRequest(**here, task_token=first.task_token)
+        await service.respond_workflow_task_completed(done)
+        await busy.signal("anything")  # Nobody takes the task that this makes.
+        query = api.QueryWorkflowRequest(
+            **here, execution={"workflow_id": "busy"}, query={"query_type": "report"}
+        )
+
+        asking = (service.query_workflow(query, timeout=timedelta(seconds=2)) for _ in range(5))
+        errors = await asyncio.gather(*asking, return_exceptions=True)
+
+    assert RPCStatusCode.RESOURCE_EXHAUSTED not in [error.status for error in errors]
 
 
 @pytest.mark.slow

@@ -31,6 +31,8 @@ _SETTINGS = (
     # Without these two, every timer and retry takes at least a second.
     'history.timerProcessorMaxTimeShift="10ms"',
     "history.timerProcessorMaxPollRPS=1000",
+    # By default a busy workflow refuses a second query, and the SDK sends it again a second later.
+    "history.MaxBufferedQueryCount=100",
 )
 # Any web page can post to the HTTP API, and it cannot be turned off. No Host matches this name.
 _NO_HTTP_API = 'frontend.httpAllowedHosts=["no host"]'
