@@ -19,7 +19,8 @@ from moorage.activities.providers.kubernetes.drain import drain
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.activities.support.context import context, resume_from
-from moorage.activities.support.polling import Poller, run_was_cancelled, with_retries
+from moorage.activities.support.polling import with_retries
+from moorage.activities.support.write_polling import WritePoller, run_was_cancelled
 from moorage.decisions.budget import growth
 from moorage.decisions.classify import name_is_taken
 from moorage.decisions.destruction import SEE_THE_PLAN, Approval, Grounds, Handover, Preemption
@@ -57,7 +58,7 @@ class Converger:
         self._registry, self._store = registry, store
         self._task, self._checkpoint = task, checkpoint
         self._ref, self._stack, self._node = task.ref, task.resource.stack, task.resource.node
-        self._poller = Poller(self._node.timeout, checkpoint, self._announce)
+        self._poller = WritePoller(self._node.timeout, checkpoint, self._announce)
         self._destroyer = Destroyer(registry, store, self._stack, self._poller, checkpoint)
         self._observed: Observation | None = None
         self._create_reply = ""

@@ -11,7 +11,8 @@ from moorage.activities.providers.base import ResourceAdapter
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.activities.support.context import context, resume_from
-from moorage.activities.support.polling import Poller, with_retries
+from moorage.activities.support.polling import with_retries
+from moorage.activities.support.write_polling import WritePoller
 from moorage.decisions.plan import labels_are_gone
 from moorage.model.errors import CloudError
 from moorage.model.messages import Checkpoint, DeleteTask, Done
@@ -33,7 +34,7 @@ class Deleter:
     ) -> None:
         self._registry, self._store = registry, store
         self._task, self._ref, self._checkpoint = task, task.ref, checkpoint
-        self._poller = Poller(task.timeout, checkpoint, self._announce)
+        self._poller = WritePoller(task.timeout, checkpoint, self._announce)
         self._destroyer = Destroyer(registry, store, task.stack, self._poller, checkpoint)
         self._adapter: ResourceAdapter[Any, Any]
 

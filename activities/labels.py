@@ -8,7 +8,8 @@ from temporalio import activity
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.activities.support.context import context
-from moorage.activities.support.polling import Poller, with_retries
+from moorage.activities.support.polling import with_retries
+from moorage.activities.support.write_polling import WritePoller
 from moorage.decisions.classify import name_is_taken
 from moorage.model.errors import CloudError
 from moorage.model.messages import Done, LabelTask, LabelUpdate
@@ -51,7 +52,7 @@ async def _write(
     registry: Registry, store: StateStore, task: LabelTask, label_update: LabelUpdate
 ) -> None:
     kind = await with_retries(partial(registry.open, label_update.ref.kind, task.identity))
-    poller, sent = Poller(_TIMEOUT), False
+    poller, sent = WritePoller(_TIMEOUT), False
 
     async def step() -> bool | None:
         nonlocal sent

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from temporalio import client, worker
 from temporalio.exceptions import ApplicationError
 
-from moorage.activities.support.polling import RetryActivity
 from moorage.activities.support.secrets import HIDDEN, Secrets
 from moorage.activities.support.truncation import truncated
+from moorage.activities.support.write_polling import RetryActivity
 from moorage.model.candidate import Candidate
 from moorage.model.excerpts import excerpt
 from moorage.model.location import Location

@@ -3,6 +3,9 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 from benchmarks.workloads import kubeflow
 from moorage.stackfile.kinds import MODELS
@@ -40,3 +43,14 @@ def test_a_client_loads_no_sdk_no_worker_and_no_schema_of_another_kind(tmp_path)
     assert [name for name in UNUSED if name in modules] == []
     unused_kinds = MODELS.keys() - {each["kind"] for each in stack["resources"].values()}
     assert unused_kinds.isdisjoint(built)
+
+
+@pytest.mark.parametrize("example", ["eks-gpu", "llm-endpoint", "gpu-pool"])
+def test_checking_a_file_loads_no_temporal_so_that_the_server_starts_first(example):
+    file = Path(__file__).parents[2] / "examples" / f"{example}.yaml"
+    command = [sys.executable, "-X", "importtime", "-m", "moorage", "validate", file]
+
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    assert "moorage.stackfile.validation" in imports
+    assert "temporalio" not in imports
