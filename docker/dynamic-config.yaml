@@ -2,5 +2,6 @@
 history.timerProcessorMaxTimeShift:
   - value: 100ms
 # By default a busy workflow refuses a second query, and the SDK sends it again a second later.
+# The answers travel in one message of at most 4 MB, so only a few may wait.
 history.MaxBufferedQueryCount:
-  - value: 100
+  - value: 4

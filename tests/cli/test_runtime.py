@@ -6,13 +6,14 @@ import os
 import re
 import signal
 import stat
+import time
 from datetime import timedelta
 
 import pytest
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCStatusCode
 
-from moorage.runtime.client.connection import await_server
+from moorage.runtime.client.connection import await_server, pollers
 from moorage.runtime.embedded.server import EmbeddedServer
 from tests.support.cli import finish
 from tests.support.stacks import address, stack
@@ -69,10 +70,11 @@ async def test_queries_of_a_busy_workflow_wait_their_turn_and_are_not_refused(tm
             **here, execution={"workflow_id": "busy"}, query={"query_type": "report"}
         )
 
-        asking = (service.query_workflow(query, timeout=timedelta(seconds=2)) for _ in range(5))
+        asking = (service.query_workflow(query, timeout=timedelta(seconds=2)) for _ in range(3))
         errors = await asyncio.gather(*asking, return_exceptions=True)
 
-    assert RPCStatusCode.RESOURCE_EXHAUSTED not in [error.status for error in errors]
+    ran_out = {RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED}
+    assert {error.status for error in errors} <= ran_out
 
 
 @pytest.mark.slow
@@ -87,7 +89,11 @@ async def test_a_cluster_needs_a_live_worker(cli, temporal):
     read_until(worker, "Serving")
     assert cli.run("up", file).returncode == 0
 
+    async def has_gone_quiet():
+        return time.time() - max((await pollers(client)).values()) > 2
+
     worker.kill()  # Temporal still lists it.
+    await until(has_gone_quiet)
     assert_one_line(cli.run("status"), "no worker")
 
 

@@ -32,7 +32,8 @@ _SETTINGS = (
     'history.timerProcessorMaxTimeShift="10ms"',
     "history.timerProcessorMaxPollRPS=1000",
     # By default a busy workflow refuses a second query, and the SDK sends it again a second later.
-    "history.MaxBufferedQueryCount=100",
+    # The answers travel in one message of at most 4 MB, so only a few may wait.
+    "history.MaxBufferedQueryCount=4",
 )
 # Any web page can post to the HTTP API, and it cannot be turned off. No Host matches this name.
 _NO_HTTP_API = 'frontend.httpAllowedHosts=["no host"]'
