@@ -27,6 +27,7 @@ def outcomes(items):
 @pytest.mark.slow
 async def test_a_run_outlives_its_worker_in_one_connected_trace(cli, sim, collector, client):
     cli.environ |= collector.environment
+    cli.environ["OTEL_METRIC_EXPORT_INTERVAL"] = "3600000"  # A worker exports once, as it stops.
     sim.scenario.stock = [StockRule(type="ml.g5.xlarge")]
     throttle = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
     creating, killed = threading.Event(), threading.Event()

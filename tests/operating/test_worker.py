@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from tests.access.served import events
 from tests.operating.gateway import gateway
 from tests.operating.workers import Worker
 from tests.support.stacks import address, stack
@@ -25,9 +26,13 @@ async def test_a_worker_that_is_told_to_stop_hands_its_work_on(cli, sim, client)
     Worker(cli)
 
     assert first.process.returncode == 0
-    # Work that was only dropped would wait out the heartbeat.
-    assert (await asyncio.wait_for(run.result(), 100))["outcome"] == "ready"
+    assert (await run.result())["outcome"] == "ready"
     assert len(sim.ledger.created()) == 1
+    # Work that was only dropped would have waited out its heartbeat.
+    [child] = await events(run, "child_workflow_execution_started")
+    child = client.get_workflow_handle(child.workflow_execution.workflow_id)
+    tries = await events(child, "activity_task_started")
+    assert not any(each.last_failure.HasField("timeout_failure_info") for each in tries)
 
 
 @pytest.mark.slow

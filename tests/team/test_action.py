@@ -1,6 +1,8 @@
 import json
 import shutil
 import threading
+import time
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,6 +12,7 @@ from moorage.runtime.embedded.install import fetched
 from tests.support.action import ACTION, STEPS, Job
 from tests.support.checkout import ROOT, run
 from tests.support.clock import fast_forward
+from tests.support.waiting import until
 
 EXAMPLES = ROOT / "examples/ci"
 AWKWARD = "<b>bold</b> ```\n```\n# [link](x) \x1b[31mred\r::error::false ##[error]alarm 100%0A"
@@ -99,11 +102,12 @@ def test_a_pull_requests_life_on_runners_that_share_nothing(cli, sim):
 
 
 @pytest.mark.slow
-def test_reap_deletes_what_no_job_did(cli, sim):
+async def test_reap_deletes_what_no_job_did(cli, sim):
     file = cli.folder / "preview.yaml"
     file.write_text(file.read_text().replace("ttl: 8h", "ttl: 1s"))
-    Job(cli, "up").run(command="up", **PREVIEW)
+    report = Path(Job(cli, "up").run(command="up", **PREVIEW).outputs["report"])
     assert sim.ledger.created("sagemaker.endpoint")
+    await until(lambda: time.time() > json.loads(report.read_text())["expires"])
     reaped = Job(cli, "reap").run(command="reap", regions="us-east-1")
     assert (reaped.status, reaped.outputs["outcome"], sim.ledger.live()) == (0, "done", [])
 
