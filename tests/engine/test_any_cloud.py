@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from tests.engine.test_network_follows import BUSY
-from tests.support.clock import fast_forward, fill_leftovers
+from tests.support.clock import BUSY, fast_forward, fill_leftovers
 from tests.support.stacks import out, stack
 from tests.support.waiting import until
 from tests.support.world import World

@@ -20,6 +20,18 @@ def priced(price, limits=None, top=None, zones=ZONES[:1], **fields):
     return stack(top={"limits": limits or {}, **(top or {})}, main=cluster(), gpus=gpus)
 
 
+def leave_a_racer_behind(world):
+    """The first zone's racer takes an hour to fail, and the second does not win before it began."""
+    world.set(stock=out(ZONES[0]), durations={"stockout": 3600, "node_pool": 600})
+
+    def let_one_win(call):
+        if "gpus" in call.target and len(world.ledger.created(named="gpus")) == 2:
+            world.set(durations={"node_pool": 0.2})
+            world.sim.skip(600)
+
+    world.sim.after("nodePools.create", let_one_win, times=99)
+
+
 def error_of(plan, key):
     return next(step.error.message for step in plan.errors if step.key == key)
 
@@ -53,7 +65,7 @@ async def test_a_plan_has_its_cost_and_is_held_to_the_limit(world):
 
 @pytest.mark.parametrize("limits", [{"gpus": 2}, {"cost_per_hour": 110}], ids=["gpus", "cost"])
 async def test_a_new_pool_waits_for_the_room_that_another_pools_leftover_holds(world, limits):
-    world.set(stock=out(ZONES[0]), durations={"stockout": 3600})
+    leave_a_racer_behind(world)
     document = priced(50, limits, zones=ZONES[:2], placement={"race": 2})
     assert (await world.ready(document)).cleanup
     document["resources"]["more"] = priced(50, zones=ZONES[1:2])["resources"]["gpus"]
@@ -71,7 +83,7 @@ async def test_a_new_pool_waits_for_the_room_that_another_pools_leftover_holds(w
 
 @pytest.mark.parametrize("limits", [{"gpus": 3}, {"cost_per_hour": 160}], ids=["gpus", "cost"])
 async def test_a_pool_grows_only_once_another_pools_leftover_has_gone(world, limits):
-    world.set(stock=out(ZONES[0]), durations={"stockout": 3600})
+    leave_a_racer_behind(world)
     document = priced(50, limits, zones=ZONES[:2], placement={"race": 2})
     more = document["resources"]["more"] = priced(50, zones=ZONES[1:2])["resources"]["gpus"]
     raced = await world.ready(document)

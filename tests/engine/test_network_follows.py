@@ -3,13 +3,12 @@
 import pytest
 
 from tests.engine.test_region_failover import EAST, WEST, clusters
-from tests.support.clock import fast_forward, fill_leftovers
+from tests.support.clock import BUSY, fast_forward, fill_leftovers
 from tests.support.stacks import cluster, out, pool, stack
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
 
-BUSY = {"status": 400, "message": "Cluster is running incompatible operation x."}
 THROTTLE = {"status": 429, "message": "Rate Limit Exceeded"}
 
 

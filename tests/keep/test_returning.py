@@ -3,7 +3,16 @@
 import pytest
 
 from moorage.handlers.state import StateHandlers
-from tests.keep.support import CLOUDS, NO_SPOT, is_idle, pools, reasons, settled, spot_stack
+from tests.keep.support import (
+    CLOUDS,
+    NO_SPOT,
+    capacity_of,
+    is_idle,
+    pools,
+    reasons,
+    settled,
+    spot_stack,
+)
 from tests.support.stacks import endpoint, out, scaling, stack
 from tests.support.waiting import until
 from tests.support.world import actions
@@ -40,7 +49,8 @@ async def test_the_old_pool_goes_only_once_the_better_one_has_stayed_whole(world
     report = await world.report_when("t", lambda report: report.moves)
     assert reasons(report) == [("return", "on-demand", "spot")]
     new = world.ledger.created(named="gpus")[-1]
-    [loss] = [each for each in world.ledger.losses(named="gpus") if each.resource.machines]
+    losses = world.ledger.losses(named="gpus")  # A failed try at spot may have filled too.
+    [loss] = [each for each in losses if capacity_of(each.resource) == "on-demand"]
     assert new.number in loss.beside
     assert loss.time >= new.filled[0][0] + 1
 

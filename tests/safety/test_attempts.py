@@ -107,7 +107,7 @@ async def test_a_cancel_deletes_what_its_run_made_and_says_by_what_right(home, s
 
     cancel = home.start("cancel", "t", "--json")
     assert any("Staying to remove" in line for line in cancel.stderr)
-    deliver(sim)
+    fill_leftovers(sim)
 
     [entry] = json.loads(finish(cancel).stdout)["destroyed"]
     assert (entry["key"], entry["authority"], sim.ledger.gpus) == ("gpus", "cancel", 0)

@@ -4,6 +4,7 @@ import contextlib
 
 from moorage.sim import Scenario
 
+BUSY = {"status": 400, "message": "Cluster is running incompatible operation x."}
 _LONGEST_HOLD = 3600
 _STILL_CREATING = {
     "gke.node_pool": (
