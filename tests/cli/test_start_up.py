@@ -3,12 +3,12 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from benchmarks.workloads import kubeflow
 from moorage.stackfile.kinds import MODELS
+from tests.support.checkout import ROOT
 
 SERVED_UP = """
 import json, sys
@@ -47,7 +47,7 @@ def test_a_client_loads_no_sdk_no_worker_and_no_schema_of_another_kind(tmp_path)
 
 @pytest.mark.parametrize("example", ["eks-gpu", "llm-endpoint", "gpu-pool"])
 def test_checking_a_file_loads_no_temporal_so_that_the_server_starts_first(example):
-    file = Path(__file__).parents[2] / "examples" / f"{example}.yaml"
+    file = ROOT / "examples" / f"{example}.yaml"
     command = [sys.executable, "-X", "importtime", "-m", "moorage", "validate", file]
 
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
