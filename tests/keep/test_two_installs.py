@@ -1,7 +1,10 @@
 """One install moves a pool after another has planned to keep it."""
 
+import time
+
 import pytest
 
+from moorage.activities.providers.gcp.descriptions import Description
 from tests.keep.support import CLOUDS, NO_SPOT, lose_spot, pools, settled, spot_stack
 from tests.support.stacks import address, endpoint, out
 from tests.support.waiting import until
@@ -101,3 +104,22 @@ async def test_what_was_replaced_on_request_is_not_replaced_again(world):
 
     await assert_edits_the_successor(world, other, run, document)
     assert len(world.ledger.created(named="-ip")) == 2
+
+
+async def test_the_time_spent_before_a_second_plan_does_not_count_against_the_ttl(world):
+    await world.ready(spot_stack())
+    world.set(stock=NO_ENDPOINT)
+    other, document = await world.other_install(), relabelled(spot_stack(top={"ttl": "1h"}), "ml")
+    document["resources"] |= {"early": address(), "late": address(after="gpus")}
+    run = await start_held_up(other, document)
+
+    held_since = time.time()
+    lose_spot(world, stock=[*NO_SPOT, *NO_ENDPOINT])
+    await settled(world, ("on-demand", 2))
+    held_for = time.time() - held_since
+
+    await assert_edits_the_successor(world, other, run, document)
+    # An address's description cannot change, so it still has the expiry that it was made with.
+    descriptions = [each.body["description"] for each in world.ledger.created("gcp.address")]
+    early, late = (Description.read(each).ownership.expires for each in descriptions)
+    assert late - early >= int(held_for)
