@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.clock import BUSY, fast_forward, fill_leftovers
+from tests.support.clock import fast_forward, fill_leftovers
 from tests.support.stacks import out, stack
 from tests.support.waiting import until
 from tests.support.world import World
@@ -119,7 +119,6 @@ async def test_gpus_that_come_after_a_kill_decide_the_cloud(world):
     await until(world.gpu_pools)
     await run.handle.terminate()
     await world.report_when("t", lambda report: report.finished)
-    world.sim.inject("clusters.delete", error=BUSY)  # If one is on its way.
     fill_leftovers(world.sim)
     await world.cleaned("t")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.engine.test_region_failover import EAST, WEST, clusters
-from tests.support.clock import BUSY, fast_forward, fill_leftovers
+from tests.support.clock import fast_forward, fill_leftovers
 from tests.support.stacks import cluster, out, pool, stack
 from tests.support.waiting import until
 
@@ -74,7 +74,6 @@ async def test_gpus_that_come_after_a_kill_decide_which_network_counts(world, en
     if end == "terminate":
         await run.handle.terminate()
         await world.report_when("t", lambda report: report.finished)
-        world.sim.inject("clusters.delete", place=EAST, error=BUSY)  # If one is on its way.
         fill_leftovers(world.sim)
         assert {each.key for each in (await world.cleaned("t")).kept} == {"net", "main", "gpus"}
     else:

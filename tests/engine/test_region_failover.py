@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clock import BUSY, fill_leftovers
+from tests.support.clock import fill_leftovers
 from tests.support.stacks import address, cluster, out, pool, stack
 from tests.support.waiting import until
 from tests.support.world import outcomes
@@ -140,7 +140,6 @@ async def test_a_move_that_is_stopped_leaves_no_leftover(world, step, end):
     await world.report_when("t", lambda report: report.finished)
     # The failed pool would fill too, and be kept.
     await until(lambda: WEST not in [each.place for each in world.gpu_pools()])
-    world.sim.inject("clusters.delete", place=EAST, error=BUSY)  # If one is on its way.
     fill_leftovers(world.sim)
     report = await world.cleaned("t")
 

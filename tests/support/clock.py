@@ -4,19 +4,16 @@ import contextlib
 
 from moorage.sim import Scenario
 
-BUSY = {"status": 400, "message": "Cluster is running incompatible operation x."}
 _LONGEST_HOLD = 3600
-_STILL_CREATING = {
-    "gke.node_pool": (
-        "nodePools.delete",
-        "FAILED_PRECONDITION",
-        "Cluster is running incompatible operation x.",
-    ),
-    "sagemaker.endpoint": (
-        "sagemaker:DeleteEndpoint",
-        "ValidationException",
-        'Cannot update in-progress endpoint "x".',
-    ),
+_BUSY = {
+    "status": 400,
+    "code": "FAILED_PRECONDITION",
+    "message": "Cluster is running incompatible operation x.",
+}
+_IN_PROGRESS = {
+    "status": 400,
+    "code": "ValidationException",
+    "message": 'Cannot update in-progress endpoint "x".',
 }
 _THROTTLED = {
     "*.delete": {"status": 429, "message": "Rate Limit Exceeded"},
@@ -45,10 +42,13 @@ def fill_leftovers(sim):
 
     A delete that is already on its way is refused, as if it had come just before the machines.
     """
-    for kind, (call, code, message) in _STILL_CREATING.items():
-        refusal = {"status": 400, "code": code, "message": message}
-        for each in sim.ledger.live(kind):
-            if not each.is_whole:
-                sim.inject(call, place=each.place, target=each.name, error=refusal)
+    for each in [each for each in sim.ledger.live() if not each.is_whole]:
+        itself = {"place": each.place, "target": each.name}
+        if each.kind == "sagemaker.endpoint":
+            sim.inject("sagemaker:DeleteEndpoint", **itself, error=_IN_PROGRESS)
+        if each.kind == "gke.node_pool":
+            sim.inject("nodePools.delete", **itself, error=_BUSY)
+        if each.kind in ("gke.node_pool", "gke.cluster"):
+            sim.inject("clusters.delete", place=each.place, error=_BUSY)
     sim.restock()
     fast_forward(sim)
