@@ -56,12 +56,6 @@ async def stranger(cli):
     return await Client.connect(f"127.0.0.1:{port}")
 
 
-async def events(handle, kind):
-    attributes = f"{kind}_event_attributes"
-    history = await handle.fetch_history()
-    return [getattr(event, attributes) for event in history.events if event.HasField(attributes)]
-
-
 async def start_copy(client, started, workflow_id, workflow_type=None):
     request = StartWorkflowExecutionRequest(
         namespace="default",

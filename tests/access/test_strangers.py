@@ -10,8 +10,9 @@ from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSear
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from moorage.runtime.access.keys import Keys
-from tests.access.served import events, is_refused, start_copy, stranger
+from tests.access.served import is_refused, start_copy, stranger
 from tests.support.stacks import address, stack
+from tests.support.temporal import events
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("access")]

@@ -51,12 +51,7 @@ async def test_a_secret_url_is_posted_to_and_stays_out_of_history(temporal, hook
     with Simulator(Scenario.quick()) as sim:
         async with World(temporal, sim, {"MOORAGE_SECRET_HOOK": hook.url}) as world:
             await world.ready(stack(top={"notify": "${secret.HOOK}"}, a=address()))
-
-            async def with_the_refusal():  # A new workflow is listed only after a moment.
-                found = await histories(world.client)
-                return b"the webhook answered 503" in found and found
-
-            history = await until(with_the_refusal)
+            history = await histories(world.client, once_they_hold=b"the webhook answered 503")
 
     assert events(hook) == ["ready", "ready"]
     assert hook.url.removeprefix("http://").encode() not in history

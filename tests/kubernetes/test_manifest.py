@@ -13,8 +13,7 @@ async def test_it_plans_by_field_prunes_and_goes_down_with_no_stored_state(world
     assert kubernetes.get("deployments", "chat")["status"]["availableReplicas"] == 1
     assert kubernetes.get("secrets", "hub")["data"] == {"token": "YS1yZWFsLXNlY3JldA=="}
     assert actions(await world.plan(first)) == {}
-    history = await histories(world.client)
-    assert b"secret.TOKEN" in history
+    history = await histories(world.client, once_they_hold=b"secret.TOKEN")
     assert b"a-real-secret" not in history
     assert b"YS1yZWFsLXNlY3JldA" not in history
 

@@ -37,7 +37,7 @@ async def test_ready_needs_an_address_and_an_answer_and_down_awaits_the_balancer
     (address,) = kubernetes.get("services", "chat")["status"]["loadBalancer"]["ingress"]
     assert report.resources["app"].outputs["url"] == f"http://{address['ip']}:8000"
     assert actions(await world.plan(document)) == {}
-    assert b"a-real-secret" not in await histories(world.client)
+    assert b"a-real-secret" not in await histories(world.client, once_they_hold=b"secret.TOKEN")
 
     balancers = []
     world.sim.before("clusters.delete", lambda _: balancers.append(world.names("gcp.f*")))

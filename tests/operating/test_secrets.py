@@ -67,13 +67,12 @@ async def test_planted_values_reach_the_cloud_and_nothing_else(cli, sim, collect
     log += await worker.stop()
 
     places = {
-        "history": await histories(client),
+        "history": await histories(client, once_they_hold=b"The container logged (hidden)."),
         "telemetry": b"".join(body for _, body in collector.received),
         "log": log.encode(),
         "log file": (cli.folder / "details.log").read_bytes(),
         "plan": (plan.stdout + plan.stderr).encode(),
     }
-    assert b"The container logged (hidden)." in places["history"]
     for place, content in places.items():
         assert b"(hidden)" in content, place
         assert TELLTALE.encode() not in content, place

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from tests.access.served import events
 from tests.operating.gateway import gateway
 from tests.operating.workers import Worker
 from tests.support.stacks import address, stack
+from tests.support.temporal import events
 from tests.support.waiting import until
 
 

@@ -203,9 +203,8 @@ async def test_a_record_with_the_most_attempts_on_the_most_rows_fits_one_payload
 async def test_an_ordinary_stack_is_stored_as_plain_json(world):
     await world.ready(stack(chat=endpoint()))
 
-    history = await histories(world.client)
+    history = await histories(world.client, once_they_hold=b'"kind":"sagemaker.endpoint"')
 
-    assert b'"kind":"sagemaker.endpoint"' in history
     assert ENCODING not in history
 
 

@@ -48,10 +48,24 @@ def _unlistening():
     return bound
 
 
-async def histories(client):
-    """Serialised, a history holds its payloads as plain JSON, unless they are large."""
-    found = [each async for each in client.list_workflows().map_histories()]
-    return b"".join(event.SerializeToString() for each in found for event in each.events)
+async def histories(client, *, once_they_hold=b""):
+    """Serialised, a history holds its payloads as plain JSON, unless they are large.
+
+    A new workflow is listed only after a moment, so what should be there is waited for.
+    """
+
+    async def read():
+        found = [each async for each in client.list_workflows().map_histories()]
+        text = b"".join(event.SerializeToString() for each in found for event in each.events)
+        return once_they_hold in text and text
+
+    return await until(read)
+
+
+async def events(handle, kind):
+    attributes = f"{kind}_event_attributes"
+    history = await handle.fetch_history()
+    return [getattr(event, attributes) for event in history.events if event.HasField(attributes)]
 
 
 class TemporalServer:

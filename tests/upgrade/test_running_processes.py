@@ -7,9 +7,10 @@ import time
 import pytest
 
 from moorage.activities.providers.aws.client import Aws
-from tests.access.served import events, is_refused, live, start_copy, stranger
+from tests.access.served import is_refused, live, start_copy, stranger
 from tests.support.cli import finish
 from tests.support.stacks import address, endpoint, stack
+from tests.support.temporal import events
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]

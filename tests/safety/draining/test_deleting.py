@@ -53,7 +53,7 @@ async def test_a_blocked_drain_keeps_the_old_pool_until_the_budget_allows(linked
     cordons = site.cordons_from_now()
     report = await linked.up(changed, yes=True)
 
-    assert b"to drain, for at most 5s" in await histories(linked.client)
+    assert await histories(linked.client, once_they_hold=b"to drain, for at most 5s")
     assert [first, second, theirs] in cordons
     error = report.resources["gpus"].error
     assert report.outcome == "failed", explain(report)
