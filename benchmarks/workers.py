@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import socket
 from collections.abc import Sequence
 
 import psutil
@@ -13,11 +12,11 @@ from moorage.model.base import Json
 from moorage.runtime.client.connection import data_converter
 from moorage.runtime.client.stacks import Stacks
 from moorage.runtime.embedded.binary import temporal_binary
+from moorage.runtime.ports import free_port
 
 
 async def start_server(rig: Rig, *settings: str) -> Client:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     rig.start(
         temporal_binary(),
         *("server", "start-dev", "--headless", "--ip=127.0.0.1", f"-p{port}"),

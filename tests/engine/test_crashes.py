@@ -9,7 +9,8 @@ import threading
 
 import pytest
 
-from moorage.runtime.embedded.server import HOST, EmbeddedServer
+from moorage.runtime.embedded.server import EmbeddedServer
+from moorage.runtime.ports import HOST
 from moorage.sim import Scenario, Simulator
 from tests.support.cli import Cli, finish
 from tests.support.eks import eks_cluster, node_group

@@ -5,7 +5,7 @@ import json
 
 import requests
 
-from tests.support.temporal import free_port
+from moorage.runtime.ports import free_port
 from tests.support.waiting import until
 
 

@@ -16,6 +16,7 @@ from temporalio.client import Client
 from moorage.runtime.client.connection import data_converter
 from moorage.runtime.embedded.binary import temporal_binary
 from moorage.runtime.embedded.launch import launch_command
+from moorage.runtime.ports import free_port
 from tests.support.waiting import until
 
 SETTINGS = (
@@ -25,14 +26,6 @@ SETTINGS = (
     "matching.numTaskqueueWritePartitions=1",
     "worker.perNamespaceWorkerCount=0",
 )
-
-
-def free_port():
-    """It is left in TIME_WAIT, so the system gives it to nobody who asks for any port."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        with socket.create_connection(listener.getsockname()):
-            listener.accept()[0].close()
-        return listener.getsockname()[1]
 
 
 def closed_port():

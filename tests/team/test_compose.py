@@ -16,10 +16,10 @@ import yaml
 from moorage.activities.providers.registry import is_simulated
 from moorage.runtime.embedded.binary import temporal_binary
 from moorage.runtime.embedded.install import fetched
+from moorage.runtime.ports import free_port
 from tests.support.checkout import ROOT, run
 from tests.support.cli import finish
 from tests.support.stacks import endpoint, stack
-from tests.support.temporal import free_port
 
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")

@@ -19,8 +19,8 @@ from moorage.cli.sessions import in_session
 from moorage.model.ids import TASK_QUEUE
 from moorage.runtime import memory, signals
 from moorage.runtime.client.connect import cluster_settings
-from moorage.runtime.embedded.server import HOST
 from moorage.runtime.gateway.profile import TOKEN_HEADER, read_profile, write_profile
+from moorage.runtime.ports import HOST
 from moorage.stackfile.fields import Duration
 
 if TYPE_CHECKING:

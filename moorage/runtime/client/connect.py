@@ -15,9 +15,10 @@ from moorage.runtime.access.files import KEY
 from moorage.runtime.embedded.binary import Progress
 from moorage.runtime.embedded.disk import needing_room
 from moorage.runtime.embedded.home import home_of, state_folder, state_path
-from moorage.runtime.embedded.server import HOST, EmbeddedServer, noted_ports
+from moorage.runtime.embedded.server import EmbeddedServer, noted_ports
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.gateway.profile import read_profile
+from moorage.runtime.ports import HOST
 
 if TYPE_CHECKING:
     from temporalio.client import Client

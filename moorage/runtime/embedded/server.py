@@ -21,8 +21,7 @@ from moorage.runtime.embedded.locks import Presence
 from moorage.runtime.embedded.older_processes import stop_older_commands
 from moorage.runtime.errors import Unavailable
 from moorage.runtime.gateway.profile import PROFILE
-
-HOST = "127.0.0.1"
+from moorage.runtime.ports import HOST, free_port
 
 _NOTE = "ports.json"
 _RELEASE_SECONDS = 5
@@ -206,16 +205,3 @@ def _await_release(port: int) -> None:
         with contextlib.suppress(OSError), socket.create_server((HOST, port)):
             return
         time.sleep(0.02)
-
-
-def free_port(port: int = 0) -> int:
-    with listen(port) as listener:
-        return int(listener.getsockname()[1])
-
-
-def listen(port: int) -> socket.socket:
-    """Listen on `port` if it is free, and otherwise on any port."""
-    try:
-        return socket.create_server((HOST, port))
-    except OSError:
-        return socket.create_server((HOST, 0))

@@ -10,7 +10,8 @@ from temporalio.client import Client
 
 from moorage.runtime.access.files import LINK, write_private
 from moorage.runtime.access.service import SealedService
-from moorage.runtime.embedded.server import HOST, EmbeddedServer, listen
+from moorage.runtime.embedded.server import EmbeddedServer
+from moorage.runtime.ports import HOST, listen
 
 UI_PORT = 8233
 _HOSTING = "hosting"

@@ -12,8 +12,9 @@ from typing import Self
 
 import psutil
 
-from moorage.runtime.embedded.server import HOST, EmbeddedServer, free_port
+from moorage.runtime.embedded.server import EmbeddedServer
 from moorage.runtime.errors import Unavailable
+from moorage.runtime.ports import HOST, free_port
 
 _START_SECONDS = 60
 

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import json
-import socket
 import subprocess
 import threading
 import time
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from moorage.runtime.ports import free_port
 from moorage.sim.kubernetes.api import Api
 from moorage.sim.kubernetes.eks_tokens import reviewing_tokens
 from moorage.sim.kubernetes_scenario import KubernetesLink
@@ -44,11 +44,13 @@ class ControlPlane:
     def __init__(
         self, folder: Path, programs: Programs, stopping: threading.Event | None = None
     ) -> None:
-        self._folder, self._programs = folder, programs
+        self._folder = folder
+        # They may have to be downloaded, which can take longer than a free port is kept.
+        self._programs = {name: programs(name) for name in PROGRAMS}
         self._stopping = stopping or threading.Event()
         self._exits = contextlib.ExitStack()
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._port, *self._etcd_ports = _free_ports(3)
+        self._port = free_port()
         self.server = f"https://127.0.0.1:{self._port}"
         self.certificate = folder / "certs" / "apiserver.crt"
         self.kubeconfig = folder / "kubeconfig"
@@ -86,7 +88,7 @@ class ControlPlane:
         return watchdog.pid
 
     def _start_etcd(self) -> str:
-        clients, peers = (f"http://127.0.0.1:{port}" for port in self._etcd_ports)
+        clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._start(
             "etcd",
             *("--data-dir=etcd", "--unsafe-no-fsync", f"--listen-peer-urls={peers}"),
@@ -115,7 +117,7 @@ class ControlPlane:
     def _start(self, program: str, *arguments: str) -> None:
         with self._log_of(program).open("w") as log:
             process = self._processes[program] = subprocess.Popen(
-                [self._programs(program), *arguments],
+                [self._programs[program], *arguments],
                 cwd=self._folder,
                 env={"GOGC": "300", "GOMAXPROCS": "1"},  # Less CPU, for a little more memory.
                 stdin=subprocess.DEVNULL,
@@ -152,12 +154,6 @@ def kubeconfig(cluster: Json, user: Json) -> str:
             "current-context": "test",
         }
     )
-
-
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 def _private_key() -> bytes:
