@@ -264,7 +264,7 @@ class Auditor(Audit):
             spec = document["resources"][key]
             for old, successors in self._successors.items():
                 numbers += [new for new in successors if old in numbers and new not in numbers]
-            if asked != _asked(key, document):
+            if asked != _asked(key, document) or self._lost_to_an_edit(key, asked, numbers):
                 self._delivered[key] = (None, [])
             elif numbers and not staying([each for each in made if each.number in numbers]):
                 raise Violation("nothing lost", f"{key} was not edited, and has gone")
@@ -272,6 +272,17 @@ class Auditor(Audit):
             running = any(each.machines or each.number in interrupted for each in standing)
             if spec["kind"] in MACHINES and not (running or "name" in spec):
                 raise Violation("nothing lost", f"{key} no longer has machines")
+
+    def _lost_to_an_edit(self, key, asked, numbers):
+        """An abandoned run gives no report, and may finish an edit that the next takes back."""
+        return any(
+            given.approved_at <= loss.time <= given.until
+            for given in self.history.commands
+            if given.verb == "up" and key in given.document["resources"]
+            if asked != _asked(key, given.document)
+            for loss in self._losses()
+            if loss.what == "delete" and loss.resource.number in numbers
+        )
 
     def _hold_steady(self):
         """Until a `down`, a key that may return runs all that was asked for."""

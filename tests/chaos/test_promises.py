@@ -1,5 +1,6 @@
 """Breaches that no planted bug makes, put to the auditor as ledgers."""
 
+import math
 import time
 from copy import deepcopy
 from types import SimpleNamespace
@@ -128,6 +129,26 @@ def test_an_edit_that_fails_takes_what_worked():
 
     with pytest.raises(Violation, match="nothing lost"):
         trial.up(edited, "cancelled")
+
+
+def take_back_an_abandoned_edit(edited, *, yes=True, until=math.inf):
+    trial, old = in_use()
+    trial.give("up", edited, yes=yes).until = until
+    trial.losses.append(Loss(LATER, "delete", deepcopy(old), 0, []))
+    old.state = "deleted"
+    trial.up(GKE, "ready", [a_marked_pool(number=2, generation=3)])
+
+
+def test_an_abandoned_run_may_finish_its_edit_before_that_is_taken_back():
+    take_back_an_abandoned_edit(OTHER_GPU)
+
+
+@pytest.mark.parametrize(
+    ("edited", "given"), [(GKE, {}), (OTHER_GPU, {"yes": False}), (OTHER_GPU, {"until": LATER - 1})]
+)
+def test_an_abandoned_run_excuses_only_what_it_was_approved_to_edit(edited, given):
+    with pytest.raises(Violation, match="nothing lost"):
+        take_back_an_abandoned_edit(edited, **given)
 
 
 @pytest.mark.parametrize("spare", [a_pool("t-racer"), a_cluster("us-east4-a"), a_model()])
