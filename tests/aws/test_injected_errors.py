@@ -7,7 +7,6 @@ import pytest
 
 from moorage.model.errors import CAPACITY_ERRORS, RETRYABLE
 from tests.aws.driver import EAST, G5, MODEL, NEW_MODEL, NIGHT, WEST, on
-from tests.support.by_hand import aws
 from tests.support.shared import shared
 from tests.support.stacks import endpoint, scaling, stack
 from tests.support.world import explain, outcomes
@@ -23,9 +22,10 @@ def served(case, model=MODEL):
     return stack(case["id"], chat=chat, load=scaling(schedules=NIGHT))
 
 
-def inject(world, case, **rule):
+def inject(world, case, *, landed=False, **rule):
+    """With `landed`, the write takes effect, and gets the answer that its resend would."""
     told = {"message": case["message"], "code": case["code"]}
-    effect = {"error": told | {"status": case["http_status"]}}
+    effect = {"error_after" if landed else "error": told | {"status": case["http_status"]}}
     effect = effect if case["via"] == "http" else {"fail": told}
     world.sim.inject(case["call"], **{"target": case["id"], "place": EAST} | rule, **effect)
     return world.sim.scenario.faults[-1]
@@ -65,11 +65,7 @@ async def stops_there(world, case):
 
 
 async def carries_on_with_its_own_first_try(world, case):
-    def land_first(call):
-        repeat(world, call)
-        inject(world, case)
-
-    world.sim.before(case["call"], land_first, target=case["id"])
+    inject(world, case, landed=True)
     await world.ready(served(case))
     assert case["message"] in str([call.error for call in world.ledger.writes(case["call"])])
     assert places(world, case) == places(world, case, "scaling.target") == [EAST]
@@ -84,24 +80,12 @@ async def keeps_serving(world, case):
 
 
 async def is_still_removed(world, case):
-    def refuse(call):
-        if case["class"] == "not_found":
-            repeat(world, call)
-        inject(world, case)
-
     await world.ready(served(case))
-    world.sim.before(DELETE, refuse, target=case["id"])
+    inject(world, case, landed=case["class"] == "not_found")
     report = await world.down(case["id"], yes=True)
     assert report.outcome == "deleted", explain(report)
     assert case["message"] in str([call.error for call in world.ledger.writes(DELETE)])
     assert places(world, case, "*") == []
-
-
-def repeat(world, call):
-    service, operation = call.name.split(":")
-    client = aws(world.sim, service, call.place)
-    [method] = [m for m, name in client.meta.method_to_api_mapping.items() if name == operation]
-    getattr(client, method)(**call.body)
 
 
 def assert_failed_with(case, report, key):
