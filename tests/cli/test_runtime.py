@@ -10,9 +10,13 @@ import time
 from datetime import timedelta
 
 import pytest
+from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCStatusCode
 
+from moorage.handlers.state import StateHandlers
+from moorage.model.ids import record_id
+from moorage.runtime.client.connect import open_session
 from moorage.runtime.client.connection import await_server, pollers
 from moorage.runtime.embedded.server import EmbeddedServer
 from tests.support.cli import finish
@@ -53,6 +57,26 @@ def test_temporals_profile_file_names_a_cluster_too(cli):
 
     assert_one_line(cli.run("status", XDG_CONFIG_HOME=str(cli.folder)), address)
     assert not cli.home.exists()
+
+
+@pytest.mark.slow
+async def test_a_command_leaves_no_task_of_the_record_for_the_next_to_wait_out(cli):
+    assert cli.run("up", cli.write(stack(ip=address()))).returncode == 0
+
+    async with open_session(cli.environ, log=False) as onlooker:
+        record = onlooker.client.get_workflow_handle(record_id("t"))
+        async with open_session(cli.environ, log=False) as command:
+            await command.attend()
+            command.work_on("t")
+            for _ in range(30):  # After a burst, the server is slower to hand out the next task.
+                await command.stacks.status("t")
+                await record.signal(StateHandlers.restart_clean_up, "none")
+
+        events = [event.event_type async for event in record.fetch_history_events()]
+
+    signalled = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED
+    handled = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
+    assert [each for each in events if each in (signalled, handled)][-1] == handled
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from moorage.activities.providers.registry import Registry
-from moorage.model.ids import TASK_QUEUE, stack_queue
+from moorage.model.ids import TASK_QUEUE, record_id, stack_queue
 from moorage.model.report import Report
 from moorage.runtime.access.service import SealedService
 from moorage.runtime.client.connection import await_server, require_worker
@@ -30,6 +30,8 @@ from moorage.runtime.worker.pool import WorkerPool
 SERVING = "serving"
 _WATCH_SECONDS = 0.5
 _PURGE_SECONDS = 5
+_LAST_TASK_SECONDS = 5
+"""A record's tasks time out after this, so a longer wait for one would save nothing."""
 
 
 def daemon_role(stack: str) -> str:
@@ -48,6 +50,7 @@ class Session:
         self.workers = WorkerPool(client, self._spawn, embedded=server is not None)
         self.stacks = Stacks(client, lambda stack: self._queue(stack_queue(stack)))
         self._wanted_queues: dict[str, Registry | None] = {}
+        self._worked_on: set[str] = set()
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: BaseException | None = None
 
@@ -61,11 +64,15 @@ class Session:
             self._background += [self._spawn(self._purge_foreign_runs())]
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, error_type: object, *_: object) -> None:
         self._owner = None
         for task in self._background:
             task.cancel()
-        await self.workers.stop(*self.workers.queues)
+        try:
+            if error_type is None and TASK_QUEUE in self.workers.queues:
+                await self._let_records_finish()
+        finally:
+            await self.workers.stop(*self.workers.queues)
         await asyncio.gather(*self._background, return_exceptions=True)
         if self.ui:
             self.ui.close()
@@ -95,6 +102,7 @@ class Session:
 
     def work_on(self, stack: str) -> None:
         """Serve the stack's task queue, which resumes any of its unfinished work."""
+        self._worked_on.add(stack)
         self._serve_queue(stack_queue(stack), self.registry)
 
     def private_queue(self) -> str:
@@ -143,6 +151,21 @@ class Session:
         if self._wanted_queues.keys() - self.workers.queues and not self.is_client:
             for queue, registry in self._wanted_queues.items():
                 self.workers.start(queue, registry)
+
+    async def _let_records_finish(self) -> None:
+        """A task that reaches a worker as it stops is lost, and the next command would wait it out.
+
+        A stack's last activities give its record such tasks, so their workers stop first.
+        """
+        await self.workers.stop(*self.workers.queues - {TASK_QUEUE})
+        with contextlib.suppress(TimeoutError, RPCError):
+            async with asyncio.timeout(_LAST_TASK_SECONDS):
+                for stack in self._worked_on:
+                    record = self.client.get_workflow_handle(record_id(stack))
+                    while (await record.describe()).raw_description.HasField(
+                        "pending_workflow_task"
+                    ):
+                        await asyncio.sleep(0.01)
 
     async def _watch(self, server: EmbeddedServer) -> None:
         """Restart a server that dies, and take over from a `serve` that leaves."""
