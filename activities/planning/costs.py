@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from moorage.activities.providers.registry import Registry, provider_of
 from moorage.decisions.groups import Nodes
 from moorage.decisions.key_prices import KeyPrices
+from moorage.decisions.spend import kept_rate
 from moorage.model.cost import Rate
 from moorage.model.graph import StackGraph
 from moorage.model.messages import ObservedState, PlanResult
@@ -115,8 +116,8 @@ class _Pricer:
         return [each for each in around if own is None or each in own] or own or around
 
     async def _rate_of(self, ref: ResourceRef) -> Rate | None:
-        """At the stack file's size. With no limit, an unchanged resource keeps its price."""
-        known, entry = self.record.spend.rates.get(ref.address), self.record.entries.get(ref.key)
+        """At the stack file's size."""
+        known = self.record.spend.rates.get(ref.address)
         if not self.nodes:  # No price is worth delaying a `down` for.
             return known
         specs = self.specs[ref.key].with_alternatives() if ref.key in self.specs else []
@@ -124,8 +125,8 @@ class _Pricer:
             machines = [Machines(ref.candidate, _nodes(ref))] if _nodes(ref) else []
             return known or await self._rate(ref.kind, _region(ref), machines)
         machines = spec.machines(ref.candidate)
-        if known and not self.patient and entry and entry.digest == self.nodes[ref.key].digest:
-            return known.sized(sum(each.count for each in machines))
+        if kept := kept_rate(self.record, ref, self.nodes[ref.key]):
+            return kept.sized(sum(each.count for each in machines))
         rate = await self._rate(ref.kind, _region(ref), machines)
         if rate and known:
             rate.price = rate.price or known.price
