@@ -16,6 +16,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from moorage.activities.providers.registry import Registry
+from moorage.activities.state.recovery import if_found
 from moorage.model.ids import TASK_QUEUE, record_id, stack_queue
 from moorage.model.report import Report
 from moorage.runtime.access.service import SealedService
@@ -161,11 +162,12 @@ class Session:
         with contextlib.suppress(TimeoutError, RPCError):
             async with asyncio.timeout(_LAST_TASK_SECONDS):
                 for stack in self._worked_on:
-                    record = self.client.get_workflow_handle(record_id(stack))
-                    while (await record.describe()).raw_description.HasField(
-                        "pending_workflow_task"
-                    ):
+                    while await self._record_has_task(stack):
                         await asyncio.sleep(0.01)
+
+    async def _record_has_task(self, stack: str) -> bool:
+        found = await if_found(self.client.get_workflow_handle(record_id(stack)).describe())
+        return found is not None and found.raw_description.HasField("pending_workflow_task")
 
     async def _watch(self, server: EmbeddedServer) -> None:
         """Restart a server that dies, and take over from a `serve` that leaves."""
