@@ -5,6 +5,8 @@ from temporalio import activity
 from moorage.activities.planning.inspector import Inspector
 from moorage.activities.planning.mover import Mover
 from moorage.activities.planning.planner import Planner
+from moorage.activities.pricing import add_price
+from moorage.activities.providers.desired import desired_from
 from moorage.activities.providers.kubernetes.drain.cordons import lift_leftover_cordons
 from moorage.activities.support.context import context
 from moorage.decisions.plan import plan_step
@@ -41,4 +43,7 @@ async def inspect_again(task: InspectTask) -> Inspection:
         mover=Mover(context().registry, steps, deleting_first=deleting_first),
     )
     existing = await inspector.inspect(resource.node, resource, replace=task.replace)
+    if observed := existing.current:
+        desired = desired_from(resource, inspector.registry.secrets, observed.ref.kind)
+        await add_price(inspector.registry, desired.spec, observed)
     return Inspection(existing=existing, step=plan_step(resource.node, existing))

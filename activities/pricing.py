@@ -4,7 +4,7 @@ import asyncio
 
 from moorage.activities.providers.registry import Registry, provider_of
 from moorage.model.offering import Offering
-from moorage.model.price import Price, Quote, price_outputs
+from moorage.model.price import Quote, price_outputs
 from moorage.model.resource import Observation, ResourceRef
 from moorage.stackfile.kinds.gcp.base import region_of
 from moorage.stackfile.resource import Resource
@@ -50,10 +50,11 @@ async def with_obtainability(registry: Registry, offerings: list[Offering]) -> l
     return list(await asyncio.gather(*map(advised, offerings)))
 
 
-async def add_price(
-    registry: Registry, spec: Resource, observed: Observation, kept: Price | None = None
-) -> None:
-    """Give a resource with `candidates` the outputs `price` and `price_date`."""
-    if observed.outputs and spec.gpus_by_candidate():
-        price = kept or (await quote(registry, spec, observed.ref)).price
-        observed.outputs |= price_outputs(price)
+def shows_price(spec: Resource, observed: Observation) -> bool:
+    """A resource with `candidates` has the outputs `price` and `price_date`."""
+    return bool(observed.outputs and spec.gpus_by_candidate())
+
+
+async def add_price(registry: Registry, spec: Resource, observed: Observation) -> None:
+    if shows_price(spec, observed):
+        observed.outputs |= price_outputs((await quote(registry, spec, observed.ref)).price)

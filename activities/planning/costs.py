@@ -5,13 +5,14 @@ import time
 from collections.abc import Awaitable, Collection, Mapping
 from dataclasses import dataclass
 
+from moorage.activities.pricing import shows_price
 from moorage.activities.providers.registry import Registry, provider_of
 from moorage.decisions.groups import Nodes
 from moorage.decisions.key_prices import KeyPrices
-from moorage.decisions.spend import kept_rate
 from moorage.model.cost import Rate
 from moorage.model.graph import StackGraph
 from moorage.model.messages import ObservedState, PlanResult
+from moorage.model.price import price_outputs
 from moorage.model.references import REFERENCE
 from moorage.model.resource import Observation, ResourceRef
 from moorage.model.state import Record
@@ -25,7 +26,10 @@ from moorage.stackfile.resource import Resource
 async def price_plan(
     registry: Registry, record: Record, graph: StackGraph, nodes: Nodes, planned: PlanResult
 ) -> dict[str, KeyPrices]:
-    """By key. A portable resource that is still to be placed is priced on each of its clouds."""
+    """By key. A portable resource that is still to be placed is priced on each of its clouds.
+
+    What runs gets its price among its outputs here, so that they agree with the cost.
+    """
     patient = any(node.has_cost_limit for node in nodes.values())
     racing = {part for key in planned.races for part in graph.portable[key].keys}
 
@@ -82,6 +86,8 @@ class _Pricer:
         most, updated, seen = self._most_machines(key), None, {}
         for each in filter(None, [*rates, *(rate for _, rate in choices)]):
             each.varies = most > 0
+        if current and spec and shows_price(spec, current):
+            current.outputs |= price_outputs(rates[-1].price if rates[-1] else None)
         if current and (rate := rates[-1]):
             now = _before_changes(current, rate)
             held.append((current.ref, now.sized(current.size) if rate.is_pool else now))
@@ -116,7 +122,7 @@ class _Pricer:
         return [each for each in around if own is None or each in own] or own or around
 
     async def _rate_of(self, ref: ResourceRef) -> Rate | None:
-        """At the stack file's size."""
+        """At the stack file's size. With no limit, an unchanged resource keeps a live price."""
         known = self.record.spend.rates.get(ref.address)
         if not self.nodes:  # No price is worth delaying a `down` for.
             return known
@@ -125,12 +131,19 @@ class _Pricer:
             machines = [Machines(ref.candidate, _nodes(ref))] if _nodes(ref) else []
             return known or await self._rate(ref.kind, _region(ref), machines)
         machines = spec.machines(ref.candidate)
-        if kept := kept_rate(self.record, ref, self.nodes[ref.key]):
-            return kept.sized(sum(each.count for each in machines))
+        is_settled = known and (known.price.source != "table" if known.price else not machines)
+        if known and is_settled and not self.patient and self._is_unchanged(ref):
+            return known.sized(sum(each.count for each in machines))
         rate = await self._rate(ref.kind, _region(ref), machines)
         if rate and known:
             rate.price = rate.price or known.price
         return rate
+
+    def _is_unchanged(self, ref: ResourceRef) -> bool:
+        """An endpoint keeps its address when it moves to another candidate."""
+        entry, tracked = self.record.entries.get(ref.key), self.record.resources.get(ref.address)
+        is_as_placed = tracked is not None and tracked.ref.candidate == ref.candidate
+        return is_as_placed and entry is not None and entry.digest == self.nodes[ref.key].digest
 
     async def _rate(self, kind: str, region: str, machines: list[Machines]) -> Rate | None:
         """None for what is not billed by the hour."""

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from moorage.activities.planning.mover import Mover
-from moorage.activities.pricing import add_price
 from moorage.activities.providers.base import DesiredResource
 from moorage.activities.providers.capabilities import HasChildren
 from moorage.activities.providers.desired import desired_from
@@ -22,7 +21,6 @@ from moorage.model.errors import CloudError, ErrorInfo
 from moorage.model.graph import CloudIdentity, ResolvedResource, ResourceNode
 from moorage.model.messages import ObservedState
 from moorage.model.preemption import SIZE_FIELDS
-from moorage.model.price import Price
 from moorage.model.resource import Observation, ResourceRef
 from moorage.stackfile.kinds import MODELS
 from moorage.stackfile.resource import Resource
@@ -56,8 +54,6 @@ class Inspector:
     """The addresses of this install's own attempts, which no run has called current."""
     given_up: Collection[str] = ()
     """The addresses that the record calls retired."""
-    kept_prices: Mapping[str, Price] = field(default_factory=dict)
-    """By address, those that need no new quote."""
     mover: Mover | None = None
     inspected: dict[str, ObservedState] | None = None
     """If given, it keeps each answer, for a plan that is made again with less room."""
@@ -73,9 +69,6 @@ class Inspector:
             observed = await read()
             if observed is None and ref.address in self.recorded:  # One 404 may be a stale read.
                 observed = await read()
-            if observed and desired and ref.kind in desired:
-                kept = self.kept_prices.get(ref.address)
-                await add_price(self.registry, desired[ref.kind].spec, observed, kept)
             return observed
 
         distinct = list({ref.address: ref for ref in reversed(refs)}.values())[::-1]

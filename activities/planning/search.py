@@ -12,7 +12,6 @@ from moorage.activities.providers.discovery import Discovery
 from moorage.activities.providers.registry import Registry
 from moorage.activities.state.store import StateStore
 from moorage.activities.support.polling import with_retries
-from moorage.decisions.spend import kept_rate
 from moorage.model.errors import RETRYABLE, CloudError, ErrorInfo, error_info
 from moorage.model.graph import ResourceNode, RunOptions, StackGraph
 from moorage.model.messages import DeleteTask, ObservedState
@@ -79,11 +78,6 @@ class Search:
             overridden={h.id for h in record.refs("current") if record.is_overridden(h)},
             unfinished={h.address for h in [*unfinished, *record.refs("attempt", "provisional")]},
             given_up={ref.address for ref in record.refs("retired")},
-            kept_prices={
-                ref.address: rate.price
-                for ref in record.refs("current")
-                if (rate := kept_rate(record, ref, graph.nodes.get(ref.key))) and rate.price
-            },
             mover=mover,
             inspected=self._inspected,
         )

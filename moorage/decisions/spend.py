@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from moorage.model.cost import Budget, Rate, RunningCost, Spend, dollars
 from moorage.model.errors import ErrorInfo, error_info
-from moorage.model.graph import ResourceNode
 from moorage.model.keep import Sighting
 from moorage.model.notices import Event, Unsent
 from moorage.model.resource import ResourceRef
@@ -49,13 +48,6 @@ def note_sightings(state: StackState, sightings: list[Sighting], now: float) -> 
         if record.find(each.ref) and (rate := record.spend.rates.get(each.ref.address))
     }
     note(state, now, rates)
-
-
-def kept_rate(record: Record, ref: ResourceRef, node: ResourceNode | None) -> Rate | None:
-    """With no limit, an unchanged resource keeps its price, so no run waits for the price list."""
-    entry = record.entries.get(ref.key)
-    is_kept = node and entry and entry.digest == node.digest and not node.has_cost_limit
-    return record.spend.rates.get(ref.address) if is_kept else None
 
 
 def to_count(record: Record) -> list[ResourceRef]:

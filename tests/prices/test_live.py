@@ -221,25 +221,3 @@ async def test_outputs_have_the_price_and_a_new_price_changes_nothing(world):
     assert prices(await world.ready(document(price=0.5))) == expected | {"gpus": 0.5}
     assert not {"skus.list", "pricing:GetProducts"} & {c.name for c in world.ledger.calls[calls:]}
     assert len(world.ledger.writes()) == writes
-
-
-@pytest.mark.slow
-async def test_an_unchanged_resource_keeps_its_price_and_a_new_worker_asks_for_none(world):
-    document = stack(main=cluster(), gpus=pool(), chat=endpoint())
-
-    def figures(report):
-        prices = [report.resources[key].outputs["price"] for key in ("gpus", "chat")]
-        return prices, report.cost.per_hour
-
-    world.set(prices=[{"type": "ml.*", "price": 2}])
-    first = figures(await world.ready(document))
-    await world.stop()
-    world.set(prices=[{"type": "ml.*", "price": 3}])
-    await world.start_worker()
-
-    calls = len(world.ledger.calls)
-    assert figures(await world.ready(document)) == first
-    assert not {"skus.list", "pricing:GetProducts"} & {c.name for c in world.ledger.calls[calls:]}
-
-    limited = document | {"limits": {"cost_per_hour": 100}}
-    assert (await world.ready(limited)).resources["chat"].outputs["price"] == 3
