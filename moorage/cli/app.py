@@ -45,9 +45,9 @@ main.add_command(init)
 @options.as_json
 def validate(source: Source, as_json: bool) -> int:
     """Check a stack file. Needs no credentials."""
-    from moorage.cli import inputs
+    from moorage.cli.commands import validate
 
-    return inputs.validate(source, as_json)
+    return validate.validate(source, as_json)
 
 
 @main.command()

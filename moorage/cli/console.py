@@ -1,4 +1,7 @@
-"""Standard output holds the result, and standard error all the rest."""
+"""Standard output holds the result, and standard error all the rest.
+
+Rich is imported on first use, so that a command starts its run first and loads it meanwhile.
+"""
 
 import asyncio
 import contextlib
@@ -6,11 +9,14 @@ import json
 import sys
 import threading
 from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
-from rich.console import Console, RenderableType
 
-from moorage.cli.views.format import text
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.text import Text
 
 _UNWRAPPED = 100_000
 """The width for output that is not a terminal, so that long lines are not wrapped."""
@@ -19,8 +25,13 @@ _UNWRAPPED = 100_000
 class Screen:
     def __init__(self, as_json: bool = False) -> None:
         self.as_json = as_json
-        self.errors = _console(stderr=True)
-        self._results = self.errors if as_json else _console(stderr=False)
+        for stream in (sys.stdout, sys.stderr):
+            if hasattr(stream, "reconfigure"):
+                stream.reconfigure(errors="replace")  # Not every locale has the symbols.
+
+    @cached_property
+    def errors(self) -> "Console":
+        return _console(stderr=True)
 
     @property
     def is_live(self) -> bool:
@@ -30,17 +41,22 @@ class Screen:
     def can_ask(self) -> bool:
         return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
-    def tell(self, view: RenderableType) -> None:
+    def tell(self, view: "RenderableType") -> None:
         show(self.errors, view)
 
     def note(self, words: str, style: str = "") -> None:
-        self.tell(text(words, style))
+        self.tell(_text(words, style))
 
     def notice(self, words: str) -> None:
         self.note(words, "cyan")
 
-    def result(self, view: RenderableType, document: object = None) -> None:
-        show(self._results, view)
+    def warn(self, words: str) -> None:
+        from moorage.cli.views.format import error_line
+
+        self.tell(error_line(words, severity="warning"))
+
+    def result(self, view: "RenderableType", document: object = None) -> None:
+        show(self.errors if self.as_json else _console(stderr=False), view)
         if document is not None:
             self.document(document)
 
@@ -52,7 +68,7 @@ class Screen:
     def busy(self, words: str) -> Iterator[None]:
         """A spinner on a terminal, and a line elsewhere."""
         if self.is_live:
-            with self.errors.status(text(words)):
+            with self.errors.status(_text(words)):
                 yield
         else:
             self.note(words)
@@ -66,12 +82,12 @@ class Screen:
         def read() -> None:
             loop.call_soon_threadsafe(answers.put_nowait, sys.stdin.readline())
 
-        self.errors.print(text(f"{question} [y/N]", "bold"), end=" ")
+        self.errors.print(_text(f"{question} [y/N]", "bold"), end=" ")
         threading.Thread(target=read, daemon=True).start()
         return (await answers.get()).strip().lower() in ("y", "yes")
 
 
-def show(console: Console, view: RenderableType) -> None:
+def show(console: "Console", view: "RenderableType") -> None:
     if console.file.isatty():
         console.print(view, crop=False)
         return
@@ -81,10 +97,16 @@ def show(console: Console, view: RenderableType) -> None:
         print(line.rstrip(), file=console.file, flush=True)
 
 
-def _console(*, stderr: bool) -> Console:
+def _text(words: str, style: str = "") -> "Text":
+    from moorage.cli.views.format import text
+
+    return text(words, style)
+
+
+def _console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
     stream = sys.stderr if stderr else sys.stdout
-    if hasattr(stream, "reconfigure"):
-        stream.reconfigure(errors="replace")  # Not every locale has the symbols.
     width = None if stream.isatty() else _UNWRAPPED
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 

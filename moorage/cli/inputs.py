@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from moorage.activities.providers.registry import Registry
 from moorage.cli.console import Screen
-from moorage.cli.exits import BadInput, Exit
+from moorage.cli.exits import BadInput
 from moorage.cli.options import Source
-from moorage.cli.views.format import count, error_line, text
 from moorage.model.base import Data, Json
 from moorage.model.graph import RunOptions
 from moorage.runtime import logs
@@ -33,18 +32,6 @@ class SavedPlan(Data):
             raise BadInput(f"{file}: cannot be written: {error.strerror}") from None
 
 
-def validate(source: Source, as_json: bool) -> Exit:
-    screen = Screen(as_json)
-    loaded = read_stack(source, screen)
-    name, size = loaded.stack.name, count(len(loaded.stack.resources), "resource")
-    problems = [vars(warning) for warning in loaded.warnings]
-    screen.result(
-        text(f"✓ {name} is valid: {size}", "green"),
-        {"stack": name, "outcome": "valid", "error": None, "problems": problems},
-    )
-    return Exit.DONE
-
-
 def read_stack(source: Source, screen: Screen) -> Loaded:
     """An SDK is loaded only if one of its kinds is used."""
     logs.silence()
@@ -56,7 +43,7 @@ def read_stack(source: Source, screen: Screen) -> Loaded:
         check=lambda resource: registry.adapter(resource.kind).check(resource),
     )
     for warning in loaded.warnings:
-        screen.tell(error_line(str(warning), severity="warning"))
+        screen.warn(str(warning))
     return loaded
 
 

@@ -45,6 +45,15 @@ def test_a_client_loads_no_sdk_no_worker_and_no_schema_of_another_kind(tmp_path)
     assert unused_kinds.isdisjoint(built)
 
 
+def test_up_loads_its_display_only_after_it_has_started_the_run():
+    probe = (
+        "import sys, moorage.cli.commands.up, moorage.runtime.client.start;"
+        "moorage.cli.console.Screen(); print('rich' in sys.modules)"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"
+
+
 @pytest.mark.parametrize("example", ["eks-gpu", "llm-endpoint", "gpu-pool"])
 def test_checking_a_file_loads_no_temporal_so_that_the_server_starts_first(example):
     file = ROOT / "examples" / f"{example}.yaml"

@@ -81,7 +81,7 @@ def _view_clusters(
         show(clusters)
         for cluster in clusters:
             for warning in cluster.warnings:
-                screen.tell(error_line(warning, severity="warning"))
+                screen.warn(warning)
             if cluster.error:
                 screen.tell(error_line(cluster.error.message, cluster.error.advice))
         return Exit.FAILED if any(cluster.error for cluster in clusters) else Exit.DONE

@@ -8,7 +8,6 @@ from moorage.activities.providers.registry import Registry
 from moorage.cli.console import Screen
 from moorage.cli.exits import Exit
 from moorage.cli.options import Source
-from moorage.cli.views.format import error_line
 from moorage.model.base import Json
 from moorage.stackfile.importers import convert
 from moorage.stackfile.problems import InvalidStack, Problem
@@ -22,7 +21,7 @@ def import_files(source: Source, adopt: bool) -> Exit:
     click.echo(converted.text.encode(), nl=False)
     # The file is still the best start, so what the SDKs would refuse in it is only pointed out.
     for problem in [*converted.problems, *_refused_by_sdks(converted.document)]:
-        screen.tell(error_line(str(problem), severity="warning"))
+        screen.warn(str(problem))
     for line in (converted.handover or "").splitlines():
         screen.note(line)
     return Exit.DONE

@@ -11,7 +11,7 @@ from moorage.cli.console import Screen
 from moorage.cli.exits import BadInput, Exit
 from moorage.cli.inputs import check_name
 from moorage.cli.sessions import in_session, report_of
-from moorage.cli.views.format import clean, error_line
+from moorage.cli.views.format import clean
 from moorage.model.errors import CloudError
 from moorage.model.logs import LogLine, LogPage, LogsTask
 from moorage.stackfile.fields import to_seconds
@@ -44,7 +44,7 @@ def logs(
             for warning in page.warnings:
                 if warning not in warned:
                     warned.append(warning)
-                    screen.tell(error_line(warning, severity="warning"))
+                    screen.warn(warning)
             if as_json and not follow:
                 lines += page.lines
             else:

@@ -87,7 +87,6 @@ def read_request(
 async def bring_up(
     session: "Session", screen: Screen, request: Request, *, detach: bool, throwaway: bool
 ) -> Exit:
-    from moorage.cli.follow import Follower
     from moorage.runtime.client.start import start_up
     from moorage.runtime.embedded.daemon import start_daemon
 
@@ -104,5 +103,7 @@ async def bring_up(
     # Anywhere but a terminal, the line may end in a log that others read.
     if link := session.link(run, token=screen.is_live and not session.environ.get("CI")):
         screen.note(f"Watch it at {link}", "dim")
+    from moorage.cli.follow import Follower  # Only now, so that the run goes on as it loads.
+
     yes, warned = request.options.yes, request.warned
     return await Follower(session, screen, run, yes, detach, throwaway, warned=warned).follow()
