@@ -1,8 +1,6 @@
 """`init`: a first stack file."""
 
-import json
 import os
-from importlib.resources import files
 from pathlib import Path
 
 import click
@@ -23,6 +21,8 @@ _LISTING = "\n".join(f"  {name:<11} {each.summary}" for name, each in TEMPLATES.
 @options.as_json
 def init(template: str | None, as_json: bool) -> int:
     """Write a stack file to start from, in this folder."""
+    import json
+
     from rich.console import Group
 
     from moorage.cli.console import Screen
@@ -50,6 +50,8 @@ def init(template: str | None, as_json: bool) -> int:
 
 
 def _contents(template: Template) -> dict[str, str]:
+    from importlib.resources import files  # It would add a tenth to `--help`.
+
     def read(name: str) -> str:
         return files(templates).joinpath(name).read_text("utf-8")
 
