@@ -86,8 +86,6 @@ class Player(contextlib.ExitStack):
                 cut = "lost in mid-move" if command.counting_in else _CUT_OFF[command.stop]
                 self._features.add(cut)
             auditor.excuse_unfinished()
-        elif "ttl" in command.document:
-            self._due = report.expires
         # Only a home that has something standing is sure to have a record.
         self._recorded.discard((name, command.home))
         if report and report.outcome == "ready":
@@ -125,7 +123,10 @@ class Player(contextlib.ExitStack):
             if report is None:
                 return None
             self.log[-1]["report"] = report.model_dump(exclude_defaults=True)
+            if "ttl" in command.document:
+                self._due = report.expires
             if command.verb == "up" and self._is_expiring():
+                self._features.add("expired before its report was read")
                 return report
             auditor.hold_report(command.document, report, self._story.squatted)
             errors = [report.error, *(row.error for row in report.resources.values())]
