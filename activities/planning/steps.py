@@ -18,7 +18,7 @@ from moorage.activities.support.polling import with_retries
 from moorage.decisions.plan import plan_step
 from moorage.model.base import Json
 from moorage.model.errors import CloudError
-from moorage.model.graph import Portable, ResourceNode, StackGraph, Timer
+from moorage.model.graph import Portable, ResolvedResource, ResourceNode, StackGraph, Timer
 from moorage.model.messages import CloudPlan, ObservedState
 from moorage.model.plan import Step
 from moorage.model.references import references
@@ -134,8 +134,9 @@ class StepPlanner:
         if existing.current and self.search.record.is_overridden(existing.current.ref):
             override = self.search.record.overrides[node.key]
             step.note = f"shrunk to {override.nodes} of {override.had} nodes for `{override.by}`"
-        if existing.current and step.action == "none" and entry and entry.digest != node.digest:
-            await self._plan_orphans(existing.current.ref, step, node.timeout)
+        is_on_record = entry is not None and entry.digest == node.digest
+        if existing.current and resource and step.action == "none" and not is_on_record:
+            await self._plan_orphans(existing.current.ref, resource, step)
 
         if existing.current and self._stands(node.key) and not pending_input:
             self.outputs[node.key] = existing.current.outputs
@@ -147,11 +148,13 @@ class StepPlanner:
             except CloudError as error:
                 step.error = error.info
 
-    async def _plan_orphans(self, ref: ResourceRef, step: Step, timeout: float) -> None:
-        """It fits a file that no run has seen it fit, so an update may have outlived its run."""
-        look = partial(self.search.registry.adapter(ref.kind).orphans, ref)
+    async def _plan_orphans(self, ref: ResourceRef, resource: ResolvedResource, step: Step) -> None:
+        """No run of this install has seen it fit the file, so an update may have been cut short."""
+        registry = self.search.registry
         with contextlib.suppress(CloudError):  # Orphans are not worth failing a plan for.
-            if orphans := await with_retries(look, timeout):
+            desired = desired_from(resource, registry.secrets, ref.kind)
+            look = partial(registry.adapter(ref.kind).orphans, ref, desired)
+            if orphans := await with_retries(look, resource.node.timeout):
                 step.action, step.reason = "update", f"an earlier run left {', '.join(orphans)}"
 
     def _stands(self, key: str) -> bool:

@@ -189,8 +189,8 @@ class ResourceAdapter(ABC, Generic[C, S]):
         """The parts that have moved from its spec to that of another of the stack's `resources`."""
         return []
 
-    async def orphans(self, ref: ResourceRef) -> list[str]:
-        """The names of what `delete_orphans` would delete now."""
+    async def orphans(self, ref: ResourceRef, desired: DesiredResource[S]) -> list[str]:
+        """The names of what `delete_orphans` would delete now. The resource needs no change."""
         return []
 
     # Writing. None of these waits for the cloud to finish. Only activities/destroy/gate.py may

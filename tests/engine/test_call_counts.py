@@ -60,6 +60,9 @@ async def test_endpoints_with_two_candidates_and_a_policy(world):
     await world.ready(document)
     meter.assert_at_most(10)
 
+    await (await world.other_install()).ready(document)
+    meter.assert_at_most(9)
+
     await world.down(document, yes=True)
     assert world.names() == []
     meter.assert_at_most(38)

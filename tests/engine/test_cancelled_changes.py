@@ -15,6 +15,7 @@ from tests.support.world import World
 
 SLOW_DOWN = {"status": 429, "message": "Rate Limit Exceeded"}
 BUSY = {"status": 400, "code": "ThrottlingException", "message": "Rate exceeded"}
+DENIED = {"status": 400, "code": "AccessDeniedException", "message": "Not authorized"}
 A, IP = {"a": address()}, {"ip": address()}
 
 
@@ -142,6 +143,21 @@ async def test_what_it_supersedes_goes_with_the_next_run(world):
     world.sim.skip(1200)
 
     report = await world.ready(edited)
+
+    assert "an earlier run left" in report.plan.steps[0].reason
+    assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
+
+
+@pytest.mark.parametrize("refused", ["DeleteEndpointConfig", "DeleteModel"])
+async def test_what_an_update_superseded_goes_with_a_run_from_a_new_install(world, refused):
+    await world.ready(stack(chat=endpoint()))
+    edited = stack(chat=endpoint(model=model(tag="2")))
+    world.sim.inject(f"sagemaker:{refused}", error=DENIED)
+    await world.ready(edited, yes=True)
+    assert len(world.names("sagemaker.model")) == 2
+    other = await world.other_install()
+
+    report = await other.ready(edited)
 
     assert "an earlier run left" in report.plan.steps[0].reason
     assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1

@@ -49,7 +49,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
     def __init__(self, cloud: Aws) -> None:
         super().__init__(cloud)
         self._endpoints = SharedListing[dict[str, Json]]()
-        self._models = SharedListing[list[Part]]()
+        self._parts = SharedListing[list[Part]]()
         self._expected: set[str] = set()
         """Addresses that probably have an endpoint, so that `observe` skips the listing."""
         self._created = recent(1)
@@ -207,7 +207,16 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
         """The stack's own components are parts of the endpoint, and go with it."""
         return await self._components(ref).strangers()
 
-    async def orphans(self, ref: ResourceRef) -> list[str]:
+    async def orphans(self, ref: ResourceRef, desired: DesiredResource[Endpoint]) -> list[str]:
+        """An install with no record asks this of every endpoint, so shared listings come first."""
+        region, prefix = ref.location.region, family(ref.name)
+        plan = deployment(desired.spec, ref.name, _offer_for(desired, ref))
+        configs, models = await asyncio.gather(
+            self._all_parts(region, "EndpointConfig"), self._all_parts(region, "Model")
+        )
+        others = {part.name for part in configs + models} - {plan.name, *plan.models}
+        if not any(name.startswith(prefix) for name in others):
+            return []
         parts = await self._sagemaker(ref).unused_parts(ref.name, ref.ownership)
         return [part.name for part in parts]
 
@@ -243,6 +252,10 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
 
         return await self._endpoints.next(region, read, within)
 
+    async def _all_parts(self, region: str, noun: str) -> list[Part]:
+        read = partial(SageMaker(self.cloud, region).parts, noun, PART_INFIX)
+        return await self._parts.next((region, noun), read, GATHER)
+
     @asynccontextmanager
     async def _deploying(
         self, ref: ResourceRef, plan: Deployment, labelled: tags.Tags
@@ -265,8 +278,7 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
         """Endpoints with ownership tags, and deleted endpoints whose models were left behind."""
         sagemaker = SageMaker(self.cloud, region)
         listed, models = await asyncio.gather(
-            self._listing(region, GATHER),
-            self._models.next(region, lambda: sagemaker.parts("Model", PART_INFIX), GATHER),
+            self._listing(region, GATHER), self._all_parts(region, "Model")
         )
         endpoints = {each["EndpointName"]: each["EndpointArn"] for each in listed.values()}
         families = tuple(family(name) for name in endpoints)
