@@ -151,10 +151,12 @@ class StepPlanner:
     async def _plan_orphans(self, ref: ResourceRef, resource: ResolvedResource, step: Step) -> None:
         """No run of this install has seen it fit the file, so an update may have been cut short."""
         registry = self.search.registry
+        # With no record, a newer part may belong to another install's update that is under way.
+        is_unknown = step.key not in self.search.record.entries
+        look = partial(registry.adapter(ref.kind).orphans, ref, superseded_only=is_unknown)
         with contextlib.suppress(CloudError):  # Orphans are not worth failing a plan for.
             desired = desired_from(resource, registry.secrets, ref.kind)
-            look = partial(registry.adapter(ref.kind).orphans, ref, desired)
-            if orphans := await with_retries(look, resource.node.timeout):
+            if orphans := await with_retries(partial(look, desired)):
                 step.action, step.reason = "update", f"an earlier run left {', '.join(orphans)}"
 
     def _stands(self, key: str) -> bool:

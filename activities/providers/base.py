@@ -189,8 +189,13 @@ class ResourceAdapter(ABC, Generic[C, S]):
         """The parts that have moved from its spec to that of another of the stack's `resources`."""
         return []
 
-    async def orphans(self, ref: ResourceRef, desired: DesiredResource[S]) -> list[str]:
-        """The names of what `delete_orphans` would delete now. The resource needs no change."""
+    async def orphans(
+        self, ref: ResourceRef, desired: DesiredResource[S], *, superseded_only: bool
+    ) -> list[str]:
+        """The names of what `delete_orphans` would delete now. The resource needs no change.
+
+        `superseded_only` leaves out those that are newer than all that it uses.
+        """
         return []
 
     # Writing. None of these waits for the cloud to finish. Only activities/destroy/gate.py may

@@ -163,6 +163,20 @@ async def test_what_an_update_superseded_goes_with_a_run_from_a_new_install(worl
     assert len(world.names("sagemaker.model")) == len(world.names("sagemaker.endpoint_config")) == 1
 
 
+async def test_a_new_install_spares_the_parts_of_an_update_that_is_under_way(world):
+    original = stack(chat=endpoint())
+    await world.ready(original)
+    world.sim.inject("sagemaker:UpdateEndpoint", error=BUSY, times="always")
+    run = await world.start(stack(chat=endpoint(model=model(tag="2"))), yes=True)
+    await until(lambda: world.ledger.writes("sagemaker:UpdateEndpoint"))
+
+    report = await (await world.other_install()).ready(original)
+
+    assert report.plan.pending == []
+    assert not world.ledger.writes("sagemaker:Delete*")
+    await cancel(run)
+
+
 async def test_the_parts_of_what_it_began_to_delete_go_when_another_is_made(world):
     await world.ready(stack(chat=endpoint()))
     world.set(durations={"delete": 600})

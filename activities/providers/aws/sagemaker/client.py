@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from moorage.activities.providers.aws import tags
@@ -36,6 +37,7 @@ class Part:
     noun: str
     name: str
     arn: str
+    created: datetime
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,10 @@ class SageMaker:
 
     async def parts(self, noun: str, containing: str) -> list[Part]:
         found = await self.listing(noun, NameContains=containing)
-        parts = [Part(noun, each[f"{noun}Name"], each[f"{noun}Arn"]) for each in found]
+        parts = [
+            Part(noun, each[f"{noun}Name"], each[f"{noun}Arn"], each["CreationTime"])
+            for each in found
+        ]
         return [part for part in parts if containing in part.name]
 
     async def parts_for(self, endpoint: str) -> list[Part]:

@@ -207,18 +207,25 @@ class EndpointAdapter(ResourceAdapter[Aws, Endpoint], HasChildren, HasLogs):
         """The stack's own components are parts of the endpoint, and go with it."""
         return await self._components(ref).strangers()
 
-    async def orphans(self, ref: ResourceRef, desired: DesiredResource[Endpoint]) -> list[str]:
+    async def orphans(
+        self, ref: ResourceRef, desired: DesiredResource[Endpoint], *, superseded_only: bool
+    ) -> list[str]:
         """An install with no record asks this of every endpoint, so shared listings come first."""
         region, prefix = ref.location.region, family(ref.name)
         plan = deployment(desired.spec, ref.name, _offer_for(desired, ref))
         configs, models = await asyncio.gather(
             self._all_parts(region, "EndpointConfig"), self._all_parts(region, "Model")
         )
-        others = {part.name for part in configs + models} - {plan.name, *plan.models}
-        if not any(name.startswith(prefix) for name in others):
+        parts = [part for part in configs + models if part.name.startswith(prefix)]
+        if {part.name for part in parts} <= {plan.name, *plan.models}:
             return []
-        parts = await self._sagemaker(ref).unused_parts(ref.name, ref.ownership)
-        return [part.name for part in parts]
+        unused = await self._sagemaker(ref).unused_parts(ref.name, ref.ownership)
+        used = [part for part in parts if part not in unused]
+        return [
+            part.name
+            for part in unused
+            if not superseded_only or any(part.created < each.created for each in used)
+        ]
 
     async def delete_orphans(self, ref: ResourceRef) -> None:
         self._prepared.pop(ref.address, None)
