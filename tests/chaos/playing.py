@@ -86,6 +86,8 @@ class Player(contextlib.ExitStack):
                 cut = "lost in mid-move" if command.counting_in else _CUT_OFF[command.stop]
                 self._features.add(cut)
             auditor.excuse_unfinished()
+        elif "ttl" in command.document:
+            self._due = report.expires
         # Only a home that has something standing is sure to have a record.
         self._recorded.discard((name, command.home))
         if report and report.outcome == "ready":
@@ -123,12 +125,13 @@ class Player(contextlib.ExitStack):
             if report is None:
                 return None
             self.log[-1]["report"] = report.model_dump(exclude_defaults=True)
-            if "ttl" in command.document:
-                self._due = report.expires
             if command.verb == "up" and self._is_expiring():
-                self._features.add("expired before its report was read")
                 return report
-            auditor.hold_report(command.document, report, self._story.squatted)
+            if "ttl" in command.document and report.expires and report.expires < time.time():
+                self._features.add("expired before its report was read")
+                auditor.hold_overtaken(command.document, report)
+            else:
+                auditor.hold_report(command.document, report, self._story.squatted)
             errors = [report.error, *(row.error for row in report.resources.values())]
             if report.outcome != "failed" or not any(map(is_outage, filter(None, errors))):
                 break

@@ -167,6 +167,14 @@ class Auditor(Audit):
             self.history.settle(document, _in_use(document, made))
             self._torn = False
 
+    def hold_overtaken(self, document, report):
+        """Its own ttl has passed, so what stands by now says nothing of the report."""
+        if report.expires < report.started + int(document["ttl"].removesuffix("s")):
+            raise Violation("nothing lost", f"a ttl of {document['ttl']} ran out early")
+        self.hold_made_once()
+        self.hold_errors(report, is_expected=lambda key, error: False)
+        self.hold_losses()
+
     def hold_remains(self, document, outcome):
         """Once a run's losers are said to be gone."""
         self._unfinished = ()

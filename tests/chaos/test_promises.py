@@ -93,6 +93,20 @@ def test_a_command_gives_up_at_the_first_throttle():
         Trial().up(GKE, "failed", error=throttled)
 
 
+@pytest.mark.parametrize(
+    ("fields", "promise"),
+    [({"expires": 14}, "nothing lost"), ({"error": error_info("internal", "no")}, "it finishes")],
+)
+def test_a_ttl_that_overtakes_a_report_excuses_only_what_has_gone(fields, promise):
+    document, auditor = GKE | {"ttl": "15s"}, Trial().auditor
+    report = Report(stack="t", outcome="ready", started=0, finished=1, expires=16)
+    auditor.begin(0, "up", document)
+    auditor.hold_overtaken(document, report)
+
+    with pytest.raises(Violation, match=promise):
+        auditor.hold_overtaken(document, report.model_copy(update=fields))
+
+
 def test_the_pool_that_keep_moved_to_must_stay_in_its_turn():
     (trial, old), new = in_use(), a_moved_pool()
     interrupt(trial, old)
