@@ -67,6 +67,32 @@ async def test_an_empty_read_back_is_not_yet_and_a_second_create_is_refused(aws,
     assert (await aws.converge(desired)).ref.ownership == ref.ownership
 
 
+async def made_here_and_seen_elsewhere(aws, sim, desired):
+    """As when another worker takes over the activity after the create."""
+    ref, other = await aws.first_option(desired), Driver(sim)
+    ref.ownership.uid = "a"
+    await aws.scaling.create(desired, ref)
+    sim.skip(600)
+    assert (await other.scaling.observe(ref, desired)).phase == "ready"
+    return ref, other
+
+
+async def test_a_plan_does_not_wait_for_a_target_that_has_come_and_gone(aws, sim, scale):
+    desired = scale(policies=LOAD)
+    ref, other = await made_here_and_seen_elsewhere(aws, sim, desired)
+    await other.scaling.delete(ref)
+
+    [named] = await aws.scaling.known_refs(desired, 1)
+    assert await aws.scaling.observe(named, desired) is None
+
+
+async def test_a_delete_sees_protection_that_was_added_since_the_create(aws, sim, scale):
+    ref, other = await made_here_and_seen_elsewhere(aws, sim, scale(policies=LOAD))
+    await other.scaling.set_ownership(ref, ref.ownership.model_copy(update={"protect": True}))
+
+    assert (await aws.scaling.observe(ref, None)).ref.ownership.protect
+
+
 async def test_each_edit_is_named_as_in_the_file_and_takes_effect(aws, sim, scale):
     fields = {"policies": [LOAD]}
     ref = (await aws.converge(scale(**fields))).ref

@@ -120,16 +120,19 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
     async def observe(
         self, ref: ResourceRef, desired: DesiredResource[Scaling] | None
     ) -> Observation | None:
-        target = Target.of(ref)
-        pending = self._not_yet_visible.get(target)
+        target, pending = Target.of(ref), self._pending(ref)
         found, policies = await self._read(target, GATHER, expected=pending is not None)
         if pending and not _is_visible(pending, found, policies):
             return _waiting(pending)
         if found is None:
             return None
-        self._not_yet_visible.pop(target, None)
+        if pending:
+            self._not_yet_visible.pop(target, None)
         arn = found["ScalableTargetARN"]
-        tagged = pending.tagged if pending else await self._reads.tags(target.region, arn)
+        # A read before a delete has no `desired`. It must see labels that have changed since.
+        tagged = None if pending and desired else await self._reads.tags(target.region, arn)
+        if pending and not tagged:
+            tagged = pending.tagged
         if tagged is None:
             return None  # The listing lags behind its deregistration.
         live = Live(found, tagged, policies)
@@ -151,7 +154,7 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
     async def watch(self, ref: ResourceRef, within: float) -> str | None:
         target = Target.of(ref)
         found, policies = await self._read(target, within, expected=True)
-        pending = self._not_yet_visible.get(target)
+        pending = self._pending(ref)
         if pending and not _is_visible(pending, found, policies):
             return _NOT_YET_VISIBLE
         return _REGISTERED if found else None
@@ -227,6 +230,14 @@ class ScalingAdapter(ResourceAdapter[Aws, Scaling]):
         target = Target.of(ref)
         if not self._not_yet_visible.get(target) and not await self._reads.target(target):
             await self._remove_alarms(target, ref.ownership)
+
+    def _pending(self, ref: ResourceRef) -> _NotYetVisible | None:
+        """Only for the attempt that wrote it, and not for a plan, which asks by name.
+
+        Another worker may have seen the write through, and the target may have gone since.
+        """
+        pending: _NotYetVisible | None = self._not_yet_visible.get(Target.of(ref))
+        return pending if pending and pending.ref.id == ref.id else None
 
     def _lock(self, target: Target) -> asyncio.Lock:
         return self._locks.setdefault(target, asyncio.Lock())
