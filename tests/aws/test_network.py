@@ -7,7 +7,8 @@ import boto3
 import pytest
 
 from moorage.activities.providers.aws import permissions, tags
-from moorage.activities.providers.aws.network.parts import CLUSTER_TAG
+from moorage.activities.providers.aws.network.parts import CLUSTER_TAG, Ec2
+from moorage.activities.providers.aws.network.teardown import remove_loose
 from moorage.activities.providers.base import DesiredResource
 from moorage.model.graph import CloudIdentity
 from moorage.model.resource import Ownership
@@ -152,6 +153,29 @@ async def test_an_address_that_lands_after_the_vpc_has_gone_is_found(aws, sim, a
     await destroy(aws, found)
 
     assert sim.ledger.live() == []
+
+
+async def test_an_old_read_does_not_make_the_nat_gateways_address_a_spare(aws, sim):
+    sim.inject(
+        "ec2:CreateNatGateway", error={"status": 403, "message": "Not authorized"}, times="always"
+    )
+    with raising("denied"):
+        await build(aws, network())
+    sim.scenario.faults.clear()
+    sim.inject("ec2:DescribeAddresses", stale=100_000, times="always")
+
+    assert (await build(aws, network())).phase == "ready"
+
+    assert any(call.stale for call in sim.ledger.calls)
+    assert not sim.ledger.writes("ec2:ReleaseAddress")
+
+
+async def test_an_address_that_has_come_into_use_is_a_conflict_and_no_denial(aws, sim):
+    await build(aws, network())
+    [address] = (each.name for each in sim.ledger.live() if each.kind == "ec2.address")
+
+    with raising("conflict", "in use"):
+        await remove_loose(Ec2(aws.registry.adapter("aws.network").cloud, EAST), [address])
 
 
 @pytest.mark.parametrize("quota", ["vpcs_per_region", "addresses_per_region"])

@@ -148,6 +148,9 @@ def classify(
         return error_info(cause.class_, message, cause.advice)
     if class_ == "already_exists" and call.startswith("eks:") and bare_code != "ResourceInUse":
         class_ = "invalid"  # What exists is not what was to be made, so nothing will show.
+    if call == "ec2:ReleaseAddress" and code == "AuthFailure" and "resource" in message:
+        # EC2 answers so for an address that is associated. IAM's refusal has another code.
+        class_, message = "conflict", f"the address is still in use: {message}"
     if class_ == "not_found" and ":Put" in call:
         class_ = "not_ready"  # Its parent may be too new to be visible.
     message = message or code or f"HTTP {status}"

@@ -194,4 +194,10 @@ class Network:
         if self.duplicates or not any(each["State"] == "available" for each in self.vpc.nats):
             return [each.id for each in self.duplicates]
         gateways = self.loose.free_gateways if self.vpc.gateways else []
-        return [*gateways, *self.loose.free_addresses]
+        # The addresses' listing may be older than the NAT gateways'.
+        held = {
+            each.get("AllocationId")
+            for nat in self.vpc.live_nats
+            for each in nat.get("NatGatewayAddresses", [])
+        }
+        return [*gateways, *(each for each in self.loose.free_addresses if each not in held)]
