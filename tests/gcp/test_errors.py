@@ -7,7 +7,7 @@ import pytest
 
 from moorage.model.errors import CAPACITY_ERRORS, RETRYABLE, TERMINAL
 from tests.support.shared import shared
-from tests.support.stacks import ZONES, account, cluster, pool, stack
+from tests.support.stacks import ZONES, account, address, cluster, pool, stack
 from tests.support.world import explain, outcomes
 
 
@@ -132,3 +132,14 @@ async def test_a_busy_policy_update_or_delete_is_waited_out(world):
 
     assert [fault.times for fault in world.sim.scenario.faults] == [0] * len(cases)
     assert world.ledger.live() == []
+
+
+@pytest.mark.slow
+async def test_a_label_write_that_is_repeated_with_an_old_fingerprint_is_no_denial(world):
+    await world.ready(stack(ip=address(protect=True)))
+    world.sim.inject("globalAddresses.get", stale=100, times=2)
+    world.sim.inject("globalAddresses.setLabels", lose_reply=True)
+
+    await world.ready(stack(ip=address(protect=False)))
+
+    assert 412 in [call.status for call in world.ledger.writes("globalAddresses.setLabels")]

@@ -45,6 +45,11 @@ _RESERVATION_PHRASES: list[tuple[ErrorClass, str]] = [
     ("stockout", r"reservation.* not have enough|reservation to be in ready state"),
     ("stockout", r"(?<!/)\breservation (\S+ )?is not (yet )?ready"),
 ]
+_UNMET_CONDITIONS: list[tuple[ErrorClass, str]] = [
+    *_RESERVATION_PHRASES,
+    ("conflict", r"\bfingerprint\b"),
+]
+"""Compute Engine gives these the same code as a broken policy."""
 _PHRASES: list[tuple[ErrorClass, str]] = [
     ("throttled", r"rate limit|rate exceeded|per (minute|second|\d+ seconds)|too many (op|req)"),
     ("throttled", r"concurrent operations? (quota|limit)|too many concurrent"),
@@ -186,8 +191,7 @@ def _classes(message: str, codes: Sequence[str]) -> list[ErrorClass]:
 
 def _by_code(code: str, text: str) -> ErrorClass | None:
     name = _upper_snake(code)
-    # Compute Engine gives this code for a full reservation as well as for a broken policy.
-    if name == "CONDITION_NOT_MET" and (class_ := _by_phrase(text, _RESERVATION_PHRASES)):
+    if name == "CONDITION_NOT_MET" and (class_ := _by_phrase(text, _UNMET_CONDITIONS)):
         return class_
     return next((class_ for class_, codes in _CODES.items() if re.fullmatch(codes, name)), None)
 
